@@ -1,0 +1,1 @@
+"""Frozen types and the small helpers that every layer shares. Imports no other layer."""

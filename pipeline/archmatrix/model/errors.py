@@ -1,0 +1,25 @@
+"""The expected errors. Each message names the input, the cause and, if there is one, a way out."""
+
+
+class ArchmatrixError(Exception):
+    """Anything that is reported in a line or two instead of a traceback."""
+
+
+class UsageError(ArchmatrixError, ValueError):
+    """An option, name or setting that cannot be understood."""
+
+
+class DamagedError(ArchmatrixError, ValueError):
+    """Bytes that are not what their format, hash or size promises, or that exceed a limit."""
+
+
+class SourceError(ArchmatrixError):
+    """A channel or index that did not deliver."""
+
+
+class NotFoundError(SourceError):
+    """The source answered that it has no such file."""
+
+
+class NothingFitsError(ArchmatrixError):
+    """A sound request whose answer is no. The command exits 1, not 2."""
