@@ -1,0 +1,1 @@
+"""An archive in, named streams out. Knows nothing of GPU code or URLs."""

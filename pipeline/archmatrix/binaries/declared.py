@@ -1,0 +1,38 @@
+"""The architecture list that a torch build embeds, which `torch.cuda.get_arch_list()` returns."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from archmatrix.model.targets import sort_targets
+
+DECLARING_LIBRARIES = ("libtorch_python.so", "torch_python.dll")
+
+_NAME = rb"(?:(?:sm|compute)_[0-9]{2,3}[af]?|gfx[0-9][0-9a-z:+-]{2,30})"
+# In torch 2.8.0 the list follows a constant that has no terminator, so only a lone name needs one.
+_LIST = re.compile(rb"(?:%s(?:[ ;]%s){1,63}|(?<=\0)%s)\0" % (_NAME, _NAME, _NAME))
+_FIRST_WORDS = (b"sm_", b"compute_", b"gfx")
+_OVERLAP = 2048
+
+
+class DeclaredList:
+    def __init__(self) -> None:
+        self._found: set[tuple[str, ...]] = set()
+
+    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        tail = b""
+        for chunk in chunks:
+            window = tail + chunk
+            for word in _FIRST_WORDS:
+                # From 1, so that the pattern always sees the byte before a list.
+                at = 0
+                while (at := window.find(word, at + 1)) > 0:
+                    if match := _LIST.match(window, at):
+                        self._found.add(sort_targets(re.split("[ ;]", match[0][:-1].decode())))
+            tail = window[-_OVERLAP:]
+            yield chunk
+
+    def targets(self) -> tuple[str, ...]:
+        """The longest list in the file. Empty if there is none, or no single longest."""
+        longest = max(map(len, self._found), default=0)
+        candidates = [found for found in self._found if len(found) == longest]
+        return candidates[0] if len(candidates) == 1 else ()
