@@ -1,0 +1,1 @@
+"""Conda channels, wheel indexes and the HTTP behind them."""

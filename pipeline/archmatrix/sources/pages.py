@@ -1,0 +1,105 @@
+"""Index files, kept in the cache and fetched again only when they have changed."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from archmatrix.model import limits
+from archmatrix.model.errors import DamagedError, NotFoundError, SourceError
+from archmatrix.model.files import replacing, write_text
+from archmatrix.model.plain import from_plain
+from archmatrix.model.streams import chunks_of
+from archmatrix.sources.http import Client, just_modified, validators
+from archmatrix.sources.locations import is_local, local_path
+
+Transform = Callable[[Iterable[bytes]], Iterable[bytes]]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    url: str
+    final_url: str
+    """After redirects: what its relative links are relative to."""
+    content_type: str
+    validators: dict[str, str]
+    stamp: str = ""
+    """Of the cached copy, to notice one that was cut or edited."""
+
+
+def file_stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def fetch_page(
+    client: Client,
+    url: str,
+    path: Path,
+    limit: int,
+    *,
+    accept: str = "*/*",
+    unpack: Transform = iter,
+    check: Callable[[Path], object] = lambda path: None,
+) -> Page:
+    """Bring `path` up to date. A new copy replaces the old only if `check` accepts it."""
+    note = path.with_name(f"{path.name}.http")
+    old = _cached(note, path, url)
+
+    def save(page: Page, chunks: Iterable[bytes]) -> Page:
+        with replacing(path) as file:
+            file.writelines(_bounded(unpack(_bounded(chunks, limit)), limit))
+            file.flush()
+            check(Path(file.name))
+        page = replace(page, stamp=file_stamp(path))
+        write_text(note, json.dumps(asdict(page)))
+        return page
+
+    def attempt() -> Page:
+        headers = {"Accept": accept, "Accept-Encoding": "gzip", **(old.validators if old else {})}
+        with client.get(url, headers) as reply:
+            if reply.status_code == 304 and old:
+                return old
+            if reply.status_code != 200:
+                raise SourceError(f"an unexpected HTTP {reply.status_code}")
+            conditions = validators(reply)
+            if just_modified(reply):
+                conditions.pop("If-Modified-Since", None)
+            final_url = client.location.without_secrets(reply.url)
+            page = Page(url, final_url, reply.headers.get("Content-Type", ""), conditions)
+            return save(page, client.body(reply, decode=True))
+
+    if not is_local(url):
+        return client.retrying(attempt)
+    original = local_path(url)
+    if not original.is_file():
+        raise NotFoundError("not found")
+    page = Page(url, url, "", {"stamp": file_stamp(original)})
+    if old and old.validators == page.validators:
+        return old
+    limits.enforce(original.stat().st_size, limit, "the size of the index")
+    try:
+        file = original.open("rb")
+    except OSError as error:
+        raise SourceError(f"cannot be read ({error.strerror})") from error
+    with file:
+        return save(page, chunks_of(file))
+
+
+def _cached(note: Path, path: Path, url: str) -> Page | None:
+    try:
+        page = from_plain(Page, json.loads(note.read_bytes()))
+    except (FileNotFoundError, ValueError, DamagedError):
+        return None
+    return page if (page.url, page.stamp) == (url, file_stamp(path)) else None
+
+
+def _bounded(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    total = 0
+    for chunk in chunks:
+        total += len(chunk)
+        limits.enforce(total, limit, "the size of the index")
+        yield chunk

@@ -1,0 +1,1 @@
+"""What lives under data/: the selection, records, failures and the summary."""
