@@ -1,0 +1,1 @@
+"""Which code runs on which GPU and driver. Pure functions over the files in facts/."""
