@@ -1,0 +1,1 @@
+"""Turns the summary into tables, the page and container files."""

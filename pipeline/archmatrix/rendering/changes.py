@@ -1,0 +1,146 @@
+"""What changed between two summaries, in words, for a commit message and a job summary."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from archmatrix.compatibility.arch_lists import capability
+from archmatrix.model.rows import Row, Summary
+from archmatrix.model.text import count, listed
+from archmatrix.model.versions import version_order
+from archmatrix.rendering.markdown import escape
+from archmatrix.rendering.matrix import Line, fold, source_title
+
+_MAX_LISTED = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    new: list[Row]
+    lost: list[Row]
+    """Rows that are gone, other than for a file that the source has replaced."""
+    shifts: list[str]
+    summary: Summary
+
+    @property
+    def subject(self) -> str:
+        return (
+            f"Add {count(len(self.new), 'build')} to the matrix"
+            if self.new
+            else "Update the matrix"
+        )
+
+    def sections(self) -> Iterator[tuple[str, list[str]]]:
+        left = sum(source.left for source in self.summary.sources)
+        failed = [
+            f"{r.build.package}: {r.reason}" for r in self.summary.rows if r.state == "failed"
+        ]
+        for title, items in (
+            ("Support", self.shifts),
+            ("New builds", [f"{row.build.package} ({row.build.source})" for row in self.new]),
+            ("Failed", failed),
+            (
+                f"{count(left, 'build')} left to scan",
+                [f"{s.name}: {s.coverage}" for s in self.summary.sources],
+            ),
+        ):
+            more = [f"and {len(items) - _MAX_LISTED:,} more"] if len(items) > _MAX_LISTED else []
+            if items:
+                yield title, items[:_MAX_LISTED] + more
+
+    def as_text(self) -> str:
+        blocks = (
+            f"{title}:\n" + "\n".join(f"- {item}" for item in items)
+            for title, items in self.sections()
+        )
+        return "\n\n".join(blocks) + "\n"
+
+    def as_markdown(self) -> str:
+        blocks = (
+            f"### {title}\n\n" + "\n".join(f"- {escape(item)}" for item in items)
+            for title, items in self.sections()
+        )
+        return "\n\n".join(blocks) + "\n"
+
+
+def compare(old: Summary, new: Summary) -> Changes:
+    before = {row.build.key: row for row in old.table}
+    after = {row.build.key: row for row in new.rows}
+
+    def is_lost(row: Row) -> bool:
+        now = after.get(row.build.key)
+        if now is None or now.in_table:
+            return now is None
+        holder = after.get(now.build.key_of(now.build.code_in))
+        was_holder = before.get(holder.build.key) if holder else None
+        pairs = [(row, now), *([(was_holder, holder)] if holder and was_holder else [])]
+        same_files = all(
+            a.build.is_same_file(b.build) and a.build.manifest_sha256 == b.build.manifest_sha256
+            for a, b in pairs
+        )
+        # An imported row gives way to whatever its scan finds.
+        return same_files and row.build.code_in == now.build.code_in and row.state != "imported"
+
+    known = set(_shifts(old))
+    return Changes(
+        new=[row for row in new.table if row.build.key not in before],
+        lost=[row for row in before.values() if is_lost(row)],
+        shifts=[shift for shift in _shifts(new) if shift not in known],
+        summary=new,
+    )
+
+
+def _shifts(summary: Summary) -> Iterator[str]:
+    """Native support gained or dropped from one scanned release to the next."""
+    # A release with a toolkit still unscanned may support more than its rows show.
+    scanned = {row.build.family for row in summary.rows if row.state == "scanned"}
+    open_releases = {
+        (b.source, b.platform, b.variant, b.name, b.release)
+        for b in (row.build for row in summary.rows if row.state in ("pending", "failed"))
+        if b.toolkit and b.family not in scanned and not b.withdrawn
+    }
+    lanes: dict[tuple[str, ...], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
+    for line in fold(summary):
+        build = line.build
+        lane = build.source, build.platform, build.variant, build.name
+        if not line.subject.code.unmeasured and (*lane, build.release) not in open_releases:
+            lanes[(*lane, line.vendor)][build.release].append(line)
+    for (source, platform, variant, name, _), releases in lanes.items():
+        ordered = sorted(releases, key=version_order)
+        for older, newer in reversed(list(pairwise(ordered))):
+            dropped, gained = (
+                _beyond(releases[older], releases[newer]),
+                _beyond(releases[newer], releases[older]),
+            )
+            verbs = [
+                f"{verb} {listed(names)}"
+                for verb, names in (("drops", dropped), ("gains", gained))
+                if names
+            ]
+            if verbs:
+                what = (
+                    f"{source_title(source)}'s {name} {newer}{f' ({variant})' if variant else ''}"
+                )
+                yield f"{what} for {platform} {', and '.join(verbs)} (since {older})"
+
+
+def _beyond(lines: list[Line], others: list[Line]) -> list[str]:
+    """The generations that `lines` have native code for and `others` do not."""
+    names = []
+    for generation in lines[0].generations:
+        ours, theirs = (
+            [
+                a
+                for a in generation.archs
+                if any(line.verdict(a).answer == "native" for line in side)
+            ]
+            for side in (lines, others)
+        )
+        if only := [arch for arch in ours if arch not in theirs]:
+            names.append(
+                f"{generation.name} {'/'.join(map(capability, only))}"
+                if theirs
+                else generation.name
+            )
+    return names

@@ -1,0 +1,7 @@
+{% for line in help %}
+# {{ line }}
+{% endfor %}
+# Start it with: docker run {{ "--device /dev/kfd --device /dev/dri" if is_rocm else "--gpus all" }} IMAGE python3 SCRIPT.py
+FROM {{ platform_option }}{{ base_image }}
+RUN {{ install }}
+CMD ["python3"]

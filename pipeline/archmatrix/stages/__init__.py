@@ -1,0 +1,1 @@
+"""The seven stages, one module each, and what runs them together."""

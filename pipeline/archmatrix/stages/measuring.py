@@ -1,0 +1,81 @@
+"""Joins an archive's members to a reader. `inspect`, `table` and `scan` all measure through here."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from archmatrix.archives.members import Archive, Member, is_shared_library
+from archmatrix.binaries import reader
+from archmatrix.model.errors import ArchmatrixError, DamagedError
+from archmatrix.model.libraries import Library
+from archmatrix.model.plain import from_plain, to_plain
+
+Engine = Callable[[str, Iterable[bytes]], Library]
+Known = Mapping[str, str]
+"""Measured libraries by sha256, each as JSON: thousands of them travel to every worker."""
+
+
+def engine_named(name: str, scratch: Path | None = None) -> Engine:
+    if name == "native":
+        return reader.read_library
+    from archmatrix.binaries import cuobjdump
+
+    return partial(cuobjdump.read_library, cuobjdump.find_program(), scratch)
+
+
+def as_known(libraries: Iterable[Library]) -> dict[str, str]:
+    distinct = {library.sha256: library for library in libraries}
+    return {sha256: json.dumps(to_plain(library)) for sha256, library in distinct.items()}
+
+
+def recall(member: Member, known: Known) -> Library | None:
+    """The earlier measurement of these same bytes, if there is one."""
+    if member.claimed_sha256 not in known:
+        return None
+    library = from_plain(Library, json.loads(known[member.claimed_sha256]))
+    crcs = {library.crc32, member.crc32} - {None}
+    if library.size != member.size or len(crcs) > 1:
+        return None
+    return replace(library, path=member.path, crc32=member.crc32)
+
+
+def split_known(
+    archive: Archive, known: Known, *, in_parts: bool
+) -> tuple[list[Library], Iterable[Member]]:
+    """The libraries that were measured before, and streams of those that were not."""
+    listed = archive.listed()
+    recalled = [library for member in listed or () if (library := recall(member, known))]
+    if listed is not None and len(recalled) == len(listed) and (recalled or in_parts):
+        return recalled, ()
+    done = {library.path for library in recalled}
+    return recalled, archive.members(lambda path: is_shared_library(path) and path not in done)
+
+
+def read_member(member: Member, engine: Engine, chunks: Iterable[bytes] | None = None) -> Library:
+    try:
+        return engine(member.path, member.chunks if chunks is None else chunks)
+    except ArchmatrixError as error:
+        named = str(error) if member.path in str(error) else f"{member.path}: {error}"
+        raise type(error)(named) from error
+
+
+def measure_member(member: Member, engine: Engine, *, check: bool) -> Library:
+    digest = hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in member.chunks:
+            digest.update(chunk)
+            yield chunk
+
+    library = read_member(member, engine, hashed())
+    if check:
+        check_claim(member, digest.hexdigest())
+    return replace(library, sha256=digest.hexdigest(), crc32=member.crc32)
+
+
+def check_claim(member: Member, sha256: str) -> None:
+    if member.claimed_sha256 not in ("", sha256):
+        raise DamagedError(f"{member.path} does not have the sha256 that is listed for it")

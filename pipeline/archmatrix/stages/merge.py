@@ -1,0 +1,81 @@
+"""Joins the work of several shards. It only ever adds, so a lost shard costs only its own work."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from archmatrix.model.builds import Build, Record, Selection
+from archmatrix.model.errors import UsageError
+from archmatrix.stages.progress import warn
+from archmatrix.stages.run import load_records, opened, refresh_reports
+from archmatrix.store.records import Records
+from archmatrix.store.selection import load_selections, merge_selections, save_selection
+from archmatrix.store.workspace import NewerFormatError, Workspace
+
+
+def merge(workspace: Workspace, folders: Iterable[Path]) -> tuple[int, int]:
+    """Returns the number of shards found, and of records taken from them."""
+    shards = [shard for folder in folders for shard in _shards_in(folder)]
+    with opened(workspace, fresh=True):
+        base, original = load_records(workspace), load_selections(workspace, warn)
+        selections = dict(original)
+        for shard in shards:
+            for name, selection in load_selections(shard, warn).items():
+                selections[name] = merge_selections(
+                    selections.get(name), _news(selection, original.get(name))
+                )
+        for selection in selections.values():
+            save_selection(workspace, selection)
+        builds = {
+            build.key: build for selection in selections.values() for build in selection.builds
+        }
+        taken = _merge_records(base, [load_records(shard) for shard in shards], builds)
+        refresh_reports(workspace)
+    return len(shards), taken
+
+
+def _shards_in(folder: Path) -> list[Workspace]:
+    """A shard's data/, the folder above it, or a folder of either."""
+    if folder.is_file():
+        raise UsageError(f"{folder} is a file; give the data/ folder of a shard")
+    for pattern in (
+        "selection",
+        "data/selection",
+        "*/selection",
+        "*/data/selection",
+        "records",
+        "data/records",
+    ):
+        if found := sorted(folder.glob(pattern)):
+            return [Workspace(path.parent) for path in found]
+    warn(f"{folder} holds no shard's data")
+    return []
+
+
+def _news(selection: Selection, original: Selection | None) -> Selection:
+    """Every shard starts from a copy of the base, which must not undo another shard's news."""
+    unchanged = set(original.builds) if original else set()
+    return replace(
+        selection, builds=tuple(build for build in selection.builds if build not in unchanged)
+    )
+
+
+def _merge_records(base: Records, shards: list[Records], builds: dict[str, Build]) -> int:
+    def worth(record: Record) -> tuple[bool, tuple[int, int]]:
+        return record.describes(builds.get(record.build.key, record.build)), record.strength
+
+    records, failures = dict(base.records), dict(base.failures)
+    taken = set()
+    for shard in shards:
+        for key, record in shard.records.items():
+            is_news = record != records.get(key) and not isinstance(
+                base.problem(record.build), NewerFormatError
+            )
+            if is_news and (key not in base.records or worth(record) >= worth(base.records[key])):
+                base.save(record)
+                taken.add(key)
+    for shard in shards:
+        for key, failure in shard.failures.items():
+            if failure != failures.get(key) and key not in taken:
+                base.save_failure(failure)
+    return len(taken)

@@ -1,0 +1,91 @@
+"""The options that `table` and the stages share, and the sources that they come to."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from archmatrix.model.errors import UsageError
+from archmatrix.model.text import suggestion
+from archmatrix.model.versions import parse_spec
+from archmatrix.sources.config import SourceConfig, load_config, parse_source
+from archmatrix.sources.http import Patience
+from archmatrix.sources.source import Source, resolve
+from archmatrix.store.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    workspace: Workspace
+    sources: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    platforms: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()
+    mirror: str = ""
+    offline: bool = False
+    budget: int | None = None
+    """None for no limit."""
+    jobs: int = 2
+    dry_run: bool = False
+    rescan: bool = False
+    engine: str = "native"
+    shard: tuple[int, int] = (1, 1)
+    deadline: float | None = None
+    """On the clock of `time.monotonic`."""
+    scheduler: str = ""
+    patience: Patience = field(default_factory=Patience.from_environment)
+
+    @property
+    def names_its_sources(self) -> bool:
+        return bool(self.channels or self.indexes)
+
+    @property
+    def scratch(self) -> Path:
+        return self.workspace.cache / "scratch"
+
+    def configs(self) -> list[SourceConfig]:
+        configs = [parse_source(typed, "conda") for typed in self.channels]
+        configs += [parse_source(typed, "pip") for typed in self.indexes]
+        configs = configs or load_config(self.workspace.sources_file, self.workspace.root)
+        names = [config.name for config in configs]
+        for name in names:
+            if names.count(name) > 1:
+                raise UsageError(f"two sources are named {name!r}; name one with NAME=WHERE")
+        for name in self.sources:
+            if name not in names:
+                raise UsageError(f"there is no source {name!r}; {suggestion(name, names)}")
+        return [config for config in configs if config.name in (self.sources or names)]
+
+    def resolved(self) -> list[Source]:
+        return self.filtered([resolve(config, self.mirror) for config in self.configs()])
+
+    def filtered(self, sources: list[Source]) -> list[Source]:
+        """With --package and --platform applied. A spec need only make sense to one source."""
+        if not self.packages and not self.platforms:
+            return sources
+        narrowed, errors = [], {}
+        for source in sources:
+            packages = []
+            for typed in self.packages or source.packages:
+                try:
+                    _check_spec(typed, source)
+                    packages.append(typed)
+                except UsageError as error:
+                    errors[typed] = error
+            if packages:
+                platforms = self.platforms or source.platforms
+                narrowed.append(
+                    replace(source, packages=tuple(packages), platforms=platforms, partial=True)
+                )
+        for typed, problem in errors.items():
+            if not any(typed in source.packages for source in narrowed):
+                raise problem
+        return narrowed
+
+
+def _check_spec(typed: str, source: Source) -> None:
+    if source.installer == "pip":
+        parse_spec(typed)
+    else:
+        from archmatrix.sources.conda_builds import parse_match_spec
+
+        parse_match_spec(typed)

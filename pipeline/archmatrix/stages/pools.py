@@ -1,0 +1,157 @@
+"""Where jobs run: in local processes, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, Protocol
+
+from archmatrix.model.errors import UsageError
+from archmatrix.stages.job import Job, Outcome
+from archmatrix.stages.progress import say
+from archmatrix.stages.work import run_job, run_job_elsewhere
+
+_DIED = "the worker died while scanning it (out of memory?)"
+_REPORT_EVERY_SECONDS = 0.25
+
+
+class Pool(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def submit(self, job: Job) -> None: ...
+
+    def wait(self, seconds: float) -> list[Outcome]:
+        """The jobs that have ended, as soon as there is one."""
+
+    def close(self) -> None:
+        """Stop at once, abandoning what still runs."""
+
+
+class LocalPool:
+    """A process for each job. Unlike in a ProcessPoolExecutor, one that dies takes no other along."""
+
+    def __init__(self, size: int, on_bytes: Callable[[int], None]) -> None:
+        self.size, self._on_bytes = size, on_bytes
+        self._running: dict[Any, tuple[BaseProcess, str]] = {}
+        # Forking takes milliseconds where starting Python anew takes half a second.
+        self._context: Any = multiprocessing.get_context(
+            "fork" if sys.platform == "linux" else "spawn"
+        )
+
+    def submit(self, job: Job) -> None:
+        ours, theirs = self._context.Pipe(duplex=False)
+        process = self._context.Process(target=_serve, args=(job, theirs), daemon=True)
+        process.start()
+        theirs.close()
+        self._running[ours] = process, job.build.key
+
+    def wait(self, seconds: float) -> list[Outcome]:
+        outcomes = []
+        pipe: Any
+        for pipe in wait(list(self._running), seconds):
+            process, key = self._running[pipe]
+            try:
+                message = pipe.recv()
+            except (EOFError, OSError):
+                message = Outcome(key, failure=_DIED, crashed=True)
+            if isinstance(message, int):
+                self._on_bytes(message)
+                continue
+            outcomes.append(message)
+            del self._running[pipe]
+            pipe.close()
+            process.join()
+        return outcomes
+
+    def close(self) -> None:
+        for process, _ in self._running.values():
+            process.kill()
+            process.join()
+
+
+def _serve(job: Job, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    unreported, reported_at = 0, time.monotonic()
+
+    def on_bytes(size: int) -> None:
+        nonlocal unreported, reported_at
+        unreported += size
+        if time.monotonic() - reported_at > _REPORT_EVERY_SECONDS:
+            pipe.send(unreported)
+            unreported, reported_at = 0, time.monotonic()
+
+    outcome = run_job(job, on_bytes)
+    with suppress(BrokenPipeError):
+        if unreported:
+            pipe.send(unreported)
+        pipe.send(outcome)
+
+
+def _exit_with_parent() -> None:
+    """An orphan would go on writing into the cache, under the feet of the next run."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+class ClusterPool:
+    def __init__(self, address: str, on_bytes: Callable[[int], None]) -> None:
+        try:
+            import distributed
+        except ImportError as error:
+            raise UsageError(
+                "--scheduler needs Dask; install archmatrix's `cluster` extra"
+            ) from error
+        self._dask: Any = distributed
+        try:
+            self._client = self._dask.Client(address, timeout=15, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                "no Dask scheduler answers at the address given to --scheduler"
+            ) from error
+        self._on_bytes = on_bytes
+        self._running: dict[Any, str] = {}
+        if not self._client.nthreads():
+            say("waiting for a worker to join the cluster")
+
+    @property
+    def size(self) -> int:
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def submit(self, job: Job) -> None:
+        self._running[self._client.submit(run_job_elsewhere, job, pure=False)] = job.build.key
+
+    def wait(self, seconds: float) -> list[Outcome]:
+        # The scheduler itself gives the job of a lost worker to another.
+        with suppress(
+            TimeoutError,
+            self._dask.client.FutureCancelledError,
+            self._dask.client.FuturesCancelledError,
+        ):
+            self._dask.wait(list(self._running), seconds, return_when="FIRST_COMPLETED")
+        outcomes = []
+        for future in [future for future in self._running if future.done()]:
+            try:
+                outcome = future.result(timeout=30)
+            except TimeoutError:  # its worker was lost with the result, so it runs again
+                continue
+            except Exception as error:
+                outcome = Outcome(
+                    self._running[future], failure=f"the cluster lost it ({type(error).__name__})"
+                )
+            del self._running[future]
+            self._on_bytes(outcome.received)
+            outcomes.append(outcome)
+        return outcomes
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,90 @@
+"""Takes one archive through download, extract and inspect. This is what a worker runs."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from archmatrix.model.builds import Record
+from archmatrix.model.errors import ArchmatrixError, DamagedError, SourceError
+from archmatrix.model.text import printable
+from archmatrix.sources.http import Client
+from archmatrix.sources.transfer import verify
+from archmatrix.stages.download import download
+from archmatrix.stages.extract import extract, on_disk, streamed
+from archmatrix.stages.inspect import inspect
+from archmatrix.stages.job import Job, Outcome
+
+
+def run_job(job: Job, on_bytes: Callable[[int], None] | None = None) -> Outcome:
+    """Never raises: a failure costs this archive alone. Its reason names no URL or local path."""
+    validators: dict[str, str] = {}
+    with closing(Client(job.location, job.patience, on_bytes)) as client:
+        try:
+            record = _run(job, client, validators)
+            return Outcome(job.build.key, record, received=client.received, validators=validators)
+        except ArchmatrixError as error:
+            reason, resumable = str(error), isinstance(error, SourceError)
+        except OSError as error:
+            reason, resumable = error.strerror or type(error).__name__, False
+        except Exception as error:
+            reason, resumable = f"an unexpected {type(error).__name__} in archmatrix", False
+    if not resumable:
+        discard(job)
+    return Outcome(job.build.key, failure=printable(reason)[:400], received=client.received)
+
+
+def run_job_elsewhere(job: Job) -> Outcome:
+    """On a machine that does not share our disk."""
+    with tempfile.TemporaryDirectory(prefix="archmatrix-") as folder:
+        return run_job(replace(job, artifacts=replace(job.artifacts, folder=Path(folder, "job"))))
+
+
+def discard(job: Job) -> None:
+    shutil.rmtree(job.artifacts.folder, ignore_errors=True)
+
+
+def _run(job: Job, client: Client, validators: dict[str, str]) -> Record | None:
+    artifacts = job.artifacts
+    if artifacts.exist:
+        try:
+            return _from_earlier_run(job)
+        except DamagedError:
+            if not job.offer.urls:
+                raise
+            discard(job)
+    validators.update(download(job, client))
+    try:
+        return _after_download(job)
+    except DamagedError:
+        if not artifacts.parts.exists():
+            raise
+    # A range may have lied, or RECORD may be wrong. The whole file settles it.
+    discard(job)
+    validators.update(download(replace(job, in_parts=False), client))
+    return _after_download(job)
+
+
+def _from_earlier_run(job: Job) -> Record | None:
+    if job.step in ("inspect", "table") and (extraction := on_disk(job)):
+        try:
+            return inspect(job, extraction)
+        except DamagedError:
+            if not job.artifacts.downloaded:
+                raise
+    if not job.artifacts.downloaded:
+        raise DamagedError("its files in the cache are damaged")
+    if job.artifacts.whole.exists():
+        verify(job.artifacts.whole, job.build)
+    return _after_download(job)
+
+
+def _after_download(job: Job) -> Record | None:
+    if job.step == "extract":
+        extract(job)
+    elif job.step != "download":
+        with streamed(job) as extraction:
+            return inspect(job, extraction)
+    return None
