@@ -1,0 +1,67 @@
+"""The command line: each command parses its options, calls one function and prints."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from archmatrix import __version__
+from archmatrix.cli import machine, pipeline, publishing, questions
+from archmatrix.cli.output import EXIT_INTERRUPTED, EXIT_NO, EXIT_USAGE, complain
+from archmatrix.model.errors import ArchmatrixError, NothingFitsError
+from archmatrix.model.text import suggestion
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name.lower() not in self.commands and not ctx.resilient_parsing:
+            ctx.fail(f"there is no command {cmd_name!r}; {suggestion(cmd_name, self.commands)}")
+        return self.commands.get(cmd_name.lower())
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*questions.COMMANDS, *machine.COMMANDS, *pipeline.COMMANDS, *publishing.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="archmatrix")
+def archmatrix() -> None:
+    """Which GPU architectures are really compiled into published packages."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return int(archmatrix.main(arguments, "archmatrix", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+    except click.ClickException as error:
+        complain(error.format_message())
+    except (click.Abort, KeyboardInterrupt):
+        complain("interrupted; finished work is saved, and the same command goes on from there")
+        return EXIT_INTERRUPTED
+    except NothingFitsError as error:
+        complain(str(error))
+        return EXIT_NO
+    except ArchmatrixError as error:
+        complain(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        complain(f"{place}{error.strerror or error}; nothing stored was lost")
+    return EXIT_USAGE
+
+
+def run() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = main()
+    if status == EXIT_INTERRUPTED:  # a normal exit would wait for threads that are mid-request
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,224 @@
+"""The command `table`, and the seven stages."""
+
+import os
+import re
+import time
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from archmatrix.cli import output
+from archmatrix.cli.output import aligned, show
+from archmatrix.model.errors import UsageError
+from archmatrix.model.text import count, format_size, parse_duration, parse_size
+
+if TYPE_CHECKING:
+    from archmatrix.stages.options import Options
+    from archmatrix.stages.run import Result
+
+_HELP = {
+    "table": "Run all seven stages, and write reports/.",
+    "fetch": "Stage 1: get each source's index.",
+    "select": "Stage 2: choose the GPU builds from the indexes.",
+    "download": "Stage 3: get verified archives, or the needed parts.",
+    "extract": "Stage 4: unpack their shared libraries.",
+    "inspect": "Stage 5: measure them, one record per archive.",
+    "summarize": "Stage 6: derive one row per build.",
+    "report": "Stage 7: write reports/.",
+}
+_DONE = {"download": "downloaded", "extract": "extracted"}
+_MAX_LISTED = 20
+_OPTIONS = [
+    output.work_dir_option,
+    click.option(
+        "--source", "sources", multiple=True, metavar="NAME", help="Only this source. Repeatable."
+    ),
+    click.option(
+        "--package",
+        "packages",
+        multiple=True,
+        metavar="SPEC",
+        help="Scan this package instead. Repeatable.",
+    ),
+    click.option(
+        "--platform",
+        "platforms",
+        multiple=True,
+        metavar="SUBDIR",
+        help="Only this platform. Repeatable.",
+    ),
+    click.option(
+        "--channel",
+        "channels",
+        multiple=True,
+        metavar="[NAME=]WHERE",
+        help="Scan this conda channel instead: a name, URL or path.",
+    ),
+    click.option(
+        "--index",
+        "indexes",
+        multiple=True,
+        metavar="[NAME=]WHERE",
+        help="Scan this wheel index instead.",
+    ),
+    click.option(
+        "--mirror",
+        default="",
+        metavar="URL|PATH",
+        help="Read each source from MIRROR/NAME, and nothing else.",
+    ),
+    click.option("--offline", is_flag=True, help="Contact no source."),
+    click.option(
+        "--budget",
+        default="5GB",
+        show_default=True,
+        metavar="SIZE|all",
+        help="The most archive bytes to download.",
+    ),
+    click.option(
+        "--jobs",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Archives at a time. Default: one per core, from 2 to 8.",
+    ),
+    click.option(
+        "--dry-run", is_flag=True, help="Print the builds and bytes that a run would take."
+    ),
+    click.option("--rescan", is_flag=True, help="Reuse no measurement."),
+    click.option("--strict", is_flag=True, help="Exit 1 if a source or an archive fails."),
+    click.option(
+        "--engine",
+        type=click.Choice(["native", "cuobjdump"], case_sensitive=False),
+        default="native",
+        help="What reads the GPU code.",
+    ),
+    click.option(
+        "--shard",
+        default="1/1",
+        metavar="I/N",
+        help="Take only the I-th of N shares of the builds.",
+    ),
+    click.option(
+        "--max-time",
+        metavar="TIME",
+        help="Stop after this long, such as 5h30m, with the work saved.",
+    ),
+    click.option(
+        "--scheduler", default="", metavar="ADDRESS", help="Let this Dask scheduler's workers scan."
+    ),
+]
+
+
+def _command(name: str) -> click.Command:
+    def callback(strict: bool, **typed: Any) -> int:
+        options = _options(**typed)
+        from archmatrix.stages import run
+
+        result = run.table(options) if name == "table" else run.stage(name, options)
+        if result.planned is not None:
+            _show_plan(result)
+        else:
+            _show_result(name, options, result)
+        return output.EXIT_NO if strict and result.met_failure else 0
+
+    for option in reversed(_OPTIONS):
+        option(callback)
+    return click.command(name, help=_HELP[name])(callback)
+
+
+def _options(
+    folder: str,
+    sources: tuple[str, ...],
+    platforms: tuple[str, ...],
+    budget: str,
+    jobs: int | None,
+    shard: str,
+    max_time: str | None,
+    **plain: Any,
+) -> "Options":
+    deadline = time.monotonic() + parse_duration(max_time) if max_time else None
+    from archmatrix.model.platforms import parse_platform
+    from archmatrix.stages.options import Options
+    from archmatrix.store.workspace import workspace_in
+
+    share = re.fullmatch(r"([0-9]+)/([0-9]+)", shard.strip())
+    if not share or not 1 <= int(share[1]) <= int(share[2]):
+        raise UsageError(f"{shard!r} is not a shard; write I/N with I from 1 to N, such as 2/8")
+    return Options(
+        workspace_in(folder),
+        sources=tuple(name.lower() for name in sources),
+        platforms=tuple(dict.fromkeys(map(parse_platform, platforms))),
+        budget=None if budget.strip().lower() == "all" else parse_size(budget),
+        shard=(int(share[1]), int(share[2])),
+        deadline=deadline,
+        jobs=jobs or max(2, min(os.cpu_count() or 2, 8)),
+        **plain,
+    )
+
+
+def _show_plan(result: "Result") -> None:
+    planned = result.planned or []
+    rows = [
+        (
+            offer.build.source,
+            offer.build.platform,
+            offer.build.filename,
+            "size unknown" if size is None else format_size(size) if size else "on disk",
+        )
+        for offer, size in planned
+    ]
+    for line in aligned(rows):
+        show(line)
+    total = format_size(sum(size or 0 for _, size in planned))
+    show(f"A run would scan {count(len(planned), 'build')} and download at most {total}.")
+    if result.tally and (rest := result.tally.pending - len(planned)):
+        show(f"{rest:,} more would be pending.")
+
+
+def _show_result(name: str, options: "Options", result: "Result") -> None:
+    if tally := result.tally:
+        received = f"; {format_size(tally.received)} downloaded" if tally.received else ""
+        done = f"{len(tally.done):,} {_DONE.get(name, 'scanned')}"
+        show(
+            f"{done}, {tally.reused:,} reused, {tally.pending:,} pending, {len(tally.failed):,} failed{received}.",
+            bold=True,
+        )
+        for failure in tally.failed[:_MAX_LISTED]:
+            show(f"  failed: {failure.build.filename} ({failure.build.source}): {failure.reason}")
+    if result.tally:
+        for fault in result.faults[:_MAX_LISTED]:
+            show(f"  not refreshed: {fault}")
+    if summary := result.summary:
+        place = (
+            options.workspace.data / "summary.json"
+            if name == "summarize"
+            else options.workspace.reports / "table.md"
+        )
+        show(f"{place} has {count(len(summary.table), 'build')}.")
+        states = Counter(
+            row.state for row in summary.rows if not row.in_table and row.state != "cpu-only"
+        )
+        if states and name != "summarize":
+            reasons = ", ".join(f"{number:,} {state}" for state, number in sorted(states.items()))
+            show(
+                f"{options.workspace.reports / 'unscanned.csv'} has the builds without a row: {reasons}."
+            )
+    if tally and name in ("table", "download") and (tally.pending or tally.failed):
+        show(f"To get the rest, {_way_on(options, result)}.")
+
+
+def _way_on(options: "Options", result: "Result") -> str:
+    if options.offline:
+        return "run `archmatrix table --budget all` (`make table BUDGET=all`) online"
+    if (
+        result.tally
+        and result.tally.pending
+        and options.budget is not None
+        and not result.tally.out_of_time
+    ):
+        return "run it again with `--budget all` added (`make table BUDGET=all`)"
+    return "run the same command again"
+
+
+COMMANDS = [_command(name) for name in _HELP]

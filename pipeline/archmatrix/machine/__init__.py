@@ -1,0 +1,1 @@
+"""The local machine: its GPUs, Python environments and compilers."""

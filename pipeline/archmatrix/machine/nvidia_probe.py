@@ -1,0 +1,78 @@
+"""Asks NVIDIA's libraries, and prints JSON. It is run as a child, because a sick driver hangs."""
+
+import ctypes
+import json
+import sys
+import uuid
+from typing import Any
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+_MISMATCH = (803, 804)  # CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, COMPAT_NOT_SUPPORTED_ON_DEVICE
+
+
+def _cuda_version(number: int) -> str:
+    return f"{number // 1000}.{number % 1000 // 10}" if number else ""
+
+
+def from_nvml() -> dict[str, Any]:
+    """GPUs in PCI order."""
+    import pynvml
+
+    def optional(function: Any, *arguments: object) -> Any:
+        try:
+            return function(*arguments)
+        except pynvml.NVMLError:  # an old driver lacks it
+            return None
+
+    try:
+        pynvml.nvmlInit()
+        devices, lost = [], 0
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            if (handle := optional(pynvml.nvmlDeviceGetHandleByIndex, index)) is None:
+                lost += 1
+                continue
+            capability = optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+            arch = f"sm_{capability[0]}{capability[1]}" if capability else ""
+            name = pynvml.nvmlDeviceGetName(handle)
+            devices.append([name, arch, optional(pynvml.nvmlDeviceGetUUID, handle) or ""])
+        cuda = optional(pynvml.nvmlSystemGetCudaDriverVersion_v2) or optional(
+            pynvml.nvmlSystemGetCudaDriverVersion
+        )
+        driver = pynvml.nvmlSystemGetDriverVersion()
+    except pynvml.NVMLError as error:
+        return {"mismatch": error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH}
+    return {"devices": devices, "driver": driver, "cuda": _cuda_version(cuda or 0), "lost": lost}
+
+
+def from_driver_api() -> dict[str, Any]:
+    """GPUs in CUDA's order, which is the one that CUDA_VISIBLE_DEVICES counts in."""
+    try:
+        cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return {}
+    if status := cuda.cuInit(0):
+        return {"mismatch": status in _MISMATCH}
+    count, version, device, major, minor = (ctypes.c_int() for _ in range(5))
+    cuda.cuDeviceGetCount(ctypes.byref(count))
+    cuda.cuDriverGetVersion(ctypes.byref(version))
+    devices = []
+    for index in range(count.value):
+        name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+        if (
+            cuda.cuDeviceGet(ctypes.byref(device), index)
+            or cuda.cuDeviceGetName(name, len(name), device)
+            or cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
+            or cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
+        ):
+            return {}
+        if hasattr(cuda, "cuDeviceGetUuid"):
+            cuda.cuDeviceGetUuid(identity, device)
+        label = name.value.decode(errors="replace")
+        devices.append(
+            [label, f"sm_{major.value}{minor.value}", f"GPU-{uuid.UUID(bytes=identity.raw)}"]
+        )
+    return {"devices": devices, "cuda": _cuda_version(version.value)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(from_nvml() if sys.argv[1] == "nvml" else from_driver_api()))

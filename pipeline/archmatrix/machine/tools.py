@@ -1,0 +1,60 @@
+"""Runs other programs without a shell, and never waits for one longer than it was told to."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+
+class Ran(NamedTuple):
+    status: int | None
+    """None if it had to be stopped."""
+    output: str
+    errors: str
+
+
+def run(command: Sequence[str], seconds: float, *, without: Collection[str] = ()) -> Ran:
+    """`without` names environment variables that the program must not see."""
+    environment = {name: value for name, value in os.environ.items() if name not in without}
+    # Files, not pipes, which a grandchild or a process stuck in the driver would hold open.
+    # An empty folder, so that a child Python imports nothing from ours.
+    with (
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile() as errors,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+    ):
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                env=environment,
+                cwd=folder,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Ran(127, "", error.strerror or "cannot be started")
+        try:
+            status: int | None = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            if process.poll() is None:
+                _stop(process)
+        output.seek(0)
+        errors.seek(0)
+        return Ran(
+            status, output.read().decode(errors="replace"), errors.read().decode(errors="replace")
+        )
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.wait(1)
