@@ -17,7 +17,7 @@ Wanted = Callable[[str], bool]
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    """A file in an archive. Its `chunks` must be read before the next member is asked for."""
+    """A file in an archive."""
 
     path: str
     size: int
@@ -25,6 +25,8 @@ class Member:
     claimed_sha256: str = ""
     """From the archive's own manifest."""
     crc32: int | None = None
+    independent: bool = False
+    """Whether it can be read at any time. If not, only before the next member is asked for."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,6 @@ import hashlib
 import re
 import zipfile
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from email.parser import HeaderParser
 from functools import cached_property
 
@@ -19,7 +18,6 @@ from archmatrix.archives.members import (
     member_path,
 )
 from archmatrix.archives.zips import Zip
-from archmatrix.model.streams import CHUNK_BYTES, read_ahead
 from archmatrix.model.toolkits import toolkit_in_version_file
 from archmatrix.model.versions import canonical_name
 
@@ -86,16 +84,13 @@ class WheelArchive:
     def members(self, wanted: Wanted) -> Generator[Member, None, None]:
         for entry in self._zip.files:
             if wanted(member_path(entry.filename)):
-                chunks = self._zip.chunks(entry)
-                if entry.file_size < 4 * CHUNK_BYTES:
-                    yield self._member(entry, chunks)
-                else:
-                    with closing(read_ahead(chunks)) as ahead:
-                        yield self._member(entry, ahead)
+                yield self._member(entry, self._zip.chunks(entry))
 
     def _member(self, entry: zipfile.ZipInfo, chunks: Iterator[bytes]) -> Member:
         path = member_path(entry.filename)
-        return Member(path, entry.file_size, chunks, self._claim(entry), entry.CRC)
+        return Member(
+            path, entry.file_size, chunks, self._claim(entry), entry.CRC, independent=True
+        )
 
     def describe(self) -> Description:
         text = {name: data.decode(errors="replace") for name, data in self._files.items()}

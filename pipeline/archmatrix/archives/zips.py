@@ -2,6 +2,7 @@
 
 import stat
 import struct
+import threading
 import zipfile
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,7 +11,7 @@ from typing import IO
 from archmatrix.archives.members import damage
 from archmatrix.model import limits
 from archmatrix.model.errors import DamagedError
-from archmatrix.model.streams import CHUNK_BYTES, chunks_of
+from archmatrix.model.streams import CHUNK_BYTES
 
 try:
     from isal import isal_zlib as zlib
@@ -45,7 +46,7 @@ class _BoundedReads:
 
 class Zip:
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self._lock = file, threading.Lock()
         with damage("the zip directory", *_ZIP_ERRORS):
             directory = zipfile.ZipFile(_BoundedReads(file))
         entries = sorted(directory.infolist(), key=lambda entry: entry.header_offset)
@@ -75,15 +76,16 @@ class Zip:
         if entry.flag_bits & _ENCRYPTED:
             raise DamagedError(f"{entry.filename} is encrypted")
         start, end = self.span(entry)
-        self._file.seek(start)
-        header = self._file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size, b"\0")
+        header = self._read_at(start, _LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size, b"\0")
         signature, name_length, extra_length = _LOCAL_HEADER.unpack(header)
         start += _LOCAL_HEADER.size + name_length + extra_length
         if signature != b"PK\x03\x04" or start + entry.compress_size > end:
             raise DamagedError(f"the zip header of {entry.filename} is corrupt")
-        self._file.seek(start)
 
-        stored = chunks_of(self._file, entry.compress_size)
+        end = start + entry.compress_size
+        # Small steps for deflate, because whatever input is left over gets copied on every call.
+        step = CHUNK_BYTES // 4 if entry.compress_type else CHUNK_BYTES
+        stored = (self._read_at(at, min(step, end - at)) for at in range(start, end, step))
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise DamagedError(
                 f"{entry.filename} uses zip method {entry.compress_type}, not deflate"
@@ -98,14 +100,16 @@ class Zip:
         if (size, crc) != (entry.file_size, entry.CRC):
             raise DamagedError(f"{entry.filename} is corrupt (its checksum does not match)")
 
+    def _read_at(self, offset: int, size: int) -> bytes:
+        with self._lock:  # several members may be read at once
+            self._file.seek(offset)
+            return self._file.read(size)
+
 
 def _inflated(stored: Iterator[bytes]) -> Iterator[bytes]:
     stream = zlib.decompressobj(-15)
     with damage("the deflate stream", zlib.error):  # type: ignore[arg-type]
-        for chunk in stored:
-            # In small steps, because whatever input is left over gets copied on every call.
-            for at in range(0, len(chunk), CHUNK_BYTES // 4):
-                data = chunk[at : at + CHUNK_BYTES // 4]
-                while not stream.eof and (output := stream.decompress(data, CHUNK_BYTES)):
-                    yield output
-                    data = stream.unconsumed_tail
+        for data in stored:
+            while not stream.eof and (output := stream.decompress(data, CHUNK_BYTES)):
+                yield output
+                data = stream.unconsumed_tail

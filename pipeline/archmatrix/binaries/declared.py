@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+import stringzilla
+
 from archmatrix.model.targets import sort_targets
 
 DECLARING_LIBRARIES = ("libtorch_python.so", "torch_python.dll")
@@ -25,7 +27,7 @@ class DeclaredList:
             for word in _FIRST_WORDS:
                 # From 1, so that the pattern always sees the byte before a list.
                 at = 0
-                while (at := window.find(word, at + 1)) > 0:
+                while (at := stringzilla.find(window, word, at + 1)) > 0:
                     if match := _LIST.match(window, at):
                         self._found.add(sort_targets(re.split("[ ;]", match[0][:-1].decode())))
             tail = window[-_OVERLAP:]

@@ -135,6 +135,7 @@ def _show_problems(examination: "Examination", problems: "list[Problem]") -> Non
 def _show_packages(examination: "Examination") -> None:
     from archmatrix.model.vendors import is_vendor_package
     from archmatrix.model.verdicts import runs
+    from archmatrix.questions.check import joined_notes
 
     packages, gpus = examination.packages, examination.hardware.distinct_gpus
     if not packages or not gpus:
@@ -154,9 +155,7 @@ def _show_packages(examination: "Examination") -> None:
         )
         show_verdict(f"  {name[:-1]}", each.answer, remarks)
         if runs(each.answer) and not each.is_advisory and not is_vendor_package(each.package.name):
-            show_notes(
-                dict.fromkeys(note for verdict in each.verdicts for note in verdict.notes), "    "
-            )
+            show_notes(joined_notes(gpus, each.verdicts), "    ")
 
 
 def _show_report(system: dict[str, Any]) -> None:

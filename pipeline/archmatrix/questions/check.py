@@ -9,7 +9,8 @@ from archmatrix.compatibility.rules import Subject, judge
 from archmatrix.model.errors import UsageError
 from archmatrix.model.platforms import local_platform, parse_platform
 from archmatrix.model.rows import Code
-from archmatrix.model.verdicts import Gpu, Verdict, runs
+from archmatrix.model.text import listed
+from archmatrix.model.verdicts import Gpu, Verdict, rank, runs
 from archmatrix.model.versions import parse_toolkit
 from archmatrix.questions.detect import Hardware, hardware_for
 
@@ -36,6 +37,19 @@ def verdict_json(gpu: Gpu, verdict: Verdict) -> dict[str, Any]:
         "via": verdict.via or None,
         "notes": list(verdict.notes),
     }
+
+
+def joined_notes(gpus: Sequence[Gpu], verdicts: Sequence[Verdict]) -> list[str]:
+    """The worst come first. A note that does not hold for every GPU names those it holds for."""
+    holders: dict[str, list[str]] = {}
+    pairs = zip(gpus, verdicts, strict=True)
+    for gpu, verdict in sorted(pairs, key=lambda pair: rank([pair[1]]), reverse=True):
+        for note in verdict.notes:
+            holders.setdefault(note, []).append(gpu.name)
+    return [
+        note if len(names) == len(gpus) else f"{listed(names)}: {note}"
+        for note, names in holders.items()
+    ]
 
 
 @dataclass(frozen=True, slots=True)

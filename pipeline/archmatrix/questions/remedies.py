@@ -12,6 +12,7 @@ from archmatrix.model.text import listed
 from archmatrix.model.vendors import is_vendor_package
 from archmatrix.model.verdicts import runs
 from archmatrix.model.versions import Spec, parse_python, release_of, toolkit_title
+from archmatrix.questions.check import joined_notes
 from archmatrix.questions.doctor import TORCH_PACKAGES, Examination, Examined, toolkit_of
 from archmatrix.questions.which import Wish, which
 from archmatrix.rendering.install import quote
@@ -77,7 +78,7 @@ def _failures(examination: Examination, summary: Summary) -> Iterator[Problem]:
             if not runs(verdict.answer) or verdict.blocked
         ]
         title = f"{each.package.name} {each.package.version or '(no package owns it)'}"
-        details = list(dict.fromkeys(note for _, verdict in bad for note in verdict.notes))
+        details = joined_notes([gpu for gpu, _ in bad], [verdict for _, verdict in bad])
         if not each.subject.code.exists:
             headline, details = (
                 f"{title} is a CPU-only build, and cannot use {listed(gpu.label for gpu, _ in bad)}",
@@ -88,7 +89,7 @@ def _failures(examination: Examination, summary: Summary) -> Iterator[Problem]:
         else:
             headline = f"{title} will fail on {listed(gpu.label for gpu, _ in bad)}"
         if following and each.package.name in TORCH_PACKAGES:
-            details.append(f"so will {listed(following)}, which go with it")
+            details.append(f"these come with torch and fail too: {listed(following)}")
         yield Problem(headline, tuple(details), _way_out(each, examination, summary))
 
 

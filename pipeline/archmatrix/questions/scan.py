@@ -22,7 +22,7 @@ from archmatrix.model.streams import Cursor, chunks_of
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.text import printable
 from archmatrix.model.vendors import is_vendor_library
-from archmatrix.stages.measuring import Engine, engine_named, read_member
+from archmatrix.stages.measuring import Engine, engine_named, for_each, read_member
 
 _OTHER_BINARY = re.compile(
     r"(^|/)[^./]+$|\.(exe|a|lib|o|obj|cubin|fatbin|ptx|hsaco|co|bin)$", re.IGNORECASE
@@ -160,7 +160,7 @@ def _scan_file(path: Path, shown: str, engine: Engine) -> Scan:
 def _scan_archive(file: IO[bytes], shown: str, engine: Engine) -> Scan:
     archive = opening.open_archive(file)
     with closing(archive.members(is_shared_library)) as members:
-        libraries = [read_member(member, engine) for member in members]
+        libraries = for_each(lambda member: read_member(member, engine), members)
     # The table goes by shared libraries, and so does this unless they hold nothing.
     if not any(each.has_gpu_code and not is_vendor_library(each.path) for each in libraries):
         with closing(archive.members(lambda name: bool(_OTHER_BINARY.search(name)))) as members:

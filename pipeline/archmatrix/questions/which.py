@@ -14,7 +14,7 @@ from archmatrix.model.builds import COMPANIONS, TORCH_NAMES, Build
 from archmatrix.model.errors import UsageError
 from archmatrix.model.platforms import local_platform, parse_platform
 from archmatrix.model.rows import Row, Summary
-from archmatrix.model.text import listed, suggestion
+from archmatrix.model.text import suggestion
 from archmatrix.model.verdicts import Answer, Verdict, rank, runs, worst
 from archmatrix.model.versions import (
     Spec,
@@ -26,7 +26,7 @@ from archmatrix.model.versions import (
     toolkit_title,
     version_order,
 )
-from archmatrix.questions.check import verdict_json
+from archmatrix.questions.check import joined_notes, verdict_json
 from archmatrix.questions.detect import Hardware, hardware_for
 from archmatrix.questions.stored import Where, stored_summary
 from archmatrix.rendering.install import companion_pins, install_command
@@ -124,7 +124,7 @@ class Advice:
             notes.append("not measured: this goes by the list that PyTorch declares for the build")
         if build.withdrawn:
             notes.append(f"its source has {build.withdrawn} it")
-        notes += self._verdict_notes(candidate.verdicts)
+        notes += joined_notes(self._gpus, candidate.verdicts)
         if runs(candidate.answer) and build.name in TORCH_NAMES:
             known: dict[str, Any] = candidate.declared_companions or self._pairing.companions(build)
             if unknown := [name for name in COMPANIONS if not known.get(name)]:
@@ -141,19 +141,6 @@ class Advice:
                         f"the GPU operators of its {name} {row.build.release} will not run here"
                     )
         return notes
-
-    def _verdict_notes(self, verdicts: Sequence[Verdict]) -> list[str]:
-        """A note that does not hold for every GPU names those it holds for. The worst come first."""
-        holders: dict[str, list[str]] = {}
-        for gpu, verdict in sorted(
-            zip(self._gpus, verdicts, strict=True), key=lambda pair: rank([pair[1]]), reverse=True
-        ):
-            for note in verdict.notes:
-                holders.setdefault(note, []).append(gpu.name)
-        return [
-            note if len(names) == len(self._gpus) else f"{listed(names)}: {note}"
-            for note, names in holders.items()
-        ]
 
     def passed_over(self) -> str:
         """Why the newest release is not the one advised, if it is not."""
@@ -184,7 +171,7 @@ class Advice:
         python = f" for Python {python_title(self.wish.python)}" if self.wish.python else ""
         reason = f"no build of it{python} has been scanned"
         if newest.in_table and rank(verdicts := self.judged(newest))[0]:
-            reason = self._verdict_notes(verdicts)[0]
+            reason = joined_notes(self._gpus, verdicts)[0]
         return f"{newest.build.name} {newest.build.release} was passed over: {reason}"
 
     def coverage(self) -> list[str]:

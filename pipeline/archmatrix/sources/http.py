@@ -109,7 +109,7 @@ class Client:
                 window_bytes += len(chunk)
                 if (elapsed := time.monotonic() - window_start) > self._patience.timeout:
                     if window_bytes < elapsed * _SLOWEST_BYTES_PER_SECOND:
-                        raise PassingError("the connection slowed to a trickle")
+                        raise PassingError("the connection slowed to a trickle", self._patience.pause)
                     window_start, window_bytes = time.monotonic(), 0
         except urllib3.exceptions.ReadTimeoutError:
             raise PassingError("the connection stalled") from None
@@ -117,7 +117,7 @@ class Client:
             raise PassingError("the connection was dropped") from None
 
     def retrying(self, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
-        """An attempt that takes `progress` further than before does not count as a failure."""
+        """An attempt that gets `progress` further is no failure, unless it asks for a wait."""
         failures, resumes, furthest = 0, 0, progress()
         while True:
             try:

@@ -1,16 +1,18 @@
 """Stage 5: measure an archive's libraries, and make its record."""
 
+from functools import partial
+
 from archmatrix.model.builds import READER_VERSION, Contents, Record
 from archmatrix.model.toolkits import Needs, wheel_needs
 from archmatrix.stages.extract import Extraction
 from archmatrix.stages.job import Job
-from archmatrix.stages.measuring import engine_named, measure_member
+from archmatrix.stages.measuring import engine_named, for_each, measure_member
 
 
 def inspect(job: Job, extraction: Extraction) -> Record:
     build, engine = job.build, engine_named(job.engine, job.artifacts.folder)
     check = extraction.check_claims
-    measured = [measure_member(member, engine, check=check) for member in extraction.members()]
+    measured = for_each(partial(measure_member, engine=engine, check=check), extraction.members())
     description = extraction.finish()
     # A conda index patches dependencies after upload, so there the index knows better.
     is_wheel = build.installer == "pip"

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +14,8 @@ from archmatrix.binaries import reader
 from archmatrix.model.errors import ArchmatrixError, DamagedError
 from archmatrix.model.libraries import Library
 from archmatrix.model.plain import from_plain, to_plain
+
+_MAX_THREADS = 4
 
 Engine = Callable[[str, Iterable[bytes]], Library]
 Known = Mapping[str, str]
@@ -52,6 +56,20 @@ def split_known(
         return recalled, ()
     done = {library.path for library in recalled}
     return recalled, archive.members(lambda path: is_shared_library(path) and path not in done)
+
+
+def for_each(measure: Callable[[Member], Library], members: Iterable[Member]) -> list[Library]:
+    """Sorted by path. A wheel's libraries are read several at a time, the largest first."""
+    libraries, independent = [], []
+    for member in members:
+        if member.independent:
+            independent.append(member)
+        else:
+            libraries.append(measure(member))
+    independent.sort(key=lambda member: -member.size)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads:
+        libraries += threads.map(measure, independent)
+    return sorted(libraries, key=lambda library: library.path)
 
 
 def read_member(member: Member, engine: Engine, chunks: Iterable[bytes] | None = None) -> Library:

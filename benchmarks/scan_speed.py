@@ -1,0 +1,49 @@
+"""Times `archmatrix scan` against the old way and against bare decompression."""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+from timing import ARCHMATRIX, Timing, median, timed
+
+_ARCHIVES = ("libtorch-2.5.1-*.conda", "torch-2.14.1-cp311-*.whl", "pytorch-1.6.0-*.tar.bz2")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--archive", action="append", metavar="GLOB", help="time these instead")
+    arguments = parser.parse_args()
+    if not shutil.which("cuobjdump"):
+        sys.exit("the old way needs cuobjdump 12.9 on PATH (conda-forge: cuda-cuobjdump=12.9)")
+    patterns = arguments.archive or _ARCHIVES
+    archives = [
+        path for pattern in patterns for path in sorted(arguments.corpus.rglob(pattern))[:1]
+    ]
+    if not archives:
+        sys.exit(f"{arguments.corpus} has none of {', '.join(patterns)}")
+
+    reference = (sys.executable, Path(__file__).with_name("references.py"))
+    ways = {"scan": (*ARCHMATRIX, "scan"), "old": (*reference, "old"), "bare": (*reference, "bare")}
+    print(f"Medians of {arguments.runs} runs, with peak memory.\n")
+    print(
+        "| Archive | `scan` | Old way | Bare | Old ÷ `scan` | `scan` ÷ bare |\n|---|---|---|---|---|---|"
+    )
+    for archive in archives:
+        timed([*ways["scan"], archive])  # brings the file into the page cache
+        runs: dict[str, list[Timing]] = {way: [] for way in ways}
+        for _ in range(arguments.runs):
+            for way, command in ways.items():  # in turns, so that drift hits all three alike
+                runs[way].append(timed([*command, archive]))
+        scan, old, bare = (median(runs[way]) for way in ways)
+        cells = [
+            f"{each.seconds:.1f} s, {each.peak_megabytes:,.0f} MB" for each in (scan, old, bare)
+        ]
+        ratios = f"{old.seconds / scan.seconds:.1f} | {scan.seconds / bare.seconds:.2f}"
+        print(f"| {archive.name} | {' | '.join(cells)} | {ratios} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+__global__ void shift(float *x) { x[threadIdx.x] += 1; }

@@ -1,0 +1,74 @@
+"""Libraries with any targets, made by relabelling entries that nvcc really wrote."""
+
+import random
+import re
+import struct
+from pathlib import Path
+
+REAL = Path(__file__).parents[1] / "binaries"
+_CUBIN_ENTRY = (REAL / "cuda12.fatbin").read_bytes()[16:]
+_SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
+
+
+def container(targets, weight=0, ptx_version=(8, 5)):
+    """`weight` adds that many incompressible bytes."""
+    entries = []
+    for name in targets.split():
+        kind, arch, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name).groups()
+        entry = bytearray(
+            _CUBIN_ENTRY + random.Random(f"{targets}{weight}").randbytes(weight // 8 * 8)
+        )
+        struct.pack_into("<Q", entry, 8, len(entry) - struct.unpack_from("<I", entry, 4)[0])
+        struct.pack_into("<I", entry, 28, int(arch))
+        struct.pack_into("<Q", entry, 40, 0x11 | _SUFFIX_FLAGS[suffix])
+        if kind == "compute":
+            struct.pack_into("<H", entry, 0, 1)
+            struct.pack_into("<HH", entry, 24, *reversed(ptx_version))
+        entries.append(bytes(entry))
+        weight = 0
+    body = b"".join(entries)
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
+
+
+def bundle(targets):
+    ids = [
+        b"host-x86_64-unknown-linux-gnu-",
+        *(f"hipv4-amdgcn-amd-amdhsa--{t}".encode() for t in targets.split()),
+    ]
+    table = b"".join(
+        struct.pack("<QQQ", 4096 + 64 * at, 64 * bool(at), len(name)) + name
+        for at, name in enumerate(ids)
+    )
+    head = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(ids)) + table
+    return head.ljust(4096, b"\0") + b"\x01" * 64 * len(ids)
+
+
+def elf(sections):
+    names = b"\0" + b"".join(name.encode() + b"\0" for name in [*sections, ".shstrtab"])
+    body, table = b"", bytes(64)
+    for name, data in [*sections.items(), (".shstrtab", names)]:
+        kind = 3 if name == ".shstrtab" else 1
+        name_at = names.index(b"\0" + name.encode() + b"\0") + 1
+        table += struct.pack(
+            "<IIQQQQIIQQ", name_at, kind, 2, 0, 64 + len(body), len(data), 0, 0, 8, 0
+        )
+        body += data + bytes(-len(data) % 8)
+    number = len(sections) + 2
+    header = b"\x7fELF\x02\x01\x01" + bytes(9)
+    header += struct.pack(
+        "<HHIQQQIHHHHHH", 3, 62, 1, 0, 0, 64 + len(body), 0, 64, 0, 0, 64, number, number - 1
+    )
+    return header + body + table
+
+
+def library(*target_sets, weight=0):
+    """One container for each set. The first gets the extra weight."""
+    if target_sets[0].startswith("gfx"):
+        return elf({".hip_fatbin": bundle(target_sets[0])})
+    first, *others = target_sets
+    return elf({".nv_fatbin": container(first, weight) + b"".join(map(container, others))})
+
+
+def declaring(targets):
+    """What torch's libtorch_python.so holds."""
+    return elf({".rodata": b"\0sm_\0unterminated" + targets.encode() + b"\0sm_90\0"})
