@@ -160,7 +160,11 @@ def test_damage_under_a_matching_hash_costs_one_row(site, channel, mirror, victi
 
 @pytest.mark.parametrize(
     "fault",
-    [login_page, lambda handler: handler.reply(200, handler.content()[:-1]), lambda handler: handler.reply(200, handler.content(), cut=50)],
+    [
+        login_page,
+        lambda handler: handler.reply(200, handler.content()[:-1]),
+        lambda handler: handler.reply(200, handler.content(), cut=50),
+    ],
 )
 def test_a_bad_index_is_named_and_loses_nothing(site, server, victim, fault):
     site.table(server.url)

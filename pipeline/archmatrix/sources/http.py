@@ -109,7 +109,9 @@ class Client:
                 window_bytes += len(chunk)
                 if (elapsed := time.monotonic() - window_start) > self._patience.timeout:
                     if window_bytes < elapsed * _SLOWEST_BYTES_PER_SECOND:
-                        raise PassingError("the connection slowed to a trickle", self._patience.pause)
+                        raise PassingError(
+                            "the connection slowed to a trickle", self._patience.pause
+                        )
                     window_start, window_bytes = time.monotonic(), 0
         except urllib3.exceptions.ReadTimeoutError:
             raise PassingError("the connection stalled") from None

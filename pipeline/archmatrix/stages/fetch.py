@@ -43,10 +43,12 @@ def index_folder(workspace: Workspace, source: str) -> Path:
 
 def fetch(options: Options) -> FetchResult:
     result = FetchResult()
+    selections = load_selections(options.workspace, lambda message: None)
     if options.offline:
+        if not options.sources or not selections.keys() >= set(options.sources):
+            options.configs()  # a mistyped setting is an error offline too
         return result
     sources = options.resolved()
-    selections = load_selections(options.workspace, lambda message: None)
     lacking = []
     threads = ThreadPoolExecutor(max(len(sources), 1))
     tasks = [threads.submit(_fetch_one, options, s, selections.get(s.name)) for s in sources]

@@ -1,0 +1,74 @@
+"""The workflows, the data package, the notebook and the installed package, by their real tools."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import frictionless
+import nbclient
+import nbformat
+import pytest
+
+PROJECT = Path(__file__).parents[2]
+PIP_SETTINGS = dict(os.environ)  # as they were before the tests closed the network
+
+
+def test_actionlint_passes(program):
+    subprocess.run([program("actionlint"), *PROJECT.glob(".github/workflows/*.yml")], check=True)
+
+
+def test_zizmor_passes():
+    zizmor = Path(sys.executable).with_name("zizmor")
+    subprocess.run(
+        [zizmor, "--offline", "--strict-collection", PROJECT / ".github/workflows"], check=True
+    )
+
+
+def test_the_data_package_is_valid(monkeypatch):
+    monkeypatch.chdir(PROJECT / "reports")
+    report = frictionless.validate("datapackage.json")
+    assert report.valid, report.flatten(["type", "note"])
+    assert len(report.tasks) == 4
+
+
+def test_the_notebook_says_when_pascal_was_dropped(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    notebook = nbformat.read(PROJECT / "notebooks/dropped-generations.ipynb", 4)
+    nbclient.NotebookClient(
+        notebook, resources={"metadata": {"path": PROJECT / "notebooks"}}
+    ).execute()
+    table = (
+        [cell for cell in notebook.cells if cell.get("outputs")][-1].outputs[-1].data["text/plain"]
+    )
+    assert ["pypi", "Pascal", "2.7.1", "2.8.0"] in [line.split()[1:] for line in table.splitlines()]
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_elsewhere_it_works_in_an_empty_folder(tmp_path, channel, mirror, origin):
+    def pip(python, *arguments):
+        subprocess.run([python, "-m", "pip", "--quiet", *arguments], check=True, env=PIP_SETTINGS)
+
+    requirement = f"git+{PROJECT.as_uri()}"
+    if origin == "wheel":
+        pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", tmp_path, PROJECT)
+        requirement = next(tmp_path.glob("archmatrix-*.whl"))
+    subprocess.run([sys.executable, "-m", "venv", "env"], check=True)
+    pip(tmp_path / "env/bin/python", "install", "--no-compile", requirement)
+    (tmp_path / "empty").mkdir()
+
+    def archmatrix(*arguments):
+        return subprocess.check_output(
+            [tmp_path / "env/bin/archmatrix", *arguments], cwd="empty", text=True
+        )
+
+    assert "pip install torch==" in archmatrix("which", "--gpu", "T4", "--platform", "linux-64")
+    assert list((tmp_path / "empty").iterdir()) == []
+    archmatrix("table", "--offline")
+    assert (tmp_path / "empty/reports/table.csv").read_bytes() == (
+        PROJECT / "reports/table.csv"
+    ).read_bytes()
+    channel.add("pytorch-9.0-cuda130_py311_0.conda")
+    assert "1 scanned" in archmatrix("table", "--mirror", mirror)
+    if corpus := os.environ.get("CORPUS"):
+        assert "0 failed" in archmatrix("table", "--mirror", corpus, "--strict")

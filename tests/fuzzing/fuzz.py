@@ -1,0 +1,90 @@
+"""Fuzzes the binary and archive readers with atheris: fuzz.py SECONDS
+
+Only DamagedError may come out of a reader. An input that causes anything else lands in findings/,
+where the tests pick it up.
+"""
+
+import bz2
+import io
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+import zstandard
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent))
+
+with atheris.instrument_imports(include=["archmatrix", "tarfile", "zipfile"]):
+    from archmatrix.archives.members import is_shared_library
+    from archmatrix.archives.opening import open_archive
+    from archmatrix.binaries.reader import read_library
+    from archmatrix.compatibility.coverage import weigh
+    from archmatrix.model.errors import DamagedError
+    from support.archives import conda_package, tar, wheel, zipped
+    from support.binaries import REAL, library
+
+
+def binaries(data):
+    with suppress(DamagedError):
+        chunks = (data[at : at + 1000] for at in range(0, len(data), 1000))
+        weigh([read_library("libtorch_python.so", chunks)], None)
+
+
+def archives(data):
+    # Checksums would stop nearly every mutation, so a bare tar is compressed here, after mutating.
+    forms = [data]
+    if not data.startswith((b"PK", b"BZh")):
+        packed = zstandard.compress(data)
+        forms = [
+            bz2.compress(data, 1),
+            zipped({"pkg-x.tar.zst": packed, "info-x.tar.zst": packed}, 0),
+        ]
+    for form in forms:
+        with suppress(DamagedError):
+            archive = open_archive(io.BytesIO(form))
+            archive.listed()
+            for member in archive.members(is_shared_library):
+                read_library(member.path, member.chunks)
+            archive.describe()
+
+
+def seeds(reader):
+    if reader == "binaries":
+        return [
+            path.read_bytes() for path in REAL.glob("*.*") if path.suffix not in (".txt", ".sh")
+        ]
+    files = {"lib/" + "é" * 120 + ".so": library("sm_80")}
+    info = {
+        "info/index.json": b'{"name": "x"}',
+        "info/paths.json": b'{"paths": [{"_path": "k.so"}]}',
+    }
+    packages = (conda_package(name, files) for name in ("x.conda", "x.tar.bz2"))
+    return [
+        *packages,
+        tar(files | info).rstrip(b"\0") + bytes(1600),
+        wheel("x-1-py3-none-any.whl", files)[0],
+    ]
+
+
+def main(seconds, reader=None):
+    if reader is None:  # libFuzzer ends the process, so each reader gets its own
+        for name in "binaries", "archives":
+            with tempfile.TemporaryDirectory() as corpus:
+                for number, seed in enumerate(seeds(name)):
+                    Path(corpus, str(number)).write_bytes(seed)
+                subprocess.run([sys.executable, __file__, seconds, f"{name}={corpus}"], check=True)
+        return
+    name, _, corpus = reader.partition("=")
+    (HERE / "findings").mkdir(exist_ok=True)
+    limits = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=1000", "-verbosity=0"]
+    options = [*limits, "-print_final_stats=1", f"-artifact_prefix={HERE}/findings/{name}-"]
+    atheris.Setup([__file__, *options, corpus], {"binaries": binaries, "archives": archives}[name])
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,209 @@
+"""`archmatrix doctor`, on real virtual environments with small packages in them."""
+
+import io
+import json
+import sys
+import venv
+import zipfile
+
+import pytest
+
+from archmatrix.model.platforms import local_platform
+from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime, wheel
+from support.binaries import REAL, library
+
+pytestmark = pytest.mark.skipif(local_platform() != "linux-64", reason="the advice is for linux-64")
+PYTHON = f"cp3{sys.version_info.minor}"
+FAKE_TORCH = """
+import os, sys, time, types
+__version__ = "2.8.0"
+class Tensor:
+    def __init__(self, value): self.value = value
+    def __mul__(self, factor): return Tensor(self.value * factor)
+    def sum(self): return self
+    def item(self): return self.value
+def ones(size, device):
+    if device == "cuda:1":
+        {on_second_gpu}
+    return Tensor(size)
+def all_reduce(tensors):
+    for tensor in tensors: tensor.value *= len(tensors)
+cuda = sys.modules["torch.cuda"] = types.ModuleType("torch.cuda")
+cuda.is_available, cuda.device_count, cuda.get_device_name = lambda: True, lambda: 2, "GPU {{}}".format
+cuda.nccl = types.SimpleNamespace(is_available=lambda tensors: True, all_reduce=all_reduce)
+"""
+
+
+class Environment:
+    def __init__(self, root):
+        venv.create(root, symlinks=True)
+        self.root, self.site_packages = root, next(root.glob("lib/python*/site-packages"))
+
+    def install(self, release, files, requires=()):
+        data = wheel(f"{release}-py3-none-any.whl", files, requires)[0]
+        zipfile.ZipFile(io.BytesIO(data)).extractall(self.site_packages)
+        return self.site_packages / f"{release}.dist-info"
+
+    def install_torch(self, code=HOPPER, cuda="'12.8'", source="open(__file__ + '.imported', 'w')"):
+        files = {
+            "torch/__init__.py": source.encode(),
+            "torch/version.py": f"__version__ = '2.8.0'\ndebug = False\ncuda = {cuda}\n".encode(),
+        }
+        return self.install(
+            "torch-2.8.0", files | ({"torch/lib/libtorch_cuda.so": library(code)} if code else {})
+        )
+
+
+@pytest.fixture
+def env(tmp_path):
+    return Environment(tmp_path / "env")
+
+
+@pytest.fixture
+def doctor(site, env):
+    return lambda *arguments: site.run("doctor", "--env", env.root, *arguments)
+
+
+def verdicts(ran):
+    return {package["name"]: package["verdict"] for package in ran.json["packages"]}
+
+
+def test_a_healthy_environment_and_its_bug_report(doctor, env, monkeypatch, tmp_path):
+    env.install_torch()
+    env.install("numpy-2.1.0", {"numpy/_core.so": (REAL / "host.so").read_bytes()})
+    env.install(
+        "nvidia_cusparselt_cu12-0.7", {"nvidia/libcusparseLt.so.0": library("sm_100 sm_120")}
+    )
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    ran = doctor("--gpu", "H100")
+    assert ran.status == 0
+    assert not list(env.root.rglob("*.imported"))
+    for expected in (
+        "(from --env)",
+        "No problems found",
+        "invalid: it has no bin/nvcc",
+        "CUDA 12.8, debug: no",
+        "2.1.0 (pip",
+        "only special features",
+    ):
+        assert expected in ran.out
+
+
+def test_torch_can_be_fine_while_an_extension_fails(doctor, env):
+    env.install_torch()
+    env.install("flash_attn-2.7", {"flash_attn_2_cuda.so": library(AMPERE)})
+    ran = doctor("--json", "--gpu", "A100", "--gpu", "H100")
+    assert (ran.status, verdicts(ran)) == (1, {"torch": "native", "flash-attn": "no"})
+    assert [each["verdict"] for each in ran.json["packages"][1]["libraries"][0]["verdicts"]] == [
+        "native",
+        "no",
+    ]
+    assert 'TORCH_CUDA_ARCH_LIST="8.0;9.0"' in ran.json["problems"][0]["way_out"][1]
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_way_out_keeps_the_release_the_python_and_the_installer(
+    site, doctor, env, index, mirror, installer
+):
+    for release, python in (
+        ("2.8.0+cu126", PYTHON),
+        ("2.9.0+cu126", PYTHON),
+        ("2.8.0+cu129", "cp39"),
+    ):
+        index.add(f"torch-{release}", "sm_60 sm_70", tag=f"{python}-{python}-{LINUX}")
+    site.table(mirror)
+    (env.install_torch() / "INSTALLER").write_text(installer)
+    ran = doctor("--gpu", "GTX 1080")
+    assert ran.status == 1
+    assert ran.out.index("will fail") < ran.out.index("GPU packages")
+    assert (
+        f"{'uv' if installer == 'uv' else f'{env.root}/bin/python -m'} pip install torch==2.8.0+cu126"
+        in ran.out
+    )
+
+
+def test_a_cpu_only_torch_beside_a_gpu(doctor, env):
+    env.install_torch(None, "None")
+    ran = doctor("--gpu", "H100")
+    assert (ran.status, "is a CPU-only build" in ran.out) == (1, True)
+
+
+def test_torch_and_torchvision_from_different_cuda_versions(doctor, env):
+    env.install_torch()
+    env.install("torchvision-0.23.0+cu126", {"torchvision/_C.so": library(HOPPER)})
+    ran = doctor("--gpu", "H100")
+    assert (ran.status, "CUDA 12.8 and torchvision with CUDA 12.6" in ran.out) == (1, True)
+
+
+def test_finding_nothing_is_not_health(doctor):
+    ran = doctor("--gpu", "H100")
+    assert (ran.status, "nothing was checked" in ran.out) == (1, True)
+
+
+def test_editable_unowned_and_damaged_libraries(doctor, env, tmp_path):
+    project = tmp_path / "project"
+    for place, code in {"ops/_C.so": HOPPER, "build/lib/ops/_C.so": "sm_35 sm_37"}.items():
+        (project / place).parent.mkdir(parents=True)
+        (project / place).write_bytes(library(code, weight=9000 * place.startswith("build")))
+    origin = {"url": project.as_uri(), "dir_info": {"editable": True}}
+    (env.install("ops-0.1", {}) / "direct_url.json").write_text(json.dumps(origin))
+    (env.site_packages / "copied.so").write_bytes(library(AMPERE))
+    env.install("cut-1", {"cut/k.so": library(HOPPER)[:500]}, cuda_runtime("12.8.90"))
+    assert verdicts(doctor("--json", "--gpu", "H100")) == {
+        "ops": "native",
+        "copied": "no",
+        "cut": "unknown",
+    }
+
+
+def test_a_conda_prefix_names_libtorch_and_gives_a_conda_command(
+    site, env, channel, mirror, monkeypatch
+):
+    channel.add(f"pytorch-2.5.1-cuda118_py{PYTHON[2:]}_0.conda", "sm_60 sm_70")
+    site.table(mirror)
+    (env.root / "conda-meta").mkdir()
+    (env.root / "lib/libtorch_cuda.so").write_bytes(library(HOPPER))
+    (env.site_packages / "libtorch_cuda.so").symlink_to(env.root / "lib/libtorch_cuda.so")
+    link = str((env.site_packages / "libtorch_cuda.so").relative_to(env.root))
+    for name, file in {"libtorch": "lib/libtorch_cuda.so", "pytorch": link}.items():
+        record = {"name": name, "version": "2.5.1", "build": "cuda126_0", "files": [file]}
+        (env.root / f"conda-meta/{name}.json").write_text(json.dumps(record))
+    monkeypatch.setenv("CONDA_PREFIX", str(env.root))
+    ran = site.run("doctor", "--json", "--gpu", "P100")
+    assert (verdicts(ran), ran.json["system"]["chosen_by"]) == ({"libtorch": "no"}, "CONDA_PREFIX")
+    assert (
+        "conda install -c conda-forge pytorch=2.5.1=cuda118"
+        in ran.json["problems"][0]["way_out"][1]
+    )
+
+
+def test_an_environment_whose_python_is_gone_is_still_read(doctor, env):
+    env.install_torch()
+    for interpreter in env.root.glob("bin/python*"):
+        interpreter.unlink()
+    ran = doctor("--json", "--gpu", "H100")
+    assert (ran.status, verdicts(ran)) == (1, {"torch": "native"})
+
+
+@pytest.mark.parametrize(
+    ("on_second_gpu", "last_step", "detail"),
+    [
+        ("pass", "NCCL", "all_reduce over 2 GPUs"),
+        (
+            "raise RuntimeError('no kernel image is available')",
+            "kernel on cuda:1",
+            "no kernel image",
+        ),
+        ("os.kill(os.getpid(), 11)", "kernel on cuda:1", "SIGSEGV"),
+        ("time.sleep(60)", "kernel on cuda:1", "hung"),
+    ],
+)
+def test_run_reports_where_torch_failed_crashed_or_hung(
+    doctor, env, on_second_gpu, last_step, detail
+):
+    env.install_torch(source=FAKE_TORCH.format(on_second_gpu=on_second_gpu))
+    ran = doctor(
+        "--json", "--gpu", "H100", "--run", "--timeout", "1.5" if detail == "hung" else "30"
+    )
+    assert (ran.json["run"][-1]["step"], ran.status) == (last_step, int(last_step != "NCCL"))
+    assert detail in ran.json["run"][-1]["detail"]
