@@ -13,7 +13,7 @@ import zstandard
 import archmatrix
 from archmatrix.model import limits
 from support.archives import AMPERE, conda_package, zipped
-from support.binaries import REAL, container, elf, library
+from support.binaries import container, elf, library
 
 MEMBERS = [
     "../../../../escaped.so",
@@ -122,14 +122,6 @@ def test_an_index_that_unpacks_past_the_limit_is_refused(site, channel, server, 
         zstandard.compress(b"{}" + b" " * 200_000)
     )
     assert "the size of the index is over the limit of 100,000" in site.table(server.url).err
-
-
-@pytest.mark.parametrize(
-    "path", sorted((REAL.parent / "fuzzing/findings").glob("*")), ids=lambda path: path.name
-)
-def test_what_the_fuzzer_found_is_reported_as_damage(cli, path):
-    ran = cli("scan", path)
-    assert (ran.status, ran.err.count("\n")) == (2, 1)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -96,7 +96,7 @@ def unpacked_libraries(corpus, pattern, folder):
 
 def test_amd_targets_equal_llvm_readobjs(corpus, program, tmp_path):
     readobj, compared = program("llvm-readobj-22"), 0
-    for pattern in "bitsandbytes*.whl", "jax_rocm*.whl":
+    for pattern in "bitsandbytes*linux*.whl", "jax_rocm*.whl":
         for library, path in unpacked_libraries(corpus, pattern, tmp_path):
             if library["built_for"][0].startswith("gfx"):
                 listing = subprocess.run(
@@ -204,12 +204,13 @@ def test_apptainer_parses_a_definition_and_its_install_line_resolves(
     )
     text = (tmp_path / "pytorch_2.8_cu_12.8.def").read_text()
 
-    # Without a base image nothing is pulled. The sections still go through Apptainer's parser.
+    # Nothing is pulled or run: there is no base image, and the commands are in a skipped %test.
+    text = text.replace("%post", "%test")
     (tmp_path / "scratch.def").write_text(
         re.sub("^Bootstrap.*\nFrom.*", "Bootstrap: scratch", text)
     )
     subprocess.run(
-        [apptainer, "build", "--section", "none", "--sandbox", "image", "scratch.def"], check=True
+        [apptainer, "build", "--notest", "--sandbox", "image", "scratch.def"], check=True
     )
     assert "torch==2.8.0" in (tmp_path / "image/.singularity.d/Singularity").read_text()
     assert "525.60.13" in subprocess.check_output(

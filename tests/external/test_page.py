@@ -95,7 +95,7 @@ def test_an_ambiguous_name_offers_its_candidates(visit):
 def test_the_matrix_can_be_filtered(visit):
     page = visit(PAGE)
     page.fill("#filter", "2.7.1 pypi")
-    expect(page.locator("#matrix tbody th")).to_have_text(["2.7.1"])
+    expect(page.locator("#matrix tbody th")).to_have_text([re.compile(r"^2\.7\.1")])
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_ten_thousand_builds_are_shown_a_page_at_a_time(visit, site):
     scale.fill(site.root, 10_000)
     site.run("table", "--offline")
     page = visit((site.root / "reports/index.html").as_uri() + "#gpu=T4")
-    assert re.search(r"torch==3\.\d+\.0\+cu\d+ torchvision==", page.inner_text(".best code"))
+    assert re.search(r"torch==3\.\d+\.0\+cu\d+ ", page.inner_text(".best code"))
     assert page.locator("#matrix tbody tr").count() == 60
     page.locator("#matrix .more").click()
     assert page.locator("#matrix tbody tr").count() == 120

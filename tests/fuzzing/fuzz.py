@@ -1,7 +1,7 @@
 """Fuzzes the binary and archive readers with atheris: fuzz.py SECONDS
 
-Only DamagedError may come out of a reader. An input that causes anything else lands in findings/,
-where the tests pick it up.
+Only DamagedError may come out of a reader. An input that causes anything else lands in findings/;
+make it a case of test_damage_is_an_error_not_an_answer.
 """
 
 import bz2

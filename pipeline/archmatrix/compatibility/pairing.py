@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
+from itertools import product
 
 from archmatrix.model.builds import COMPANIONS, TORCH_NAMES, Build
 from archmatrix.model.rows import Row
@@ -15,8 +16,7 @@ _STABLE_TORCHAUDIO = "2.11"
 
 class Pairing:
     def __init__(self, rows: Iterable[Row]) -> None:
-        self._offered: dict[tuple[str, ...], dict[tuple[str, str], list[Row]]]
-        self._offered = defaultdict(lambda: defaultdict(list))
+        self._offered: dict[tuple[object, ...], list[Row]] = defaultdict(list)
         self._fitting: dict[tuple[str, ...], list[Row]] = {}
         for row in rows:
             build = row.build
@@ -25,8 +25,12 @@ class Pairing:
                 and build.requires_torch is not None
                 and not build.withdrawn
             ):
-                place = self._offered[build.source, build.platform, build.name]
-                place[build.requires_torch, build.toolkit].append(row)
+                # Most pin one torch. Filing them under it keeps the search linear.
+                pin = re.fullmatch(r"==([0-9.]*[0-9])(\+[\w.]+)?", build.requires_torch)
+                pinned = version_order(pin[1]) if pin else None
+                self._offered[
+                    build.source, build.platform, build.name, build.toolkit, pinned
+                ].append(row)
 
     def companions(self, torch: Build) -> dict[str, Row | None]:
         """None for a companion of which no matching build is known."""
@@ -43,20 +47,20 @@ class Pairing:
     def _candidates(self, torch: Build, name: str) -> list[Row]:
         key = *torch.family, name
         if key not in self._fitting:
-            offered = self._offered[torch.source, torch.platform, name]
             rows = [
                 row
-                for (requires, toolkit), rows in offered.items()
-                if toolkit in ("", torch.toolkit) and _accepts(torch, requires)
-                for row in rows
-                if _pairs(row.build, torch)
+                for toolkit, pinned in product(
+                    {"", torch.toolkit}, (None, version_order(torch.release))
+                )
+                for row in self._offered[torch.source, torch.platform, name, toolkit, pinned]
+                if _accepts(torch, row.build.requires_torch or "") and _pairs(row.build, torch)
             ]
             self._fitting[key] = sorted(rows, key=lambda row: _preference(row.build), reverse=True)
         return self._fitting[key]
 
 
 def _preference(build: Build) -> tuple[object, ...]:
-    return bool(build.toolkit), version_order(build.version), build.filename
+    return bool(build.toolkit), version_order(build.version), build.key
 
 
 def _same_python(companion: Build, torch: Build) -> bool:

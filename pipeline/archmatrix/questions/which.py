@@ -30,7 +30,7 @@ from archmatrix.questions.check import joined_notes, verdict_json
 from archmatrix.questions.detect import Hardware, hardware_for
 from archmatrix.questions.stored import Where, stored_summary
 from archmatrix.rendering.install import companion_pins, install_command
-from archmatrix.rendering.matrix import newest_first
+from archmatrix.rendering.matrix import most_advisable
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,15 +224,8 @@ def which(summary: Summary, wish: Wish, hardware: Hardware) -> Advice:
 
 def _best_first(candidates: list[Candidate]) -> list[Candidate]:
     def preference(each: Candidate) -> tuple[object, ...]:
-        build = each.row.build
-        is_final = not version_order(build.release).is_prerelease
-        return (
-            is_final,
-            version_order(build.release),
-            each.evidence == "scanned",
-            build.installer == "pip",
-            newest_first(build),
-        )
+        is_final, release, *rest = most_advisable(each.row.build)
+        return is_final, release, each.evidence == "scanned", *rest
 
     ordered = sorted(candidates, key=preference, reverse=True)
     return sorted(

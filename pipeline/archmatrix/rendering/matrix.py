@@ -82,6 +82,12 @@ def newest_first(build: Build) -> tuple[object, ...]:
     )
 
 
+def most_advisable(build: Build) -> tuple[object, ...]:
+    """A key for sorting in reverse, among builds that run equally well."""
+    release = version_order(build.release)
+    return not release.is_prerelease, release, build.installer == "pip", newest_first(build)
+
+
 def fold(summary: Summary) -> list[Line]:
     groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in sorted(summary.table, key=lambda row: newest_first(row.build), reverse=True):

@@ -14,7 +14,7 @@ from archmatrix.model.verdicts import rank
 from archmatrix.model.versions import numbers, python_fits, python_title, toolkit_title
 from archmatrix.rendering.install import companion_pins, install_command, quote
 from archmatrix.rendering.markdown import coverage_sentence
-from archmatrix.rendering.matrix import Line, newest_first, product_of, python_range
+from archmatrix.rendering.matrix import Line, most_advisable, product_of, python_range
 from archmatrix.rendering.templating import FOLDER, fill
 
 T = TypeVar("T", bound=Hashable)
@@ -70,7 +70,7 @@ def _releases(
     """Newest first, each with its builds: [Python, the Pythons it fits, subject, command]."""
     pairing = Pairing(summary.rows)
     families: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for row in sorted(summary.table, key=lambda row: newest_first(row.build), reverse=True):
+    for row in sorted(summary.table, key=lambda row: most_advisable(row.build), reverse=True):
         if not row.build.withdrawn:
             families[row.build.family].append(row)
 

@@ -113,7 +113,7 @@ class ClusterPool:
             ) from error
         self._dask: Any = distributed
         try:
-            self._client = self._dask.Client(address, timeout=15, set_as_default=False)
+            self._client = self._dask.Client(address, timeout=15)
         except (OSError, ValueError) as error:
             raise UsageError(
                 "no Dask scheduler answers at the address given to --scheduler"

@@ -19,6 +19,9 @@ IMPORTED = "it was imported as a bare list, which does not show what most of the
 _MAX_CHAIN = 4  # pytorch-gpu, pytorch, libtorch
 _natural = natsort_keygen()
 
+Weighed = dict[tuple[str, ...], Code]
+"""The Python builds of a release mostly have the same libraries, which are weighed once."""
+
 
 def summarize(
     workspace: Workspace, selections: Mapping[str, Selection], records: Records
@@ -26,7 +29,8 @@ def summarize(
     # A record outlives its place in any index.
     builds = {key: record.build for key, record in records.records.items()}
     builds |= {build.key: build for each in selections.values() for build in each.builds}
-    rows = [_row(build, builds, records) for build in builds.values()]
+    weighed: Weighed = {}
+    rows = [_row(build, builds, records, weighed) for build in builds.values()]
     rows.sort(key=lambda row: (_natural(row.build.package), row.build.key), reverse=True)
     return Summary(_statuses(workspace, selections, rows), tuple(rows))
 
@@ -36,7 +40,7 @@ def save_summary(workspace: Workspace, summary: Summary) -> None:
     workspace.unsummarized.unlink(missing_ok=True)
 
 
-def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
+def _row(build: Build, builds: Mapping[str, Build], records: Records, weighed: Weighed) -> Row:
     if build.cpu_only:
         return Row(build, "cpu-only")
     own = records.current(build)
@@ -68,7 +72,8 @@ def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
         link = builds[link.key_of(link.code_in)]
 
     libraries = [library for record in chain for library in record.contents.libraries]
-    code = weigh(libraries, build.name)
+    identity = build.name, *(repr(each) for each in libraries if each.has_gpu_code)
+    code = weighed.get(identity) or weighed.setdefault(identity, weigh(libraries, build.name))
     if code.unmeasured not in ("", NO_CONTAINERS):
         return Row(build, "external", replace(code, parts=()), reason=code.unmeasured)
     if not code.targets:

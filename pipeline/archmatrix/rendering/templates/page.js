@@ -2,7 +2,7 @@
 // Verdicts come ready-made from the Python rules (rendering/page.py). This only looks them up.
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
-const FIELDS = ["gpu", "driver", "python", "platform", "package", "filter"];
+const FIELDS = ["gpu", "driver", "python", "platform", "package", "source", "filter"];
 const EXAMPLES = ["GTX 1080", "V100", "T4", "RTX 4090", "H100", "RTX 5090"];
 const ANSWERS = { native: "✓ native", jit: "✓ JIT", "old-driver": "! old driver", unknown: "? unknown", no: "✗ no" };
 const MARKS = { native: "✓", jit: "JIT", partial: "few", unknown: "?", no: "–" };
@@ -30,7 +30,7 @@ function paged(container, items, size, render) {
   let shown = 0;
   const more = make("button", { type: "button", class: "more" });
   const show = () => {
-    const added = items.slice(shown, (shown += size)).map(render);
+    const added = items.slice(shown, (shown += shown ? Math.max(size, 25) : size)).map(render);
     container.append(...added);
     more.textContent = `Show more (${(items.length - shown).toLocaleString("en")} left)`;
     more.hidden = shown >= items.length;
@@ -89,11 +89,14 @@ function lookUp(subject, arch, driver) {
   return { answer, via, notes: notes.map((note) => data.notes[note]), order, pin, runs: !order[0] };
 }
 
+function isChosen(product, platform, source) {
+  return product === byId("package").value && platform === byId("platform").value && ["", source].includes(byId("source").value);
+}
+
 function candidates(card, driver) {
   const python = data.pythons.indexOf(byId("python").value);
-  const [product, platform] = [byId("package").value, byId("platform").value];
   return data.releases.flatMap((release) => {
-    if (release.product !== product || release.platform !== platform) return [];
+    if (!isChosen(release.product, release.platform, release.source)) return [];
     const builds = release.builds
       .filter(([, fits]) => python < 0 || fits.includes(python))
       .map(([tag, , subject, command]) => ({ release, tag, command, ...lookUp(subject, card.arch, driver) }))
@@ -141,11 +144,16 @@ function showAnswer(card, driver) {
       make("h2", {}, best.release.title), make("div", {}, badge(best), " ", facts(best)), explanation(best), passedOver)
     : make("div", { class: "panel" }, make("h2", {}, "No scanned build runs with this choice"),
       make("p", { class: "soft" }, all.length ? "Open a build below to see why." : "None has been scanned for this package, platform and Python."));
+  const others = all.filter((build) => build !== best);
+  byId("answer").replaceChildren(top, ...buildList("These run too", others.filter((build) => build.runs)),
+    ...buildList("These do not run", others.filter((build) => !build.runs)));
+}
+
+function buildList(title, builds) {
   const list = make("div", {});
-  const more = paged(list, all.filter((build) => build !== best), 8, (build) =>
+  const more = paged(list, builds, 4, (build) =>
     make("details", {}, make("summary", {}, badge(build), make("b", {}, build.release.title), " ", make("span", { class: "soft" }, facts(build))), explanation(build)));
-  const others = list.children.length && make("div", { class: "panel others" }, make("h3", {}, best ? "Other builds, newest first" : "Builds, newest first"), list, more);
-  byId("answer").replaceChildren(...[top, others].filter(Boolean));
+  return builds.length ? [make("div", { class: "panel others" }, make("h3", {}, title), list, more)] : [];
 }
 
 // ---- The matrix
@@ -158,7 +166,7 @@ function matrixTable(columns, lines, card) {
     make("span", { class: `mark ${state}`, role: "img", "aria-label": [state, blocked ? "but cuDNN lacks it" : "", ...only].join(" ") }, [MARKS[state] + (blocked ? "†" : ""), ...only].join(" "));
   const body = make("tbody", {});
   const more = paged(body, lines, 60, ([, , , [release, ...rest], cells]) =>
-    make("tr", {}, make("th", { scope: "row" }, release), rest.map((text) => make("td", {}, text)),
+    make("tr", {}, make("th", { scope: "row" }, release, rest.slice(0, 2).map((text) => make("span", { class: "soft" }, text))), rest.map((text) => make("td", {}, text)),
       data.cells[cells].map((marks, at) => make("td", { class: cellClass(at) }, marks.map(mark)))));
   const table = make("table", {}, make("thead", {}, head), body);
   return [make("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": "Support matrix" }, table), more];
@@ -166,12 +174,16 @@ function matrixTable(columns, lines, card) {
 
 function showMatrix(card) {
   const words = byId("filter").value.toLowerCase().split(/\s+/);
-  const [product, platform] = [byId("package").value, byId("platform").value];
   const lines = data.lines.filter((line) =>
-    line[0] === product && line[1] === platform && words.every((word) => line[3].join(" ").toLowerCase().includes(word)));
+    isChosen(line[0], line[1], line[3][2]) && words.every((word) => line[3].join(" ").toLowerCase().includes(word)));
   const tables = [...new Set(lines.map((line) => line[2]))].flatMap((columns) =>
     matrixTable(data.columns[columns], lines.filter((line) => line[2] === columns), card));
   byId("matrix").replaceChildren(...(tables.length ? tables : [make("p", {}, "No scanned build matches.")]));
+  // On a narrow screen, bring the chosen GPU's column into view.
+  for (const column of document.querySelectorAll("thead .chosen")) {
+    const box = column.closest(".scroll");
+    box.scrollLeft = column.offsetLeft - box.clientWidth / 2;
+  }
 }
 
 // ---- The choice lives in the URL, so that it can be shared
@@ -203,6 +215,7 @@ const fill = (id, values) => byId(id).append(...values.map((value) => make("opti
 fill("python", ["", ...[...data.pythons].reverse()]);
 fill("platform", [...new Set(data.lines.map((line) => line[1]))].sort());
 fill("package", data.products);
+fill("source", ["", ...new Set(data.lines.map((line) => line[3][2]).sort())]);
 byId("cards").append(...data.search.cards.map((card) => make("option", { value: label(card) })));
 for (const id of FIELDS) byId(id).addEventListener("input", update);
 byId("choice").addEventListener("submit", (event) => event.preventDefault());

@@ -1,0 +1,109 @@
+"""Times the pipeline at sizes that no test reaches. Its inputs are generated, and need 7 GB of disk."""
+
+import argparse
+import hashlib
+import importlib
+import json
+import os
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from timing import ARCHMATRIX, median, timed
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+_scale, _binaries = (importlib.import_module(f"support.{name}") for name in ("scale", "binaries"))
+
+
+def show(what: str, *arguments: str | Path, runs: int = 1) -> None:
+    timing = median([timed([*ARCHMATRIX, *arguments]) for _ in range(runs)])
+    busy = timing.cpu_seconds / timing.seconds / (os.cpu_count() or 1)
+    print(
+        f"| {what} | {timing.seconds:.2f} s | {timing.peak_megabytes:.0f} MB | {busy:.0%} |",
+        flush=True,
+    )
+
+
+def many_records(folder: Path) -> None:
+    show("`which`, bundled data", "which", "--gpu", "4090", runs=5)
+    for number in 1000, 10_000:
+        site = folder / str(number)
+        # In a process of its own: a child's peak memory would count that of a large parent.
+        timed([sys.executable, __file__, "--fill", str(site), str(number)])
+        show(f"`summarize`, {number:,} records", "summarize", "--dir", site, runs=3)
+        show(f"`report`, {number:,} records", "report", "--dir", site, runs=3)
+        show(f"`which`, {number:,} records", "which", "--dir", site, "--gpu", "4090", runs=5)
+        show(f"`table --offline`, {number:,} records", "table", "--offline", "--dir", site, runs=3)
+
+
+def large_index(folder: Path) -> None:
+    path = folder / "channel/linux-64/repodata.json"
+    path.parent.mkdir(parents=True)
+    depends = [f"dependency-{number} >=1.{number},<2.0a0" for number in range(8)]
+    with path.open("w") as file:
+        file.write('{"packages.conda": {')
+        number = 0
+        while file.tell() < 400e6:
+            name, version = f"package{number // 40}", f"1.{number % 40}"
+            record = {"name": name, "version": version, "build": "h0_0", "build_number": 0}
+            record |= {"depends": depends, "sha256": f"{number:064x}", "md5": f"{number:032x}"}
+            file.write(f'{"," * bool(number)}"{name}-{version}-h0_0.conda": {json.dumps(record)}')
+            number += 1
+        file.write("}}")
+    arguments = ("table", "--dir", folder / "index", "--channel", folder / "channel", "--strict")
+    show("`table`, a new 400 MB index", *arguments)
+    show("`table`, that index unchanged", *arguments, runs=3)
+
+
+def large_wheel(folder: Path) -> None:
+    path = folder / "wheels/torch-9.0+cu130-py3-none-linux_x86_64.whl"
+    path.parent.mkdir()
+    container = _binaries.container("sm_80 sm_90", weight=8_000_000)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as wheel:
+        with wheel.open("torch/libtorch_cuda.so", "w", force_zip64=True) as library:
+            for _ in range(750):
+                library.write(container)
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    (path.parent / "index.html").write_text(f'<a href="{path.name}#sha256={digest}">wheel</a>')
+    show(
+        "`table`, a 6 GB wheel",
+        "table",
+        "--dir",
+        folder / "wheel",
+        "--index",
+        path.parent,
+        "--strict",
+    )
+
+
+def real_packages(folder: Path, corpus: Path) -> None:
+    arguments = ("table", "--dir", folder / "corpus", "--mirror", corpus, "--strict")
+    (folder / "corpus/data").mkdir(
+        parents=True
+    )  # so that it does not start from the bundled records
+    show("`table`, the corpus", *arguments)
+    show("`table`, nothing new", *arguments, runs=3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "corpus", type=Path, nargs="?", help="also scan this mirror of real packages"
+    )
+    parser.add_argument("--fill", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.fill:
+        _scale.fill(arguments.fill[0], int(arguments.fill[1]))
+        return
+    print("| Work | Time | Peak memory | Cores busy |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        if arguments.corpus:
+            real_packages(Path(name), arguments.corpus)
+        for measure in many_records, large_index, large_wheel:
+            measure(Path(name))
+
+
+if __name__ == "__main__":
+    main()
