@@ -29,7 +29,7 @@ def main() -> None:
     ways = {"scan": (*ARCHMATRIX, "scan"), "old": (*reference, "old"), "bare": (*reference, "bare")}
     print(f"Medians of {arguments.runs} runs, with peak memory.\n")
     print(
-        "| Archive | `scan` | Old way | Bare | Old ÷ `scan` | `scan` ÷ bare |\n|---|---|---|---|---|---|"
+        "| Archive | `scan` | Old way | Bare | Old ÷ `scan` | `scan` ÷ bare |\n" + "|---" * 6 + "|"
     )
     for archive in archives:
         timed([*ways["scan"], archive])  # brings the file into the page cache

@@ -72,7 +72,10 @@ def test_a_series_means_its_newest_patch_in_a_file_named_as_typed(selected, cont
     ],
 )
 def test_a_users_own_template(selected, container, written, tmp_path, torch, cuda, expected):
-    line = 'torch==$torch_version torchvision==$torchvision_version torchaudio==${torchaudio_version} -f $find_links "$$@"\r\n'
+    line = (
+        "torch==$torch_version torchvision==$torchvision_version "
+        'torchaudio==${torchaudio_version} -f $find_links "$$@"\r\n'
+    )
     (tmp_path / "mine").write_text(line, "utf-8-sig")
     container(torch, cuda, "--template", "mine")
     assert list(written().values()) == [

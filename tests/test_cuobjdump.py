@@ -14,7 +14,8 @@ def cuobjdump(tmp_path, monkeypatch):
     def install(output="", errors="", status=0):
         program = tmp_path / "cuobjdump"
         program.write_text(
-            f"#!{sys.executable} -IS\nimport sys\nprint({output!r})\nprint({errors!r}.format(sys.argv[-1]), file=sys.stderr)\nsys.exit({status})"
+            f"#!{sys.executable} -IS\nimport sys\nprint({output!r})\n"
+            f"print({errors!r}.format(sys.argv[-1]), file=sys.stderr)\nsys.exit({status})"
         )
         program.chmod(0o755)
 

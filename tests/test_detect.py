@@ -15,7 +15,8 @@ COMPILER = shutil.which("cc")
 SMI = """
 import sys
 gpus, is_old = {gpus!r}, {is_old!r}
-query = next((a.partition("=")[2].split(",") for a in sys.argv if a.startswith("--query-gpu=")), None)
+asked = [a.partition("=")[2].split(",") for a in sys.argv if a.startswith("--query-gpu=")]
+query = asked[0] if asked else None
 if query is None:
     print("| NVIDIA-SMI 470.256.02   Driver Version: 470.256.02   CUDA Version: 11.4     |")
 elif is_old and "compute_cap" in query:
@@ -23,7 +24,8 @@ elif is_old and "compute_cap" in query:
     sys.exit(2)
 else:
     for at, (name, capability) in enumerate(gpus):
-        values = dict(name=name, uuid=f"GPU-{{at}}abc", driver_version="470.256.02", compute_cap=capability)
+        values = dict(name=name, uuid=f"GPU-{{at}}abc", compute_cap=capability)
+        values["driver_version"] = "470.256.02"
         print(", ".join(values[field] for field in query))
 """
 AGENT = """*******
@@ -117,7 +119,8 @@ def test_the_driver_api_alone(driver_library):
 def test_nvidia_smi_with_and_without_compute_cap(cli, tool, is_old):
     tool("nvidia-smi", SMI.format(gpus=MIXED, is_old=is_old))
     assert cli("detect").out == (
-        "GPU 0  NVIDIA GeForce GTX 1080 Ti  sm_61\nGPU 1  NVIDIA RTX A6000            sm_86\nDriver 470.256.02 (up to CUDA 11.4)\n"
+        "GPU 0  NVIDIA GeForce GTX 1080 Ti  sm_61\nGPU 1  NVIDIA RTX A6000            sm_86\n"
+        "Driver 470.256.02 (up to CUDA 11.4)\n"
     )
 
 
@@ -176,7 +179,8 @@ def test_rocminfos_cpu_agents_and_generic_targets_are_not_gpus(tool):
         ("other", "", "no GPU was found"),
         (
             "nvidia-smi",
-            "print('Failed to initialize NVML: Driver/library version mismatch'); raise SystemExit(18)",
+            "print('Failed to initialize NVML: Driver/library version mismatch'); "
+            "raise SystemExit(18)",
             "reboot",
         ),
         (

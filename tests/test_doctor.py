@@ -29,7 +29,8 @@ def ones(size, device):
 def all_reduce(tensors):
     for tensor in tensors: tensor.value *= len(tensors)
 cuda = sys.modules["torch.cuda"] = types.ModuleType("torch.cuda")
-cuda.is_available, cuda.device_count, cuda.get_device_name = lambda: True, lambda: 2, "GPU {{}}".format
+cuda.is_available, cuda.device_count = lambda: True, lambda: 2
+cuda.get_device_name = "GPU {{}}".format
 cuda.nccl = types.SimpleNamespace(is_available=lambda tensors: True, all_reduce=all_reduce)
 """
 
@@ -117,8 +118,8 @@ def test_the_way_out_keeps_the_release_the_python_and_the_installer(
     assert ran.status == 1
     assert ran.out.index("will fail") < ran.out.index("GPU packages")
     assert (
-        f"{'uv' if installer == 'uv' else f'{env.root}/bin/python -m'} pip install torch==2.8.0+cu126"
-        in ran.out
+        f"{'uv' if installer == 'uv' else f'{env.root}/bin/python -m'} "
+        "pip install torch==2.8.0+cu126" in ran.out
     )
 
 

@@ -28,6 +28,7 @@ def test_imported_rows_are_marked_prove_nothing_and_give_way_to_a_scan(
     summary(FULL, "sm_50, sm_61, sm_90")
     summary(SHORT, "sm_50, sm_90")
     ran = site.run("import", "old")
+    assert "1 row disagrees" in ran.out
     assert f"{SHORT} lacks sm_61" in ran.out
     assert f"{SHORT} (pytorch) lacks sm_61" in site.text("table.md")
     row = site.csv("table.csv")[0]

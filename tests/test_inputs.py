@@ -128,7 +128,10 @@ def test_an_index_that_unpacks_past_the_limit_is_refused(site, channel, server, 
 def test_sources_toml_as_people_save_it(site, channel, monkeypatch, encoding):
     channel.add("pytorch-2.0-cuda118_py311_0.conda")
     monkeypatch.setenv("WHERE", "../mirror")
-    text = 'Platforms = "Linux-64"\n[Sources.Mine]\nChannel = "${WHERE}/conda-forge"\nPACKAGES = ["PyTorch"]\n'
+    text = (
+        'Platforms = "Linux-64"\n[Sources.Mine]\nChannel = "${WHERE}/conda-forge"\n'
+        'PACKAGES = ["PyTorch"]\n'
+    )
     (site.root / "data/sources.toml").write_text(text, encoding, newline="\r\n")
     assert site.run("table", "--source", "MINE").status == 0
     assert list(site.column("source").values()) == ["mine"]
@@ -151,6 +154,8 @@ def test_a_mirror_for_one_source(site, channel, server):
         ('[source.x]\nchannel = "x"', "did you mean 'sources'"),
         ('[sources.x]\nchannel = "x"\npackages = [1]', "must be a list of strings"),
         ("[sources.x]", "needs either channel"),
+        ('[sources.x]\nchannel = ""', "is empty"),
+        ("", "no [sources.NAME]"),
         ('[sources.x]\nchannel = "C:\\Users\\x"', "single quotes"),
     ],
 )

@@ -34,17 +34,20 @@ def scanned(site, index, mirror):
 def test_the_matrix_folds_python_builds_that_agree(scanned):
     text = scanned.text("table.md")
     assert re.findall(r"^\| \*\*.*", text, re.MULTILINE) == [
-        "| **2.10.0** | CUDA 12.8 | pypi | 3.12 | 525.60.13 | – | – | – | – | – | ✅ | ✅ | ✅ | JIT | JIT |",
-        "| **2.10.0** | CUDA 12.8 | pypi | 3.11 | 525.60.13 | – | – | – | – | – | ✅ | ✅ | – | – | – |",
-        "| **2.9.0** | CUDA 11.8 | pypi | 3.9–3.11 | 450.80.02 | ✅ 3.7 ◐ 3.5 | ✅ | ✅ | JIT | JIT | JIT | JIT | JIT | JIT | JIT |",
+        "| **2.10.0** | CUDA 12.8 | pypi | 3.12 | 525.60.13 | – | "
+        "– | – | – | – | ✅ | ✅ | ✅ | JIT | JIT |",
+        "| **2.10.0** | CUDA 12.8 | pypi | 3.11 | 525.60.13 | – "
+        "| – | – | – | – | ✅ | ✅ | – | – | – |",
+        "| **2.9.0** | CUDA 11.8 | pypi | 3.9–3.11 | 450.80.02 | ✅ 3.7 ◐ 3.5 | ✅ "
+        "| ✅ | JIT | JIT | JIT | JIT | JIT | JIT | JIT |",
     ]
     assert (
-        "| last scanned build in pypi (linux-64) |\n|---|---|\n| Kepler | 2.9.0 (CUDA 11.8) for 3.7 |"
-        in text
+        "| last scanned build in pypi (linux-64) |\n|---|---|\n"
+        "| Kepler | 2.9.0 (CUDA 11.8) for 3.7 |" in text
     )
     assert (
-        "starting set: pytorch, conda-forge and pytorch-wheels were never scanned, and pypi is incomplete"
-        in text
+        "starting set: pytorch, conda-forge and pytorch-wheels were never scanned, "
+        "and pypi is incomplete" in text
     )
     assert f"| torch-2.9.0-cp39-cp39-{LINUX} | sm_35, sm_37, sm_50, sm_60 | sm_35 |" in text
 

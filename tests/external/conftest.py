@@ -1,4 +1,4 @@
-"""Tests that need other programs, or real packages. Under REQUIRE_TOOLS=1 a missing program fails."""
+"""Tests that need other programs or real packages. Under REQUIRE_TOOLS=1 none may be missing."""
 
 import os
 import shutil

@@ -181,7 +181,7 @@ class Index:
 
 
 class VariantIndex(Index):
-    """One folder of download.pytorch.org: the files are in it, and its pages link to them from the root."""
+    """One folder of download.pytorch.org. It holds the files, and links to them from the root."""
 
     def __init__(self, root, variant, prefix="/whl"):
         super().__init__(root / variant)

@@ -20,7 +20,7 @@ _MAX_TRAILING_BYTES = 64 * limits.MIB
 
 
 class _ForwardFile:
-    """Just enough of a file for tarfile's seeking mode, which unlike its stream mode never copies."""
+    """Enough of a file for tarfile's seeking mode, which unlike its stream mode never copies."""
 
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor

@@ -171,7 +171,8 @@ def _show_report(system: dict[str, Any]) -> None:
     ]
     if torch := system["torch"]:
         words = {True: "yes", False: "no", None: "unknown"}
-        build = f"{torch['toolkit'] or 'CPU only'}, debug: {words[torch['debug']]}, C++11 ABI: {words[torch['cxx11_abi']]}"
+        debug, abi = words[torch["debug"]], words[torch["cxx11_abi"]]
+        build = f"{torch['toolkit'] or 'CPU only'}, debug: {debug}, C++11 ABI: {abi}"
         facts.append(("torch build", f"{torch['version']}, {build}"))
     facts += [
         (p["name"], f"{p['version']} ({p['installer'] or 'unowned'}, {p['location']})")

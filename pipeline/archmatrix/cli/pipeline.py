@@ -181,7 +181,8 @@ def _show_result(name: str, options: "Options", result: "Result") -> None:
         received = f"; {format_size(tally.received)} downloaded" if tally.received else ""
         done = f"{len(tally.done):,} {_DONE.get(name, 'scanned')}"
         show(
-            f"{done}, {tally.reused:,} reused, {tally.pending:,} pending, {len(tally.failed):,} failed{received}.",
+            f"{done}, {tally.reused:,} reused, {tally.pending:,} pending, "
+            f"{len(tally.failed):,} failed{received}.",
             bold=True,
         )
         for failure in tally.failed[:_MAX_LISTED]:
@@ -202,7 +203,8 @@ def _show_result(name: str, options: "Options", result: "Result") -> None:
         if states and name != "summarize":
             reasons = ", ".join(f"{number:,} {state}" for state, number in sorted(states.items()))
             show(
-                f"{options.workspace.reports / 'unscanned.csv'} has the builds without a row: {reasons}."
+                f"{options.workspace.reports / 'unscanned.csv'} has the builds without a row: "
+                f"{reasons}."
             )
     if tally and name in ("table", "download") and (tally.pending or tally.failed):
         show(f"To get the rest, {_way_on(options, result)}.")

@@ -42,12 +42,14 @@ def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
         workspace_in(folder), summaries, source.lower(), parse_platform(platform)
     )
     show(
-        f"{result.taken:,} imported, {result.already_scanned:,} already scanned, {result.unreadable:,} skipped.",
+        f"{result.taken:,} imported, {result.already_scanned:,} already scanned, "
+        f"{result.unreadable:,} skipped.",
         bold=True,
     )
     if result.doubtful:
         show(
-            f"{count(len(result.doubtful), 'row disagrees', 'rows disagree')} with sibling builds of the same release and toolkit:"
+            f"{count(len(result.doubtful), 'row disagrees', 'rows disagree')} with "
+            "sibling builds of the same release and toolkit:"
         )
     for row, difference in result.doubtful:
         show(f"  {row.build.package} {difference}")

@@ -84,7 +84,8 @@ def _show_advice(advice: "Advice", everything: bool) -> None:
     show()
     if len(usable) > _SHOWN and not everything:
         show(
-            f"{count(len(usable) - _SHOWN, 'older build runs', 'older builds run')} too; --all shows every verdict."
+            f"{count(len(usable) - _SHOWN, 'older build runs', 'older builds run')} too; "
+            "--all shows every verdict."
         )
     if passed_over := advice.passed_over():
         show(f"{passed_over}.")

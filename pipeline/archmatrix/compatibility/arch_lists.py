@@ -26,7 +26,8 @@ _GFX = re.compile(r"gfx[0-9][0-9a-z-]+(:(xnack|sramecc)[+-])*")
 # nvcc's `arch=compute_80` names the language level; only `code=` says what is kept.
 _WRAPPING = re.compile(
     r"--?(gencode|generate-code)=?|arch=compute_\w+(?=,\s*code)|code=|--offload-arch="
-    r"|^\s*(export |set |\$env:)?-?\w*(arch_list|architectures|rocm_arch|archs|gpu_targets)(:string)?\s*="
+    r"|^\s*(export |set |\$env:)?"
+    r"-?\w*(arch_list|architectures|rocm_arch|archs|gpu_targets)(:string)?\s*="
 )
 
 
@@ -68,7 +69,7 @@ def capability(arch: str) -> str:
 
 
 def build_variable(archs: Iterable[str]) -> tuple[str, str]:
-    """The variable that tells PyTorch's extension builder to compile for these GPUs, and its value."""
+    """The variable, and its value, that makes PyTorch build extensions for these GPUs."""
     ordered = sort_targets(archs)
     nvidia = [arch for arch in ordered if parse_target(arch).vendor == "nvidia"]
     name = "TORCH_CUDA_ARCH_LIST" if nvidia else "PYTORCH_ROCM_ARCH"

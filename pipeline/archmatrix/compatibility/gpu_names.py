@@ -15,7 +15,8 @@ from archmatrix.model.verdicts import Gpu
 _NOISE = re.compile(
     r"""\((?!pascal)[^)]*\) | [®™] | \bmig\b.* | (?<=[0-9])[- ]pg[0-9]+-[0-9]+ | -[0-9]{1,2}[abcq]$
     | (?<![a-z0-9])[0-9]+\s?g(i?b)?(?![a-z0-9]) | -(n|ls)$ | \brev\.?\s\w\b
-    | \b(with|design|max[- ]?q|laptop|mobile|notebook|embedded|gpu|graphics|generation|corporation|oem
+    | \b(with|design|max[- ]?q|laptop|mobile|notebook|embedded|gpu|graphics|generation
+       |corporation|oem
        |series|edition|workstation|server|pci-?e|sxm[0-9]?|dgxs|hgx|fhhl|hbm[0-9]e?|nvl[0-9]*|cnx|sff|ac
        |oam|vf|hf|mxgpu|vgpu|lhr|lite\shash\srate|gddr[0-9]x?|refresh|v2|mac|dual\sslot
        |developer|dev|kit|devkit|founders|fe|accelerator)\b""",

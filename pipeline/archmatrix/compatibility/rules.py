@@ -28,7 +28,7 @@ class Subject:
         return cls(row.code, row.build.toolkit, row.build.platform, row.build.cudnn)
 
     def essence(self) -> "Subject":
-        """Without counts and folders, which no verdict depends on, so that equal cases are equal."""
+        """Without counts and folders, on which no verdict depends, so that like cases are equal."""
         parts = tuple(
             replace(part, path=_file_name(part), entries=())
             for part in self.code.parts
@@ -165,7 +165,8 @@ def _refusal(subject: Subject, gpu: Target) -> Verdict:
         notes = [f"it has no code for {gpu.name}, being built for {', '.join(same_vendor)}"]
     if gpu.vendor == "amd" and same_vendor:
         notes.append(
-            "forcing another target with HSA_OVERRIDE_GFX_VERSION is a risk: it can hang the machine"
+            "forcing another target with HSA_OVERRIDE_GFX_VERSION is a risk: "
+            "it can hang the machine"
         )
     elif same_vendor and gpu.number in facts("nvidia")["tegra"]["capabilities"]:
         notes.append("a Jetson does not run the code of desktop cards of its generation")
@@ -264,7 +265,9 @@ def _gaps(subject: Subject, parts: list[Part], arch: str) -> Iterator[str]:
                 lacking if len(lacking) < 5 else [*lacking[:3], f"{len(lacking) - 3} more"]
             )
             subject_words = f"library {names} is" if len(lacking) == 1 else f"libraries {names} are"
-            yield f"the {role} {subject_words} not built for this card; calls into that code may fail"
+            yield (
+                f"the {role} {subject_words} not built for this card; calls into that code may fail"
+            )
 
 
 def _cudnn_note(cudnn: str, gpu: Target) -> tuple[tuple[str, ...], bool]:

@@ -50,7 +50,8 @@ def detect_nvidia() -> Found:
         and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
     ):
         found.notes.append(
-            f"{_VISIBLE} was read in PCI order; set CUDA_DEVICE_ORDER=PCI_BUS_ID so that CUDA agrees"
+            f"{_VISIBLE} was read in PCI order; "
+            "set CUDA_DEVICE_ORDER=PCI_BUS_ID so that CUDA agrees"
         )
     found.devices = visible(found.devices, _VISIBLE, setting, found.notes)
     return found

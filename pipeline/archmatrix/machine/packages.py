@@ -1,4 +1,4 @@
-"""The packages of an environment and the shared libraries that each owns, read from their metadata."""
+"""The packages of an environment and the libraries that each owns, by their metadata."""
 
 import csv
 import json

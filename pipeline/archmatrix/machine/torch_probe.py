@@ -1,4 +1,4 @@
-"""Run by the user's own Python, which may be old: tries torch, and reports each step as it starts."""
+"""Run by the user's own Python, which may be old. It reports each step as it starts."""
 
 import json
 from functools import partial

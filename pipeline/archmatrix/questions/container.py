@@ -152,7 +152,8 @@ def _matching(summary: Summary, request: Request) -> list[Row]:
         )
     besides = f"\nThere may be more, as {never}" if never else ""
     raise NothingFitsError(
-        f"no wheel of {wanted} on {request.platform} is listed; there are wheels for {choices}{besides}"
+        f"no wheel of {wanted} on {request.platform} is listed; "
+        f"there are wheels for {choices}{besides}"
     )
 
 
@@ -173,7 +174,8 @@ def _running(rows: list[tuple[str, Row]], hardware: Hardware, notes: list[str]) 
         if not runs(verdict.answer):
             outcome = "is not known to run" if verdict.answer == "unknown" else "does not run"
             raise NothingFitsError(
-                f"torch {row.build.release} for {toolkit_title(row.build.toolkit)} {outcome} on {gpu.label}: "
+                f"torch {row.build.release} for {toolkit_title(row.build.toolkit)} "
+                f"{outcome} on {gpu.label}: "
                 f"{verdict.notes[0]}\nSee `archmatrix which` for a build that does"
             )
         notes += [f"{gpu.name}: {note}" for note in verdict.notes]
@@ -196,7 +198,8 @@ def _recipe(
             else ""
         )
         notes.append(
-            f"{build.source} has no public address, so {url or 'PyPI'} stands in; give --index-url to change it"
+            f"{build.source} has no public address, so {url or 'PyPI'} stands in; "
+            "give --index-url to change it"
         )
     companions = {
         name: each.build.version for name, each in pairing.companions(build).items() if each
@@ -209,6 +212,7 @@ def _recipe(
     )
     if recipe.left_to_pip:
         notes.append(
-            f"torch {build.version}: the version of {listed(recipe.left_to_pip)} is left to pip, as no matching build is known"
+            f"torch {build.version}: the version of {listed(recipe.left_to_pip)} "
+            "is left to pip, as no matching build is known"
         )
     return recipe

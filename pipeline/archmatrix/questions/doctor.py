@@ -43,7 +43,7 @@ class Examined:
 
     @property
     def is_advisory(self) -> bool:
-        """Only one feature loads it, or it only bundles a vendor's code. It fails no environment."""
+        """One feature loads it, or it only bundles a vendor's code. It fails no environment."""
         name, code = self.package.name, self.subject.code
         return (is_vendor_package(name) and is_special_purpose(name)) or not (
             code.exists or name in TORCH_NAMES

@@ -81,7 +81,8 @@ def _failures(examination: Examination, summary: Summary) -> Iterator[Problem]:
         details = joined_notes([gpu for gpu, _ in bad], [verdict for _, verdict in bad])
         if not each.subject.code.exists:
             headline, details = (
-                f"{title} is a CPU-only build, and cannot use {listed(gpu.label for gpu, _ in bad)}",
+                f"{title} is a CPU-only build, "
+                f"and cannot use {listed(gpu.label for gpu, _ in bad)}",
                 [],
             )
         elif each.answer == "unknown":
@@ -156,7 +157,8 @@ def _replacement(examination: Examination, summary: Summary, verb: str) -> tuple
         return tuple(lines)
     variable, value = build_variable(gpu.target for gpu in examination.hardware.gpus)
     return (
-        f'No scanned build fits this GPU and Python (see `archmatrix which`); build torch with {variable}="{value}".',
+        "No scanned build fits this GPU and Python (see `archmatrix which`); "
+        f'build torch with {variable}="{value}".',
     )
 
 
@@ -179,7 +181,8 @@ def _mismatches(examination: Examination, summary: Summary) -> Iterator[Problem]
             yield Problem(
                 f"torch and {name} are from different {toolkit_title(ours).split()[0]} versions",
                 (
-                    f"torch is built with {toolkit_title(ours)} and {name} with {toolkit_title(theirs)}; {name} may refuse to load",
+                    f"torch is built with {toolkit_title(ours)} and {name} with "
+                    f"{toolkit_title(theirs)}; {name} may refuse to load",
                 ),
                 (
                     f"Install {name} from the same index as torch.",

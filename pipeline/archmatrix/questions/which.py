@@ -78,7 +78,8 @@ class Candidate:
     @property
     def title(self) -> str:
         build = self.row.build
-        return f"{build.name} {build.release} ({', '.join(filter(None, [toolkit_title(build.toolkit), build.source]))})"
+        details = filter(None, [toolkit_title(build.toolkit), build.source])
+        return f"{build.name} {build.release} ({', '.join(details)})"
 
 
 @dataclass
@@ -129,7 +130,8 @@ class Advice:
             known: dict[str, Any] = candidate.declared_companions or self._pairing.companions(build)
             if unknown := [name for name in COMPANIONS if not known.get(name)]:
                 notes.append(
-                    f"no matching {' or '.join(unknown)} is known, so the command leaves {'it' if len(unknown) == 1 else 'them'} out"
+                    f"no matching {' or '.join(unknown)} is known, "
+                    f"so the command leaves {'it' if len(unknown) == 1 else 'them'} out"
                 )
             for name, row in known.items():
                 if (

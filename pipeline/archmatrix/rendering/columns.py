@@ -36,7 +36,9 @@ TABLES = {
             "source": _SOURCE,
             "platform": _PLATFORM,
             "variant": _VARIANT,
-            "python": "py311; py313t if free-threaded; py39+ for the stable ABI; py3 or empty for any.",
+            "python": (
+                "py311; py313t if free-threaded; py39+ for the stable ABI; py3 or empty for any."
+            ),
             "toolkit": _TOOLKIT,
             "built_for": "What the bulk of the code is compiled for. compute_NN is PTX.",
             "partial": "The rest of architectures: only a few kernels have these.",
@@ -52,7 +54,9 @@ TABLES = {
     "targets": Table(
         "The GPU code in long form: one row per build, library and target.",
         {
-            "build": "The build's package in table.csv. With source, platform and variant it is unique.",
+            "build": (
+                "The build's package in table.csv. With source, platform and variant it is unique."
+            ),
             "library": "The library's path in the archive that holds the code.",
             "target": "sm_86, compute_90 or gfx90a.",
             "kind": "sass, ptx, gfx, or other for code that no driver loads, such as LTO-IR.",
@@ -73,7 +77,9 @@ TABLES = {
             "generation": "The GPU generation that has this capability: Ampere.",
             "verdict": "native, jit, no or unknown.",
             "via": "The target that serves the capability.",
-            "caveat": "few-kernels on a no that has some code, or cudnn where its cuDNN lacks the card.",
+            "caveat": (
+                "few-kernels on a no that has some code, or cudnn where its cuDNN lacks the card."
+            ),
             "name": _NAME,
             "source": _SOURCE,
             "variant": _VARIANT,

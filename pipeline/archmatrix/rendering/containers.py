@@ -61,7 +61,8 @@ def _help(recipe: Recipe) -> list[str]:
         [f"torch {torch.version}", *(f"{n} {v}" for n, v in recipe.companions.items())]
     )
     lines = [
-        f"{packages}, for {toolkit_title(torch.toolkit)} and Python {python_title(recipe.python)} on {torch.platform}."
+        f"{packages}, for {toolkit_title(torch.toolkit)} and Python "
+        f"{python_title(recipe.python)} on {torch.platform}."
     ]
     if recipe.left_to_pip:
         lines.append(f"The version of {listed(recipe.left_to_pip)} is left to pip.")
@@ -123,7 +124,7 @@ def _simple_index(recipe: Recipe) -> str:
 
 
 def _find_links(recipe: Recipe) -> str:
-    """What follows `pip install -f`. Without one page for all packages, it names a page for each."""
+    """What follows `pip install -f`: one page for all packages, or else a page for each."""
     index = _simple_index(recipe)
     if index.endswith((".html", ".htm")):
         return quote(index)

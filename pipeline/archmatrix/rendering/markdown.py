@@ -41,6 +41,12 @@ def render(summary: Summary, lines: list[Line]) -> str:
         numbered, newest = True, newest // 2 if numbered else newest
 
 
+def evidence_sentence(summary: Summary) -> str:
+    states = Counter(row.state for row in summary.rows)
+    imported = f", with {states['imported']:,} more imported" if states["imported"] else ""
+    return f"Read from the GPU code in {count(states['scanned'], 'published build')}{imported}."
+
+
 def coverage_sentence(sources: Sequence[SourceStatus]) -> str:
     never = [source.name for source in sources if source.coverage == "never scanned"]
     partly = [
@@ -61,7 +67,7 @@ def coverage_sentence(sources: Sequence[SourceStatus]) -> str:
 
 def _document(summary: Summary, lines: list[Line], numbered: bool, newest: int) -> Iterator[str]:
     yield "# GPU support matrix\n"
-    yield f"Read from the GPU code in {count(len(summary.table), 'build')}. {escape(coverage_sentence(summary.sources))}\n"
+    yield f"{evidence_sentence(summary)} {escape(coverage_sentence(summary.sources))}\n"
     yield _LEGEND + "\n"
     matrices = defaultdict(list)
     for line in lines:

@@ -31,14 +31,16 @@ def _comparable(names: tuple[str, ...]) -> set[str]:
 
 def lacking_beside_siblings(rows: list[Row]) -> list[tuple[Row, str]]:
     """An imported list that was made from an interrupted unpacking lacks some architectures."""
-    if not any(row.state == "imported" for row in rows):
-        return []
-    family: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    families = defaultdict(list)
     for row in rows:
-        family[row.build.family].update(row.code.architectures)
-    return [
-        (row, f"lacks {', '.join(sort_targets(missing))}")
-        for row in rows
-        if row.state == "imported"
-        and (missing := family[row.build.family] - set(row.code.architectures))
-    ]
+        families[row.build.family].append(row)
+    found = []
+    for row in (row for row in rows if row.state == "imported"):
+        # A rebuild for the same Python may have changed its list on purpose.
+        siblings = (
+            each for each in families[row.build.family] if each.build.python != row.build.python
+        )
+        theirs = {name for each in siblings for name in each.code.architectures}
+        if missing := theirs - set(row.code.architectures):
+            found.append((row, f"lacks {', '.join(sort_targets(missing))}"))
+    return found

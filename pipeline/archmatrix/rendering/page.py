@@ -13,7 +13,7 @@ from archmatrix.model.targets import sort_targets
 from archmatrix.model.verdicts import rank
 from archmatrix.model.versions import numbers, python_fits, python_title, toolkit_title
 from archmatrix.rendering.install import companion_pins, install_command, quote
-from archmatrix.rendering.markdown import coverage_sentence
+from archmatrix.rendering.markdown import coverage_sentence, evidence_sentence
 from archmatrix.rendering.matrix import Line, most_advisable, product_of, python_range
 from archmatrix.rendering.templating import FOLDER, fill
 
@@ -58,7 +58,7 @@ def render(summary: Summary, lines: list[Line]) -> str:
         data=embedded,
         style=(FOLDER / "page.css").read_text("utf-8"),
         script=(FOLDER / "page.js").read_text("utf-8"),
-        builds=len(summary.table),
+        evidence=evidence_sentence(summary),
         sources=summary.sources,
         coverage=coverage_sentence(summary.sources),
     )
@@ -100,7 +100,7 @@ def _releases(
 
 
 def _verdicts(subjects: list[Subject], archs: tuple[str, ...]) -> dict[str, Any]:
-    """For each subject and GPU, a ladder: the outcome without a driver, then from each driver on."""
+    """For each subject and GPU, a ladder: the outcome without a driver, then from each one on."""
     notes: _Pool[str] = _Pool()
     outcomes: _Pool[tuple[object, ...]] = _Pool()
     ladders: _Pool[tuple[object, ...]] = _Pool()

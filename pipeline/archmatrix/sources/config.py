@@ -62,6 +62,8 @@ def load_config(path: Path, base: Path) -> list[SourceConfig]:
     try:
         top = _checked(tomllib.loads(decode(path.read_bytes())), _TOP_KEYS, "")
         platforms = top.get("platforms", DEFAULT_PLATFORMS)
+        if not top.get("sources"):
+            raise UsageError("it has no [sources.NAME] table; delete it to get the default sources")
         return [
             _source(name, table, platforms, base) for name, table in top.get("sources", {}).items()
         ]
@@ -104,6 +106,8 @@ def _checked(table: dict[str, Any], kinds: dict[str, type], place: str) -> dict[
         strings = not isinstance(value, list) or all(isinstance(item, str) for item in value)
         if not isinstance(value, kinds[key]) or not strings:
             raise UsageError(f"{typed}{place} must be {_KIND_WORDS[kinds[key]]}")
+        if value == [] or (isinstance(value, str) and not value.strip()):
+            raise UsageError(f"{typed}{place} is empty")
         checked[key] = value
     return checked
 

@@ -23,7 +23,7 @@ class NoRangesError(SourceError):
 
 
 class RemoteFile(io.BufferedReader):
-    """Seekable. Ranges are absolute, as some hosts refuse `bytes=-N`, and every reply is checked."""
+    """Seekable. Ranges are absolute, as some hosts refuse `bytes=-N`. Every reply is checked."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class RemoteFile(io.BufferedReader):
         copy: Path,
         on_whole: Callable[[requests.Response], None] | None = None,
     ) -> None:
-        """`on_whole` gets the reply of a server that ignores Range, so it need not be asked twice."""
+        """`on_whole` gets the reply of a server that ignores Range, which saves asking again."""
         self._client, self._url = client, url
         self._have: list[tuple[int, int]] = []
         self._copy = io.FileIO(copy, "w+")

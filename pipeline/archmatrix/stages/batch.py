@@ -1,4 +1,4 @@
-"""Runs one step over the selected archives: in order, within the budget, saving as each one ends."""
+"""Runs one step over the selected archives: in order, within the budget, saving as it goes."""
 
 import shutil
 import time

@@ -75,9 +75,8 @@ def fetch(options: Options) -> FetchResult:
         warn(f"nothing was refreshed, as no source answered; check {setting}")
         result.faults += [f"{name}: not found" for name in lacking]
     elif lacking:
-        say(
-            f"skipped, as {'the mirror lacks them' if options.mirror else 'they lack the package'}: {', '.join(lacking)}"
-        )
+        why = "the mirror lacks them" if options.mirror else "they lack the package"
+        say(f"skipped, as {why}: {', '.join(lacking)}")
     for fault in result.faults:
         warn(fault)
     return result
@@ -111,7 +110,7 @@ def _fetch_one(
 
 
 def left_by_fetch(options: Options) -> list[Fetched]:
-    """For a stage run alone. It goes on where `fetch` looked, with credentials from today's options."""
+    """For a stage run alone. It looks where `fetch` did, with credentials from today's options."""
     notes = sorted((options.workspace.cache / "indexes").glob(f"*/{_NOTE}"))
     explicit = options.names_its_sources or options.mirror
     try:

@@ -1,4 +1,4 @@
-"""Joins an archive's members to a reader. `inspect`, `table` and `scan` all measure through here."""
+"""Joins an archive's members to a reader, for `inspect`, `table` and `scan` alike."""
 
 import hashlib
 import json

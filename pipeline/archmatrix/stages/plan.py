@@ -14,7 +14,7 @@ from archmatrix.store.workspace import NewerFormatError
 
 
 def in_shard(build: Build, shard: tuple[int, int]) -> bool:
-    """By a hash, so no other build changes it; of what builds that share libraries have in common."""
+    """By a hash, which no other build can change, of what builds that share libraries share."""
     together = f"{build.source} {build.platform} {build.release} {build.toolkit}"
     return int(short_digest(together), 16) % shard[1] == shard[0] - 1
 

@@ -35,7 +35,7 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    """A process for each job. Unlike in a ProcessPoolExecutor, one that dies takes no other along."""
+    """A process for each job. Unlike in a ProcessPoolExecutor, one can die alone."""
 
     def __init__(self, size: int, on_bytes: Callable[[int], None]) -> None:
         self.size, self._on_bytes = size, on_bytes

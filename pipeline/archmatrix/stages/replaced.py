@@ -41,7 +41,7 @@ class Replacements:
             write_text(self._path, json.dumps(self._validators))
 
     def among(self, offers: list[Offer]) -> list[Offer]:
-        """Those to scan again. One that has surely changed is marked so, and loses its row till then."""
+        """Those to scan again. One that has surely changed is marked, and loses its row."""
         hashless = [offer for offer in offers if not (offer.build.sha256 or offer.build.md5)]
         self._options.scratch.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:

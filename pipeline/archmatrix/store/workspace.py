@@ -80,14 +80,10 @@ class Workspace:
             return
         copy = self.root / f".data-{os.getpid()}.tmp"
         shutil.rmtree(copy, ignore_errors=True)
-        # Not copy2: an installed package may be read-only.
-        shutil.copytree(
-            bundled_data(),
-            copy,
-            ignore=shutil.ignore_patterns("cache"),
-            copy_function=shutil.copyfile,
-        )
         try:
+            # Not copy2: an installed package may be read-only.
+            skipped = shutil.ignore_patterns("cache")
+            shutil.copytree(bundled_data(), copy, ignore=skipped, copy_function=shutil.copyfile)
             copy.rename(self.data)
         except OSError:
             shutil.rmtree(copy, ignore_errors=True)
