@@ -169,6 +169,9 @@ def test_what_happened_in_public_bug_reports(cli, gpu, driver, cuda, archs, verd
         ("sm_60", "GTX 1080", "12.6", "581.57", "native", "sm_60", ""),
         ("sm_60", "GTX 1080", "12.6", "590.44.01", "no", None, "R580"),
         ("sm_37", "K80", "11.8", "30.0.14.7212", "native", "sm_37", ""),
+        ("Blackwell", "GB10", None, None, "native", "sm_121", ""),
+        ("80; 90", "5090", None, None, "jit", "compute_90", "slow"),
+        ("sm_75", "GTX 1080", "13.0", "595", "no", None, "install R580"),
         ("sm_37", "K80", "11.8", "495", "no", None, "R470"),
         ("sm_86", "4090", "11.7", None, "native", "sm_86", "run-time compilation"),
         ("sm_86", "4090", None, "550", "native", "sm_86", "driver was not checked"),
@@ -264,6 +267,7 @@ def test_a_doubtful_name_is_never_guessed(cli, typed, said):
         "8.0;9.0+PTX",
         'export TORCH_CUDA_ARCH_LIST="8.0 9.0+ptx"',
         "80-real;90",
+        "sm_80 -arch=sm_90",
         "-DCMAKE_CUDA_ARCHITECTURES=80-real;90-real;90-virtual",
         "\ufeffSM_80,\r\nSM_90,\r\nCOMPUTE_90\r\n",
         "“sm_80”, “sm_90”, “compute_90”",
@@ -410,3 +414,30 @@ def test_a_verdict_changes_only_at_the_steps_that_the_page_is_given(names, toolk
     assert judge(case, gpu, driver) == judge(
         case, gpu, max((s for s in steps if s <= driver), default=None)
     )
+
+
+def test_the_blank_cubin_that_nvcc_links_in_is_not_support(built):
+    path = built({"k.so": (REAL / "linked-by-nvcc.so").read_bytes()})
+    assert [each["verdict"] for each in archmatrix.check(path, gpu=["T4", "H100"])] == [
+        "no",
+        "native",
+    ]
+
+
+def test_a_gap_in_the_main_library_is_reported_too(built):
+    path = built({"big.so": library("sm_90", weight=9000), "small.so": library("sm_75")})
+    assert "main library big.so" in archmatrix.check(path, gpu="T4")[0]["notes"][0]
+    assert archmatrix.check(path, gpu="T4", every_library=True)[0]["verdict"] == "no"
+
+
+def test_a_split_conda_package_points_to_its_kernels(channel):
+    path = channel.add("pytorch-2.5.1-cuda126_py311_0.conda", {}, ["libtorch 2.5.1.*"])
+    (result,) = archmatrix.check(path, gpu="T4")
+    assert (result["verdict"], "libtorch 2.5.1.*" in result["notes"][0]) == ("unknown", True)
+
+
+def test_python_values_as_people_pass_them():
+    assert judged([80, 90], (8, 6), 12.8, 550)["via"] == "sm_80"
+    assert archmatrix.which(gpu="T4", source=None, platform="linux-64")
+    with pytest.raises(archmatrix.ArchmatrixError, match="as a string"):
+        archmatrix.which(gpu="T4", python=3.10)

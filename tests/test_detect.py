@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -207,3 +208,17 @@ def test_a_mismatch_seen_by_nvml_stops_which_with_a_way_out(cli, driver_library)
     assert ran.status == 2
     assert "mismatch" in ran.err
     assert "--gpu" in ran.err
+
+
+def test_a_processors_own_gpu_is_not_judged_beside_a_card(cli, tool):
+    tool("nvidia-smi", SMI.format(gpus=MIXED[1:], is_old=False))
+    tool("rocminfo", f"print({ROCMINFO.replace('gfx1100', 'gfx1036')!r})")
+    assert archs() == ["sm_86", "gfx1036"]
+    ran = cli("check", "--archs", "8.0")
+    assert (ran.status, "(gfx1036) is left out" in ran.err) == (0, True)
+
+
+def test_doctor_says_when_a_gpu_could_not_be_told(cli, tool):
+    tool("nvidia-smi", SMI.format(gpus=[("GeForce GT 730", ""), *MIXED], is_old=True))
+    venv.create("env")
+    assert "left out: 'GeForce GT 730' could be" in cli("doctor", "--env", "env").out

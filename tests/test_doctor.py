@@ -208,3 +208,29 @@ def test_run_reports_where_torch_failed_crashed_or_hung(
     )
     assert (ran.json["run"][-1]["step"], ran.status) == (last_step, int(last_step != "NCCL"))
     assert detail in ran.json["run"][-1]["detail"]
+
+
+def test_libraries_left_behind_by_an_earlier_torch_fail_nothing(doctor, env):
+    metadata = env.install_torch("sm_60 sm_70") / "METADATA"
+    metadata.write_text(metadata.read_text() + "Requires-Dist: nvidia-cublas-cu12==12.6\n")
+    env.install("nvidia_cublas_cu12-12.6", {"nvidia/libcublas.so.12": library("sm_60 sm_70")})
+    env.install("nvidia_cudnn_cu13-9.24", {"nvidia/libcudnn.so.9": library(HOPPER)})
+    ran = doctor("--gpu", "GTX 1080")
+    assert (ran.status, "no, but no installed package requires it" in ran.out) == (0, True)
+
+
+def test_a_driver_that_dropped_the_card_comes_before_any_build(doctor, env):
+    env.install_torch()
+    (problem,) = doctor("--json", "--gpu", "GTX 1080", "--driver", "595").json["problems"]
+    assert "install R580" in problem["details"][0]
+    assert problem["way_out"][0] == "Install the driver named above."
+    assert "torch==2.8.0+cu126" in problem["way_out"][2]
+
+
+def test_a_package_with_alternatives_needs_another_torch_not_a_rebuild(doctor, env):
+    env.install_torch()
+    env.install(
+        "bnb-1", {"bnb/lib_cuda128.so": library(AMPERE), "bnb/lib_cuda130.so": library(HOPPER)}
+    )
+    (problem,) = doctor("--json", "--gpu", "H100").json["problems"]
+    assert problem["way_out"][0].endswith("lib_cuda130.so.")

@@ -181,6 +181,8 @@ def test_a_mistake_in_sources_toml_is_named(site, text, said):
         ("which --gpu T4 --dir nowhere", "not a folder"),
         ("check --gpu T4", "either files"),
         ("check --gpu T4 --archs sm_eighty", "'sm_eighty' is not an architecture"),
+        ("check --gpu T4 --archs 12", "not an architecture"),
+        ("container --index-url mirror.example/simple", "a whole URL"),
         ("check --gpu T4 --archs []", "CPU-only"),
         ("scan nowhere.so", "nowhere.so: No such file"),
         ("doctor --gpu T4 --env nowhere", "does not exist"),

@@ -69,6 +69,7 @@ def test_amd_targets_equal_llvm_readobjs(cli, listing):
         ("embedded.so", USUAL),
         ("static.a", USUAL),
         ("relocatable.so", ["sm_80"]),
+        ("linked-by-nvcc.so", ["sm_90"]),
         ("lto.o", []),
         ("host.so", []),
     ],

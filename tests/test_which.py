@@ -176,3 +176,7 @@ def test_an_unpublished_channel_is_never_taken_for_a_public_one_of_that_name(sit
     site.run("table", "--channel", f"mine={channel.root}")
     assert f"-c {channel.root.as_uri()} " in which("--json", "--gpu", "A100").json[0]["install"]
     assert "URL of mine" in site.text("index.html")
+
+
+def test_a_jetson_is_not_sent_an_x86_build(cli):
+    assert "on linux-aarch64" in cli("which", "--gpu", "Jetson Orin Nano").out

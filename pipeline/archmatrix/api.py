@@ -34,7 +34,7 @@ def scan(*paths: Where | Iterable[Where], engine: str = "native") -> list[dict[s
 
 def check(
     *paths: Where | Iterable[Where],
-    gpu: OneOrMore = (),
+    gpu: OneOrMore | None = None,
     driver: str | None = None,
     archs: OneOrMore | None = None,
     cuda: str | None = None,
@@ -44,7 +44,7 @@ def check(
     """A verdict for each file, or for the list `archs`, on each GPU. By default, the local GPUs."""
     from archmatrix.questions.check import prepare
 
-    listed = archs if archs is None or isinstance(archs, str) else " ".join(archs)
+    listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
     checker = prepare(
         _paths(paths), listed, _words(gpu), _text(driver), _text(cuda), platform, every_library
     )
@@ -54,11 +54,11 @@ def check(
 def which(
     spec: str = "torch",
     *,
-    gpu: OneOrMore = (),
+    gpu: OneOrMore | None = None,
     driver: str | None = None,
     python: str | None = None,
     platform: str | None = None,
-    source: OneOrMore = (),
+    source: OneOrMore | None = None,
     all: bool = False,
     dir: Where | None = None,
     data: Where | None = None,
@@ -82,12 +82,14 @@ def _paths(given: Iterable[Where | Iterable[Where]]) -> list[str]:
     return [os.fspath(path) for group in groups for path in group]
 
 
-def _words(given: OneOrMore) -> list[str]:
-    return (
-        [str(each) for each in given]
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else [str(given)]
-    )
+def _words(given: object) -> list[str]:
+    if given is None:
+        return []
+    if isinstance(given, tuple) and [type(each) for each in given] == [int, int] and given[1] < 10:
+        return [f"{given[0]}.{given[1]}"]  # from torch.cuda.get_device_capability()
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [word for each in given for word in _words(each)]
+    return [str(given)]
 
 
 def _text(given: object) -> str | None:

@@ -26,6 +26,9 @@ link scale.o shift.o special.o -o out/mixed.so
 nvcc -c scale.cu -o suffixes.o '-gencode=arch=compute_90a,code=[sm_90a,compute_90a]' \
   '-gencode=arch=compute_100f,code=[sm_100f,compute_100f]'
 link suffixes.o -o out/suffixes.so
+nvcc -c scale.cu -o hopper.o $(code 90)
+nvcc -dlink hopper.o -o stub.o # what `nvcc -shared` adds: a blank cubin for its default target
+link hopper.o stub.o -o out/linked-by-nvcc.so
 nvcc -dc -arch=sm_80 scale.cu -o relocatable.o
 nvcc -dlink -arch=sm_80 relocatable.o -o linked.o
 link relocatable.o linked.o -o out/relocatable.so
@@ -59,7 +62,7 @@ done
 hip --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx942:sramecc+:xnack- -o out/gfx942.hsaco
 
 # nvlink notes where the toolkit is. Blank that out, at the same length.
-LC_ALL=C sed -i "s|$CUDA13|${CUDA13//?/x}|g" out/relocatable.so
+LC_ALL=C sed -i "s|$CUDA13|${CUDA13//?/x}|g" out/relocatable.so out/linked-by-nvcc.so
 cp out/* "$here"
 cd "$here"
 chmod -x ./*.so ./*.dll ./*.hsaco

@@ -11,3 +11,4 @@ class Container(NamedTuple):
     targets: tuple[str, ...]
     """One name per entry, so a target may repeat."""
     ptx_version: tuple[int, int] = (0, 0)
+    blank: bool = False

@@ -3,8 +3,12 @@
 import struct
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+
+import zstandard
 
 from archmatrix.binaries.container import Container
+from archmatrix.binaries.standalone import is_code_object
 from archmatrix.model import limits
 from archmatrix.model.errors import DamagedError
 from archmatrix.model.streams import Cursor
@@ -20,6 +24,7 @@ _PTX, _INDEX, _CONCATENATED = 1, 0x20, 0x100
 _PREFIXES = {_PTX: "compute", 2: "sm", 8: "lto", 0x80: "tile"}
 _FLAG_A, _FLAG_F = 0x100000, 0x200000
 _MAX_ENTRIES = 65536
+_BLANK_BYTES = 4096
 
 
 def read_container(cursor: Cursor) -> Container | None:
@@ -34,7 +39,7 @@ def read_container(cursor: Cursor) -> Container | None:
     cursor.skip(_CONTAINER_HEADER)
 
     targets: list[str] = []
-    ptx_version = (0, 0)
+    ptx_version, blank = (0, 0), True
     while remaining:
         sizes = _entry_sizes(cursor.peek(_FRAME.size), remaining)
         if not sizes:
@@ -49,9 +54,21 @@ def read_container(cursor: Cursor) -> Container | None:
                 prefix = _PREFIXES.get(kind) or f"kind{kind}"
                 targets.append(sys.intern(f"{prefix}_{arch}{suffix}"))
         limits.enforce(len(targets), _MAX_ENTRIES, "the number of entries in a fatbin")
+        blank = blank and payload_size <= _BLANK_BYTES and _is_blank(cursor.peek(payload_size))
         cursor.skip(payload_size)
         remaining -= header_size + payload_size
-    return Container(start, cursor.offset, tuple(targets), ptx_version)
+    return Container(start, cursor.offset, tuple(targets), ptx_version, blank)
+
+
+def _is_blank(payload: bytes) -> bool:
+    """A cubin without a function. nvcc adds one for its default target whenever it links."""
+    if payload.startswith(zstandard.FRAME_HEADER):
+        with suppress(zstandard.ZstdError):
+            payload = zstandard.ZstdDecompressor().stream_reader(payload).read(_BLANK_BYTES + 1)
+    is_whole_cubin = (
+        is_code_object(payload) and b".shstrtab" in payload and len(payload) <= _BLANK_BYTES
+    )
+    return is_whole_cubin and b".text." not in payload
 
 
 def _entry_sizes(frame: bytes, room: int) -> tuple[int, int] | None:

@@ -145,6 +145,7 @@ def _labelled(containers: list[Container], sections: list[Section]) -> Iterator[
                 1,
                 container.end - container.start,
                 f"{major}.{minor}" if major else "",
+                container.blank,
             )
 
 
@@ -159,6 +160,7 @@ def _merged(code_sets: Iterable[CodeSet]) -> tuple[CodeSet, ...]:
             containers=len(group),
             stored_bytes=sum(each.stored_bytes for each in group),
             ptx_version=max((each.ptx_version for each in group), key=numbers),
+            blank=all(each.blank for each in group),
         )
         for (_, targets), group in sorted(alike.items(), key=lambda item: item[0])
     )

@@ -108,6 +108,7 @@ def doctor(
         )
     else:
         show(f"Environment: {environment.prefix} (from {environment.chosen_by})")
+        show_notes(examination.hardware.notes if examination.hardware.gpus else (), "")
         _show_problems(examination, problems)
         _show_packages(examination)
         if steps:
@@ -148,11 +149,7 @@ def _show_packages(examination: "Examination") -> None:
             f"{g.name}: {v.answer}" for g, v in zip(gpus, each.verdicts, strict=True)
         )
         remarks = f" ({by_gpu})" if len({verdict.answer for verdict in each.verdicts}) > 1 else ""
-        remarks += (
-            ", but only special features use it"
-            if each.is_advisory and not runs(each.answer)
-            else ""
-        )
+        remarks += f", but {each.excuse}" if each.is_advisory and not runs(each.answer) else ""
         show_verdict(f"  {name[:-1]}", each.answer, remarks)
         if runs(each.answer) and not each.is_advisory and not is_vendor_package(each.package.name):
             show_notes(joined_notes(gpus, each.verdicts), "    ")
@@ -250,13 +247,15 @@ def container(
         raise UsageError("--driver needs --gpu")
     if not re.fullmatch(r"[\w./:@-]*", base_image):
         raise UsageError(f"{base_image!r} is not the name of an image")
-    linux = "linux-aarch64" if local_platform().endswith(("aarch64", "arm64")) else "linux-64"
+    hardware = hardware_for(gpus, driver) if gpus else None
+    is_arm = (hardware.platform if hardware else local_platform()).endswith(("aarch64", "arm64"))
+    linux = "linux-aarch64" if is_arm else "linux-64"
     request = Request(
         torch.lower().removeprefix("v"),
         cuda.lower(),
         parse_platform(platform) if platform else linux,
         parse_python(python) if python else "",
-        hardware_for(gpus, driver) if gpus else None,
+        hardware,
         base_image.removeprefix("docker://"),
         _public(index_url),
     )
@@ -278,8 +277,8 @@ def _public(index_url: str) -> str:
 
     if not index_url:
         return ""
-    if re.search(r"[\s{}]", index_url):
-        raise UsageError("--index-url must not hold spaces or braces")
+    if re.search(r"[\s{}]", index_url) or not ("://" in index_url or Path(index_url).is_dir()):
+        raise UsageError("--index-url must be a whole URL, without spaces or braces")
     location = locate(index_url)
     if location.login or location.query or location.private_root[0]:
         mention("note: the credentials in --index-url are left out of the file; give pip a netrc")

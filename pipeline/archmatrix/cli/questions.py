@@ -150,7 +150,7 @@ def check(
     every_library: bool,
     as_json: bool,
 ) -> int:
-    """Say whether files, or a list of architectures, run on your GPUs."""
+    """Say whether files or an architecture list run on your GPUs."""
     from archmatrix.questions.check import prepare
 
     archs = decode(sys.stdin.buffer.read()) if archs == "-" else archs

@@ -20,8 +20,10 @@ _NAMED = {
     "ampere": "8.0 8.6+ptx",
     "ada": "8.9+ptx",
     "hopper": "9.0+ptx",
+    "blackwell+tegra": "11.0",
+    "blackwell": "10.0 10.3 12.0 12.1+ptx",
 }
-_NUMBER = re.compile(r"(sm|compute)?_?([1-9][0-9]?)(\.?)([0-9])([af]?)(\+ptx|-real|-virtual)?")
+_NUMBER = re.compile(r"(sm|compute)?_?([2-9]|[1-9][0-9])(\.?)([0-9])([af]?)(\+ptx|-real|-virtual)?")
 _GFX = re.compile(r"gfx[0-9][0-9a-z-]+(:(xnack|sramecc)[+-])*")
 # nvcc's `arch=compute_80` names the language level; only `code=` says what is kept.
 _WRAPPING = re.compile(
@@ -33,12 +35,13 @@ _WRAPPING = re.compile(
 
 def parse_arch_list(typed: str) -> tuple[str, ...]:
     text = _WRAPPING.sub(" ", typed.lower().replace("\ufeff", ""))
+    text = re.sub(r"(?<!\w)-arch[= ](sm_\w+)", r"\1+ptx", text)  # nvcc's shorthand keeps both
     words = re.split(r"""[\s,;'"`‘’“”\[\]()\\]+""", re.sub(r"\s*\+\s*ptx", "+ptx", text))
     words = [each for word in words if word for each in _NAMED.get(word, word).split()]
     # A bare 80 is SASS and PTX in CMake. Elsewhere it could be meant as SASS alone, so claim less.
     is_cmake = bool(re.search("-real|-virtual|architectures", typed.lower())) or (
         all(re.fullmatch("[0-9]+[af]?", word) for word in words)
-        and not re.search(r"[\s,]", typed.strip())
+        and (";" in typed or len(words) == 1)
     )
     targets = [target for word in words for target in _targets(word, is_cmake)]
     if not targets:

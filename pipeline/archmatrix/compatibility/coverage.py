@@ -38,7 +38,11 @@ def weigh(libraries: Iterable[Library], package: str | None) -> Code:
     roles |= dict.fromkeys(alternatives, "alternative")
     if counted and not alternatives:
         roles[max(counted, key=lambda path: _bytes(counted[path]))] = "main"
-    parts = [_part(path, roles[path], sets) for path, sets in counted.items()]
+    parts = [
+        _part(path, roles[path], sets)
+        for path, sets in counted.items()
+        if _with_functions(sets) or not _with_functions(every)
+    ]
     for library in having:
         if library not in own and _targets(sets := _counted([library])[library.path]):
             parts.append(_part(library.path, "bundled", sets))
@@ -95,7 +99,7 @@ def _bulk(code_sets: Sequence[CodeSet]) -> tuple[str, ...]:
     if any(code_set.containers is None for code_set in code_sets):
         return ()
     by_vendor = defaultdict(list)
-    for code_set in code_sets:
+    for code_set in _with_functions(code_sets) or code_sets:
         if code_set.loadable:
             by_vendor[parse_target(min(code_set.loadable)).vendor].append(code_set)
     return sort_targets(name for sets in by_vendor.values() for name in _bulk_of_vendor(sets))
@@ -137,7 +141,7 @@ def _part(path: str, role: Role, code_sets: list[CodeSet]) -> Part:
         entries.update(code_set.entries)
     # Within one library the linked code is what gets loaded. What went into the link can include
     # a vendor's objects that outweigh it, as in libtorch_nvshmem.so.
-    linked = [each for each in code_sets if each.section != RELOCATABLE_SECTION]
+    linked = [each for each in _with_functions(code_sets) if each.section != RELOCATABLE_SECTION]
     listed, built_for = sort_targets(entries), _bulk(linked) or _bulk(code_sets)
     return Part(
         path,
@@ -156,6 +160,10 @@ def _ptx_version(code_sets: Sequence[CodeSet], built_for: tuple[str, ...]) -> st
         s for s in code_sets if any(n.startswith("compute_") for n in s.loadable & set(built_for))
     ]
     return max((each.ptx_version for each in used or code_sets), key=numbers, default="")
+
+
+def _with_functions(code_sets: Iterable[CodeSet]) -> list[CodeSet]:
+    return [code_set for code_set in code_sets if not code_set.blank]
 
 
 def _targets(code_sets: Iterable[CodeSet]) -> tuple[str, ...]:

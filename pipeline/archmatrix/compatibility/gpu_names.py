@@ -93,11 +93,22 @@ def find_gpu(typed: str) -> Gpu:
         return Gpu(cards[0].name, cards[0].arch)
     if cards:
         options = ", ".join(dict.fromkeys(f"{card.name} ({card.arch})" for card in cards))
-        raise UsageError(f"{typed!r} could be {options}; give the full name or the architecture")
+        choice = "the full name or " if len({card.name for card in cards}) > 1 else ""
+        raise UsageError(f"{typed!r} could be {options}; give {choice}the architecture")
     near = difflib.get_close_matches(_split(first)[1], _catalogue(), n=4)
     names = ", ".join(_catalogue()[model][0].name for model in near)
     hint = f"did you mean {names}? You can also" if near else "you can"
     raise UsageError(f"unknown GPU {typed!r}; {hint} give its architecture, such as 8.6 or gfx90a")
+
+
+def is_jetson(gpu: Gpu) -> bool:
+    nvidia = facts("nvidia")
+    thor = [*map(int, nvidia["renamed"]), *nvidia["renamed"].values()]
+    return parse_target(gpu.target).number in (*nvidia["tegra"]["capabilities"], *thor)
+
+
+def is_integrated(gpu: Gpu) -> bool:
+    return gpu.arch in facts("amd")["integrated"]
 
 
 def _as_target(text: str) -> str:

@@ -32,7 +32,7 @@ class Subject:
         parts = tuple(
             replace(part, path=_file_name(part), entries=())
             for part in self.code.parts
-            if part.role != "main"
+            if part.role != "main" or part.built_for != self.code.built_for
         )
         return replace(self, code=replace(self.code, parts=parts))
 
@@ -57,10 +57,17 @@ def judge(
         verdict = _judge_alternatives(subject, arch, driver)
     else:
         verdict = _judge_bulk(subject, arch, driver)
+    if dropped := dropped_by(driver, arch):
+        missing = verdict.notes if verdict.answer == "no" else ()
+        return Verdict("no", notes=(dropped, *missing))
     if not runs(verdict.answer):
         return verdict
 
-    others = [part for part in code.parts if part.role in ("secondary", "bundled")]
+    others = [
+        part
+        for part in code.parts
+        if part.role != "alternative" and part.built_for != code.built_for
+    ]
     notes = [*verdict.notes, *_gaps(subject, others, arch)]
     answer = verdict.answer
     if every_library:
@@ -77,6 +84,14 @@ def judge(
     return Verdict(answer, verdict.via, (*cudnn, *notes), blocked)
 
 
+def dropped_by(driver: Driver | None, arch: str) -> str:
+    """A note if this driver no longer drives the card, which no build can mend."""
+    gpu = parse_target(arch)
+    end = drivers.end_of_support(gpu.number) if gpu.vendor == "nvidia" else None
+    is_dropped = driver and end and driver[0] >= end[1]
+    return f"this driver no longer drives the card; install R{end[0]}" if end and is_dropped else ""
+
+
 def driver_steps(subject: Subject, arch: str) -> list[Driver]:
     """The driver versions at which `judge` can change its mind, so that a page can look it up."""
     gpu = parse_target(arch)
@@ -86,12 +101,13 @@ def driver_steps(subject: Subject, arch: str) -> list[Driver]:
         for each in alternatives or [subject]
         if best_target(each.code.built_for, arch, each.toolkit)
     ]
-    if gpu.vendor != "nvidia" or not cases:
+    if gpu.vendor != "nvidia":
         return []
     needed = [drivers.first_driver(gpu.number, subject.platform)]
     for each in cases:
         needed += [_requirement(each, jit=False), _requirement(each, jit=True)]
     steps = {(0,), (drivers.newest_branch() + 5,), *(numbers(n.version) for n in needed if n)}
+    steps = steps if cases else set()  # without code for the card, only its end of support matters
     if end := drivers.end_of_support(gpu.number):
         steps.add((end[1],))
     return sorted(steps)
@@ -120,8 +136,6 @@ def _judge_bulk(subject: Subject, arch: str, driver: Driver | None) -> Verdict:
         return Verdict(answer, via.name, tuple(notes))
 
     end = drivers.end_of_support(gpu.number)
-    if driver and end and driver[0] >= end[1]:
-        return Verdict("no", notes=(f"this driver no longer drives the card; install R{end[0]}",))
     needed = _requirement(subject, jit=needs_jit(via))
     if needed and end and numbers(needed.version)[0] >= end[1]:
         return Verdict("no", notes=(f"it needs a driver after R{end[0]}, the last for this card",))
@@ -193,7 +207,7 @@ def _nvidia_notes(
         and not oldest.is_met_by(driver)
         and gpu.number not in tegra["capabilities"]
     ):
-        yield f"this driver may predate the card, which came with R{oldest.version}"
+        yield f"this driver is older than the card, which came with R{oldest.version}"
     if gpu.number == tegra["orin"] != via.number and not needs_jit(via):
         promised = toolkit >= numbers(tegra["orin_promised_from"])
         basis = "" if promised else "; users report it, but PyTorch promises it only from CUDA 13.2"
@@ -252,7 +266,7 @@ def _judge_alternatives(subject: Subject, arch: str, driver: Driver | None) -> V
 
 def _gaps(subject: Subject, parts: list[Part], arch: str) -> Iterator[str]:
     vendor = parse_target(arch).vendor
-    for role in "secondary", "bundled":
+    for role in "main", "secondary", "bundled":
         lacking = [
             _file_name(part)
             for part in parts

@@ -111,6 +111,8 @@ def _from_smi() -> Found:
                 Device(name, f"sm_{capability[1]}{capability[2]}" if capability else "", rest[0])
             )
             found.driver = rest[1]
+        elif line.startswith("Unable to"):
+            found.notes.append(f"a GPU is left out; nvidia-smi says: {line[:200]}")
     if not found.devices:
         said = text.strip().partition("\n")[0][:200] or "nothing"
         return Found(notes=[f"nvidia-smi found no GPU; it says: {said}"])

@@ -25,6 +25,8 @@ class CodeSet:
     """None where the engine cannot see container boundaries; `entries` is then a plain total."""
     stored_bytes: int = 0
     ptx_version: str = ""
+    blank: bool = False
+    """None of its cubins holds a function."""
 
     @property
     def is_standard(self) -> bool:

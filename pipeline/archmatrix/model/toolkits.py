@@ -105,3 +105,13 @@ def toolkit_in_version_file(text: str) -> str:
         if match := re.match(r"[0-9]+\.[0-9]+", version_file_value(text, name)):
             return prefix + match[0]
     return toolkit_in(version_file_value(text, "__version__").partition("+")[2])
+
+
+def holder_names(name: str) -> list[str]:
+    """Where a split package keeps its kernels: pytorch in libtorch, faiss-gpu in libfaiss.
+
+    Not every dependency will do: torchvision needs libtorch too, but has kernels of its own.
+    """
+    plain = re.sub(r"-(gpu|cuda)$", "", name)
+    stem = re.sub(r"^(python-|py-?)", "", plain)
+    return [holder for holder in dict.fromkeys((plain, f"lib{stem}")) if holder != name]

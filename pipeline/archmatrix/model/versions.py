@@ -68,6 +68,8 @@ def toolkit_title(toolkit: str) -> str:
 def parse_python(typed: str) -> str:
     """A Python version as people type it (3.11, 3.11.7, py311, cp313t), as a tag."""
     pattern = r"(?:python|py|cp)? ?([23])\.?([0-9]{1,2})(?:\.[0-9]+(?:(?:a|b|rc)[0-9]+)?\+?)?(t?)"
+    if not isinstance(typed, str):
+        raise UsageError("give the Python version as a string, since 3.10 and 3.1 are one number")
     match = re.fullmatch(pattern, typed.strip().lower())
     if not match:
         raise UsageError(f"{typed!r} is not a Python version; write it like 3.12")

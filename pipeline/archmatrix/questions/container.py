@@ -77,7 +77,7 @@ def plan_containers(summary: Summary, request: Request) -> Containers:
     if request.hardware:
         rows = [(name, row) for name, rows in groups.items() for row in rows]
         rows.sort(key=lambda pair: preference(pair[1]), reverse=True)
-        chosen = dict([_running(rows, request.hardware, result.notes)])
+        chosen = dict([_running(rows, request.hardware, _never_fetched(summary), result.notes)])
     for name, row in sorted(chosen.items(), key=lambda item: newest_first(item[1].build)):
         result.recipes[name] = _recipe(summary, request, row, pairing, result.notes)
     return result
@@ -123,13 +123,7 @@ def _matching(summary: Summary, request: Request) -> list[Row]:
             *([f"for {toolkit_title(toolkit)}"] if toolkit else []),
         ]
     )
-    unfetched = [s.name for s in summary.sources if s.installer == "pip" and s.listing == "none"]
-    how = (
-        f"run `archmatrix fetch` and `archmatrix select` with --source {unfetched[-1]}"
-        if unfetched
-        else ""
-    )
-    never = f"the index of {listed(unfetched)} was never fetched; {how}" if unfetched else ""
+    never = _never_fetched(summary)
     if of_toolkit:
         choices = "Python " + ", ".join(
             sorted({python_title(r.build.python) for r in of_toolkit}, key=numbers)
@@ -157,11 +151,21 @@ def _matching(summary: Summary, request: Request) -> list[Row]:
     )
 
 
+def _never_fetched(summary: Summary) -> str:
+    names = [s.name for s in summary.sources if s.installer == "pip" and s.listing == "none"]
+    if not names:
+        return ""
+    how = f"run `archmatrix fetch` and `archmatrix select` with --source {names[-1]}"
+    return f"the index of {listed(names)} was never fetched; {how}"
+
+
 def _code(row: Row) -> Code | None:
     return row.code if row.state == "scanned" else declared_code(row.build)
 
 
-def _running(rows: list[tuple[str, Row]], hardware: Hardware, notes: list[str]) -> tuple[str, Row]:
+def _running(
+    rows: list[tuple[str, Row]], hardware: Hardware, never: str, notes: list[str]
+) -> tuple[str, Row]:
     def verdicts(row: Row) -> list[Verdict]:
         code = _code(row) or Code(unmeasured="it has not been scanned; run `archmatrix table`")
         subject = Subject(code, row.build.toolkit, row.build.platform, row.build.cudnn)
@@ -173,10 +177,15 @@ def _running(rows: list[tuple[str, Row]], hardware: Hardware, notes: list[str]) 
     for gpu, verdict in zip(hardware.distinct_gpus, verdicts(row), strict=True):
         if not runs(verdict.answer):
             outcome = "is not known to run" if verdict.answer == "unknown" else "does not run"
+            way_on = (
+                f"No listed wheel that fits does, and {never}"
+                if never
+                else "No listed wheel that fits does; see `archmatrix which`"
+            )
             raise NothingFitsError(
                 f"torch {row.build.release} for {toolkit_title(row.build.toolkit)} "
                 f"{outcome} on {gpu.label}: "
-                f"{verdict.notes[0]}\nSee `archmatrix which` for a build that does"
+                f"{verdict.notes[0]}\n{way_on}"
             )
         notes += [f"{gpu.name}: {note}" for note in verdict.notes]
     if row.state != "scanned":

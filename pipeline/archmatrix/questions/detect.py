@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from archmatrix.compatibility.drivers import Driver, newest_cuda, parse_driver
-from archmatrix.compatibility.gpu_names import find_gpu
+from archmatrix.compatibility.gpu_names import find_gpu, is_integrated, is_jetson
 from archmatrix.model.errors import UsageError
 from archmatrix.model.platforms import local_platform
-from archmatrix.model.text import printable
+from archmatrix.model.text import listed, printable
 from archmatrix.model.verdicts import Gpu
 
 
@@ -28,6 +28,11 @@ class Hardware:
     @property
     def distinct_gpus(self) -> tuple[Gpu, ...]:
         return tuple(dict.fromkeys(self.gpus))
+
+    @property
+    def platform(self) -> str:
+        """This machine's, unless a Jetson was named on another."""
+        return "linux-aarch64" if any(map(is_jetson, self.gpus)) else local_platform()
 
     @property
     def why_empty(self) -> str:
@@ -54,10 +59,22 @@ class Hardware:
 def hardware_for(gpus: Sequence[str], driver: str | None) -> Hardware:
     """GPUs that are named never borrow the local driver."""
     if not gpus:
-        return detect(driver)
+        return _without_integrated(detect(driver))
     if driver:
         parse_driver(driver)
     return Hardware(tuple(map(find_gpu, gpus)), driver or "")
+
+
+def _without_integrated(found: Hardware) -> Hardware:
+    """Nobody means the GPU in their processor when they also have a card."""
+    cards = tuple(gpu for gpu in found.gpus if not is_integrated(gpu))
+    notes = list(found.notes)
+    if cards and len(cards) < len(found.gpus):
+        left_out = listed(gpu.label for gpu in found.gpus if gpu not in cards)
+        notes.append(f"the integrated {left_out} is left out; name it with --gpu to judge it")
+    if len({gpu.vendor for gpu in cards}) > 1:
+        notes.append("no torch build serves both NVIDIA and AMD; choose with --gpu")
+    return replace(found, gpus=cards or found.gpus, notes=tuple(notes))
 
 
 def detect(driver: str | None = None) -> Hardware:

@@ -1,6 +1,7 @@
 """What in this environment will fail on my GPU?"""
 
 import platform
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from archmatrix.model.rows import Code
 from archmatrix.model.toolkits import conda_needs, wheel_needs
 from archmatrix.model.vendors import is_special_purpose, is_vendor_package
 from archmatrix.model.verdicts import Answer, Verdict, rank, worst
-from archmatrix.model.versions import toolkit_in, toolkit_title
+from archmatrix.model.versions import canonical_name, toolkit_in, toolkit_title
 from archmatrix.questions.check import verdict_json
 from archmatrix.questions.detect import Hardware
 from archmatrix.questions.scan import read_file
@@ -36,18 +37,24 @@ class Examined:
     subject: Subject
     verdicts: tuple[Verdict, ...]
     libraries: dict[str, tuple[Verdict, ...]]
+    is_leftover: bool = False
 
     @property
     def answer(self) -> Answer:
         return _worst(self.verdicts)
 
     @property
+    def excuse(self) -> str:
+        """Why a bad verdict on it fails no environment, if that is so."""
+        name = self.package.name
+        only_bundles = not self.subject.code.exists and name not in TORCH_NAMES
+        if only_bundles or (is_vendor_package(name) and is_special_purpose(name)):
+            return "only special features use it"
+        return "no installed package requires it" if self.is_leftover else ""
+
+    @property
     def is_advisory(self) -> bool:
-        """One feature loads it, or it only bundles a vendor's code. It fails no environment."""
-        name, code = self.package.name, self.subject.code
-        return (is_vendor_package(name) and is_special_purpose(name)) or not (
-            code.exists or name in TORCH_NAMES
-        )
+        return bool(self.excuse)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +73,7 @@ class Examination:
             "platform": f"{environment.platform} ({platform.platform()})",
             "python": environment.python,
             "interpreter": str(environment.interpreter) if environment.interpreter else None,
-            **{key: hardware.as_json()[key] for key in ("gpus", "driver", "cuda")},
+            **{key: hardware.as_json()[key] for key in ("gpus", "driver", "cuda", "notes")},
             "toolchain": toolchain(environment),
             "torch": torch
             and {
@@ -123,6 +130,8 @@ def examine(environment: Environment, hardware: Hardware) -> Examination:
         _code(package, read).exists for package in installed if package.name in TORCH_PACKAGES
     )
 
+    leftovers = _leftovers(installed)
+    in_use = [package for package in installed if package.name not in leftovers]
     examined = []
     for package in installed:
         code = _code(package, read)
@@ -132,8 +141,10 @@ def examine(environment: Environment, hardware: Hardware) -> Examination:
             or code.parts
             or (package.name in TORCH_NAMES and package.installer and not torch_has_code)
         ):
-            subject = _subject(package, code, environment, torch, installed)
-            examined.append(_judged(package, subject, hardware))
+            subject = _subject(package, code, environment, torch, in_use)
+            examined.append(
+                replace(_judged(package, subject, hardware), is_leftover=package.name in leftovers)
+            )
     examined.sort(
         key=lambda each: (
             each.package.name not in TORCH_PACKAGES,
@@ -142,6 +153,23 @@ def examine(environment: Environment, hardware: Hardware) -> Examination:
         )
     )
     return Examination(environment, hardware, installed, examined, torch)
+
+
+def _leftovers(installed: list[Package]) -> set[str]:
+    """Vendor packages that nothing requires. pip leaves them behind when torch changes toolkit."""
+    requires = {
+        package.name: {canonical_name(re.split(r"[^\w.-]", line)[0]) for line in package.requires}
+        for package in reversed(installed)
+        if package.installer in ("pip", "uv")
+    }
+    if not any(map(is_vendor_package, requires.get("torch", ()))):
+        return set()
+    waiting = [name for name in requires if not is_vendor_package(name)]
+    needed = set()
+    while waiting:
+        needed.add(name := waiting.pop())
+        waiting += requires.get(name, set()) - needed
+    return requires.keys() - needed
 
 
 def _read(path: Path) -> Library | ArchmatrixError | None:

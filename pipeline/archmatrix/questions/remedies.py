@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from archmatrix.compatibility.arch_lists import build_variable
+from archmatrix.compatibility.rules import dropped_by, judge
 from archmatrix.machine.trial import Step
 from archmatrix.model.builds import COMPANIONS, TORCH_NAMES
 from archmatrix.model.rows import Summary
@@ -99,6 +100,19 @@ def _way_out(each: Examined, examination: Examination, summary: Summary) -> tupl
     driver = ("Install the driver named above.",) if each.answer == "old-driver" else ()
     if each.answer == "unknown":
         return ("If the file is damaged, reinstall the package.",)
+    hardware = examination.hardware
+    if any(dropped_by(hardware.driver, gpu.target) for gpu in hardware.gpus):
+        driver = ("Install the driver named above.",)
+        if all(runs(judge(each.subject, gpu.target).answer) for gpu in hardware.gpus):
+            return driver
+        # What else is needed does not depend on the driver that has to go.
+        after = replace(examination, hardware=replace(hardware, driver_text=""))
+        return *driver, *_way_out(each, after, summary)
+    any_toolkit = replace(each.subject, toolkit="")
+    if any(part.role == "alternative" for part in each.subject.code.parts) and not driver:
+        verdicts = [judge(any_toolkit, gpu.target) for gpu in hardware.gpus]
+        if all(runs(verdict.answer) for verdict in verdicts):
+            return (f"Install a torch with another toolkit: {verdicts[0].notes[0]}.",)
     if package.name in TORCH_PACKAGES and not package.editable:
         return (*driver, *_replacement(examination, summary, "Or install" if driver else "Install"))
     if driver:
@@ -151,6 +165,7 @@ def _replacement(examination: Examination, summary: Summary, verb: str) -> tuple
                     f"{'Or, measured,' if lines else verb} {candidate.title}{remark}:",
                     f"  {_aimed(advice.install(candidate), examination, installer)}",
                 ]
+                lines += _stranded(examination, advice.install(candidate))
                 if not is_declared:
                     return tuple(lines)
     if lines or not examination.hardware.gpus:
@@ -160,6 +175,12 @@ def _replacement(examination: Examination, summary: Summary, verb: str) -> tuple
         "No scanned build fits this GPU and Python (see `archmatrix which`); "
         f'build torch with {variable}="{value}".',
     )
+
+
+def _stranded(examination: Examination, command: str) -> list[str]:
+    installed = {each.name for each in examination.installed}
+    names = [name for name in COMPANIONS if name in installed and f" {name}=" not in command]
+    return [f"That leaves {listed(names)} to be matched to it by hand."] if names else []
 
 
 def _aimed(command: str, examination: Examination, installer: str) -> str:
@@ -177,6 +198,9 @@ def _mismatches(examination: Examination, summary: Summary) -> Iterator[Problem]
     ours = toolkit_of(torch, examination.environment) if torch else ""
     for name in COMPANIONS:
         theirs = toolkit_of(packages[name], examination.environment) if name in packages else ""
+        if ours and name in packages and packages[name].version.endswith("+cpu"):
+            way_out = (f"Install {name} from the same index as torch.",)
+            yield Problem(f"{name} is a CPU-only build, so its GPU operators fail", way_out=way_out)
         if ours and theirs and ours != theirs:
             yield Problem(
                 f"torch and {name} are from different {toolkit_title(ours).split()[0]} versions",

@@ -17,10 +17,12 @@ from archmatrix.compatibility.coverage import weigh
 from archmatrix.compatibility.rules import Subject
 from archmatrix.model.errors import ArchmatrixError, DamagedError, UsageError
 from archmatrix.model.libraries import CodeSet, Library
+from archmatrix.model.platforms import platform_of
 from archmatrix.model.rows import Code
 from archmatrix.model.streams import Cursor, chunks_of
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.text import printable
+from archmatrix.model.toolkits import conda_needs, holder_names, split_dependency, wheel_needs
 from archmatrix.model.vendors import is_vendor_library
 from archmatrix.stages.measuring import Engine, engine_named, for_each, read_member
 
@@ -46,9 +48,6 @@ class Scan:
 
     def subject(self, toolkit: str = "", platform: str = "") -> Subject:
         """With the toolkit and platform that the file shows, unless they are given."""
-        from archmatrix.model.platforms import platform_of
-        from archmatrix.model.toolkits import conda_needs, wheel_needs
-
         said = self.description
         is_windows = any(
             each.path.lower().endswith((".dll", ".pyd", ".exe")) for each in self.libraries
@@ -60,7 +59,11 @@ class Scan:
             if said.build
             else wheel_needs(said.requires, platform, "")
         )
-        return Subject(self.code, toolkit or needs.toolkit or said.toolkit, platform, needs.cudnn)
+        code, holders = self.code, holder_names(said.name)
+        holder = next((line for line in said.requires if split_dependency(line)[0] in holders), "")
+        if said.toolkit and said.build and holder and not code.exists:
+            code = Code(unmeasured=f"its kernels are in {holder}; check that package")
+        return Subject(code, toolkit or needs.toolkit or said.toolkit, platform, needs.cudnn)
 
     def as_json(self) -> dict[str, Any]:
         parts = {part.path: part for part in self.code.parts}

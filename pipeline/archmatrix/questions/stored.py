@@ -22,7 +22,7 @@ def stored_summary(folder: Where | None, names: Collection[str] | None = None) -
     workspace = workspace_in(folder or ".")
     if not any(
         (workspace.data / name).exists()
-        for name in ("selection", "records", "sources.toml", "cache/lock")
+        for name in ("selection", "sources.toml", "cache/lock", "cache/unsummarized")
     ):
         workspace = Workspace(bundled_data())
     try:

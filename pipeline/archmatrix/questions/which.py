@@ -12,7 +12,7 @@ from archmatrix.compatibility.pairing import Pairing
 from archmatrix.compatibility.rules import Subject, cudnn_pin, judge
 from archmatrix.model.builds import COMPANIONS, TORCH_NAMES, Build
 from archmatrix.model.errors import UsageError
-from archmatrix.model.platforms import local_platform, parse_platform
+from archmatrix.model.platforms import parse_platform
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.text import suggestion
 from archmatrix.model.verdicts import Answer, Verdict, rank, runs, worst
@@ -246,13 +246,13 @@ def ask(
     data: Where | None,
 ) -> Advice:
     """From what the user typed."""
+    hardware = hardware_for(gpus, driver).required()
     wish = Wish(
         parse_spec(f"torch={spec}" if re.fullmatch(r"[0-9.]+", spec) else spec),
-        parse_platform(platform) if platform else local_platform(),
-        parse_python(str(python)) if python else "",
+        parse_platform(platform) if platform else hardware.platform,
+        parse_python(python) if python else "",
         tuple(name.lower() for name in sources),
     )
-    hardware = hardware_for(gpus, driver).required()
     names = {*wish.names, *COMPANIONS}
     if data is None:
         return which(stored_summary(folder, names), wish, hardware)

@@ -14,7 +14,7 @@ from rattler.exceptions import InvalidMatchSpecError, InvalidPackageNameError, I
 from archmatrix.model.builds import COMPANIONS, Build, strip_extension
 from archmatrix.model.errors import UsageError
 from archmatrix.model.text import count, printable
-from archmatrix.model.toolkits import conda_needs, split_dependency
+from archmatrix.model.toolkits import conda_needs, holder_names, split_dependency
 from archmatrix.model.vendors import is_vendor_package
 from archmatrix.model.versions import toolkit_in
 from archmatrix.sources.locations import candidates
@@ -57,7 +57,7 @@ def parse_match_spec(typed: str) -> tuple[str, MatchSpec]:
 def list_channel(source: Source, folder: Path) -> Listed:
     specs = [parse_match_spec(typed) for typed in source.packages]
     names = {name for name, _ in specs}
-    names |= {holder for name in names for holder in _holder_names(name)}
+    names |= {holder for name in names for holder in holder_names(name)}
     offers: list[Offer] = []
     removed: list[str] = []
     unreadable = 0
@@ -147,16 +147,6 @@ def _python(build_string: str, depends: Iterable[str]) -> str:
     return ""
 
 
-def _holder_names(name: str) -> list[str]:
-    """Where a split package keeps its kernels: pytorch in libtorch, faiss-gpu in libfaiss.
-
-    Not every dependency will do: torchvision needs libtorch too, but has kernels of its own.
-    """
-    plain = re.sub(r"-(gpu|cuda)$", "", name)
-    stem = re.sub(r"^(python-|py-?)", "", plain)
-    return [holder for holder in dict.fromkeys((plain, f"lib{stem}")) if holder != name]
-
-
 def _with_holders(wanted: list[_Candidate], found: list[_Candidate]) -> list[_Candidate]:
     by_release = defaultdict(list)
     for each in found:
@@ -167,7 +157,7 @@ def _with_holders(wanted: list[_Candidate], found: list[_Candidate]) -> list[_Ca
         if each.build.key in chosen:
             continue
         build = each.build
-        if name := next(filter(each.constraints_on, _holder_names(build.name)), None):
+        if name := next(filter(each.constraints_on, holder_names(build.name)), None):
             holders = [other for other in by_release[name, build.version] if _holds(other, each)]
             if len(holders) == 1:
                 wanted.append(holders[0])

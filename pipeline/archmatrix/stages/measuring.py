@@ -11,7 +11,7 @@ from pathlib import Path
 
 from archmatrix.archives.members import Archive, Member, is_shared_library
 from archmatrix.binaries import reader
-from archmatrix.model.errors import ArchmatrixError, DamagedError
+from archmatrix.model.errors import ArchmatrixError, DamagedError, UsageError
 from archmatrix.model.libraries import Library
 from archmatrix.model.plain import from_plain, to_plain
 
@@ -25,6 +25,8 @@ Known = Mapping[str, str]
 def engine_named(name: str, scratch: Path | None = None) -> Engine:
     if name == "native":
         return reader.read_library
+    if name != "cuobjdump":
+        raise UsageError(f"there is no engine {name!r}; choose native or cuobjdump")
     from archmatrix.binaries import cuobjdump
 
     return partial(cuobjdump.read_library, cuobjdump.find_program(), scratch)
