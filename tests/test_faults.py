@@ -387,3 +387,37 @@ def test_the_cache_is_safe_to_delete(site, mirror, victim):
     shutil.rmtree(site.root / "data/cache")
     site.table(mirror, "--offline")
     assert site.stored() == before
+
+
+def test_a_dead_file_host_is_given_up_on(site, channel, server):
+    for minor in range(12):
+        channel.add(f"pytorch-2.{minor}-cuda118_py311_0.conda")
+    server.fail(".conda", status(503))
+    ran = site.table(server.url, "--jobs", "1")
+    assert "6 pending, 6 failed" in ran.out
+    server.faults.clear()
+    assert "12 scanned" in site.table(server.url).out
+
+
+def test_a_failed_archive_does_not_stop_the_later_stages(site, mirror, victim):
+    victim.unlink()
+    site.table(mirror)
+    assert [site.run(stage).status for stage in ("download", "extract", "inspect")] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("odd", [{"build": None}, {"depends": [None]}, {"size": "large"}])
+def test_one_odd_record_costs_only_itself(site, channel, mirror, victim, odd):
+    channel.indexes["linux-64"]["packages.conda"][victim.name].update(odd)
+    channel.write()
+    assert "skipped 1 record" in site.table(mirror).err
+    assert site.built_for == {HEALTHY: AMPERE}
+
+
+@pytest.mark.parametrize(
+    ("option", "page"),
+    [("--index", b"<h1>Blocked</h1>"), ("--channel", b'{"error": "unauthorized"}')],
+)
+def test_a_block_page_is_not_a_completely_scanned_source(site, server, option, page):
+    server.fail("", lambda handler: handler.reply(200, page))
+    assert site.run("table", option, f"{server.url}/x", "--strict").status == 1
+    assert "| complete" not in site.text("table.md")

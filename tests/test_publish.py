@@ -187,3 +187,14 @@ def test_a_long_quiet_spell_gets_a_commit_that_keeps_the_schedule_on(
         site.run("publish")
     assert site.run("publish").out.startswith("Keep the daily scan enabled")
     assert site.run("publish").out.startswith("Nothing changed")
+
+
+def test_a_conflict_leaves_the_checkout_whole(cli, site, remote, mirror, releases, tmp_path):
+    git(tmp_path, "clone", remote, "other")
+    cli("table", "--dir", "other", "--mirror", mirror, "--source", "pypi")
+    cli("publish", "--dir", "other", "--push")
+    site.table(mirror)
+    before = site.stored()
+    ran = site.run("publish", "--push")
+    assert (ran.status, "archmatrix merge" in ran.err) == (2, True)
+    assert (site.stored(), git(site.root, "branch", "--show-current")) == (before, "main\n")

@@ -137,6 +137,7 @@ def test_a_stage_says_which_one_to_run_first(site, mirror, two, done, stage, nee
             ['cuda-version[version=">=12.9,<13"]', "python >=3.9"],
             "cuda12.9 ",
         ),
+        ("torchvision-0.10.0-py39cuda112h1_0_cuda", ["cudatoolkit >=11.8"], "cuda11.2 py39"),
         ("magma-cuda121-2.6.1-1", [], "cuda12.1 "),
         ("libcublas-12.1.0.26-0", [], " "),
         ("pytorch-2.1.0-py3.9_cpu_0", ["pytorch-mutex 1.0 cpu"], None),
@@ -414,3 +415,9 @@ def test_a_folder_without_data_starts_from_the_bundle_and_reproduces_the_reports
 def test_a_named_channel_does_not_start_from_the_bundle(cli, tmp_path, channel, two):
     cli("table", "--channel", channel.root)
     assert len((tmp_path / "reports/table.csv").read_text().splitlines()) == 3
+
+
+def test_a_folder_that_borrows_a_sources_name_cannot_make_it_complete(site, channel, mirror, two):
+    site.table(mirror)
+    site.run("table", "--channel", channel.root)
+    assert "| conda-forge | incomplete" in site.text("table.md")

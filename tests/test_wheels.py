@@ -8,7 +8,7 @@ import pytest
 
 from support.archives import AMPERE, HOPPER, LINUX, Index, VariantIndex, cuda_runtime, sha256
 from support.binaries import REAL, elf, library
-from support.server import Server, status
+from support.server import Handler, Server, status
 
 CP311, CP312 = f"cp311-cp311-{LINUX}", f"cp312-cp312-{LINUX}"
 TORCH = f"torch-2.8.0-{CP311}"
@@ -320,3 +320,58 @@ def test_a_remote_page_cannot_link_to_a_local_file(site, index, server, tmp_path
     index.link("torch", path.name, path.as_uri())
     site.run("table", "--index", f"{server.url}/pypi")
     assert site.built_for == {}
+
+
+@pytest.mark.parametrize("hashes", [(False, True, True), (True, True, False), (False, False, True)])
+def test_a_replacement_is_noticed_as_the_index_gains_or_loses_its_hashes(
+    site, index, server, hashes
+):
+    for hashed, code in zip(hashes, (AMPERE, AMPERE, HOPPER), strict=True):
+        index.add("torch-2.8.0", code, hashed=hashed)
+        site.table(server.url, "--strict")
+        assert site.built_for == {TORCH: code}
+
+
+def test_a_wheel_replaced_again_before_its_rescan_gets_its_row_back(site, index, server):
+    for code, budget in ("sm_70 sm_75", "all"), (AMPERE, "0"), (HOPPER, "all"):
+        index.add("torch-2.8.0", code, hashed=False)
+        site.table(server.url, "--budget", budget)
+        assert site.built_for == ({TORCH: code} if budget == "all" else {})
+    assert "0 scanned, 1 reused" in site.table(server.url).out
+
+
+def test_a_stale_copy_is_not_recorded_under_the_new_hash(site, index, server):
+    stale = index.add("torch-2.8.0", SHARED).read_bytes()
+    site.table(server.url)
+    index.add("torch-2.8.0", SHARED | {"torch/lib/libtorch_cuda.so": library(AMPERE)})
+    server.fail(".whl", lambda handler: handler.serve(stale))
+    site.table(server.url)
+    assert "sha256" in site.unscanned[TORCH]
+
+
+@pytest.mark.parametrize("parent", ["cpu", "cu118"])
+def test_a_folder_above_the_index_is_not_a_variant(site, tmp_path, parent):
+    (tmp_path / parent).mkdir()
+    Index(tmp_path / "built").add("torch-2.8.0").parent.rename(tmp_path / parent / "wheels")
+    site.run("table", "--index", tmp_path / parent / "wheels")
+    assert site.column("variant") == {TORCH: ""}
+
+
+def test_the_budget_holds_when_the_server_gives_no_sizes(site, index, server, monkeypatch):
+    for minor in range(4):
+        index.add(f"torch-2.{minor}.0", {"k.so": library(AMPERE, weight=100_000 + 8 * minor)})
+    monkeypatch.setattr(Handler, "do_HEAD", lambda handler: handler.send_error(405))
+    server.fail(".whl", ranged(status(416)))
+    site.table(server.url, "--budget", "250kB", "--jobs", "4")
+    assert 0 < server.sent(".whl") <= 250_000
+
+
+def test_a_token_that_the_page_repeats_is_not_cached(site, index, server):
+    name = index.add("torch-2.8.0").name
+    index.link("torch", name, f"{server.url}/t/s3cret/pypi/torch/{name}")
+    site.run("table", "--index", f"{server.url}/t/s3cret/pypi")
+    assert site.built_for == {TORCH: AMPERE}
+    assert all("s3cret" in request.path for request in server.log)
+    assert not [
+        path for path in site.root.rglob("*.*") if path.is_file() and b"s3cret" in path.read_bytes()
+    ]

@@ -80,6 +80,10 @@ class Build:
         """Shared by the Python builds of one release, which mostly ship the same libraries."""
         return self.source, self.platform, self.variant, self.name, self.version, self.toolkit
 
+    @property
+    def hashes(self) -> set[str]:
+        return {self.sha256, self.md5} - {""}
+
     def is_same_file(self, other: "Build") -> bool:
         """False if the index's claims show that the bytes differ."""
         for mine, theirs in (self.sha256, other.sha256), (self.md5, other.md5):
@@ -115,7 +119,10 @@ class Record:
     def describes(self, build: Build) -> bool:
         """False once the source has another file under this name."""
         same_manifest = build.manifest_sha256 in ("", self.contents.manifest_sha256)
-        return self.engine == "imported" or (same_manifest and self.build.is_same_file(build))
+        # A hash that the record was never held against could be that of any file.
+        vouched = not build.hashes or bool(self.build.hashes & build.hashes)
+        same = same_manifest and vouched and self.build.is_same_file(build)
+        return same or self.engine == "imported"
 
 
 def engine_strength(engine: str, reader: int = READER_VERSION) -> tuple[int, int]:

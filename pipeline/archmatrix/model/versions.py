@@ -42,7 +42,7 @@ def dotted(version: str) -> str:
 
 def toolkit_in(text: str) -> str:
     """The toolkit that a build string, local version or folder names: cuda12.6, rocm7.2 or ""."""
-    match = re.search(r"(?<![a-z0-9])(cuda|cu|rocm)([0-9]+(?:\.[0-9]+)*)", text.lower())
+    match = re.search(r"(?<![a-z])(cuda|cu|rocm)([0-9]+(?:\.[0-9]+)*)", text.lower())
     # cu11 to cu19 name a major alone, as in nvidia-cublas-cu12.
     if not match or re.fullmatch("1?[0-9]", match[2]):
         return ""

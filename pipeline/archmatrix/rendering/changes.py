@@ -75,10 +75,7 @@ def compare(old: Summary, new: Summary) -> Changes:
         holder = after.get(now.build.key_of(now.build.code_in))
         was_holder = before.get(holder.build.key) if holder else None
         pairs = [(row, now), *([(was_holder, holder)] if holder and was_holder else [])]
-        same_files = all(
-            a.build.is_same_file(b.build) and a.build.manifest_sha256 == b.build.manifest_sha256
-            for a, b in pairs
-        )
+        same_files = all(_claims(then) == _claims(today) for then, today in pairs)
         # An imported row gives way to whatever its scan finds.
         return same_files and row.build.code_in == now.build.code_in and row.state != "imported"
 
@@ -89,6 +86,10 @@ def compare(old: Summary, new: Summary) -> Changes:
         shifts=[shift for shift in _shifts(new) if shift not in known],
         summary=new,
     )
+
+
+def _claims(row: Row) -> tuple[object, ...]:
+    return row.build.hashes, row.build.size, row.build.manifest_sha256
 
 
 def _shifts(summary: Summary) -> Iterator[str]:

@@ -26,6 +26,7 @@ _NOT_GPU = re.compile(r"(?<![a-z0-9])(cpu|mps|nocuda|cudanone)", re.IGNORECASE)
 _GPU_WORD = re.compile(r"(?<![a-z])(cuda|gpu|rocm)", re.IGNORECASE)
 _SECONDS_UP_TO = 253402300799  # conda reads a larger timestamp as milliseconds
 _BAD_RECORD = (
+    AttributeError,
     KeyError,
     TypeError,
     ValueError,
@@ -103,7 +104,7 @@ def describe_build(source: str, platform: str, filename: str, record: dict[str, 
         toolkit=toolkit_in(build_string) or toolkit_in(name) or needs.toolkit,
         size=int(size) if size else None,
         sha256=printable(record.get("sha256") or "").lower(),
-        md5="" if record.get("sha256") else printable(record.get("md5") or "").lower(),
+        md5=printable(record.get("md5") or "").lower(),
         published=datetime.fromtimestamp(seconds, UTC).date().isoformat() if stamp else "",
         requires_torch=printable(needs.torch) if name in COMPANIONS else None,
         cudnn=needs.cudnn,

@@ -24,6 +24,11 @@ class Location:
     def is_local(self) -> bool:
         return is_local(self.url)
 
+    @property
+    def token_path(self) -> str:
+        public, private = self.private_root
+        return f"{private.removeprefix(public)}/" if private else ""
+
     def below(self, name: str) -> "Location":
         return replace(self, url=f"{self.url}/{quote(name)}")
 
@@ -77,7 +82,11 @@ def locate(where: str, base: Path = Path()) -> Location:
         raise UsageError("a source or mirror must be a path, or a valid http, https or file URL")
     root, path = f"{parts.scheme}://{host}", parts.path.rstrip("/")
     token = None if parts.scheme == "file" else _TOKEN.search(path)
-    login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+    login = (
+        (unquote(parts.username or ""), unquote(parts.password or ""))
+        if "@" in parts.netloc
+        else None
+    )
     if not token:
         return Location(root + path, login=login, query=parts.query)
     public, private = root + path[: token.start()], root + path[: token.end()]

@@ -51,7 +51,8 @@ def fetch_page(
 
     def save(page: Page, chunks: Iterable[bytes]) -> Page:
         with replacing(path) as file:
-            file.writelines(_bounded(unpack(_bounded(chunks, limit)), limit))
+            content = _bounded(unpack(_bounded(chunks, limit)), limit)
+            file.writelines(_without(content, client.location.token_path.encode()))
             file.flush()
             check(Path(file.name))
         page = replace(page, stamp=file_stamp(path))
@@ -103,3 +104,14 @@ def _bounded(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
         total += len(chunk)
         limits.enforce(total, limit, "the size of the index")
         yield chunk
+
+
+def _without(chunks: Iterable[bytes], secret: bytes) -> Iterator[bytes]:
+    """A server may repeat the token in its links."""
+    held = b""
+    for chunk in chunks:
+        data = (held + chunk).replace(secret, b"/") if secret else chunk
+        keep = max(len(data) - len(secret), 0)
+        yield data[:keep]
+        held = data[keep:]
+    yield held

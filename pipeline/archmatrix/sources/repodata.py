@@ -1,6 +1,7 @@
 """Fetching and reading a conda channel's repodata.json, without loading it whole."""
 
 import json
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -78,6 +79,11 @@ def _fetch_subdir(client: Client, url: str, path: Path) -> None:
 
 def _check(path: Path) -> None:
     read_entries(path, "file:///channel", "noarch", ())
+    # Unknown keys are allowed, but a short answer that has nothing else is an error message.
+    if path.stat().st_size < 4096:
+        keys = set(re.findall(rb'"([\w.]+)"\s*:', path.read_bytes()))
+        if keys and not keys & {b"info", b"packages", b"packages.conda", b"v3", b"removed"}:
+            raise DamagedError("repodata.json is not an index (an error page?)")
 
 
 def _check_whole(path: Path) -> None:
@@ -102,7 +108,7 @@ def read_entries(
             return [Entry(r.file_name, r.url, json.loads(r.to_json())) for r in records], removed
     problem = "repodata.json is truncated or is not an index (a login page?)"
     if size > _LENIENT_BYTES:
-        raise DamagedError(problem)
+        raise DamagedError("repodata.json has a record that is not valid" if names else problem)
     try:
         with damage("", ValueError, TypeError, AttributeError, RecursionError):
             index_json = json.loads(decode(path.read_bytes()))

@@ -90,7 +90,7 @@ def _expanded(where: str) -> str:
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             raise UsageError(
-                f"a source needs the environment variable {match[1]}, which is not set"
+                f"sources.toml needs the environment variable {match[1]}, which is not set"
             )
         return os.environ[match[1]]
 

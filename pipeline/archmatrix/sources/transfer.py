@@ -106,7 +106,7 @@ class Download:
         start, build = self.received, self._build
         etag = self.validators.get("If-None-Match", "")
         validator = self.validators.get("If-Modified-Since") if etag[:2] in ("", "W/") else etag
-        if start and (validator or build.sha256 or build.md5):
+        if start and (validator or build.hashes):
             headers = {"Range": f"bytes={start}-", **({"If-Range": validator} if validator else {})}
             with (
                 suppress(RefusedError, NotFoundError),

@@ -76,7 +76,7 @@ def wanted_build(source: Source, link: Link) -> Build | None:
         toolkit,
         size=link.size,
         sha256=printable(link.sha256),
-        md5="" if link.sha256 else printable(link.md5),
+        md5=printable(link.md5),
         published=link.published,
         withdrawn="yanked" if link.yanked else "",
         requires_torch=None if link.requires is None else needs.torch,

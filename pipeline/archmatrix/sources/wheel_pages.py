@@ -28,7 +28,8 @@ from archmatrix.sources.source import Source
 from archmatrix.sources.wheel_builds import Link
 
 PARALLEL_REQUESTS = 6
-_VARIANT = re.compile(r"(cpu|xpu|cu[0-9]{2,}|rocm[0-9][0-9.]*)([_.-][\w.-]+)?")
+_FILES = (".whl", ".tar.gz", ".zip")
+_VARIANT = re.compile(r"(cpu|xpu|cu[0-9]{2,}|rocm[0-9][0-9.]*)([_-](full|cxx11-abi|pypi_\w+))?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,11 @@ class IndexWalk:
         if not any(answered.values()) and self.faults:
             raise SourceError(self.faults[0])
         if not answered:
+            raise NotFoundError(f"it has no page for {', '.join(projects)}")
+        names = (file.name for page in answered.values() for file in page)
+        if not self._source.location.is_local and not any(name.endswith(_FILES) for name in names):
+            if any(path for path in answered):
+                raise SourceError("its pages list no packages (a login or error page?)")
             raise NotFoundError(f"it has no page for {', '.join(projects)}")
         return self._wheels(projects, answered)
 
@@ -123,7 +129,7 @@ class IndexWalk:
         listed, source = file.listed, self._source
         variant = own = _own_variant(listed.url)
         # A variant's page also lists untagged wheels from the root, which are not of that variant.
-        on_page = _own_variant(f"{self._root}/{page_path}")
+        on_page = _own_variant(f"{self._root.rpartition('/')[2]}/{page_path}")
         if (
             not own
             and "+" in file.name
@@ -154,9 +160,10 @@ def _is_project_page(path: str, projects: list[str]) -> bool:
 
 
 def _own_variant(url: str) -> str:
-    """The variant folder that a file or a project's page is in."""
-    folders = [unquote(part) for part in urlsplit(url).path.split("/")[-3:-1]]
-    return next((name for name in reversed(folders) if _VARIANT.fullmatch(name)), "")
+    """The variant folder that a file is in, directly or by way of its project's folder."""
+    *_, above, folder, name = ["", "", *map(unquote, urlsplit(url).path.split("/"))]
+    is_projects = not name or canonical_name(name.partition("-")[0]) == canonical_name(folder)
+    return next(filter(_VARIANT.fullmatch, [folder, above] if is_projects else [folder]), "")
 
 
 def _folder_entry(folder_url: str, name: str, has_metadata: bool) -> _File:
@@ -195,7 +202,7 @@ def _parse(text: str, url: str, content_type: str, is_project: bool) -> list[_Fi
         UnsupportedRepoVersionError,
     ) as error:
         raise DamagedError("the page is truncated or is not a package index") from error
-    has_files = any(file.name.endswith((".whl", ".tar.gz", ".zip")) for file in files)
+    has_files = any(file.name.endswith(_FILES) for file in files)
     if (
         not has_files
         and re.search(r"<form|password|\b(log|sign)[ -]?in\b", text[:20_000], re.IGNORECASE)

@@ -2,29 +2,22 @@
 
 import shutil
 import time
-from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from archmatrix.model.builds import Build, Failure, engine_strength
-from archmatrix.model.errors import SourceError
 from archmatrix.model.text import format_size
-from archmatrix.sources.http import Client
-from archmatrix.sources.locations import Location, is_local
+from archmatrix.sources.locations import Location
 from archmatrix.sources.source import Offer
-from archmatrix.sources.transfer import first_found, probe
-from archmatrix.stages.job import Artifacts, Job, Outcome, Step
+from archmatrix.stages.job import Job, Outcome, Step
 from archmatrix.stages.measuring import as_known, engine_named
-from archmatrix.stages.options import Options
-from archmatrix.stages.plan import Budget, in_order, in_shard, needs_scan
-from archmatrix.stages.pools import ClusterPool, LocalPool, Pool
-from archmatrix.stages.progress import Progress, say
-from archmatrix.stages.replaced import Replacements
-from archmatrix.stages.select import Selected
+from archmatrix.stages.plan import Plan, needs_scan
+from archmatrix.stages.pools import ClusterLostError, ClusterPool, LocalPool, Pool
+from archmatrix.stages.progress import Progress, say, warn
 from archmatrix.stages.work import discard
-from archmatrix.store.records import Records
 
+_GIVE_UP_AFTER = 6
 _DONE = {"download": "downloaded", "extract": "extracted", "inspect": "scanned", "table": "scanned"}
 
 
@@ -39,91 +32,38 @@ class Tally:
 
 
 class Batch:
-    def __init__(self, step: Step, options: Options, selected: Selected, records: Records) -> None:
-        self._step, self._options, self._selected, self._records = step, options, selected, records
-        self._replacements = Replacements(options, selected, records)
-        self._budget = Budget(options.budget, self._size_of)
-        self._sizes: dict[str, int | None] = {}
+    def __init__(self, step: Step, plan: Plan) -> None:
+        self._step, self._plan = step, plan
+        self._options, self._selected, self._records = plan.options, plan.selected, plan.records
         self._known: dict[str, str] = {}
         self._resumable: deque[Job] = deque()
-        self.tally = Tally()
-        self.queue = self._plan()
-
-    def _plan(self) -> list[Offer]:
-        options, selected = self._options, self._selected
-        offers = selected.offers if self._step in ("download", "table") else []
-        # Without a source to ask, a build can still be finished from what is in the cache.
-        answered = {offer.build.source for offer in offers}
-        offers = offers + [
-            Offer(build, ())
-            for build in selected.builds()
-            if build.source not in answered and build.source in (options.sources or [build.source])
-            if not build.cpu_only
-        ]
-        offers = [offer for offer in offers if in_shard(offer.build, options.shard)]
-        wanted = [offer for offer in offers if needs_scan(offer.build, self._records, options)]
-        keys = {offer.build.key for offer in wanted}
-        recorded = [
-            o for o in offers if o.build.key not in keys and o.build.key in self._records.records
-        ]
-        suspects = self._replacements.among([offer for offer in recorded if offer.urls])
-        self.tally.reused = len(recorded) - len(suspects)
-        wanted += suspects
-        self.tally.pending = sum(
-            1 for o in wanted if o.urls or not (self._records.current(o.build) or o.build.withdrawn)
-        )
-        return in_order(
-            (o for o in wanted if o.urls or self._artifacts(o.build).exist), self._records
-        )
-
-    def _artifacts(self, build: Build) -> Artifacts:
-        return Artifacts.of(self._options.workspace, build)
-
-    def _is_free(self, offer: Offer) -> bool:
-        return not offer.urls or is_local(offer.urls[0]) or self._artifacts(offer.build).exist
-
-    def _size_of(self, offer: Offer) -> int | None:
-        """From the index, or else from the server."""
-        key = offer.build.key
-        if offer.build.size is None and key not in self._sizes:
-            location = self._selected.sources[offer.build.source].location
-            with closing(Client(location, self._options.patience)) as client:
-                try:
-                    self._sizes[key] = first_found(offer.urls, lambda url: probe(client, url, {}))[
-                        0
-                    ]
-                except SourceError:
-                    self._sizes[key] = 0  # the download will say what is wrong
-        return offer.build.size or self._sizes[key]
-
-    def preview(self) -> list[tuple[Offer, int | None]]:
-        """What a run would take, and the bytes to download if each archive came whole."""
-        taken, exhausted = [], False
-        for offer in self.queue:
-            if self._is_free(offer) or not (
-                exhausted := exhausted or not self._budget.admit(offer)
-            ):
-                taken.append(offer)
-        with ThreadPoolExecutor(self._options.jobs) as threads:
-            sizes = threads.map(lambda o: 0 if self._is_free(o) else self._size_of(o), taken)
-            return list(zip(taken, sizes, strict=True))
+        self._unanswered: Counter[str] = Counter()
+        self.tally = Tally(reused=plan.reused, pending=plan.pending)
 
     def run(self) -> Tally:
         self._clear_cache()
-        if self.queue:
-            options = self._options
-            engine_named(options.engine)  # fails early if cuobjdump is missing
+        if self._plan.queue:
+            engine_named(self._options.engine)  # fails early if cuobjdump is missing
             self._learn_known()
-            with closing(Progress(len(self.queue))) as progress:
-                pool: Pool = (
-                    ClusterPool(options.scheduler, progress.received)
-                    if options.scheduler and self._step == "table"
-                    else LocalPool(options.jobs, progress.received)
-                )
-                with closing(pool):
+            with (
+                closing(Progress(len(self._plan.queue))) as progress,
+                closing(self._pool(progress)) as pool,
+            ):
+                try:
                     self._work_through(pool, progress)
-        self._replacements.save()
+                except ClusterLostError as error:
+                    self._fault(str(error))
+        self._plan.replacements.save()
         return self.tally
+
+    def _pool(self, progress: Progress) -> Pool:
+        if self._options.scheduler and self._step == "table":
+            return ClusterPool(self._options.scheduler, progress.received)
+        return LocalPool(self._options.jobs, progress.received)
+
+    def _fault(self, message: str) -> None:
+        self._selected.faults.append(message)
+        warn(message)
 
     def _work_through(self, pool: Pool, progress: Progress) -> None:
         running: dict[str, Job] = {}
@@ -135,7 +75,11 @@ class Batch:
                 self.tally.out_of_time = True
                 say("the time is up; what is finished has been saved")
                 return
-            while len(running) < pool.size and (offer := self._next(running, warm)):
+            while len(running) < pool.size:
+                # The first build of a family goes alone: the others then know its libraries.
+                busy = {job.build.family for job in running.values()} - warm
+                if not (offer := self._plan.take(busy)):
+                    break
                 running[offer.build.key] = self._job(offer)
                 pool.submit(running[offer.build.key])
             if not running:
@@ -152,29 +96,19 @@ class Batch:
                 self._conclude(job, outcome, progress)
             progress.tick()
 
-    def _next(self, running: dict[str, Job], warm: set[tuple[str, ...]]) -> Offer | None:
-        # The first build of a family goes alone, so that the others find its libraries measured.
-        busy = {job.build.family for job in running.values()} - warm
-        exhausted = False
-        for position, offer in enumerate(self.queue):
-            if offer.build.family in busy and not self._options.rescan:
-                continue
-            if self._is_free(offer) or not (
-                exhausted := exhausted or not self._budget.admit(offer)
-            ):
-                return self.queue.pop(position)
-        return None
-
     def _job(self, offer: Offer) -> Job:
         options, build = self._options, offer.build
         source = self._selected.sources.get(build.source)
-        artifacts = self._artifacts(build)
+        artifacts = self._plan.artifacts(build)
         if (
             options.rescan
             and offer.urls
             and (artifacts.parts.exists() or artifacts.extracted.exists())
         ):
             shutil.rmtree(artifacts.folder)  # these lean on earlier measurements
+        # Only the whole file shows that a cache is not still serving the one before.
+        earlier = self._records.records.get(build.key)
+        is_rehashed = earlier and not earlier.build.is_same_file(build)
         return Job(
             self._step,
             offer,
@@ -183,7 +117,7 @@ class Batch:
             options.patience,
             options.engine,
             self._known,
-            in_parts=not self._records.failure(build),
+            in_parts=not (self._records.failure(build) or is_rehashed),
         )
 
     def _learn_known(self) -> None:
@@ -194,9 +128,10 @@ class Batch:
 
     def _conclude(self, job: Job, outcome: Outcome, progress: Progress) -> None:
         build, tally = job.build, self.tally
-        self._budget.settle(build.key, outcome.received)
+        self._plan.budget.settle(build.key, outcome.received)
         tally.received += outcome.received
         tally.pending -= 1
+        self._watch_source(build.source, outcome)
         if outcome.failure:
             tally.failed.append(Failure(build, outcome.failure))
             self._records.save_failure(tally.failed[-1])
@@ -208,16 +143,24 @@ class Batch:
             if len(self._resumable) > self._options.jobs:
                 discard(self._resumable.popleft())
             return
-        if outcome.validators and not (build.sha256 or build.md5):
-            self._replacements.remember(build.key, outcome.validators)
+        if outcome.validators and not build.hashes:
+            self._plan.replacements.remember(build.key, outcome.validators)
         if outcome.record:
-            self._records.save(outcome.record)
+            self._records.save(self._plan.replacements.settled(outcome.record))
             discard(job)
             if not self._options.rescan:
                 self._known = self._known | as_known(outcome.record.contents.libraries)
         tally.done.append(build)
         fetched = f", {format_size(outcome.received)} fetched" if outcome.received else ""
         progress.finished(f"{_DONE[self._step]} {build.filename} ({build.source}{fetched})")
+
+    def _watch_source(self, source: str, outcome: Outcome) -> None:
+        """An index can answer while the host of its files does not. Thousands need not try."""
+        self._unanswered[source] = self._unanswered[source] + 1 if outcome.unanswered else 0
+        if self._unanswered[source] == _GIVE_UP_AFTER and self._plan.postpone(source):
+            self._fault(
+                f"{source}: its files do not come ({outcome.failure}); the rest stay pending"
+            )
 
     def _clear_cache(self) -> None:
         """Remove the files of builds that have their record, or that the index has replaced."""
@@ -226,6 +169,6 @@ class Batch:
             unfinished = [
                 b for b in self._selected.builds() if needs_scan(b, self._records, self._options)
             ]
-            unfinished += [offer.build for offer in self.queue]
-            for folder in folders - {self._artifacts(build).folder for build in unfinished}:
+            unfinished += [offer.build for offer in self._plan.queue]
+            for folder in folders - {self._plan.artifacts(build).folder for build in unfinished}:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -73,5 +73,7 @@ class Outcome:
     record: Record | None = None
     failure: str = ""
     crashed: bool = False
+    unanswered: bool = False
+    """It failed for want of a server, not for anything about this file."""
     received: int = 0
     validators: dict[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Joins the work of several shards. It only ever adds, so a lost shard costs only its own work."""
+"""Joins the work of several shards. It removes nothing, so a lost shard costs only its own work."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,24 +1,31 @@
 """Where jobs run: in local processes, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Protocol
 
-from archmatrix.model.errors import UsageError
+from archmatrix.model.errors import ArchmatrixError, UsageError
 from archmatrix.stages.job import Job, Outcome
 from archmatrix.stages.progress import say
 from archmatrix.stages.work import run_job, run_job_elsewhere
 
 _DIED = "the worker died while scanning it (out of memory?)"
 _REPORT_EVERY_SECONDS = 0.25
+
+
+class ClusterLostError(ArchmatrixError):
+    def __init__(self) -> None:
+        super().__init__("the Dask scheduler was lost; the rest stay pending")
 
 
 class Pool(Protocol):
@@ -112,6 +119,7 @@ class ClusterPool:
                 "--scheduler needs Dask; install archmatrix's `cluster` extra"
             ) from error
         self._dask: Any = distributed
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs whole tracebacks
         try:
             self._client = self._dask.Client(address, timeout=15)
         except (OSError, ValueError) as error:
@@ -125,19 +133,28 @@ class ClusterPool:
 
     @property
     def size(self) -> int:
-        return max(sum(self._client.nthreads().values()), 1)
+        with self._connected():
+            return max(sum(self._client.nthreads().values()), 1)
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        if self._client.status != "running":
+            raise ClusterLostError
+        try:
+            yield
+        except (OSError, self._dask.client.ClosedClientError) as error:
+            raise ClusterLostError from error
 
     def submit(self, job: Job) -> None:
-        self._running[self._client.submit(run_job_elsewhere, job, pure=False)] = job.build.key
+        with self._connected():
+            self._running[self._client.submit(run_job_elsewhere, job, pure=False)] = job.build.key
 
     def wait(self, seconds: float) -> list[Outcome]:
         # The scheduler itself gives the job of a lost worker to another.
-        with suppress(
-            TimeoutError,
-            self._dask.client.FutureCancelledError,
-            self._dask.client.FuturesCancelledError,
-        ):
+        with self._connected(), suppress(TimeoutError, CancelledError):
             self._dask.wait(list(self._running), seconds, return_when="FIRST_COMPLETED")
+        if any(future.cancelled() for future in self._running):
+            raise ClusterLostError
         outcomes = []
         for future in [future for future in self._running if future.done()]:
             try:

@@ -81,14 +81,15 @@ def _push(root: Path) -> None:
         _git(root, "push", "--quiet", "origin", "HEAD")
     except ArchmatrixError:
         # Somebody may have pushed while the scan ran.
-        _git(
-            root,
-            "pull",
-            "--quiet",
-            "--rebase",
-            "origin",
-            _git(root, "branch", "--show-current").strip(),
-        )
+        _git(root, "fetch", "--quiet", "origin", _git(root, "branch", "--show-current").strip())
+        try:
+            _git(root, "rebase", "--quiet", "FETCH_HEAD")
+        except ArchmatrixError as error:
+            _git(root, "rebase", "--abort", check=False)
+            raise ArchmatrixError(
+                "committed but not pushed: the commit cannot be rebased on origin's\n"
+                f"In a fresh clone, run `archmatrix merge {root.resolve()}` and publish from there"
+            ) from error
         _git(root, "push", "--quiet", "origin", "HEAD")
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from archmatrix.archives.opening import open_archive
+from archmatrix.model.builds import Build, Record
 from archmatrix.model.errors import DamagedError, SourceError
 from archmatrix.model.files import write_text
 from archmatrix.sources.http import Client, PassingError
@@ -42,18 +43,29 @@ class Replacements:
 
     def among(self, offers: list[Offer]) -> list[Offer]:
         """Those to scan again. One that has surely changed is marked, and loses its row."""
-        hashless = [offer for offer in offers if not (offer.build.sha256 or offer.build.md5)]
+        hashless = [offer for offer in offers if not offer.build.hashes]
         self._options.scratch.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:
             suspects = [offer for offer in threads.map(self._suspect, hashless) if offer]
-        changed = {offer.build.key: offer.build for offer in suspects}
-        for name in {offer.build.source for offer in suspects}:
+        self._select([offer.build for offer in suspects])
+        return suspects
+
+    def settled(self, record: Record) -> Record:
+        """The file may have been replaced again since it was marked. The scan saw it last."""
+        if record.describes(record.build):
+            return record
+        build = replace(record.build, manifest_sha256=record.contents.manifest_sha256)
+        self._select([build])
+        return replace(record, build=build)
+
+    def _select(self, builds: list[Build]) -> None:
+        changed = {build.key: build for build in builds}
+        for name in {build.source for build in builds}:
             selection = self._selected.selections[name]
-            builds = tuple(changed.get(build.key, build) for build in selection.builds)
-            self._selected.selections[name] = replace(selection, builds=builds)
+            updated = tuple(changed.get(build.key, build) for build in selection.builds)
+            self._selected.selections[name] = replace(selection, builds=updated)
             if not self._options.dry_run:
                 save_selection(self._options.workspace, self._selected.selections[name])
-        return suspects
 
     def _suspect(self, offer: Offer) -> Offer | None:
         location = self._selected.sources[offer.build.source].location

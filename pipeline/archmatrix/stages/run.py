@@ -11,6 +11,7 @@ from archmatrix.stages.batch import Batch, Tally
 from archmatrix.stages.fetch import fetch, left_by_fetch
 from archmatrix.stages.job import Step
 from archmatrix.stages.options import Options
+from archmatrix.stages.plan import Plan
 from archmatrix.stages.progress import say, warn
 from archmatrix.stages.report import report
 from archmatrix.stages.select import Selected, select
@@ -112,12 +113,13 @@ def _from_indexes(name: str, options: Options) -> Result:
 
 
 def _run_batch(step: Step, options: Options, selected: Selected, records: Records) -> Result:
-    batch = Batch(step, options, selected, records)
-    if step in ("extract", "inspect") and batch.tally.pending and not batch.queue:
+    may_download = step in ("download", "table")
+    plan = Plan(options, selected, records, may_download=may_download)
+    if not may_download and plan.awaits_download and not plan.queue:
         raise UsageError("no archive has been downloaded; run `archmatrix download` first")
-    if not options.dry_run:
-        return Result(selected.faults, batch.run())
-    return Result(selected.faults, batch.tally, planned=batch.preview())
+    if options.dry_run:
+        return Result(selected.faults, Tally(pending=plan.pending), planned=plan.preview())
+    return Result(selected.faults, Batch(step, plan).run())
 
 
 def _report(options: Options) -> Result:

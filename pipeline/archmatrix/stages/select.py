@@ -10,6 +10,7 @@ from archmatrix.model.errors import DamagedError
 from archmatrix.model.files import short_digest, write_text
 from archmatrix.model.plain import to_plain
 from archmatrix.model.text import count
+from archmatrix.sources.config import load_config
 from archmatrix.sources.pages import file_stamp
 from archmatrix.sources.source import Listed, Offer, Source
 from archmatrix.sources.wheel_builds import list_index
@@ -44,14 +45,16 @@ def select(options: Options, indexes: list[Fetched], *, save: bool) -> Selected:
             warn(result.faults[-1])
             continue
         builds = tuple(offer.build for offer in listed.offers)
+        earlier = result.selections.get(source.name)
+        is_whole = builds and not source.partial and not _stands_in(options, source, earlier)
         seen = Selection(
             source.name,
             source.installer,
-            "partial" if source.partial else "whole",
+            "whole" if is_whole else "partial",
             source.channel,
             builds,
         )
-        merged = merge_selections(result.selections.get(source.name), seen, listed.removed)
+        merged = merge_selections(earlier, seen, listed.removed)
         if save:
             save_selection(options.workspace, merged)
         by_key = {build.key: build for build in merged.builds}
@@ -66,6 +69,14 @@ def select(options: Options, indexes: list[Fetched], *, save: bool) -> Selected:
         for warning in listed.warnings:
             warn(f"{source.name}: {warning}")
     return result
+
+
+def _stands_in(options: Options, source: Source, earlier: Selection | None) -> bool:
+    """A --channel or --index that takes the name of a configured source cannot vouch for it."""
+    if not earlier or not options.names_its_sources or source.channel:
+        return False
+    configs = load_config(options.workspace.sources_file, options.workspace.root)
+    return any(each.name == source.name and each.home != source.location.url for each in configs)
 
 
 def _listed(fetched: Fetched, folder: Path) -> Listed:

@@ -13,7 +13,7 @@ from archmatrix.sources.source import Offer
 
 
 def needs_checks(build: Build, *, in_parts: bool) -> bool:
-    return in_parts or not (build.sha256 or build.md5)
+    return in_parts or not build.hashes
 
 
 def check_identity(archive: Archive, offer: Offer, *, in_parts: bool) -> None:

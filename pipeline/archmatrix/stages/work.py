@@ -10,7 +10,7 @@ from pathlib import Path
 from archmatrix.model.builds import Record
 from archmatrix.model.errors import ArchmatrixError, DamagedError, SourceError
 from archmatrix.model.text import printable
-from archmatrix.sources.http import Client
+from archmatrix.sources.http import Client, PassingError
 from archmatrix.sources.transfer import verify
 from archmatrix.stages.download import download
 from archmatrix.stages.extract import extract, on_disk, streamed
@@ -25,15 +25,23 @@ def run_job(job: Job, on_bytes: Callable[[int], None] | None = None) -> Outcome:
         try:
             record = _run(job, client, validators)
             return Outcome(job.build.key, record, received=client.received, validators=validators)
-        except ArchmatrixError as error:
-            reason, resumable = str(error), isinstance(error, SourceError)
-        except OSError as error:
-            reason, resumable = error.strerror or type(error).__name__, False
         except Exception as error:
-            reason, resumable = f"an unexpected {type(error).__name__} in archmatrix", False
-    if not resumable:
-        discard(job)
-    return Outcome(job.build.key, failure=printable(reason)[:400], received=client.received)
+            if not isinstance(error, SourceError):  # else what has come can be resumed
+                discard(job)
+            return Outcome(
+                job.build.key,
+                failure=printable(_reason(error))[:400],
+                unanswered=isinstance(error, PassingError),
+                received=client.received,
+            )
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ArchmatrixError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return f"an unexpected {type(error).__name__} in archmatrix"
 
 
 def run_job_elsewhere(job: Job) -> Outcome:

@@ -59,7 +59,7 @@ def merge_selections(
 
 
 def _completed(new: Build, old: Build) -> Build:
-    """The same file listed again, perhaps by a mirror that says less about it."""
+    """Listed again, perhaps by a mirror that says less. A hash is never carried over."""
     if new.requires_torch is None and old.requires_torch is not None:
         new = replace(
             new,
@@ -71,9 +71,7 @@ def _completed(new: Build, old: Build) -> Build:
     code_in = new.code_in or (old.code_in if new.code_missing else "")
     return replace(
         new,
-        size=new.size or old.size,
-        sha256=new.sha256 or old.sha256,
-        manifest_sha256=new.manifest_sha256 or old.manifest_sha256,
+        manifest_sha256="" if new.hashes else new.manifest_sha256 or old.manifest_sha256,
         published=new.published or old.published,
         requires_python=new.requires_python or old.requires_python,
         code_in=code_in,
