@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import archmatrix
 from archmatrix.compatibility.drivers import end_of_support
 from archmatrix.compatibility.reference import facts
-from archmatrix.compatibility.rules import Subject, driver_steps, judge
+from archmatrix.compatibility.rules import driver_steps, judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.rows import Code
 from archmatrix.model.verdicts import BEST_TO_WORST
 from support.archives import AMPERE, HOPPER, cuda_runtime, wheel

@@ -14,7 +14,7 @@ from archmatrix.model.text import count, decode
 
 if TYPE_CHECKING:
     from archmatrix.questions.doctor import Examination
-    from archmatrix.questions.remedies import Problem
+    from archmatrix.questions.problems import Problem
 
 
 @click.command()
@@ -90,7 +90,7 @@ def doctor(
     from archmatrix.model.text import parse_duration
     from archmatrix.questions.detect import hardware_for
     from archmatrix.questions.doctor import examine
-    from archmatrix.questions.remedies import find_problems
+    from archmatrix.questions.problems import find_problems
     from archmatrix.questions.stored import stored_summary
 
     seconds, environment = parse_duration(timeout), find_environment(env)

@@ -35,8 +35,13 @@ def parse_driver(typed: str) -> Driver:
     return numbers(match[1])
 
 
-def newest_branch() -> int:
+def _newest_branch() -> int:
     return int(facts("nvidia")["newest_branch"])
+
+
+def first_unknown() -> Driver:
+    """Branches are five apart, and Windows numbers run on within one."""
+    return (_newest_branch() + 5,)
 
 
 def is_known_toolkit(toolkit: str) -> bool:
@@ -55,7 +60,7 @@ def floor(toolkit: str, platform: str) -> Requirement | None:
     version, nvidia = numbers(toolkit), facts("nvidia")
     floors = [(numbers(since), pair) for since, pair in nvidia["floors"].items()]
     if version[0] > floors[-1][0][0]:
-        return Requirement(str(newest_branch() + 1), is_exact=False)
+        return Requirement(str(_newest_branch() + 1), is_exact=False)
     paired = [(numbers(name), entry["driver"]) for name, entry in nvidia["toolkits"].items()]
     applying = [
         pair for since, pair in (floors if version >= floors[0][0] else paired) if since <= version

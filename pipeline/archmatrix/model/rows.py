@@ -34,6 +34,10 @@ class Part:
     """Of an alternative, as its file name gives it."""
     ptx_version: str = ""
 
+    @property
+    def file_name(self) -> str:
+        return self.path.rpartition("/")[2]
+
 
 @dataclass(frozen=True, slots=True)
 class Code:

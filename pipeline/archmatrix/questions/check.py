@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from archmatrix.compatibility.arch_lists import parse_arch_list
-from archmatrix.compatibility.rules import Subject, judge
+from archmatrix.compatibility.rules import judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.errors import UsageError
 from archmatrix.model.platforms import local_platform, parse_platform
 from archmatrix.model.rows import Code

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from archmatrix.compatibility.declared import declared_code
 from archmatrix.compatibility.pairing import Pairing
-from archmatrix.compatibility.rules import Subject, judge
+from archmatrix.compatibility.rules import judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.errors import NothingFitsError, UsageError
 from archmatrix.model.rows import Code, Row, Summary
 from archmatrix.model.text import listed

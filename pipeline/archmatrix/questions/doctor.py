@@ -9,7 +9,8 @@ from typing import Any
 
 from archmatrix.binaries.reader import read_library
 from archmatrix.compatibility.coverage import weigh
-from archmatrix.compatibility.rules import Subject, judge
+from archmatrix.compatibility.rules import judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.machine.environment import Environment
 from archmatrix.machine.packages import Package, installed_packages
 from archmatrix.machine.system import VersionFile, cxx11_abi, toolchain, version_file

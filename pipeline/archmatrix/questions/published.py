@@ -20,6 +20,18 @@ from archmatrix.store.summary import FILENAME, parse_summary
 from archmatrix.store.workspace import bundled_data
 
 _MAX_BYTES = 256 * limits.MIB
+_BUILD_COLUMNS = (
+    "source",
+    "platform",
+    "name",
+    "version",
+    "variant",
+    "python",
+    "toolkit",
+    "withdrawn",
+)
+_NEEDED_COLUMNS = ("package", "architectures", "built_for", "partial", "evidence", *_BUILD_COLUMNS)
+_WHEEL_TAGS = re.compile(r"-[a-z]+[0-9][^-]*-[^-]+-[^-]*(linux|win|macos)[^-]*$")
 
 
 def published_file(where: Where, name: str) -> bytes:
@@ -115,64 +127,23 @@ def published_summary(where: Where, names: Collection[str]) -> Summary:
 
 def _from_table(where: Where) -> Summary:
     """Where only table.csv is published. It lacks the pairing and the notes on single libraries."""
-    needed = (
-        "package",
-        "name",
-        "version",
-        "source",
-        "platform",
-        "variant",
-        "python",
-        "toolkit",
-        "built_for",
-        "partial",
-        "architectures",
-        "evidence",
-        "withdrawn",
-    )
-    rows = []
-    for line in read_csv(where, "table.csv", needed)[1]:
-        cells: dict[str, Any] = {column: printable(line[column]) for column in needed}
-        # Past its name and version, a conda file name has one more part, and a wheel's three.
-        is_wheel = re.search(
-            r"-[a-z]+[0-9][^-]*-[^-]+-[^-]*(linux|win|macos)[^-]*$", cells["package"]
-        )
-        extension = ".whl" if is_wheel else ".conda"
-        build = Build(
-            filename=cells["package"] + extension,
-            **{
-                key: cells[key]
-                for key in (
-                    "source",
-                    "platform",
-                    "name",
-                    "version",
-                    "variant",
-                    "python",
-                    "toolkit",
-                    "withdrawn",
-                )
-            },
-        )
-        built_for = sort_targets(split_list(cells["built_for"]))
-        targets = sort_targets(
-            [*built_for, *split_list(cells["partial"] if built_for else cells["architectures"])]
-        )
-        code = Code(
-            built_for,
-            targets,
-            unmeasured="" if built_for else "the table does not say what it is built for",
-        )
-        rows.append(Row(build, "imported" if cells["evidence"] == "imported" else "scanned", code))
-    homes = {
-        source.name: source.home for source in stored_summary(bundled_data().parent, ()).sources
-    }
+    rows = [_row(cells) for cells in read_csv(where, "table.csv", _NEEDED_COLUMNS)[1]]
+    bundled = stored_summary(bundled_data().parent, ())
     statuses = []
     for name in sorted({row.build.source for row in rows}):
-        own = [row for row in rows if row.build.source == name]
-        statuses.append(
-            SourceStatus(
-                name, own[0].build.installer, "partial", homes.get(name, ""), len(own), len(own)
-            )
-        )
+        own = [row.build for row in rows if row.build.source == name]
+        home = bundled.source(name).home
+        statuses.append(SourceStatus(name, own[0].installer, "partial", home, len(own), len(own)))
     return Summary(tuple(statuses), tuple(rows))
+
+
+def _row(cells: dict[str, str]) -> Row:
+    package, built_for = printable(cells["package"]), sort_targets(split_list(cells["built_for"]))
+    fields: dict[str, Any] = {column: printable(cells[column]) for column in _BUILD_COLUMNS}
+    build = Build(
+        filename=package + (".whl" if _WHEEL_TAGS.search(package) else ".conda"), **fields
+    )
+    rest = split_list(cells["partial" if built_for else "architectures"])
+    unmeasured = "" if built_for else "the table does not say what it is built for"
+    code = Code(built_for, sort_targets([*built_for, *rest]), unmeasured=unmeasured)
+    return Row(build, "imported" if cells["evidence"] == "imported" else "scanned", code)

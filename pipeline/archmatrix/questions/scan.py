@@ -14,7 +14,7 @@ from archmatrix.archives.members import Description, Member, is_shared_library
 from archmatrix.binaries.reader import is_binary
 from archmatrix.binaries.sections import HEAD_BYTES
 from archmatrix.compatibility.coverage import weigh
-from archmatrix.compatibility.rules import Subject
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.errors import ArchmatrixError, DamagedError, UsageError
 from archmatrix.model.libraries import CodeSet, Library
 from archmatrix.model.platforms import platform_of

@@ -9,7 +9,9 @@ from packaging.version import Version
 
 from archmatrix.compatibility.declared import hints
 from archmatrix.compatibility.pairing import Pairing
-from archmatrix.compatibility.rules import Subject, cudnn_pin, judge
+from archmatrix.compatibility.remarks import cudnn_pin
+from archmatrix.compatibility.rules import judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.builds import COMPANIONS, TORCH_NAMES, Build
 from archmatrix.model.errors import UsageError
 from archmatrix.model.platforms import parse_platform

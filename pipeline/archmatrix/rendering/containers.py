@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from archmatrix.compatibility.arch_lists import capability
 from archmatrix.compatibility.drivers import min_driver
 from archmatrix.compatibility.reference import generations
-from archmatrix.compatibility.rules import Subject, judge
+from archmatrix.compatibility.rules import judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.builds import COMPANIONS, Build
 from archmatrix.model.errors import UsageError
 from archmatrix.model.rows import Code

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from archmatrix.compatibility.arch_lists import capability
 from archmatrix.compatibility.drivers import min_driver
 from archmatrix.compatibility.reference import Generation, generations
-from archmatrix.compatibility.rules import Subject, judge
+from archmatrix.compatibility.rules import judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.builds import TORCH_NAMES, Build
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.targets import parse_target

@@ -7,7 +7,9 @@ from typing import Any, Generic, TypeVar
 
 from archmatrix.compatibility.gpu_names import search_data
 from archmatrix.compatibility.pairing import Pairing
-from archmatrix.compatibility.rules import Subject, cudnn_pin, driver_steps, judge
+from archmatrix.compatibility.remarks import cudnn_pin
+from archmatrix.compatibility.rules import driver_steps, judge
+from archmatrix.compatibility.subject import Subject
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.verdicts import rank

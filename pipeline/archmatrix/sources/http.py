@@ -29,9 +29,9 @@ _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504, 520, 522, 524, 527}
 class PassingError(SourceError):
     """A fault that another attempt may not meet."""
 
-    def __init__(self, message: str, wait: float = 0) -> None:
+    def __init__(self, message: str, wait: float = 0, status: int = 0) -> None:
         super().__init__(message)
-        self.wait = wait
+        self.wait, self.status = wait, status
 
 
 class RefusedError(SourceError):
@@ -94,7 +94,7 @@ class Client:
         if status in (404, 410):
             raise NotFoundError(f"not found (HTTP {status})")
         if status in _PASSING_STATUSES or (status in (400, 403) and _left_its_path(reply)):
-            raise PassingError(f"HTTP {status}", _retry_after(reply))
+            raise PassingError(f"HTTP {status}", _retry_after(reply), status)
         raise RefusedError(status)
 
     def body(self, reply: requests.Response, *, decode: bool = False) -> Iterator[bytes]:

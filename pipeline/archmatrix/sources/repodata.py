@@ -10,7 +10,6 @@ from urllib.parse import quote, urljoin
 
 from rattler import Channel, PackageName, SparseRepoData
 
-from archmatrix.archives.members import damage
 from archmatrix.archives.tars import unzstd
 from archmatrix.model import limits
 from archmatrix.model.builds import strip_extension
@@ -45,7 +44,7 @@ def fetch_channel(source: Source, client: Client, folder: Path) -> list[str]:
         except NotFoundError:
             pass  # conda reads a missing subdir as an empty one
         except (SourceError, DamagedError) as error:
-            if not found and isinstance(error, PassingError) and "HTTP" not in str(error):
+            if not found and isinstance(error, PassingError) and not error.status:
                 raise
             faults.append(f"{platform}: {error}")
         index_path(folder, platform).unlink(missing_ok=True)
@@ -68,7 +67,7 @@ def _fetch_subdir(client: Client, url: str, path: Path) -> None:
     except DamagedError as error:
         fault = error
     except PassingError as error:
-        if "HTTP 5" not in str(error):
+        if error.status < 500:
             raise
         fault = None
     try:
@@ -110,10 +109,9 @@ def read_entries(
     if size > _LENIENT_BYTES:
         raise DamagedError("repodata.json has a record that is not valid" if names else problem)
     try:
-        with damage("", ValueError, TypeError, AttributeError, RecursionError):
-            index_json = json.loads(decode(path.read_bytes()))
-            return _read_leniently(index_json, f"{channel_url}/{platform}/", names)
-    except DamagedError as error:
+        whole = json.loads(decode(path.read_bytes()))
+        return _read_leniently(whole, f"{channel_url}/{platform}/", names)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise DamagedError(problem) from error
 
 
