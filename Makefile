@@ -11,7 +11,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help table $(STAGES) install test lint test-page test-external fuzz bench
+.PHONY: help table $(STAGES) install test lint test-page test-external fuzz bench bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -46,6 +46,9 @@ fuzz: $(VENV)/installed-fuzz ## Fuzz each reader for SECONDS (default 60)
 bench: install ## Time scans of CORPUS=DIR against the old way; needs cuobjdump 12.9
 	$(if $(CORPUS),,$(error give CORPUS=DIR, a folder that holds the archives to time))
 	$(BIN)/python benchmarks/scan_speed.py "$(CORPUS)" $(ARGS)
+
+bench-scale: install ## Time the pipeline on large generated input, and on CORPUS=DIR if given
+	$(BIN)/python benchmarks/pipeline_scale.py $(if $(CORPUS),"$(CORPUS)")
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("archmatrix needs Python 3.11 or newer; set PYTHON=" if sys.version_info < (3, 11) else 0)'

@@ -13,7 +13,7 @@ _ARCHIVES = ("libtorch-2.5.1-*.conda", "torch-2.14.1-cp311-*.whl", "pytorch-1.6.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--archive", action="append", metavar="GLOB", help="time these instead")
     arguments = parser.parse_args()
     if not shutil.which("cuobjdump"):

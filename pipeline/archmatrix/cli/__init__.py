@@ -58,6 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A decompressing thread needs the GIL for a moment after each chunk. By default it would wait
+    # 5 ms for it, several times what the chunk took, whenever tar headers are being parsed.
+    sys.setswitchinterval(0.0003)
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()

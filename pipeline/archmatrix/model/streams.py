@@ -27,7 +27,7 @@ def chunks_of(file: Readable, size: int | None = None) -> Iterator[bytes]:
         yield chunk
 
 
-def read_ahead(chunks: Iterable[bytes], depth: int = 8) -> Generator[bytes, None, None]:
+def read_ahead(chunks: Iterable[bytes], depth: int = 64) -> Generator[bytes, None, None]:
     """Produce `chunks` on a second thread. Decompressors release the GIL, so this is parallel."""
     ready: queue.Queue[bytes | BaseException | None] = queue.Queue(depth)
     stop = threading.Event()
