@@ -395,6 +395,7 @@ def test_a_dead_file_host_is_given_up_on(site, channel, server):
     server.fail(".conda", status(503))
     ran = site.table(server.url, "--jobs", "1")
     assert "6 pending, 6 failed" in ran.out
+    assert "run the same command again" in ran.out  # a larger budget would not help
     server.faults.clear()
     assert "12 scanned" in site.table(server.url).out
 

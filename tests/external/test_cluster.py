@@ -51,10 +51,9 @@ def test_with_the_scheduler_killed_the_reports_are_still_written(site, server, m
     scheduler.kill()
     output = run.communicate(timeout=120)[0]
     server.released.set()
-    assert (run.returncode, "scheduler was lost" in output, "Traceback" in output) == (
-        0,
-        True,
-        False,
-    ), output
+    assert run.returncode == 0
+    assert "scheduler was lost" in output
+    assert "run the same command again" in output
+    assert "Traceback" not in output
     assert len(site.built_for) + len(site.unscanned) == 12
     assert site.built_for

@@ -213,12 +213,7 @@ def _show_result(name: str, options: "Options", result: "Result") -> None:
 def _way_on(options: "Options", result: "Result") -> str:
     if options.offline:
         return "run `archmatrix table --budget all` (`make table BUDGET=all`) online"
-    if (
-        result.tally
-        and result.tally.pending
-        and options.budget is not None
-        and not result.tally.out_of_time
-    ):
+    if result.tally and result.tally.over_budget:
         return "run it again with `--budget all` added (`make table BUDGET=all`)"
     return "run the same command again"
 

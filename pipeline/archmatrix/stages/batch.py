@@ -28,7 +28,7 @@ class Tally:
     reused: int = 0
     pending: int = 0
     received: int = 0
-    out_of_time: bool = False
+    over_budget: bool = False
 
 
 class Batch:
@@ -53,6 +53,7 @@ class Batch:
                     self._work_through(pool, progress)
                 except ClusterLostError as error:
                     self._fault(str(error))
+        self.tally.over_budget = self._plan.over_budget and bool(self._plan.queue)
         self._plan.replacements.save()
         return self.tally
 
@@ -72,7 +73,6 @@ class Batch:
         deadline = self._options.deadline
         while True:
             if deadline is not None and time.monotonic() >= deadline:
-                self.tally.out_of_time = True
                 say("the time is up; what is finished has been saved")
                 return
             while len(running) < pool.size:

@@ -97,6 +97,7 @@ class Plan:
         self.options, self.selected, self.records = options, selected, records
         self.replacements = Replacements(options, selected, records)
         self.budget = Budget(options.budget, self._size_of)
+        self.over_budget = False
         self._sizes: dict[str, int | None] = {}
 
         offers = self._in_scope(selected.offers if may_download else [])
@@ -144,6 +145,7 @@ class Plan:
             if not self._is_free(offer):
                 exhausted = exhausted or not self.budget.admit(offer)
                 if exhausted:
+                    self.over_budget = True
                     continue
             return self.queue.pop(position)
         return None

@@ -119,7 +119,9 @@ class ClusterPool:
                 "--scheduler needs Dask; install archmatrix's `cluster` extra"
             ) from error
         self._dask: Any = distributed
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs whole tracebacks
+        # Dask logs whole tracebacks, and gives its client's logger a level of its own.
+        for name in "distributed", "distributed.client":
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = self._dask.Client(address, timeout=15)
         except (OSError, ValueError) as error:
