@@ -180,3 +180,9 @@ def test_an_unpublished_channel_is_never_taken_for_a_public_one_of_that_name(sit
 
 def test_a_jetson_is_not_sent_an_x86_build(cli):
     assert "on linux-aarch64" in cli("which", "--gpu", "Jetson Orin Nano").out
+
+
+def test_a_mistyped_package_gets_a_suggestion(cli):
+    ran = cli("which", "troch", "--gpu", "T4")
+    assert ran.status == 1
+    assert "did you mean 'torch'?" in ran.out

@@ -53,7 +53,7 @@ def which(
         mention(note)
     if as_json:
         show_json(advice.as_json(everything=everything))
-        for line in filter(None, [advice.passed_over(), *advice.coverage()]):
+        for line in filter(None, [advice.unknown_name(), advice.passed_over(), *advice.coverage()]):
             mention(line)
     else:
         _show_advice(advice, everything)
@@ -76,7 +76,7 @@ def _show_advice(advice: "Advice", everything: bool) -> None:
         show(
             f"No scanned build of {what} runs."
             if folded
-            else f"No build of {what} that fits has been scanned.",
+            else advice.unknown_name() or f"No build of {what} that fits has been scanned.",
             bold=True,
         )
     for number, group in enumerate(folded if everything else usable[:_SHOWN], 1):

@@ -116,7 +116,7 @@ def split_list(cell: str) -> list[str]:
     return cell.replace(",", " ").split()
 
 
-def published_summary(where: Where, names: Collection[str]) -> Summary:
+def published_summary(where: Where, names: Collection[str] | None) -> Summary:
     try:
         return parse_summary(published_file(where, FILENAME), names)
     except NotFoundError:

@@ -178,6 +178,16 @@ class Advice:
             reason = joined_notes(self._gpus, verdicts)[0]
         return f"{newest.build.name} {newest.build.release} was passed over: {reason}"
 
+    def unknown_name(self) -> str:
+        """What to say if no source has a package of that name."""
+        known = {
+            *TORCH_NAMES,
+            *COMPANIONS,
+            *(canonical_name(r.build.name) for r in self.summary.rows),
+        }
+        name = self.wish.spec.name
+        return "" if name in known else f"No package {name!r} is known; {suggestion(name, known)}"
+
     def coverage(self) -> list[str]:
         sources = [s for s in self.summary.sources if s.name in (self.wish.sources or [s.name])]
         return [f"{source.name}: {source.coverage}" for source in sources]
@@ -255,7 +265,8 @@ def ask(
         parse_python(python) if python else "",
         tuple(name.lower() for name in sources),
     )
-    names = {*wish.names, *COMPANIONS}
+    # Any other name may be mistyped, and then all the names are needed to suggest one.
+    names = {*wish.names, *COMPANIONS} if wish.spec.name in (*TORCH_NAMES, *COMPANIONS) else None
     if data is None:
         return which(stored_summary(folder, names), wish, hardware)
     from archmatrix.questions.published import published_summary
