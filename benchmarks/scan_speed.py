@@ -10,6 +10,12 @@ from timing import ARCHMATRIX, Timing, median, timed
 _ARCHIVES = ("libtorch-2.5.1-*.conda", "torch-2.14.1-cp311-*.whl", "pytorch-1.6.0-*.tar.bz2")
 
 
+def _cell(timings: list[Timing]) -> str:
+    middle, seconds = median(timings), [each.seconds for each in timings]
+    spread = f"{min(seconds):.1f} to {max(seconds):.1f}"
+    return f"{middle.seconds:.1f} s ({spread}), {middle.peak_megabytes:,.0f} MB"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
@@ -27,7 +33,7 @@ def main() -> None:
 
     reference = (sys.executable, Path(__file__).with_name("references.py"))
     ways = {"scan": (*ARCHMATRIX, "scan"), "old": (*reference, "old"), "bare": (*reference, "bare")}
-    print(f"Medians of {arguments.runs} runs, with peak memory.\n")
+    print(f"Medians of {arguments.runs} runs, with their range and peak memory.\n")
     print(
         "| Archive | `scan` | Old way | Bare | Old ÷ `scan` | `scan` ÷ bare |\n" + "|---" * 6 + "|"
     )
@@ -38,9 +44,7 @@ def main() -> None:
             for way, command in ways.items():  # in turns, so that drift hits all three alike
                 runs[way].append(timed([*command, archive]))
         scan, old, bare = (median(runs[way]) for way in ways)
-        cells = [
-            f"{each.seconds:.1f} s, {each.peak_megabytes:,.0f} MB" for each in (scan, old, bare)
-        ]
+        cells = map(_cell, runs.values())
         ratios = f"{old.seconds / scan.seconds:.1f} | {scan.seconds / bare.seconds:.2f}"
         print(f"| {archive.name} | {' | '.join(cells)} | {ratios} |", flush=True)
 
