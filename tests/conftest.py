@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from archmatrix.cli import main
 from support.archives import Channel, Index
+from support.environments import Environment
 from support.reports import Site
 from support.server import Server
 
@@ -121,3 +122,8 @@ def server(mirror):
 @pytest.fixture
 def site(tmp_path, cli):
     return Site(tmp_path / "site", cli)
+
+
+@pytest.fixture
+def env(tmp_path):
+    return Environment(tmp_path / "env")

@@ -1,15 +1,12 @@
 """`archmatrix doctor`, on real virtual environments with small packages in them."""
 
-import io
 import json
 import sys
-import venv
-import zipfile
 
 import pytest
 
 from archmatrix.model.platforms import local_platform
-from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime, wheel
+from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import REAL, library
 
 pytestmark = pytest.mark.skipif(local_platform() != "linux-64", reason="the advice is for linux-64")
@@ -33,31 +30,6 @@ cuda.is_available, cuda.device_count = lambda: True, lambda: 2
 cuda.get_device_name = "GPU {{}}".format
 cuda.nccl = types.SimpleNamespace(is_available=lambda tensors: True, all_reduce=all_reduce)
 """
-
-
-class Environment:
-    def __init__(self, root):
-        venv.create(root, symlinks=True)
-        self.root, self.site_packages = root, next(root.glob("lib/python*/site-packages"))
-
-    def install(self, release, files, requires=()):
-        data = wheel(f"{release}-py3-none-any.whl", files, requires)[0]
-        zipfile.ZipFile(io.BytesIO(data)).extractall(self.site_packages)
-        return self.site_packages / f"{release}.dist-info"
-
-    def install_torch(self, code=HOPPER, cuda="'12.8'", source="open(__file__ + '.imported', 'w')"):
-        files = {
-            "torch/__init__.py": source.encode(),
-            "torch/version.py": f"__version__ = '2.8.0'\ndebug = False\ncuda = {cuda}\n".encode(),
-        }
-        return self.install(
-            "torch-2.8.0", files | ({"torch/lib/libtorch_cuda.so": library(code)} if code else {})
-        )
-
-
-@pytest.fixture
-def env(tmp_path):
-    return Environment(tmp_path / "env")
 
 
 @pytest.fixture

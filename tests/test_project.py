@@ -1,12 +1,9 @@
-"""The manual stays true, the layers stay apart, and stored files keep opening."""
+"""The manual stays true, and the layers stay apart."""
 
 import ast
 import re
 import shlex
-import shutil
 from pathlib import Path
-
-import pytest
 
 from archmatrix.cli import archmatrix as commands
 from archmatrix.rendering.columns import TABLES
@@ -78,17 +75,3 @@ def test_imports_point_downwards():
             own
         }
         assert [name for name in used if height[name] >= height[own]] == [], path
-
-
-@pytest.mark.parametrize(
-    "stored", sorted(PROJECT.glob("tests/stored/*")), ids=lambda path: path.name
-)
-def test_what_an_earlier_release_stored_still_opens(site, stored):
-    shutil.copytree(stored, site.root / "data", dirs_exist_ok=True)
-    assert site.run("table", "--offline").err == ""
-    assert len(site.built_for) == 3
-    assert (
-        site.built_for["pytorch-2.5.1-cuda126_generic_py311_hd78962e_213"]
-        == "sm_50 sm_60 sm_61 sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 compute_90"
-    )
-    assert len(site.unscanned) == 9

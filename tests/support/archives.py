@@ -150,7 +150,7 @@ class Index:
         attributes="",
         claims=None,
     ):
-        filename, name = f"{release}-{tag}.whl", release.partition("-")[0]
+        filename, name = f"{release}-{tag}.whl", release.partition("-")[0].replace("_", "-")
         data, text = wheel(filename, _files(code, f"{name}/lib/libkernels.so"), requires, claims)
         path = self.path(name, filename)
         path.parent.mkdir(parents=True, exist_ok=True)

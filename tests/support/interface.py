@@ -1,0 +1,88 @@
+"""Lists everything that a program can rely on, one line each.
+
+To record a release, run this file with that release's Python:
+
+    python tests/support/interface.py > tests/released/COMMIT/interface.txt
+"""
+
+import inspect
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import archmatrix
+from archmatrix.cli import archmatrix as commands
+from support.binaries import REAL
+from support.environments import Environment
+
+_KEYED_BY_TARGET = ("targets", "embedded")
+
+
+def options():
+    for name, command in commands.commands.items():
+        for parameter in command.params:
+            kind = "flag" if getattr(parameter, "is_flag", False) else "value"
+            if parameter.param_type_name == "argument":
+                yield f"{name} argument taking {parameter.nargs}"
+                continue
+            for spelling in parameter.opts:
+                yield f"{name} {spelling} {kind}"
+                for choice in getattr(parameter.type, "choices", ()):
+                    yield f"{name} {spelling} {choice}"
+
+
+def functions():
+    for name in ("check", "detect", "load", "scan", "which"):
+        parameters = inspect.signature(getattr(archmatrix, name)).parameters.values()
+        for position, each in enumerate(parameters):
+            place = "keyword" if each.kind is each.KEYWORD_ONLY else f"position {position}"
+            default = "" if each.default is each.empty else f" = {each.default!r}"
+            yield f"archmatrix.{name} {place} {each.name}{default}"
+
+
+def columns():
+    for table in ("table", "targets", "support", "unscanned"):
+        for position, column in enumerate(archmatrix.load(table=table).columns):
+            yield f"{table}.csv column {position} {column}"
+
+
+def keys(value, path):
+    if isinstance(value, dict) and not path.endswith(_KEYED_BY_TARGET):
+        for key, item in value.items():
+            yield from keys(item, f"{path}.{key}")
+    elif isinstance(value, list):
+        yield f"{path} list"
+        for item in value:
+            yield from keys(item, f"{path}[]")
+    elif value is not None:
+        yield f"{path} {type(value).__name__}"
+
+
+def json_keys(folder):
+    env = Environment(Path(folder, "env"))
+    env.install_torch()
+    questions = {
+        "scan": [REAL / "mixed.so"],
+        "check": [REAL / "mixed.so", "--gpu", "H100"],
+        "which": ["--gpu", "V100", "--platform", "linux-64", "--all"],
+        "doctor": ["--env", env.root, "--run"],
+        "detect": [],
+    }
+    machine = {"ARCHMATRIX_GPU": "A100,V100", "ARCHMATRIX_DRIVER": "570", "PATH": ""}
+    for name, arguments in questions.items():
+        command = [sys.executable, "-m", "archmatrix", name, "--json", *arguments]
+        ran = subprocess.run(command, capture_output=True, env=machine, cwd=folder)
+        yield from keys(json.loads(ran.stdout), f"{name} --json ")
+
+
+def interface():
+    with tempfile.TemporaryDirectory() as folder:
+        return sorted({*options(), *functions(), *columns(), *json_keys(folder)})
+
+
+if __name__ == "__main__":
+    print("\n".join(interface()))

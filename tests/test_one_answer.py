@@ -1,0 +1,89 @@
+"""`scan`, `check`, `which`, `doctor` and the table are asked about one wheel, and must agree."""
+
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from archmatrix.model.platforms import local_platform
+from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
+from support.binaries import REAL, library
+
+pytestmark = pytest.mark.skipif(local_platform() != "linux-64", reason="the wheels are for it")
+PYTHON = f"cp3{sys.version_info.minor}"
+CUBIN = (REAL / "sm_90.13.cubin").read_bytes()
+HOST = (REAL / "host.so").read_bytes()
+
+
+class Case(NamedTuple):
+    release: str
+    files: dict
+    built_for: str
+    gpu: str
+    verdict: str
+    runs: bool
+    requires: tuple = ()
+    driver: str = "535"
+
+
+def kernels(code):
+    return {"pkg/libkernels.so": library(code)}
+
+
+CASES = {
+    "it runs": Case("torch-2.8.0+cu126", kernels(AMPERE), AMPERE, "A100", "native", True),
+    "no code": Case("torch-2.8.0+cu126", kernels(AMPERE), AMPERE, "T4", "no", False),
+    "by JIT": Case("ext-1", kernels(HOPPER), HOPPER, "B200", "jit", True, driver="580"),
+    "toolkit in a requirement": Case(
+        "ext-1", kernels(AMPERE), AMPERE, "A100", "old-driver", False, cuda_runtime("13.0.48")
+    ),
+    "toolkit in the version": Case(
+        "ext-1+cu130", kernels(AMPERE), AMPERE, "A100", "old-driver", False
+    ),
+    "toolkit in a vendor's name": Case(
+        "nvidia_cudnn_cu13-9.15",
+        {"nvidia/libcudnn_ops.so.9": library(AMPERE)},
+        *(AMPERE, "A100", "old-driver", False),
+    ),
+    "toolkit in the name": Case(
+        "faiss_gpu_cu12-1.12", kernels(AMPERE), AMPERE, "A100", "old-driver", False, driver="470"
+    ),
+    "only cubins": Case("gemms-1", {"gemms/a.cubin": CUBIN}, "sm_90", "H100", "native", True),
+    "cubins beside a host library": Case(
+        "gemms-1", {"gemms/a.cubin": CUBIN, "gemms/_C.so": HOST}, "sm_90", "T4", "no", False
+    ),
+    "only a vendor's library": Case(
+        "tensorrt_cu12_libs-10.9",
+        {"tensorrt_libs/libnvinfer.so.10": library(AMPERE)},
+        *(AMPERE, "A100", "native", True),
+    ),
+    "its cuDNN has dropped the card": Case(
+        "torch-2.9.0+cu126",
+        kernels("sm_60 sm_70"),
+        *("sm_60 sm_70", "V100", "native", False),
+        requires=["nvidia-cudnn-cu12==9.13.0.50"],
+    ),
+}
+
+
+@pytest.mark.xfail(reason="each command derives the toolkit and reads archives in its own way")
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_every_command_gives_the_same_answer(site, index, server, env, cli, case):
+    name = case.release.partition("-")[0].replace("_", "-")
+    path = index.add(case.release, case.files, case.requires, f"{PYTHON}-{PYTHON}-{LINUX}")
+    env.unpack(path)
+    site.table(server.url, "--package", name)
+    machine = "--gpu", case.gpu, "--driver", case.driver, "--json"
+
+    scan = cli("scan", "--json", path)
+    check = cli("check", path, *machine)
+    which = site.run("which", name, "--source", "pypi", "--all", *machine)
+    doctor = site.run("doctor", "--env", env.root, *machine)
+    (installed,) = doctor.json["packages"]
+
+    lists = [scan.json[0]["built_for"], installed["built_for"]]
+    assert [*map(" ".join, lists), *site.built_for.values()] == [case.built_for] * 3
+    verdicts = [check.json[0], which.json[0]["verdicts"][0], installed["verdicts"][0]]
+    assert [each["verdict"] for each in verdicts] == [case.verdict] * 3
+    assert [each["notes"] for each in verdicts] == [verdicts[0]["notes"]] * 3
+    assert [ran.status for ran in (check, which, doctor)] == [int(not case.runs)] * 3

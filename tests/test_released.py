@@ -1,0 +1,44 @@
+"""What a release offered keeps working, and what it stored keeps opening.
+
+Each folder in released/ is named after a commit, and was written by that commit's own code.
+"""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.interface import interface
+
+RELEASES = sorted(Path(__file__).with_name("released").iterdir())
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def published(release, name):
+    return list(csv.DictReader((release / "reports" / name).read_text().splitlines()))
+
+
+@each_release
+def test_every_option_argument_column_and_json_key_is_still_there(release):
+    promised = (release / "interface.txt").read_text().splitlines()
+    assert sorted(set(promised) - set(interface())) == []
+
+
+@each_release
+def test_its_data_gives_the_same_rows(site, release):
+    shutil.copytree(release / "data", site.root / "data", dirs_exist_ok=True)
+    assert site.run("table", "--offline").err == ""
+    for name in "table.csv", "unscanned.csv":
+        then, now = published(release, name), site.csv(name)
+        assert [{column: row[column] for column in then[0]} for row in now] == then
+
+
+@each_release
+@pytest.mark.parametrize("option", ["--dir", "--data"])
+def test_its_data_and_reports_give_the_same_advice(cli, release, option):
+    for gpu, commands in json.loads((release / "advice.json").read_text()).items():
+        asking = "--gpu", gpu, "--driver", "570", "--platform", "linux-64"
+        advised = cli("which", "--json", option, release, *asking).json
+        assert [each["install"] for each in advised if each["evidence"] == "scanned"] == commands
