@@ -5,14 +5,18 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import archmatrix
-from archmatrix.compatibility.drivers import end_of_support
-from archmatrix.compatibility.reference import facts
-from archmatrix.compatibility.rules import driver_steps, judge
-from archmatrix.compatibility.subject import Subject
-from archmatrix.model.rows import Code
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution, unpackaged
+from archmatrix.model.machines import Driver, any_machine_with
+from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.verdicts import BEST_TO_WORST
+from archmatrix.model.versions import numbers
+from archmatrix.rules.assess import assess
+from archmatrix.rules.drivers import end_of_support
+from archmatrix.rules.kernels import driver_steps
+from archmatrix.rules.reference import NVIDIA, gpu_names
 from support.archives import AMPERE, HOPPER, cuda_runtime, wheel
-from support.binaries import REAL, container, elf, library
+from support.binaries import REAL, elf, fatbin, library
 
 TORCH_1_3 = "sm_37 sm_50 sm_60 sm_61 sm_70 sm_75 compute_37"
 
@@ -237,7 +241,7 @@ def test_gpu_names(typed, arch):
 
 
 def test_no_name_in_the_catalogue_is_taken_for_another_architecture():
-    listed = [(name, arch) for arch, names in facts("gpus").items() for name in names]
+    listed = [(name, arch) for arch, names in gpu_names().items() for name in names]
     for name, arch in listed:
         try:
             assert judged("8.0", name)["arch"] == arch, name
@@ -322,7 +326,7 @@ def test_a_few_kernels_are_not_support(built):
 def test_a_file_shows_its_own_toolkit_ptx_version_and_cudnn(built):
     needs = [*cuda_runtime("12.8.90"), "nvidia-cudnn-cu12==9.13.0.50"]
     path = built(
-        {"k.so": elf({".nv_fatbin": container("sm_60 sm_80 compute_80", ptx_version=(8, 7))})},
+        {"k.so": elf({".nv_fatbin": fatbin("sm_60 sm_80 compute_80", ptx_version=(8, 7))})},
         needs,
     )
     pascal, hopper = archmatrix.check(path, gpu=["P100", "H100"], driver=550)
@@ -356,7 +360,7 @@ def test_external_code_is_unknown(cli, built):
     assert (ran.json[0]["verdict"], ran.status) == ("unknown", 1)
 
 
-CAPABILITIES = [int(number) for number in facts("nvidia")["first_toolkit"]]
+CAPABILITIES = list(NVIDIA.first_toolkit)
 gpus = st.sampled_from([*CAPABILITIES, 130]).map("sm_{}".format)
 targets = st.frozensets(
     st.builds(
@@ -369,13 +373,20 @@ targets = st.frozensets(
     max_size=6,
 )
 toolkits = st.sampled_from(
-    ["", "cuda13.9", "cuda14.0", *(f"cuda{name}" for name in facts("nvidia")["toolkits"])]
+    ["", "cuda12", "cuda13.9", "cuda14.0", *(f"cuda{name}" for name in NVIDIA.toolkits)]
 )
 drivers = st.tuples(st.integers(360, 640), st.integers(0, 130), st.integers(0, 20))
 
 
 def subject(names, toolkit):
-    return Subject(Code(tuple(names), tuple(names)), toolkit)
+    code = Code(tuple(names), tuple(names))
+    return Distribution(unpackaged("linux-64"), (), toolkit_in(toolkit), code)
+
+
+def judge(distribution, gpu, driver):
+    machine = any_machine_with(gpu, driver and Driver(".".join(map(str, driver))))
+    (verdict,) = assess([distribution], machine)[0].verdicts.values()
+    return verdict
 
 
 def badness(*case):
@@ -395,7 +406,7 @@ def test_a_newer_driver_of_a_supporting_branch_never_makes_a_verdict_worse(
 ):
     older, newer = sorted([one, other])
     end = end_of_support(int(gpu[3:]))
-    assume(not end or newer[0] < end[1])
+    assume(not end or newer[0] < end.dropped_in)
     assert badness(subject(names, toolkit), gpu, newer) <= badness(
         subject(names, toolkit), gpu, older
     )
@@ -405,13 +416,16 @@ def test_a_newer_driver_of_a_supporting_branch_never_makes_a_verdict_worse(
 def test_a_verdict_names_a_target_of_the_build_or_says_why_not(names, toolkit, gpu, driver):
     verdict = judge(subject(names, toolkit), gpu, driver)
     assert verdict.via in names if verdict.answer != "no" else not verdict.via
-    assert verdict.answer == "native" or verdict.notes
+    assert verdict.answer == "native" or verdict.findings
+    assert verdict.answer not in ("no", "old-driver") or "fails" in {
+        finding.severity for finding in verdict.findings
+    }
 
 
 @given(targets, toolkits, gpus, drivers)
 def test_a_verdict_changes_only_at_the_steps_that_the_page_is_given(names, toolkit, gpu, driver):
     case = subject(names, toolkit)
-    steps = [(*step, 0, 0)[:3] for step in driver_steps(case, gpu)]
+    steps = [(*numbers(step.version), 0, 0)[:3] for step in driver_steps(case, gpu)]
     assert judge(case, gpu, driver) == judge(
         case, gpu, max((s for s in steps if s <= driver), default=None)
     )

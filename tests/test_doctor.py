@@ -103,9 +103,10 @@ def test_a_cpu_only_torch_beside_a_gpu(doctor, env):
 
 def test_torch_and_torchvision_from_different_cuda_versions(doctor, env):
     env.install_torch()
-    env.install("torchvision-0.23.0+cu126", {"torchvision/_C.so": library(HOPPER)})
+    files = {"torchvision/_C.so": library(HOPPER), "torchvision/version.py": b"cuda = '12.6'"}
+    env.install("torchvision-0.23.0", files)
     ran = doctor("--gpu", "H100")
-    assert (ran.status, "CUDA 12.8 and torchvision with CUDA 12.6" in ran.out) == (1, True)
+    assert (ran.status, ran.out.count("CUDA 12.8 and torchvision with CUDA 12.6")) == (1, 1)
 
 
 def test_finding_nothing_is_not_health(doctor):
@@ -206,3 +207,28 @@ def test_a_package_with_alternatives_needs_another_torch_not_a_rebuild(doctor, e
     )
     (problem,) = doctor("--json", "--gpu", "H100").json["problems"]
     assert problem["way_out"][0].endswith("lib_cuda130.so.")
+
+
+@pytest.mark.parametrize(
+    ("release", "is_requested"),
+    [("nvidia_dali_cuda120-1.50", False), ("nvidia_nccl_cu12-2.27", True)],
+)
+def test_a_vendors_package_that_was_installed_on_purpose_can_fail(
+    doctor, env, release, is_requested
+):
+    metadata = env.install_torch("sm_60 sm_70") / "METADATA"
+    metadata.write_text(metadata.read_text() + "Requires-Dist: nvidia-cublas-cu12==12.6\n")
+    folder = env.install(release, {"nvidia/libkernels.so": library(HOPPER)})
+    if is_requested:
+        (folder / "REQUESTED").touch()
+    ran = doctor("--json", "--gpu", "GTX 1080")
+    assert (ran.status, ran.json["packages"][1]["advisory"]) == (1, False)
+
+
+def test_the_installed_cudnn_decides_and_not_the_required_one(doctor, env):
+    metadata = env.install_torch("sm_60 sm_70") / "METADATA"
+    metadata.write_text(metadata.read_text() + "Requires-Dist: nvidia-cudnn-cu12==9.10.2.21\n")
+    assert doctor("--gpu", "V100").status == 0
+    env.install("nvidia_cudnn_cu12-9.13.0.50", {})
+    ran = doctor("--gpu", "V100")
+    assert (ran.status, "convolutions will fail" in ran.out) == (1, True)

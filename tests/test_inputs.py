@@ -11,9 +11,9 @@ import pytest
 import zstandard
 
 import archmatrix
-from archmatrix.model import limits
+from archmatrix.common import limits
 from support.archives import AMPERE, conda_package, zipped
-from support.binaries import container, elf, library
+from support.binaries import elf, fatbin, library
 
 MEMBERS = [
     "../../../../escaped.so",
@@ -74,10 +74,10 @@ def wide_window():
 
 
 def oversized():
-    many = bytearray(elf({".nv_fatbin": container(AMPERE)}))
+    many = bytearray(elf({".nv_fatbin": fatbin(AMPERE)}))
     struct.pack_into("<H", many, 60, 0)
     struct.pack_into("<Q", many, struct.unpack_from("<Q", many, 40)[0] + 32, 1 << 40)
-    header = bytearray(container(AMPERE))
+    header = bytearray(fatbin(AMPERE))
     struct.pack_into("<I", header, 20, 1 << 31)
     directory = b"PK\x01\x02" * (limits.MEMBERS + 1)
     return {
@@ -88,8 +88,8 @@ def oversized():
         + directory
         + struct.pack("<4s4H2IH", b"PK\x05\x06", 0, 0, 1, 1, len(directory), 4, 0),
         "number of ELF sections": bytes(many),
-        "number of containers": elf({".nv_fatbin": container("") * (limits.CONTAINERS + 1)}),
-        "no GPU container": elf({".nv_fatbin": bytes(header)}),
+        "number of fatbins": elf({".nv_fatbin": fatbin("") * (limits.FATBINS + 1)}),
+        "no fatbin": elf({".nv_fatbin": bytes(header)}),
         "too much memory": conda_package("x.conda", {}, compress=lambda data: wide_window()),
     }
 

@@ -66,7 +66,6 @@ CASES = {
 }
 
 
-@pytest.mark.xfail(reason="each command derives the toolkit and reads archives in its own way")
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_every_command_gives_the_same_answer(site, index, server, env, cli, case):
     name = case.release.partition("-")[0].replace("_", "-")

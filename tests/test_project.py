@@ -5,8 +5,10 @@ import re
 import shlex
 from pathlib import Path
 
+import msgspec
+
 from archmatrix.cli import archmatrix as commands
-from archmatrix.rendering.columns import TABLES
+from archmatrix.reports.columns import TABLES
 
 PROJECT = Path(__file__).parents[1]
 PACKAGE = PROJECT / "pipeline/archmatrix"
@@ -15,17 +17,21 @@ PAGES = {
 }
 MANUAL = "\n".join(PAGES.values())
 LAYERS = [
+    "common",
     "model",
-    "archives binaries",
-    "sources store compatibility",
-    "rendering machine",
+    "packages",
+    "measure",
+    "sources",
+    "store rules",
+    "reports inventory",
+    "runner",
     "stages",
     "questions",
     "cli api",
 ]
 
 
-def test_every_command_option_column_and_variable_is_documented():
+def test_every_command_option_column_variable_and_finding_is_documented():
     names = [
         name
         for command in commands.commands.values()
@@ -37,9 +43,9 @@ def test_every_command_option_column_and_variable_is_documented():
         *commands.commands,
         *(f"`{column}`" for table in TABLES.values() for column in table.columns),
     ]
-    names += re.findall(
-        r"ARCHMATRIX_\w+", "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
-    )
+    source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
+    names += re.findall(r"ARCHMATRIX_\w+", source)
+    names += [f"`{name}`" for name in re.findall(r'Finding\(\s*"([a-z-]+)"', source)]
     assert [name for name in names if name not in MANUAL] == []
 
 
@@ -64,8 +70,8 @@ def test_the_manuals_python_example_runs():
 
 def test_imports_point_downwards():
     height = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
-    for path in PACKAGE.glob("*/*.py"):
-        own = path.parent.name
+    for path in PACKAGE.glob("*/**/*.py"):
+        own = path.relative_to(PACKAGE).parts[0]
         modules = [
             node.module
             for node in ast.walk(ast.parse(path.read_text("utf-8")))
@@ -75,3 +81,28 @@ def test_imports_point_downwards():
             own
         }
         assert [name for name in used if height[name] >= height[own]] == [], path
+
+
+def test_no_stored_type_has_a_default_that_msgspec_leaves_out_only_by_chance():
+    import archmatrix.stages.upkeep  # noqa: F401 (it imports every stored type)
+
+    def every_subclass(kind):
+        return [each for sub in kind.__subclasses__() for each in (sub, *every_subclass(sub))]
+
+    ours = [k for k in every_subclass(msgspec.Struct) if k.__module__.startswith("archmatrix")]
+    omitting = [kind for kind in ours if kind.__struct_config__.omit_defaults]
+    assert len(omitting) > 5
+    for kind in omitting:
+        assert set(kind.__struct_defaults__) <= {None, 0, "", ()}, kind
+
+
+def test_general_code_names_no_package():
+    """The command line and `api` may, in help texts and defaults, as may the old format."""
+    allowed = ("packages/", "cli/", "api.py", "store/format1.py")
+    for path in PACKAGE.rglob("*.py"):
+        if not path.relative_to(PACKAGE).as_posix().startswith(allowed):
+            tree = ast.parse(path.read_text("utf-8"))
+            docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+            constants = {node for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+            texts = [str(node.value) for node in constants - docstrings]
+            assert [text for text in texts if "torch" in text.lower()] == [], path

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pandas
@@ -10,9 +9,11 @@ import pytest
 
 import archmatrix
 from archmatrix.model.builds import Build
-from archmatrix.model.rows import Code, Row, Summary
-from archmatrix.rendering import markdown
-from archmatrix.rendering.matrix import fold
+from archmatrix.model.code import Code
+from archmatrix.model.rows import Row, Summary
+from archmatrix.reports import markdown
+from archmatrix.reports.matrix import fold
+from archmatrix.sources.kinds import describe, metadata_of
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import library
 
@@ -126,41 +127,16 @@ def test_plain_pandas_does_not_turn_1_10_into_1_1(site, channel, mirror):
 
 
 def test_ten_thousand_builds_stay_under_two_megabytes_and_all_are_listed():
-    targets = tuple(
-        f"sm_{each}"
-        for each in [
-            "50",
-            "60",
-            "70",
-            "75",
-            "80",
-            "86",
-            "89",
-            "90",
-            "90a",
-            "100",
-            "100a",
-            "103f",
-            "120",
-            "120a",
-            "121a",
-        ]
-    )
-    code = Code(targets[:8], targets)
-    template = Build("pytorch-wheels", "linux-64", "", "torch", "", "cu128", toolkit="cuda12.8")
-    rows = [
-        Row(
-            replace(
-                template,
-                filename=f"torch-2.{n // 5}.0+cu128-cp31{n % 5}-cp31{n % 5}-{LINUX}.whl",
-                version=f"2.{n // 5}.0+cu128",
-                python=f"py31{n % 5}",
-            ),
-            "scanned",
-            code,
+    archs = "50 60 70 75 80 86 89 90 90a 100 100a 103f 120 120a 121a"
+    targets = tuple(f"sm_{each}" for each in archs.split())
+    rows = []
+    for number in range(10_000):
+        version, python = f"2.{number // 5}.0+cu128", f"31{number % 5}"
+        filename = f"torch-{version}-cp{python}-cp{python}-{LINUX}.whl"
+        build = Build(
+            "pytorch-wheels", "linux-64", filename, "torch", version, "cu128", f"py{python}"
         )
-        for n in range(10_000)
-    ]
+        rows.append(Row(build, "scanned", describe(metadata_of(build), Code(targets[:8], targets))))
     summary = Summary((), tuple(rows))
     text = markdown.render(summary, fold(summary))
     assert len(text.encode()) < 2_000_000

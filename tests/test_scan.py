@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import archmatrix
-from archmatrix.binaries.reader import read_library
-from archmatrix.model.errors import DamagedError
+from archmatrix.common.errors import DamagedError
+from archmatrix.measure.binaries.reader import read_library
 from support.archives import AMPERE, HOPPER, Hardlink, Symlink, conda_package, tar, wheel
-from support.binaries import REAL, bundle, container, declaring, elf, library
+from support.binaries import REAL, bundle, declaring, elf, fatbin, library
 
 USUAL = ["sm_75", "sm_80", "sm_86", "compute_86"]
 
@@ -92,7 +92,7 @@ def test_python_function_returns_what_json_prints(cli):
 @pytest.mark.parametrize(
     ("sets", "built_for", "partial"),
     [
-        # Bytes decide, not the number of containers.
+        # Bytes decide, not the number of fatbins.
         ([("sm_37 sm_50", 50_000), *[("sm_35 sm_50", 0)] * 5], "sm_37 sm_50", "sm_35"),
         # One capability cannot stand for the whole, however heavy it is.
         ([("sm_90a", 90_000), ("sm_75 sm_80", 0), ("sm_75 sm_80", 0)], "sm_75 sm_80", "sm_90a"),
@@ -103,12 +103,12 @@ def test_python_function_returns_what_json_prints(cli):
     ],
 )
 def test_the_heaviest_set_is_what_it_is_built_for(scan, sets, built_for, partial):
-    result = scan(elf({".nv_fatbin": b"".join(container(*each) for each in sets)}))
+    result = scan(elf({".nv_fatbin": b"".join(fatbin(*each) for each in sets)}))
     assert (result["built_for"], result["partial"]) == (built_for.split(), partial.split())
 
 
 def test_profiler_stubs_are_shown_but_never_counted(scan_wheel):
-    stubs = elf({".text": os.urandom(400_000), ".rodata": container("sm_62 sm_72")})
+    stubs = elf({".text": os.urandom(400_000), ".rodata": fatbin("sm_62 sm_72")})
     result = scan_wheel({"libtorch_cpu.so": stubs, "libtorch_cuda.so": library(AMPERE)})
     assert result["architectures"] == ["sm_80", "sm_86"]
     assert result["libraries"][0]["targets"] == {}
@@ -117,9 +117,7 @@ def test_profiler_stubs_are_shown_but_never_counted(scan_wheel):
 
 
 def test_a_secondary_library_goes_by_its_linked_code(scan):
-    data = elf(
-        {".nv_fatbin": container("sm_90 sm_120"), "__nv_relfatbin": container(AMPERE, 50_000)}
-    )
+    data = elf({".nv_fatbin": fatbin("sm_90 sm_120"), "__nv_relfatbin": fatbin(AMPERE, 50_000)})
     assert scan(data)["libraries"][0]["built_for"] == ["sm_90", "sm_120"]
 
 
@@ -150,12 +148,10 @@ def test_version_1_bundles_end_where_their_stream_ends(scan, method, compress):
 
 def test_stray_magics_are_not_code(scan):
     decoys = (
-        b"__CLANG_OFFLOAD_BUNDLE__sycl-spir64\0CCOB\x03\0\x01\0"
-        + container(AMPERE)[:8]
-        + b"\xff" * 99
+        b"__CLANG_OFFLOAD_BUNDLE__sycl-spir64\0CCOB\x03\0\x01\0" + fatbin(AMPERE)[:8] + b"\xff" * 99
     )
     assert (
-        scan(elf({".text": decoys, ".nv_fatbin": container("") + container(HOPPER)}))["built_for"]
+        scan(elf({".text": decoys, ".nv_fatbin": fatbin("") + fatbin(HOPPER)}))["built_for"]
         == HOPPER.split()
     )
 
@@ -232,17 +228,17 @@ def spoiled(data, at):
 
 
 MIXED = (REAL / "mixed.so").read_bytes()
-CONTAINERS = [match.start() for match in re.finditer(b"\x50\xed\x55\xba", MIXED)]
+FATBINS = [match.start() for match in re.finditer(b"\x50\xed\x55\xba", MIXED)]
 HIP = (REAL / "hip-v3.so").read_bytes()
 
 
 @pytest.mark.parametrize(
     "data",
     [
-        *(pytest.param(spoiled(MIXED, at), id=f"magic {n}") for n, at in enumerate(CONTAINERS)),
-        pytest.param(spoiled(MIXED, CONTAINERS[1] + 19), id="first entry"),
-        pytest.param(MIXED[: CONTAINERS[2]], id="cut between containers"),
-        pytest.param(MIXED[: CONTAINERS[1] + 200], id="cut in a container"),
+        *(pytest.param(spoiled(MIXED, at), id=f"magic {n}") for n, at in enumerate(FATBINS)),
+        pytest.param(spoiled(MIXED, FATBINS[1] + 19), id="first entry"),
+        pytest.param(MIXED[: FATBINS[2]], id="cut between fatbins"),
+        pytest.param(MIXED[: FATBINS[1] + 200], id="cut in a fatbin"),
         pytest.param(MIXED[:30], id="cut in the header"),
         pytest.param((REAL / "windows.dll").read_bytes()[:-600], id="cut DLL"),
         pytest.param((REAL / "sm_90.13.cubin").read_bytes()[:900], id="cut cubin"),

@@ -170,7 +170,7 @@ def test_plainly_cpu_wheels_are_not_downloaded(site, index, server):
     site.table(server.url)
     assert {request.path.rpartition("/")[2] for request in server.gets(".whl")} == {f"{TORCH}.whl"}
     assert (list(site.built_for), site.unscanned) == ([TORCH], {})
-    assert '"requires_torch": "==2.8.0"' in (site.root / "data/selection/pypi.json").read_text()
+    assert '["torch==2.8.0"]' in (site.root / "data/selection/pypi.json").read_text()
 
 
 def test_no_code_external_code_and_odd_names_are_told_apart(site, index, mirror):

@@ -124,7 +124,7 @@ def test_ranking_is_unblocked_then_native_then_newest(site, which, index, mirror
             for each in which("--json", "--source", "pypi", "--gpu", "V100", *arguments).json
         ]
 
-    assert versions() == ["2.10", "2.9", "2.11", "2.12"]
+    assert versions() == ["2.10", "2.9", "2.11"]
     assert versions("--all") == ["2.10", "2.9", "2.11", "2.12", "2.14", "2.13"]
     assert versions("--gpu", "H100") == ["2.11"]
     assert versions("PyTorch=2.9") == versions("torch <2.10") == versions("2.9") == ["2.9"]

@@ -6,6 +6,6 @@
 __version__ = "0.1.0"
 
 from archmatrix.api import check, detect, load, scan, which
-from archmatrix.model.errors import ArchmatrixError
+from archmatrix.common.errors import ArchmatrixError
 
 __all__ = ["ArchmatrixError", "check", "detect", "load", "scan", "which"]

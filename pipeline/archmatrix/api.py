@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas
 
+    from archmatrix.model.machines import Fleet
+
 Where = str | os.PathLike[str]
 OneOrMore = str | Iterable[str]
 
@@ -20,16 +22,17 @@ def load(where: Where | None = None, table: str = "table") -> "pandas.DataFrame"
     `where` is a folder or a published URL; by default ./reports, or else the bundled data.
     `table` is table, targets, support or unscanned.
     """
-    from archmatrix.questions import frames
+    from archmatrix.questions.load import load
 
-    return frames.load(where, table)
+    return load(where, table)
 
 
 def scan(*paths: Where | Iterable[Where], engine: str = "native") -> list[dict[str, Any]]:
     """The GPU code in libraries, archives or folders."""
-    from archmatrix.questions.scan import scan_path
+    from archmatrix.inventory.files import measure_path
+    from archmatrix.questions.scan import scan_json
 
-    return [each.as_json() for path in _paths(paths) for each in scan_path(path, engine)]
+    return [scan_json(each) for path in _paths(paths) for each in measure_path(path, engine)]
 
 
 def check(
@@ -45,9 +48,8 @@ def check(
     from archmatrix.questions.check import prepare
 
     listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
-    checker = prepare(
-        _paths(paths), listed, _words(gpu), _text(driver), _text(cuda), platform, every_library
-    )
+    fleet = _fleet(gpu, driver, platform)
+    checker = prepare(_paths(paths), listed, fleet, _text(cuda), every_library)
     return [each.as_json() for path in checker.paths for each in checker.check(path)]
 
 
@@ -66,15 +68,22 @@ def which(
     """The builds that run on all the GPUs, best first; with `all`, the others too."""
     from archmatrix.questions.which import ask
 
-    advice = ask(spec, _words(gpu), _text(driver), python, platform, _words(source), dir, data)
+    advice = ask(spec, _fleet(gpu, driver, platform), python, _words(source), dir, data)
     return advice.as_json(everything=all)
 
 
 def detect() -> dict[str, Any]:
     """The local GPUs and NVIDIA driver. `gpus` is empty if there are none."""
-    from archmatrix.questions.detect import detect
+    from archmatrix.inventory.machines import this_machine
+    from archmatrix.questions.detect import machine_json
 
-    return detect().as_json()
+    return machine_json(this_machine())
+
+
+def _fleet(gpu: OneOrMore | None, driver: str | None, platform: str | None) -> "Fleet":
+    from archmatrix.inventory.machines import fleet_for, with_gpus
+
+    return with_gpus(fleet_for(_words(gpu), _text(driver), platform))
 
 
 def _paths(given: Iterable[Where | Iterable[Where]]) -> list[str]:

@@ -109,7 +109,7 @@ def test_amd_targets_equal_llvm_readobjs(corpus, program, tmp_path):
     assert compared >= 10
 
 
-def test_dlls_equal_cuobjdump_on_their_carved_containers(corpus, program, tmp_path):
+def test_dlls_equal_cuobjdump_on_their_carved_fatbins(corpus, program, tmp_path):
     cuobjdump, compared = program("cuobjdump"), 0
     for library, path in unpacked_libraries(corpus, "*win_amd64.whl", tmp_path):
         data = path.read_bytes()

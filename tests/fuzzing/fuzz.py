@@ -19,11 +19,11 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
 
 with atheris.instrument_imports(include=["archmatrix", "tarfile", "zipfile"]):
-    from archmatrix.archives.members import is_shared_library
-    from archmatrix.archives.opening import open_archive
-    from archmatrix.binaries.reader import read_library
-    from archmatrix.compatibility.coverage import weigh
-    from archmatrix.model.errors import DamagedError
+    from archmatrix.common.errors import DamagedError
+    from archmatrix.measure.archives.opening import open_archive
+    from archmatrix.measure.binaries.reader import read_library
+    from archmatrix.measure.package import Method, measure_package
+    from archmatrix.rules.weighing import weigh
     from support.archives import conda_package, tar, wheel, zipped
     from support.binaries import REAL, library
 
@@ -31,7 +31,7 @@ with atheris.instrument_imports(include=["archmatrix", "tarfile", "zipfile"]):
 def binaries(data):
     with suppress(DamagedError):
         chunks = (data[at : at + 1000] for at in range(0, len(data), 1000))
-        weigh([read_library("libtorch_python.so", chunks)], None)
+        weigh([read_library("libtorch_python.so", chunks)], "")
 
 
 def archives(data):
@@ -45,11 +45,7 @@ def archives(data):
         ]
     for form in forms:
         with suppress(DamagedError):
-            archive = open_archive(io.BytesIO(form))
-            archive.listed()
-            for member in archive.members(is_shared_library):
-                read_library(member.path, member.chunks)
-            archive.describe()
+            measure_package(open_archive(io.BytesIO(form)), Method(takes_hashes=True))
 
 
 def seeds(reader):

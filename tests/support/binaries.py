@@ -10,7 +10,7 @@ _CUBIN_ENTRY = (REAL / "cuda12.fatbin").read_bytes()[16:]
 _SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
 
 
-def container(targets, weight=0, ptx_version=(8, 5)):
+def fatbin(targets, weight=0, ptx_version=(8, 5)):
     """`weight` adds that many incompressible bytes."""
     entries = []
     for name in targets.split():
@@ -62,11 +62,11 @@ def elf(sections):
 
 
 def library(*target_sets, weight=0):
-    """One container for each set. The first gets the extra weight."""
+    """One fatbin for each set. The first gets the extra weight."""
     if target_sets[0].startswith("gfx"):
         return elf({".hip_fatbin": bundle(target_sets[0])})
     first, *others = target_sets
-    return elf({".nv_fatbin": container(first, weight) + b"".join(map(container, others))})
+    return elf({".nv_fatbin": fatbin(first, weight) + b"".join(map(fatbin, others))})
 
 
 def declaring(targets):

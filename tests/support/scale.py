@@ -1,8 +1,9 @@
 """Made-up records in any number, shaped like the real ones, for tests and benchmarks of scale."""
 
 import hashlib
-from dataclasses import replace
 from itertools import count, islice, product
+
+from msgspec.structs import replace
 
 from archmatrix.model.builds import Selection
 from archmatrix.store.records import Records
@@ -15,7 +16,7 @@ PLATFORMS = {"linux-64": "manylinux_2_28_x86_64", "win-64": "win_amd64"}
 def fill(folder, number):
     real = [
         each
-        for each in Records.load(Workspace(bundled_data())).records.values()
+        for each in Records.load(Workspace(bundled_data()), print).records.values()
         if each.build.installer == "pip"
     ]
     templates = {
@@ -38,12 +39,11 @@ def fill(folder, number):
             version=version,
             variant=variant,
             python=f"py3{python}",
-            toolkit=f"cuda{variant[2:4]}.{variant[4]}",
             sha256=hashlib.sha256(filename.encode()).hexdigest(),
         )
-        contents = replace(
-            template.contents, requires_torch="" if name == "torch" else f"==3.{minor}.0"
-        )
+        requires = () if name == "torch" else (f"torch==3.{minor}.0",)
+        metadata = replace(template.contents.metadata, version=version, requires=requires)
+        contents = replace(template.contents, metadata=metadata)
         store.save(replace(template, build=build, contents=contents))
         builds.append(build)
     save_selection(store.workspace, Selection("pytorch-wheels", "pip", builds=tuple(builds)))

@@ -9,10 +9,10 @@ from typing import NoReturn
 import click
 
 from archmatrix import __version__
-from archmatrix.cli import machine, pipeline, publishing, questions
+from archmatrix.cli import check, container, detect, doctor, pipeline, publishing, scan, which
 from archmatrix.cli.output import EXIT_INTERRUPTED, EXIT_NO, EXIT_USAGE, complain
-from archmatrix.model.errors import ArchmatrixError, NothingFitsError
-from archmatrix.model.text import suggestion
+from archmatrix.common.errors import ArchmatrixError, NothingFitsError
+from archmatrix.common.text import suggestion
 
 
 class _Commands(click.Group):
@@ -27,7 +27,16 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*questions.COMMANDS, *machine.COMMANDS, *pipeline.COMMANDS, *publishing.COMMANDS],
+    commands=[
+        which.which,
+        check.check,
+        scan.scan,
+        detect.detect,
+        doctor.doctor,
+        container.container,
+        *pipeline.COMMANDS,
+        *publishing.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="archmatrix")

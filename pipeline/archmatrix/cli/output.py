@@ -1,11 +1,17 @@
-"""What the commands share: exit codes, common options and ways to print."""
+"""What the commands share: exit codes, and ways to print."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from archmatrix.model.text import printable
+from archmatrix.common.errors import ArchmatrixError
+from archmatrix.common.text import printable
+
+if TYPE_CHECKING:
+    from archmatrix.model.machines import Fleet
+    from archmatrix.model.verdicts import Finding
 
 EXIT_NO, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 _COLOURS = {
@@ -16,22 +22,8 @@ _COLOURS = {
     "no": "red",
 }
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-gpu_option = click.option(
-    "--gpu", "gpus", multiple=True, metavar="GPU", help="A name, 8.6, sm_86 or gfx90a. Repeatable."
-)
-driver_option = click.option(
-    "--driver", metavar="VERSION", help="The NVIDIA driver, such as 580 or 570.124.06."
-)
-data_dir_option = click.option(
-    "--dir",
-    "folder",
-    metavar="DIR",
-    help="The folder that holds data/. Default: this one if it does, else the bundled data.",
-)
-work_dir_option = click.option(
-    "--dir", "folder", default=".", metavar="DIR", help="The folder that holds data/ and reports/."
-)
+Input = TypeVar("Input")
+Answer = TypeVar("Answer")
 
 
 def show(line: str = "", *, bold: bool = False) -> None:
@@ -52,6 +44,30 @@ def show_verdict(before: str, answer: str, after: str = "") -> None:
 def show_notes(notes: Iterable[str], indent: str) -> None:
     for note in notes:
         show(f"{indent}- {note}")
+
+
+def show_findings(findings: "Iterable[Finding]", indent: str) -> None:
+    show_notes((finding.message for finding in findings), indent)
+
+
+def mention_detection(fleet: "Fleet") -> None:
+    for machine in fleet:
+        for note in machine.notes:
+            mention(note)
+
+
+def answer_each(
+    inputs: Iterable[Input], answer: Callable[[Input], list[Answer]]
+) -> tuple[list[Answer], bool]:
+    """The answers, and whether all inputs were read. One that is not does not hide the others."""
+    answers, all_read = [], True
+    for each in inputs:
+        try:
+            answers += answer(each)
+        except ArchmatrixError as error:
+            complain(str(error))
+            all_read = False
+    return answers, all_read
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

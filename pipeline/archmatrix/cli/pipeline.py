@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from archmatrix.cli import options as shared
 from archmatrix.cli import output
 from archmatrix.cli.output import aligned, show
-from archmatrix.model.errors import UsageError
-from archmatrix.model.text import count, format_size, parse_duration, parse_size
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import count, format_size, parse_duration, parse_size
 
 if TYPE_CHECKING:
-    from archmatrix.stages.options import Options
+    from archmatrix.runner.options import Options
     from archmatrix.stages.run import Result
 
 _HELP = {
@@ -22,7 +23,7 @@ _HELP = {
     "fetch": "Stage 1: get each source's index.",
     "select": "Stage 2: choose the GPU builds from the indexes.",
     "download": "Stage 3: get verified archives, or the needed parts.",
-    "extract": "Stage 4: unpack their shared libraries.",
+    "extract": "Stage 4: unpack their libraries.",
     "inspect": "Stage 5: measure them, one record per archive.",
     "summarize": "Stage 6: derive one row per build.",
     "report": "Stage 7: write reports/.",
@@ -30,7 +31,7 @@ _HELP = {
 _DONE = {"download": "downloaded", "extract": "extracted"}
 _MAX_LISTED = 20
 _OPTIONS = [
-    output.work_dir_option,
+    shared.work_dir,
     click.option(
         "--source", "sources", multiple=True, metavar="NAME", help="Only this source. Repeatable."
     ),
@@ -87,12 +88,7 @@ _OPTIONS = [
     ),
     click.option("--rescan", is_flag=True, help="Reuse no measurement."),
     click.option("--strict", is_flag=True, help="Exit 1 if a source or an archive fails."),
-    click.option(
-        "--engine",
-        type=click.Choice(["native", "cuobjdump"], case_sensitive=False),
-        default="native",
-        help="What reads the GPU code.",
-    ),
+    shared.engine,
     click.option(
         "--shard",
         default="1/1",
@@ -139,7 +135,7 @@ def _options(
 ) -> "Options":
     deadline = time.monotonic() + parse_duration(max_time) if max_time else None
     from archmatrix.model.platforms import parse_platform
-    from archmatrix.stages.options import Options
+    from archmatrix.runner.options import Options
     from archmatrix.store.workspace import workspace_in
 
     share = re.fullmatch(r"([0-9]+)/([0-9]+)", shard.strip())

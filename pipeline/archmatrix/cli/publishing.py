@@ -5,17 +5,17 @@ from pathlib import Path
 
 import click
 
-from archmatrix.cli import output
+from archmatrix.cli import options, output
 from archmatrix.cli.output import show
-from archmatrix.model.errors import NothingFitsError, UsageError
-from archmatrix.model.text import count
+from archmatrix.common.errors import NothingFitsError, UsageError
+from archmatrix.common.text import count
 
 
 @click.command("import")
 @click.argument(
     "summaries", type=click.Path(exists=True, file_okay=False, path_type=Path), metavar="DIR"
 )
-@output.work_dir_option
+@options.work_dir
 @click.option(
     "--source",
     default="pytorch",
@@ -33,7 +33,7 @@ from archmatrix.model.text import count
 def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
     """Take over the old script's summary.json files."""
     from archmatrix.model.platforms import parse_platform
-    from archmatrix.stages.importing import import_summaries
+    from archmatrix.stages.upkeep import import_summaries
     from archmatrix.store.workspace import workspace_in
 
     if not re.fullmatch(r"\w[\w.+-]*", source):
@@ -60,10 +60,10 @@ def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
 @click.argument(
     "shards", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="SHARD..."
 )
-@output.work_dir_option
+@options.work_dir
 def merge(shards: tuple[Path, ...], folder: str) -> None:
     """Add the data/ of other runs, and write reports/."""
-    from archmatrix.stages.merge import merge
+    from archmatrix.stages.upkeep import merge
     from archmatrix.store.workspace import workspace_in
 
     found, taken = merge(workspace_in(folder), shards)
@@ -73,7 +73,7 @@ def merge(shards: tuple[Path, ...], folder: str) -> None:
 
 
 @click.command()
-@output.work_dir_option
+@options.work_dir
 @click.option("--push", is_flag=True, help="Push to origin after committing.")
 @click.option(
     "--summary",
@@ -87,7 +87,7 @@ def publish(
     folder: str, push: bool, summary: Path | None, dry_run: bool, allow_lost_rows: bool
 ) -> None:
     """Commit data/ and reports/ if they changed."""
-    from archmatrix.stages.publish import publish
+    from archmatrix.stages.upkeep import publish
     from archmatrix.store.workspace import workspace_in
 
     publication = publish(

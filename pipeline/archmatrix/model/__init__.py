@@ -1,1 +1,1 @@
-"""Frozen types and the small helpers that every layer shares. Imports no other layer."""
+"""Frozen types, with the ways in which each is spelled."""

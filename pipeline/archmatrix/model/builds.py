@@ -1,31 +1,22 @@
-"""A published build, and the record of scanning it."""
+"""A file that a source publishes, and the builds that have been chosen from a source."""
 
-import re
-from dataclasses import dataclass
-from typing import Literal
+from msgspec import Struct
+from msgspec.structs import replace
 
-from archmatrix.model.libraries import Library
+from archmatrix.model.distributions import Installer, Metadata
 from archmatrix.model.versions import release_of
 
-Installer = Literal["conda", "pip"]
-Listing = Literal["none", "partial", "whole"]
-"""How much of a source's index has been seen. `partial` is through a mirror or a filter."""
-
-DEFAULT_PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
-TORCH_NAMES = ("torch", "pytorch")
-COMPANIONS = ("torchvision", "torchaudio")
-
-READER_VERSION = 1
-"""Raise this when the native reader learns to see more: older records are then rescanned."""
-_ENGINE_STRENGTH = {"imported": 0, "cuobjdump": 1, "native": 2}
+_EXTENSIONS = (".whl", ".conda", ".tar.bz2")
 
 
 def strip_extension(filename: str) -> str:
-    return re.sub(r"\.(conda|tar\.bz2|whl)$", "", filename)
+    for extension in _EXTENSIONS:
+        if filename.endswith(extension):
+            return filename.removesuffix(extension)
+    return filename
 
 
-@dataclass(frozen=True, slots=True)
-class Build:
+class Build(Struct, frozen=True, omit_defaults=True):
     """One file of one source, as its index describes it."""
 
     source: str
@@ -35,21 +26,20 @@ class Build:
     version: str
     variant: str = ""
     python: str = ""
-    toolkit: str = ""
     size: int | None = None
     sha256: str = ""
     md5: str = ""
     manifest_sha256: str = ""
     """Set when a file that has no hash in the index was found to have been replaced."""
+    metadata_sha256: str = ""
+    """Of the metadata file that the index serves beside it."""
     published: str = ""
     withdrawn: str = ""
-    requires_torch: str | None = None
-    """The torch versions it needs, in its installer's syntax. Empty for any; None if not known."""
+    requires: tuple[str, ...] | None = None
     requires_python: str = ""
-    cudnn: str = ""
-    """The cuDNN it runs with: a version, or ">=version" where the installer may take a newer."""
+    stated_toolkit: str = ""
     cpu_only: bool = False
-    """Kept for pairing only, and never downloaded."""
+    """The index shows that it has no GPU code. It is kept for pairing, and never downloaded."""
     code_in: str = ""
     """The package name of the dependency that holds its kernels."""
     code_missing: str = ""
@@ -76,13 +66,13 @@ class Build:
         return release_of(self.version)
 
     @property
-    def family(self) -> tuple[str, ...]:
-        """Shared by the Python builds of one release, which mostly ship the same libraries."""
-        return self.source, self.platform, self.variant, self.name, self.version, self.toolkit
-
-    @property
     def hashes(self) -> set[str]:
         return {self.sha256, self.md5} - {""}
+
+    @property
+    def bare(self) -> "Build":
+        """Without its requirements, for a file that keeps them in another place."""
+        return replace(self, requires=None)
 
     def is_same_file(self, other: "Build") -> bool:
         """False if the index's claims show that the bytes differ."""
@@ -91,57 +81,43 @@ class Build:
                 return mine == theirs
         return self.size is None or other.size is None or self.size == other.size
 
+    def has_same_metadata(self, other: "Build") -> bool:
+        """False if a file without a hash shows, by that of its metadata, that it was replaced."""
+        if self.hashes & other.hashes:
+            return self.is_same_file(other)
+        return self.is_same_file(other) and other.metadata_sha256 in ("", self.metadata_sha256)
 
-@dataclass(frozen=True, slots=True)
-class Contents:
-    """What an archive holds and says about itself."""
-
-    libraries: tuple[Library, ...] = ()
-    toolkit: str = ""
-    requires_torch: str | None = None
-    cudnn: str = ""
-    manifest_sha256: str = ""
-    """Of a wheel's RECORD or a .conda's paths.json: it shows a change where there is no hash."""
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    build: Build
-    engine: str
-    reader: int
-    contents: Contents = Contents()
-    imported_architectures: tuple[str, ...] = ()
-
-    @property
-    def strength(self) -> tuple[int, int]:
-        return engine_strength(self.engine, self.reader)
-
-    def describes(self, build: Build) -> bool:
-        """False once the source has another file under this name."""
-        same_manifest = build.manifest_sha256 in ("", self.contents.manifest_sha256)
-        # A hash that the record was never held against could be that of any file.
-        vouched = not build.hashes or bool(self.build.hashes & build.hashes)
-        same = same_manifest and vouched and self.build.is_same_file(build)
-        return same or self.engine == "imported"
+    def as_metadata(self, *, build_string: str = "", tags: tuple[str, ...] = ()) -> Metadata:
+        """The build string or tags are in the file name, which its kind of source can read."""
+        return Metadata(
+            self.installer,
+            self.name,
+            self.version,
+            build_string,
+            tags,
+            self.platform,
+            self.python,
+            self.requires,
+            self.requires_python,
+            stated_toolkit=self.stated_toolkit,
+        )
 
 
-def engine_strength(engine: str, reader: int = READER_VERSION) -> tuple[int, int]:
-    return _ENGINE_STRENGTH.get(engine, 0), reader
+class Scope(Struct, frozen=True, order=True, omit_defaults=True):
+    """A package that an index has been searched for, on one platform."""
+
+    spec: str
+    platform: str
+    is_whole: bool = False
+    """False through a mirror, or if some of the index's pages failed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
-    build: Build
-    reason: str
-
-
-@dataclass(frozen=True, slots=True)
-class Selection:
+class Selection(Struct, frozen=True, omit_defaults=True):
     """The builds chosen from one source, over all runs."""
 
     source: str
     installer: Installer
-    listing: Listing = "partial"
     channel: str = ""
     """The name that conda knows the channel by, where it was given by name."""
+    searched: tuple[Scope, ...] = ()
     builds: tuple[Build, ...] = ()

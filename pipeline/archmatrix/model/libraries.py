@@ -1,6 +1,6 @@
 """What is measured in one binary."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from archmatrix.model.targets import parse_target
 
@@ -10,23 +10,25 @@ HIP_SECTION = ".hip_fatbin"
 CODE_SECTIONS = frozenset({EXECUTABLE_SECTION, RELOCATABLE_SECTION, HIP_SECTION})
 WHOLE_FILE = "(file)"
 UNKNOWN_SECTION = "(unknown)"
-LISTED_SECTIONS = "(cuobjdump)"
-_STANDARD = CODE_SECTIONS | {WHOLE_FILE, LISTED_SECTIONS}
+CUOBJDUMP_SECTIONS = "(cuobjdump)"
+_STANDARD = CODE_SECTIONS | {WHOLE_FILE, CUOBJDUMP_SECTIONS}
 
 
-@dataclass(frozen=True, slots=True)
-class CodeSet:
-    """The containers of one section that hold the same set of targets."""
+class CodeSet(Struct, frozen=True, omit_defaults=True):
+    """The fatbins of one section that hold the same set of targets."""
 
     section: str
     entries: dict[str, int]
-    """Entries per target, over all these containers."""
-    containers: int | None = None
-    """None where the engine cannot see container boundaries; `entries` is then a plain total."""
+    """Entries per target, over all these fatbins."""
+    fatbins: int | None = None
+    """None where the engine cannot tell fatbins apart; `entries` is then a plain total."""
     stored_bytes: int = 0
     ptx_version: str = ""
     blank: bool = False
     """None of its cubins holds a function."""
+
+    def __hash__(self) -> int:
+        return hash((self.section, self.stored_bytes, *self.entries))
 
     @property
     def is_standard(self) -> bool:
@@ -39,8 +41,9 @@ class CodeSet:
         return frozenset(name for name in self.entries if parse_target(name).kind not in unusable)
 
 
-@dataclass(frozen=True, slots=True)
-class Library:
+class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """A shared library, or any other file that can hold GPU code."""
+
     path: str
     size: int = 0
     sha256: str = ""
@@ -49,7 +52,8 @@ class Library:
     code: tuple[CodeSet, ...] = ()
     external: str = ""
     """Where its GPU code is kept, if that is somewhere the reader does not follow."""
-    declared: tuple[str, ...] = ()
+    arch_flags: tuple[str, ...] = ()
+    """The architecture list that it holds as text. Reports show it as `declared`."""
 
     @property
     def has_gpu_code(self) -> bool:

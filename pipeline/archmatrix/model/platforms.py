@@ -1,11 +1,16 @@
-"""Platforms, as conda spells them."""
+"""Platforms, as conda spells them. Conda has no musl, so its wheels get linux-64-musl."""
 
 import platform
 import re
+from functools import cache
 
-from archmatrix.model.errors import UsageError
-from archmatrix.model.text import suggestion
+from packaging.tags import platform_tags
 
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import suggestion
+
+DEFAULT_PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
+_MUSL = "-musl"
 _KNOWN = (
     "linux-64",
     "linux-aarch64",
@@ -18,17 +23,34 @@ _KNOWN = (
 _SYSTEMS = {"linux": "linux", "win": "win", "osx": "osx", "darwin": "osx"}
 
 
+@cache
 def platform_of(tag: str) -> str:
-    """Conda's name for a wheel's platform tag or for "Linux-x86_64". Empty if there is none."""
-    system = re.search("darwin|osx|linux|win", tag.lower())
-    if not system:
+    """The name for a wheel's platform tag or for "Linux-x86_64". Empty if there is none."""
+    text = tag.lower().removesuffix(_MUSL)
+    match = re.search("darwin|osx|linux|win", text)
+    if not match:
         return ""
-    name = _SYSTEMS[system[0]]
-    if re.search("aarch64|arm64", tag.lower()):
-        return f"{name}-{'aarch64' if name == 'linux' else 'arm64'}"
-    if "ppc64le" in tag:
-        return f"{name}-ppc64le"
-    return f"{name}-64" if re.search("(x86[-_]|amd|[-_x]|win|linux)64$", tag.lower()) else ""
+    system = _SYSTEMS[match[0]]
+    if re.search("aarch64|arm64", text):
+        processor = "aarch64" if system == "linux" else "arm64"
+    elif "ppc64le" in text:
+        processor = "ppc64le"
+    elif re.search("(x86[-_]|amd|[-_x]|win|linux)64$", text):
+        processor = "64"
+    else:
+        return ""
+    return f"{system}-{processor}{_MUSL if 'musl' in tag.lower() else ''}"
+
+
+def platform_of_tags(tags: tuple[str, ...]) -> str:
+    """A wheel for both glibc and musl counts as glibc's."""
+    names = (name for tag in tags for name in tag.rpartition("-")[2].split("."))
+    return min(map(platform_of, names), default="")
+
+
+def system_and_processor(name: str) -> tuple[str, str]:
+    system, _, processor = name.removesuffix(_MUSL).partition("-")
+    return system, processor
 
 
 def parse_platform(typed: str) -> str:
@@ -39,4 +61,10 @@ def parse_platform(typed: str) -> str:
 
 
 def local_platform() -> str:
-    return platform_of(f"{platform.system()}-{platform.machine()}") or "linux-64"
+    name = platform_of(f"{platform.system()}-{platform.machine()}") or "linux-64"
+    return name + _MUSL if _has_musl() else name
+
+
+@cache
+def _has_musl() -> bool:
+    return any(tag.startswith("musllinux") for tag in platform_tags())

@@ -1,12 +1,16 @@
-"""What is derived from records: the code that a build offers, and one row per build."""
+"""The summary: one row for each build, and how much of each source has been scanned."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection
+from typing import Literal, NamedTuple
 
-from archmatrix.model.builds import Build, Installer, Listing
-from archmatrix.model.targets import architectures_of
+from msgspec import Struct
 
-Role = Literal["main", "secondary", "alternative", "bundled"]
+from archmatrix.common.text import listed
+from archmatrix.model.builds import Build
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution, Installer
+from archmatrix.model.toolkits import Toolkit
+
 State = Literal[
     "scanned",
     "imported",
@@ -17,95 +21,95 @@ State = Literal[
     "external",
     "cpu-only",
 ]
+Seen = Literal["none", "partial", "whole"]
+"""How much of an index has been searched. `partial` is through a mirror or a filter."""
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
-    """One library's share of a package's GPU code."""
+class Family(NamedTuple):
+    """The Python builds of one release, which mostly ship the same libraries."""
 
-    path: str
-    role: Role
-    built_for: tuple[str, ...]
-    targets: tuple[str, ...]
-    """All that a driver can load from it."""
-    entries: tuple[str, ...] = ()
-    """Every target with its number of entries, loadable or not: "sm_90=475"."""
-    toolkit: str = ""
-    """Of an alternative, as its file name gives it."""
-    ptx_version: str = ""
-
-    @property
-    def file_name(self) -> str:
-        return self.path.rpartition("/")[2]
+    source: str
+    platform: str
+    variant: str
+    name: str
+    version: str
+    toolkit: Toolkit
 
 
-@dataclass(frozen=True, slots=True)
-class Code:
-    """The GPU code of a package, weighed."""
-
-    built_for: tuple[str, ...] = ()
-    targets: tuple[str, ...] = ()
-    """Everything in its own libraries, with PTX as compute_NN."""
-    ptx_version: str = ""
-    parts: tuple[Part, ...] = ()
-    unmeasured: str = ""
-    """Why `built_for` is not known, though there is code."""
-
-    @property
-    def architectures(self) -> tuple[str, ...]:
-        return architectures_of(self.targets)
-
-    @property
-    def partial(self) -> tuple[str, ...]:
-        bulk = architectures_of(self.built_for)
-        return tuple(name for name in self.architectures if name not in bulk) if bulk else ()
-
-    @property
-    def exists(self) -> bool:
-        return bool(self.targets or self.unmeasured)
+def family_of(build: Build, toolkit: Toolkit) -> Family:
+    return Family(build.source, build.platform, build.variant, build.name, build.version, toolkit)
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     build: Build
     state: State
-    code: Code = Code()
-    declared: tuple[str, ...] = ()
+    distribution: Distribution
     reason: str = ""
 
     @property
     def in_table(self) -> bool:
         return self.state in ("scanned", "imported")
 
+    @property
+    def code(self) -> Code:
+        return self.distribution.code
 
-@dataclass(frozen=True, slots=True)
-class SourceStatus:
-    name: str
-    installer: Installer
-    listing: Listing = "none"
-    home: str = ""
-    """What an installer is told: a channel's name or an index's public URL. Never a mirror."""
+    @property
+    def toolkit(self) -> Toolkit:
+        return self.distribution.toolkit
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.build, self.toolkit)
+
+
+class Coverage(Struct, frozen=True):
+    """How much has been scanned, of one package in a source or of the whole source."""
+
+    seen: Seen = "none"
     selected: int = 0
     scanned: int = 0
     left: int = 0
     """Selected builds that are still offered and have not been measured."""
+    never_searched: tuple[str, ...] = ()
+    """Packages that were added to the source after its index was last searched."""
 
     @property
     def is_complete(self) -> bool:
-        return self.listing == "whole" and not self.left
+        return self.seen == "whole" and not self.left
 
     @property
-    def coverage(self) -> str:
-        if self.listing == "none" and not self.selected:
+    def is_untouched(self) -> bool:
+        return self.seen == "none" and not self.selected
+
+    @property
+    def sentence(self) -> str:
+        if self.is_untouched:
             return "never scanned"
         counts = f"{self.scanned:,} of {self.selected:,}"
-        if self.listing != "whole":
-            return f"incomplete: {counts} known builds scanned, out of an unknown total"
-        return f"{'complete' if self.is_complete else 'incomplete'}: {counts} builds scanned"
+        if self.seen == "whole":
+            return f"{'complete' if self.is_complete else 'incomplete'}: {counts} builds scanned"
+        never = f"; never searched for {listed(self.never_searched)}" if self.never_searched else ""
+        return f"incomplete: {counts} known builds scanned, out of an unknown total{never}"
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class SourceStatus(Struct, frozen=True):
+    name: str
+    installer: Installer
+    home: str = ""
+    """What an installer is told: a channel's name or an index's public URL. Never a mirror."""
+    coverage: Coverage = Coverage()
+    packages: dict[str, Coverage] | None = None
+    """None in a format 1 summary, which counted by source alone."""
+
+    def coverage_of(self, names: Collection[str]) -> Coverage:
+        """Of one package, which may go by any of these names."""
+        if self.packages is None:
+            return self.coverage
+        return next((self.packages[name] for name in names if name in self.packages), Coverage())
+
+
+class Summary(Struct, frozen=True):
     sources: tuple[SourceStatus, ...]
     rows: tuple[Row, ...]
     """In natural order of `package`, descending."""

@@ -1,57 +1,114 @@
-"""A GPU, and the answer to whether some code runs on it."""
+"""Whether something runs on a GPU, and the findings that say why."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
-from archmatrix.model.targets import parse_target
+from msgspec import Struct
+
+from archmatrix.common.text import listed
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.machines import Driver, Gpu
 
 Answer = Literal["native", "jit", "old-driver", "unknown", "no"]
 BEST_TO_WORST: tuple[Answer, ...] = ("native", "jit", "old-driver", "unknown", "no")
+Severity = Literal["fails", "warns", "notes"]
 
 
 def worst(answers: Iterable[Answer]) -> Answer:
-    return max(answers, key=BEST_TO_WORST.index)
+    return max(answers, key=BEST_TO_WORST.index, default="unknown")
 
 
-def runs(answer: Answer) -> bool:
-    return answer in ("native", "jit")
+class Finding(Struct, frozen=True):
+    """One reason. Programs rely on its id, which docs/verdicts.md lists."""
+
+    id: str
+    severity: Severity
+    message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Gpu:
-    name: str
-    target: str
-    """sm_86 or gfx90a, with an AMD card's feature settings where they are known."""
-
-    @property
-    def arch(self) -> str:
-        return parse_target(self.target).processor
-
-    @property
-    def vendor(self) -> str:
-        return parse_target(self.target).vendor
-
-    @property
-    def label(self) -> str:
-        return self.name if self.name == self.target else f"{self.name} ({self.arch})"
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     answer: Answer
     via: str = ""
     """The target that serves the card."""
-    notes: tuple[str, ...] = ()
-    blocked: bool = False
-    """The kernels run, but a note names something else that will fail."""
-    few_kernels: bool = False
-    """The answer is no, although some kernels exist for the card."""
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def kernels_load(self) -> bool:
+        return self.answer in ("native", "jit")
+
+    @property
+    def runs(self) -> bool:
+        """The one definition of "it runs"."""
+        return self.kernels_load and not any(each.severity == "fails" for each in self.findings)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Its kernels load, but something else will fail."""
+        return self.kernels_load and not self.runs
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """Sorts the best first: its kernels load, nothing blocks it, native before JIT."""
+        return not self.kernels_load, self.is_blocked, BEST_TO_WORST.index(self.answer)
+
+    def with_first(self, *findings: Finding) -> "Verdict":
+        return Verdict(self.answer, self.via, (*findings, *self.findings)) if findings else self
+
+    def has(self, finding_id: str) -> bool:
+        return any(each.id == finding_id for each in self.findings)
 
 
-def rank(verdicts: Iterable[Verdict]) -> tuple[bool, bool, int]:
-    """Sorts the best first: it runs, then nothing blocks it, then native before JIT."""
-    each = list(verdicts)
-    answer = worst(verdict.answer for verdict in each)
-    blocked = runs(answer) and any(verdict.blocked for verdict in each)
-    return not runs(answer), blocked, BEST_TO_WORST.index(answer)
+class Card(Struct, frozen=True):
+    """One GPU of a fleet, with the driver of its machine."""
+
+    gpu: Gpu
+    driver: Driver | None = None
+    shows_driver: bool = False
+    """Set where the fleet has several drivers, so that the GPU's name is not enough."""
+
+    @property
+    def name(self) -> str:
+        return self.gpu.name + self._on_driver
+
+    @property
+    def label(self) -> str:
+        return self.gpu.label + self._on_driver
+
+    @property
+    def _on_driver(self) -> str:
+        return f" on driver {self.driver.version}" if self.shows_driver and self.driver else ""
+
+
+class Assessment(Struct, frozen=True):
+    """One distribution on every card that was asked about."""
+
+    distribution: Distribution
+    verdicts: dict[Card, Verdict]
+    conflicts: tuple[Finding, ...] = ()
+    """With the packages beside it. They hold on any GPU, and are in each verdict too."""
+
+    @property
+    def answer(self) -> Answer:
+        return worst(verdict.answer for verdict in self.verdicts.values())
+
+    @property
+    def runs(self) -> bool:
+        return bool(self.verdicts) and all(verdict.runs for verdict in self.verdicts.values())
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        return max(verdict.rank for verdict in self.verdicts.values())
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The worst card's first. One that does not hold for every card names those it does."""
+        holders: dict[Finding, list[str]] = {}
+        for card in sorted(self.verdicts, key=lambda card: self.verdicts[card].rank, reverse=True):
+            for finding in self.verdicts[card].findings:
+                holders.setdefault(finding, []).append(card.name)
+        return [
+            finding
+            if len(names) == len(self.verdicts)
+            else Finding(finding.id, finding.severity, f"{listed(names)}: {finding.message}")
+            for finding, names in holders.items()
+        ]

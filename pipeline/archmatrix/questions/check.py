@@ -2,94 +2,64 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from archmatrix.compatibility.arch_lists import parse_arch_list
-from archmatrix.compatibility.rules import judge
-from archmatrix.compatibility.subject import Subject
-from archmatrix.model.errors import UsageError
-from archmatrix.model.platforms import local_platform, parse_platform
-from archmatrix.model.rows import Code
-from archmatrix.model.text import listed
-from archmatrix.model.verdicts import Gpu, Verdict, rank, runs
-from archmatrix.model.versions import parse_toolkit
-from archmatrix.questions.detect import Hardware, hardware_for
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution, unpackaged
+from archmatrix.model.machines import Fleet
+from archmatrix.model.platforms import local_platform
+from archmatrix.model.toolkits import Toolkit, parse_toolkit
+from archmatrix.model.verdicts import Card, Verdict
+from archmatrix.questions.as_json import Json, verdict_json
+from archmatrix.rules.arch_lists import parse_arch_list
+from archmatrix.rules.assess import assess
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
     path: str | None
     """None for a list."""
-    gpu: Gpu
+    card: Card
     verdict: Verdict
 
     def passes(self, require: str) -> bool:
-        return self.verdict.answer == "native" if require == "native" else runs(self.verdict.answer)
+        return self.verdict.runs and (require != "native" or self.verdict.answer == "native")
 
-    def as_json(self) -> dict[str, Any]:
-        return {"path": self.path, **verdict_json(self.gpu, self.verdict)}
-
-
-def verdict_json(gpu: Gpu, verdict: Verdict) -> dict[str, Any]:
-    return {
-        "gpu": gpu.name,
-        "arch": gpu.arch,
-        "verdict": verdict.answer,
-        "via": verdict.via or None,
-        "notes": list(verdict.notes),
-    }
-
-
-def joined_notes(gpus: Sequence[Gpu], verdicts: Sequence[Verdict]) -> list[str]:
-    """The worst come first. A note that does not hold for every GPU names those it holds for."""
-    holders: dict[str, list[str]] = {}
-    pairs = zip(gpus, verdicts, strict=True)
-    for gpu, verdict in sorted(pairs, key=lambda pair: rank([pair[1]]), reverse=True):
-        for note in verdict.notes:
-            holders.setdefault(note, []).append(gpu.name)
-    return [
-        note if len(names) == len(gpus) else f"{listed(names)}: {note}"
-        for note, names in holders.items()
-    ]
+    def as_json(self) -> Json:
+        return {"path": self.path, **verdict_json(self.card, self.verdict)}
 
 
 @dataclass(frozen=True, slots=True)
 class Checker:
     paths: Sequence[str | None]
+    """None stands for the list."""
     archs: tuple[str, ...]
-    hardware: Hardware
-    toolkit: str
-    platform: str
+    fleet: Fleet
+    toolkit: Toolkit
+    """If known, it overrides what a file says."""
     every_library: bool
 
     def check(self, path: str | None) -> list[Check]:
-        """`path` is None for the list."""
-        subjects: dict[str | None, Subject]
+        checks = []
+        for shown, found in self._distributions(path):
+            distribution = replace(found, toolkit=self.toolkit or found.toolkit)
+            (assessment,) = assess([distribution], *self.fleet, every_library=self.every_library)
+            checks += [Check(shown, *judged) for judged in assessment.verdicts.items()]
+        return checks
+
+    def _distributions(self, path: str | None) -> Sequence[tuple[str | None, Distribution]]:
         if path is None:
             code = Code(self.archs, self.archs)
-            subjects = {None: Subject(code, self.toolkit, self.platform or local_platform())}
-        else:
-            from archmatrix.questions.scan import scan_path
+            return [(None, Distribution(unpackaged(local_platform()), (), Toolkit(), code))]
+        from archmatrix.inventory.files import measure_path
 
-            subjects = {
-                scan.path: scan.subject(self.toolkit, self.platform) for scan in scan_path(path)
-            }
-        driver = self.hardware.driver
-        return [
-            Check(name, gpu, judge(subject, gpu.target, driver, every_library=self.every_library))
-            for name, subject in subjects.items()
-            for gpu in self.hardware.distinct_gpus
-        ]
+        return [(each.path, each.distribution) for each in measure_path(path)]
 
 
 def prepare(
-    paths: Sequence[str],
-    archs: str | None,
-    gpus: Sequence[str],
-    driver: str | None,
-    cuda: str | None,
-    platform: str | None,
-    every_library: bool,
+    paths: Sequence[str], archs: str | None, fleet: Fleet, cuda: str | None, every_library: bool
 ) -> Checker:
     """From what the user typed."""
     if bool(paths) == (archs is not None):
@@ -97,8 +67,7 @@ def prepare(
     return Checker(
         paths or [None],
         () if archs is None else parse_arch_list(archs),
-        hardware_for(gpus, driver).required(),
-        parse_toolkit(cuda) if cuda else "",
-        parse_platform(platform) if platform else "",
+        fleet,
+        parse_toolkit(cuda) if cuda else Toolkit(),
         every_library,
     )

@@ -1,247 +1,137 @@
 """What in this environment will fail on my GPU?"""
 
-import platform
-import re
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
-from archmatrix.binaries.reader import read_library
-from archmatrix.compatibility.coverage import weigh
-from archmatrix.compatibility.rules import judge
-from archmatrix.compatibility.subject import Subject
-from archmatrix.machine.environment import Environment
-from archmatrix.machine.packages import Package, installed_packages
-from archmatrix.machine.system import VersionFile, cxx11_abi, toolchain, version_file
-from archmatrix.model.builds import COMPANIONS, TORCH_NAMES
-from archmatrix.model.errors import ArchmatrixError
-from archmatrix.model.libraries import Library
-from archmatrix.model.rows import Code
-from archmatrix.model.toolkits import conda_needs, wheel_needs
-from archmatrix.model.vendors import is_special_purpose, is_vendor_package
-from archmatrix.model.verdicts import Answer, Verdict, rank, worst
-from archmatrix.model.versions import canonical_name, toolkit_in, toolkit_title
-from archmatrix.questions.check import verdict_json
-from archmatrix.questions.detect import Hardware
-from archmatrix.questions.scan import read_file
-
-TORCH_PACKAGES = (*TORCH_NAMES, "libtorch")
-_READERS = 4
+from archmatrix.inventory.environment import Environment
+from archmatrix.inventory.installed import Installed, installed_packages
+from archmatrix.inventory.measuring import measure_installed
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.machines import Fleet
+from archmatrix.model.specs import name_in
+from archmatrix.model.verdicts import Assessment
+from archmatrix.packages.profiles import profile_of, whole_of
+from archmatrix.packages.vendors import is_runtime_package, is_special_purpose, is_vendor_package
+from archmatrix.questions.as_json import Json, assessment_json
+from archmatrix.rules.assess import assess
+from archmatrix.rules.essence import one_library_of
+from archmatrix.rules.together import as_installed_with
 
 
 @dataclass(frozen=True, slots=True)
 class Examined:
-    """A package with GPU code, or torch with or without."""
-
-    package: Package
-    subject: Subject
-    verdicts: tuple[Verdict, ...]
-    libraries: dict[str, tuple[Verdict, ...]]
-    is_leftover: bool = False
+    package: Installed
+    assessment: Assessment
+    libraries: dict[str, Assessment]
+    excuse: str = ""
+    """Why a bad verdict on it fails no environment, if that is so."""
 
     @property
-    def answer(self) -> Answer:
-        return _worst(self.verdicts)
+    def name(self) -> str:
+        return self.package.name
 
     @property
-    def excuse(self) -> str:
-        """Why a bad verdict on it fails no environment, if that is so."""
-        name = self.package.name
-        only_bundles = not self.subject.code.exists and name not in TORCH_NAMES
-        if only_bundles or (is_vendor_package(name) and is_special_purpose(name)):
-            return "only special features use it"
-        return "no installed package requires it" if self.is_leftover else ""
+    def distribution(self) -> Distribution:
+        return self.assessment.distribution
 
     @property
-    def is_advisory(self) -> bool:
-        return bool(self.excuse)
+    def is_framework(self) -> bool:
+        return whole_of(self.name).is_framework
+
+    def as_json(self) -> Json:
+        return {
+            "name": self.name,
+            "version": self.package.metadata.version,
+            **assessment_json(self.assessment),
+            "advisory": bool(self.excuse),
+            "built_for": list(self.distribution.code.built_for),
+            "libraries": [
+                {"path": path, **assessment_json(each)} for path, each in self.libraries.items()
+            ],
+        }
 
 
 @dataclass(frozen=True, slots=True)
 class Examination:
     environment: Environment
-    hardware: Hardware
-    installed: list[Package]
-    packages: list[Examined]
-    torch: VersionFile | None
+    fleet: Fleet
+    installed: list[Examined]
+    gpu_packages: list[Examined]
+    """Those with GPU code, and a framework with or without."""
 
-    def system(self) -> dict[str, Any]:
-        environment, hardware, torch = self.environment, self.hardware, self.torch
-        return {
-            "environment": str(environment.prefix),
-            "chosen_by": environment.chosen_by,
-            "platform": f"{environment.platform} ({platform.platform()})",
-            "python": environment.python,
-            "interpreter": str(environment.interpreter) if environment.interpreter else None,
-            **{key: hardware.as_json()[key] for key in ("gpus", "driver", "cuda", "notes")},
-            "toolchain": toolchain(environment),
-            "torch": torch
-            and {
-                "version": torch.version,
-                "toolkit": toolkit_title(torch.toolkit) or None,
-                "debug": {"True": True, "False": False}.get(torch.debug),
-                "cxx11_abi": cxx11_abi(torch.folder),
-            },
-            "versions": [
-                {
-                    "name": each.name,
-                    "version": each.version,
-                    "installer": each.installer,
-                    "location": str(each.location),
-                }
-                for each in self.installed
-                if (each.name in (*TORCH_NAMES, *COMPANIONS, "numpy") and each.installer)
-                or any(each is examined.package for examined in self.packages)
-            ],
+    @property
+    def framework(self) -> Examined | None:
+        owned = (each for each in self.installed if each.package.installed_by)
+        return next((each for each in owned if profile_of(each.name).is_framework), None)
+
+
+def examine(environment: Environment, fleet: Fleet) -> Examination:
+    packages = installed_packages(environment)
+    distributions = measure_installed(packages)
+    leftovers = _leftovers(packages)
+    in_use = [each for each in distributions if each.name not in leftovers]
+    together = iter(assess(in_use, *fleet))
+    installed = []
+    for package, distribution in zip(packages, distributions, strict=True):
+        is_leftover = distribution.name in leftovers
+        assessment = assess([distribution], *fleet)[0] if is_leftover else next(together)
+        as_installed = as_installed_with(distribution, in_use)
+        libraries = {
+            part.path: assess([one_library_of(as_installed, part)], *fleet)[0]
+            for part in distribution.code.parts
         }
-
-    def packages_json(self) -> list[dict[str, Any]]:
-        def judged(verdicts: tuple[Verdict, ...]) -> dict[str, Any]:
-            each = list(map(verdict_json, self.hardware.distinct_gpus, verdicts))
-            return {"verdict": _worst(verdicts), "verdicts": each}
-
-        return [
-            {
-                "name": each.package.name,
-                "version": each.package.version,
-                **judged(each.verdicts),
-                "advisory": each.is_advisory,
-                "built_for": list(each.subject.code.built_for),
-                "libraries": [
-                    {"path": path, **judged(verdicts)} for path, verdicts in each.libraries.items()
-                ],
-            }
-            for each in self.packages
-        ]
+        installed.append(_examined(package, assessment, libraries, is_leftover))
+    return Examination(environment, fleet, installed, _gpu_packages(installed))
 
 
-def _worst(verdicts: tuple[Verdict, ...]) -> Answer:
-    return worst(verdict.answer for verdict in verdicts) if verdicts else "unknown"
-
-
-def examine(environment: Environment, hardware: Hardware) -> Examination:
-    installed = installed_packages(environment)
-    paths = [path for package in installed for path in package.libraries]
-    with ThreadPoolExecutor(_READERS) as threads:
-        read = dict(zip(paths, threads.map(_read, paths), strict=True))
-    editable = [package.location for package in installed if package.editable]
-    torch = version_file(environment, "torch", *editable)
-    torch_has_code = any(
-        _code(package, read).exists for package in installed if package.name in TORCH_PACKAGES
+def _examined(
+    package: Installed, assessment: Assessment, libraries: dict[str, Assessment], is_leftover: bool
+) -> Examined:
+    has_own_code = assessment.distribution.code.exists
+    only_bundles = (
+        bool(libraries) and not has_own_code and not profile_of(package.name).is_framework
     )
-
-    leftovers = _leftovers(installed)
-    in_use = [package for package in installed if package.name not in leftovers]
-    examined = []
-    for package in installed:
-        code = _code(package, read)
-        # conda's pytorch has its kernels in libtorch. Otherwise a torch without any is the patient.
-        if (
-            code.exists
-            or code.parts
-            or (package.name in TORCH_NAMES and package.installer and not torch_has_code)
-        ):
-            subject = _subject(package, code, environment, torch, in_use)
-            examined.append(
-                replace(_judged(package, subject, hardware), is_leftover=package.name in leftovers)
-            )
-    examined.sort(
-        key=lambda each: (
-            each.package.name not in TORCH_PACKAGES,
-            is_vendor_package(each.package.name),
-            each.package.name,
-        )
-    )
-    return Examination(environment, hardware, installed, examined, torch)
+    if only_bundles:
+        assessment = _by_worst_library(assessment, list(libraries.values()))
+    if only_bundles or is_special_purpose(package.name):
+        return Examined(package, assessment, libraries, "only special features use it")
+    excuse = "no installed package requires it" if is_leftover else ""
+    return Examined(package, assessment, libraries, excuse)
 
 
-def _leftovers(installed: list[Package]) -> set[str]:
-    """Vendor packages that nothing requires. pip leaves them behind when torch changes toolkit."""
-    requires = {
-        package.name: {canonical_name(re.split(r"[^\w.-]", line)[0]) for line in package.requires}
-        for package in reversed(installed)
-        if package.installer in ("pip", "uv")
+def _by_worst_library(whole: Assessment, libraries: list[Assessment]) -> Assessment:
+    verdicts = {
+        card: max((each.verdicts[card] for each in libraries), key=lambda verdict: verdict.rank)
+        for card in whole.verdicts
     }
-    if not any(map(is_vendor_package, requires.get("torch", ()))):
+    return Assessment(whole.distribution, verdicts, whole.conflicts)
+
+
+def _gpu_packages(installed: list[Examined]) -> list[Examined]:
+    """The framework first, and the vendors' packages last."""
+    has_kernels = any(each.distribution.code.exists for each in installed if each.is_framework)
+
+    def is_shown(each: Examined) -> bool:
+        # Half of a split framework has no code. One that has none in either half is the patient.
+        is_patient = profile_of(each.name).is_framework and not has_kernels
+        has_code = each.distribution.code.exists or bool(each.libraries)
+        return has_code or (is_patient and bool(each.package.installed_by))
+
+    return sorted(
+        filter(is_shown, installed),
+        key=lambda each: (not each.is_framework, is_vendor_package(each.name), each.name),
+    )
+
+
+def _leftovers(installed: list[Installed]) -> set[str]:
+    """Pieces of a toolkit that nothing needs. pip leaves them when a framework changes toolkit."""
+    by_pip = [package for package in installed if package.installed_by in ("pip", "uv")]
+    requires = {each.name: set(map(name_in, each.metadata.requires or ())) for each in by_pip}
+    frameworks = [name for name in requires if profile_of(name).is_framework]
+    if not any(is_runtime_package(need) for name in frameworks for need in requires[name]):
         return set()
-    waiting = [name for name in requires if not is_vendor_package(name)]
+    waiting = [p.name for p in by_pip if p.is_requested or not is_runtime_package(p.name)]
     needed = set()
     while waiting:
         needed.add(name := waiting.pop())
         waiting += requires.get(name, set()) - needed
     return requires.keys() - needed
-
-
-def _read(path: Path) -> Library | ArchmatrixError | None:
-    try:
-        return read_file(path, path.as_posix(), read_library)
-    except ArchmatrixError as error:
-        return error
-
-
-def _code(package: Package, read: dict[Path, Library | ArchmatrixError | None]) -> Code:
-    results = [read[path] for path in package.libraries]
-    code = weigh([each for each in results if isinstance(each, Library)], package.name)
-    damage = next((each for each in results if isinstance(each, ArchmatrixError)), None)
-    return (
-        replace(code, built_for=(), unmeasured=f"a library could not be read: {damage}")
-        if damage
-        else code
-    )
-
-
-def toolkit_of(package: Package, environment: Environment) -> str:
-    if package.installer == "conda":
-        return conda_needs(package.requires, package.build).toolkit
-    module = package.name in ("torch", *COMPANIONS) and version_file(
-        environment, package.name, package.location
-    )
-    tagged = toolkit_in(package.version.partition("+")[2])
-    return (
-        (module and module.toolkit)
-        or tagged
-        or wheel_needs(package.requires, environment.platform, "").toolkit
-    )
-
-
-def _subject(
-    package: Package,
-    code: Code,
-    environment: Environment,
-    torch: VersionFile | None,
-    installed: list[Package],
-) -> Subject:
-    toolkit = toolkit_of(package, environment)
-    # Which of several alternatives is loaded depends on torch's toolkit.
-    if (
-        torch
-        and not toolkit
-        and (package.name in TORCH_PACKAGES or any(p.role == "alternative" for p in code.parts))
-    ):
-        toolkit = torch.toolkit
-    cudnn = ""
-    if package.name in TORCH_PACKAGES:
-        names = ("cudnn", "libcudnn", "nvidia-cudnn")
-        cudnn = next(
-            (
-                p.version
-                for p in installed
-                if p.name.rstrip("0123456789").removesuffix("-cu") in names
-            ),
-            "",
-        )
-    return Subject(code, toolkit, environment.platform, cudnn)
-
-
-def _judged(package: Package, subject: Subject, hardware: Hardware) -> Examined:
-    def verdicts(of: Subject) -> tuple[Verdict, ...]:
-        return tuple(judge(of, gpu.target, hardware.driver) for gpu in hardware.distinct_gpus)
-
-    libraries = {part.path: verdicts(subject.narrowed_to(part)) for part in subject.code.parts}
-    overall = verdicts(subject)
-    if not subject.code.exists and libraries and package.name not in TORCH_NAMES:
-        overall = tuple(
-            max(each, key=lambda v: rank([v])) for each in zip(*libraries.values(), strict=True)
-        )
-    return Examined(package, subject, overall, libraries)

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from archmatrix.machine.trial import Step
-from archmatrix.model.builds import COMPANIONS, TORCH_NAMES
+from archmatrix.common.text import listed
+from archmatrix.inventory.machines import why_no_gpu
+from archmatrix.inventory.trial import Step
+from archmatrix.model.machines import gpus_of
 from archmatrix.model.rows import Summary
-from archmatrix.model.text import listed
-from archmatrix.model.vendors import is_vendor_package
-from archmatrix.model.verdicts import runs
-from archmatrix.model.versions import toolkit_title
-from archmatrix.questions.check import joined_notes
-from archmatrix.questions.doctor import TORCH_PACKAGES, Examination, toolkit_of
-from archmatrix.questions.remedies import another_torch, way_out
+from archmatrix.model.verdicts import Assessment, Verdict
+from archmatrix.packages.profiles import framework_of, main_framework
+from archmatrix.packages.vendors import is_runtime_package
+from archmatrix.questions.doctor import Examination, Examined
+from archmatrix.questions.remedies import another_framework, way_out
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,82 +24,78 @@ class Problem:
 
 
 def find_problems(examination: Examination, summary: Summary, steps: list[Step]) -> list[Problem]:
-    problems = []
-    if examination.environment.trouble:
-        problems.append(
-            Problem(examination.environment.trouble, way_out=("Create the environment again.",))
-        )
-    if not examination.hardware.gpus:
-        problems.append(
-            Problem(
-                examination.hardware.why_empty, way_out=("Name one with --gpu to get verdicts.",)
-            )
-        )
-    if all(each.is_advisory for each in examination.packages):
-        problems.append(
-            Problem(
-                "no package with GPU code was found, so nothing was checked",
-                way_out=("If this is the wrong environment, name yours with --env.",),
-            )
-        )
-    if examination.hardware.gpus:
-        problems += _failures(examination, summary)
-    problems += _mismatches(examination, summary)
-    problems += [
-        Problem(f"running torch failed at '{step.step}'", (step.detail,))
-        for step in steps
-        if not step.ok
+    failed_steps = (step for step in steps if not step.ok)
+    framework = main_framework().name
+    return [
+        *_with_the_examination(examination),
+        *_failures(examination, summary),
+        *_conflicts(examination, summary),
+        *(Problem(f"running {framework} failed at '{s.step}'", (s.detail,)) for s in failed_steps),
     ]
-    return problems
+
+
+def _with_the_examination(examination: Examination) -> Iterator[Problem]:
+    if trouble := examination.environment.trouble:
+        yield Problem(trouble, way_out=("Create the environment again.",))
+    if not gpus_of(examination.fleet):
+        advice = "Name one with --gpu to get verdicts."
+        yield Problem(why_no_gpu(examination.fleet[0]), way_out=(advice,))
+    if all(each.excuse for each in examination.gpu_packages):
+        advice = "If this is the wrong environment, name yours with --env."
+        yield Problem("no package with GPU code was found, so nothing was checked", (), (advice,))
 
 
 def _failures(examination: Examination, summary: Summary) -> Iterator[Problem]:
-    failing = [
-        each
-        for each in examination.packages
-        if not each.is_advisory and (not runs(each.answer) or any(v.blocked for v in each.verdicts))
-    ]
-    torch_fails = any(each.package.name in TORCH_PACKAGES for each in failing)
-    # These are replaced along with torch, so they are one problem and not a dozen.
+    judged = ((each, _where_it_fails(each)) for each in examination.gpu_packages if not each.excuse)
+    failing = [(each, failure) for each, failure in judged if failure.verdicts]
+    framework_fails = any(each.is_framework for each, _ in failing)
+    # These are replaced along with the framework, so they are one problem and not a dozen.
     following = [
-        each.package.name
-        for each in failing
-        if torch_fails and (each.package.name in COMPANIONS or is_vendor_package(each.package.name))
+        each.name
+        for each, _ in failing
+        if framework_fails and (framework_of(each.name) or is_runtime_package(each.name))
     ]
-    for each in failing:
-        if each.package.name in following:
+    for each, failure in failing:
+        if each.name in following:
             continue
-        bad = [
-            (gpu, verdict)
-            for gpu, verdict in zip(examination.hardware.distinct_gpus, each.verdicts, strict=True)
-            if not runs(verdict.answer) or verdict.blocked
-        ]
-        title = f"{each.package.name} {each.package.version or '(no package owns it)'}"
-        details = joined_notes([gpu for gpu, _ in bad], [verdict for _, verdict in bad])
-        gpus = listed(gpu.label for gpu, _ in bad)
-        if not each.subject.code.exists:
-            headline, details = f"{title} is a CPU-only build, and cannot use {gpus}", []
-        elif each.answer == "unknown":
-            headline = f"{title} could not be judged"
-        else:
-            headline = f"{title} will fail on {gpus}"
-        if following and each.package.name in TORCH_PACKAGES:
-            details.append(f"these come with torch and fail too: {listed(following)}")
-        yield Problem(headline, tuple(details), way_out(each, examination, summary))
-
-
-def _mismatches(examination: Examination, summary: Summary) -> Iterator[Problem]:
-    packages = {each.name: each for each in reversed(examination.installed) if each.installer}
-    torch = next((packages[name] for name in TORCH_NAMES if name in packages), None)
-    ours = toolkit_title(toolkit_of(torch, examination.environment)) if torch else ""
-    for name in (name for name in COMPANIONS if ours and name in packages):
-        theirs = toolkit_title(toolkit_of(packages[name], examination.environment))
-        advice = f"Install {name} from the same index as torch."
-        if packages[name].version.endswith("+cpu"):
-            yield Problem(f"{name} is a CPU-only build, so its GPU operators fail", (), (advice,))
-        elif theirs and theirs != ours:
-            yield Problem(
-                f"torch and {name} are from different {ours.split()[0]} versions",
-                (f"torch is built with {ours} and {name} with {theirs}; it may refuse to load",),
-                (advice, *another_torch(examination, summary, "Or install")),
+        has_code = each.distribution.code.exists
+        details = [finding.message for finding in failure.findings if has_code]
+        if following and each.is_framework:
+            details.append(
+                f"these come with {main_framework().name} and fail too: {listed(following)}"
             )
+        yield Problem(_headline(each, failure), tuple(details), way_out(each, examination, summary))
+
+
+def _where_it_fails(each: Examined) -> Assessment:
+    """Only the cards on which it fails by itself. Its conflicts are problems of their own."""
+    whole, failing = each.assessment, {}
+    for card, verdict in whole.verdicts.items():
+        own = tuple(finding for finding in verdict.findings if finding not in whole.conflicts)
+        alone = Verdict(verdict.answer, verdict.via, own)
+        if not alone.runs:
+            failing[card] = alone
+    return Assessment(whole.distribution, failing)
+
+
+def _headline(each: Examined, failure: Assessment) -> str:
+    title = f"{each.name} {each.distribution.version or '(no package owns it)'}"
+    cards = listed(card.label for card in failure.verdicts)
+    if not each.distribution.code.exists:
+        return f"{title} is a CPU-only build, and cannot use {cards}"
+    if failure.answer == "unknown":
+        return f"{title} could not be judged"
+    return f"{title} will fail on {cards}"
+
+
+def _conflicts(examination: Examination, summary: Summary) -> Iterator[Problem]:
+    framework = main_framework().name
+    for each in examination.installed:
+        advice = f"Install {each.name} from the same index as {framework}."
+        for conflict in each.assessment.conflicts:
+            if conflict.id == "version-mismatch":
+                headline = f"{framework} and {each.name} are from different toolkits"
+                other = another_framework(examination, summary, "Or install")
+                yield Problem(headline, (conflict.message,), (advice, *other))
+            else:
+                yield Problem(conflict.message, way_out=(advice,))

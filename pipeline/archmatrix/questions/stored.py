@@ -1,18 +1,17 @@
 """Finds the table to answer from: that of a folder, or the bundled one."""
 
-import json
-import os
 from collections.abc import Collection
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
-from archmatrix.model.errors import DamagedError, UsageError
-from archmatrix.model.files import safe_name
-from archmatrix.model.rows import SourceStatus, Summary
+from msgspec.structs import replace
+
+from archmatrix.common.errors import DamagedError, UsageError
+from archmatrix.common.files import Where
+from archmatrix.model.rows import Summary
+from archmatrix.store.fetched import fetched_sources
 from archmatrix.store.summary import FILENAME, parse_summary
 from archmatrix.store.workspace import Workspace, bundled_data, workspace_in
-
-Where = str | os.PathLike[str]
 
 
 def stored_summary(folder: Where | None, names: Collection[str] | None = None) -> Summary:
@@ -20,43 +19,27 @@ def stored_summary(folder: Where | None, names: Collection[str] | None = None) -
     if folder is not None and not Path(folder).expanduser().is_dir():
         raise UsageError(f"{folder} is not a folder")
     workspace = workspace_in(folder or ".")
-    if not any(
-        (workspace.data / name).exists()
-        for name in ("selection", "sources.toml", "cache/lock", "cache/unsummarized")
-    ):
+    if not workspace.is_ours:
         workspace = Workspace(bundled_data())
-    try:
-        is_stale = workspace.unsummarized.exists()
-        summary = (
-            None if is_stale else parse_summary((workspace.data / FILENAME).read_bytes(), names)
-        )
-    except (FileNotFoundError, DamagedError):
-        summary = None
-    summary = summary or _derived(workspace)
-    return replace(
-        summary, sources=tuple(_with_home(workspace, source) for source in summary.sources)
-    )
+    return _with_private_homes(_up_to_date(workspace, names), workspace)
 
 
-def _derived(workspace: Workspace) -> Summary:
+def _up_to_date(workspace: Workspace, names: Collection[str] | None) -> Summary:
+    if not workspace.unsummarized.exists():
+        with suppress(FileNotFoundError, DamagedError):
+            return parse_summary((workspace.data / FILENAME).read_bytes(), names)
     from archmatrix.stages.summarize import summarize
     from archmatrix.store.records import Records
     from archmatrix.store.selection import load_selections
 
-    return summarize(
-        workspace, load_selections(workspace, lambda message: None), Records.load(workspace)
-    )
+    def ignore(warning: str) -> None:
+        """`table` reports damaged files. A question is answered from the rest."""
+
+    return summarize(workspace, load_selections(workspace, ignore), Records.load(workspace, ignore))
 
 
-def _with_home(workspace: Workspace, source: SourceStatus) -> SourceStatus:
+def _with_private_homes(summary: Summary, workspace: Workspace) -> Summary:
     """The address given to --channel or --index is never committed, but this machine knows it."""
-    if source.home:
-        return source
-    try:
-        note = workspace.cache / "indexes" / safe_name(source.name) / "fetched.json"
-        fetched = json.loads(note.read_bytes())["source"]
-        return (
-            source if fetched.get("confined") else replace(source, home=fetched["location"]["url"])
-        )
-    except (OSError, ValueError, KeyError):
-        return source
+    known = {s.name: s.location.url for s in fetched_sources(workspace) if not s.confined}
+    sources = (replace(s, home=s.home or known.get(s.name, "")) for s in summary.sources)
+    return replace(summary, sources=tuple(sources))

@@ -1,38 +1,32 @@
 """Which build should I install?"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from archmatrix.compatibility.declared import hints
-from archmatrix.compatibility.pairing import Pairing
-from archmatrix.compatibility.remarks import cudnn_pin
-from archmatrix.compatibility.rules import judge
-from archmatrix.compatibility.subject import Subject
-from archmatrix.model.builds import COMPANIONS, TORCH_NAMES, Build
-from archmatrix.model.errors import UsageError
-from archmatrix.model.platforms import parse_platform
+from archmatrix.common.errors import UsageError
+from archmatrix.common.files import Where
+from archmatrix.common.text import suggestion
+from archmatrix.inventory.machines import common_platform
+from archmatrix.model.machines import Fleet, gpus_of
+from archmatrix.model.platforms import platform_of_tags
+from archmatrix.model.pythons import parse_python, python_title
 from archmatrix.model.rows import Row, Summary
-from archmatrix.model.text import suggestion
-from archmatrix.model.verdicts import Answer, Verdict, rank, runs, worst
-from archmatrix.model.versions import (
-    Spec,
-    canonical_name,
-    parse_python,
-    parse_spec,
-    python_fits,
-    python_title,
-    toolkit_title,
-    version_order,
-)
-from archmatrix.questions.check import joined_notes, verdict_json
-from archmatrix.questions.detect import Hardware, hardware_for
-from archmatrix.questions.stored import Where, stored_summary
-from archmatrix.rendering.install import companion_pins, install_command
-from archmatrix.rendering.matrix import most_advisable
+from archmatrix.model.specs import Spec, parse_spec
+from archmatrix.model.verdicts import Assessment, Finding
+from archmatrix.model.versions import version_order
+from archmatrix.packages.profiles import main_framework, profile_of, related_names
+from archmatrix.packages.pytorch.declared import DECLARER, open_claims
+from archmatrix.packages.pytorch.pairing import Pairing
+from archmatrix.questions.as_json import Json, assessment_json, findings_json
+from archmatrix.questions.stored import stored_summary
+from archmatrix.reports.install import companion_pins, install_command
+from archmatrix.reports.matrix import most_advisable
+from archmatrix.rules.assess import assess
+from archmatrix.rules.findings import cudnn_pin
+from archmatrix.sources.kinds import describe, metadata_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,33 +39,31 @@ class Wish:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return TORCH_NAMES if self.spec.name in TORCH_NAMES else (self.spec.name,)
+        return profile_of(self.spec.name).names
 
-    def admits(self, build: Build) -> bool:
+    def admits(self, row: Row) -> bool:
+        said = row.distribution.metadata
         return (
-            build.platform == self.platform
-            and canonical_name(build.name) in self.names
-            and build.source in (self.sources or [build.source])
-            and self.installer in ("", build.installer)
-            and (not self.python or python_fits(build.python, build.requires_python, self.python))
-            and self.spec.admits(build.version, build.package)
+            row.distribution.name in self.names
+            # By its tags, as format 1 filed the wheels for musl under glibc's platforms.
+            and (platform_of_tags(said.tags) or said.platform) == self.platform
+            and (not self.sources or row.build.source in self.sources)
+            and self.installer in ("", said.installer)
+            and (not self.python or said.fits_python(self.python))
+            and self.spec.admits(said.version, said.build_string)
         )
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
     row: Row
-    verdicts: tuple[Verdict, ...]
+    assessment: Assessment
     declared_companions: dict[str, str] | None = None
-    """Set for a build that has not been scanned, and is judged by PyTorch's own list."""
-
-    @property
-    def answer(self) -> Answer:
-        return worst(verdict.answer for verdict in self.verdicts)
+    """Set for a build that has not been scanned, and is judged by its makers' own list."""
 
     @property
     def is_usable(self) -> bool:
-        return runs(self.answer) and not self.row.build.withdrawn
+        return self.assessment.runs and not self.row.build.withdrawn
 
     @property
     def evidence(self) -> str:
@@ -80,195 +72,164 @@ class Candidate:
     @property
     def title(self) -> str:
         build = self.row.build
-        details = filter(None, [toolkit_title(build.toolkit), build.source])
+        details = filter(None, [self.row.toolkit.title, build.source])
         return f"{build.name} {build.release} ({', '.join(details)})"
 
 
-@dataclass
 class Advice:
-    summary: Summary
-    wish: Wish
-    hardware: Hardware
-    candidates: list[Candidate] = field(default_factory=list)
-    """Every build that was judged, best first."""
-
-    def __post_init__(self) -> None:
-        self._pairing = Pairing(self.summary.rows)
-        self._verdicts: dict[tuple[object, ...], tuple[Verdict, ...]] = {}
-        self._gpus, self._driver = self.hardware.distinct_gpus, self.hardware.driver
+    def __init__(self, summary: Summary, wish: Wish, fleet: Fleet) -> None:
+        known = [source.name for source in summary.sources]
+        for name in wish.sources:
+            if name not in known:
+                raise UsageError(f"there is no source {name!r}; {suggestion(name, known)}")
+        self.summary, self.wish, self.fleet = summary, wish, fleet
+        self._pairing = Pairing(summary.rows)
+        measured = (Candidate(row, self._assess(row)) for row in summary.table if wish.admits(row))
+        self.candidates = _best_first(list(measured))
+        """Every build that was judged, best first."""
+        # One claim is offered, and only where it beats everything that has been measured.
+        for best in _best_first([*self.candidates[:1], *self._declared()])[:1]:
+            if best.is_usable and best.evidence == "declared":
+                self.candidates.insert(0, best)
 
     @property
     def usable(self) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.is_usable]
 
-    def judged(self, row: Row) -> tuple[Verdict, ...]:
-        # Rows share their Code objects, which are slow to hash and outlive this cache.
-        key = id(row.code), row.build.toolkit, row.build.cudnn
-        if key not in self._verdicts:
-            self._verdicts[key] = tuple(
-                judge(Subject.of(row), gpu.target, self._driver) for gpu in self._gpus
-            )
-        return self._verdicts[key]
+    def _assess(self, row: Row) -> Assessment:
+        return assess([row.distribution], *self.fleet)[0]
+
+    def _declared(self) -> Iterator[Candidate]:
+        for claim in open_claims(self.summary, self.wish.python):
+            row = Row(claim.build, "pending", describe(metadata_of(claim.build), claim.code))
+            if self.wish.admits(row):
+                yield Candidate(row, self._assess(row), claim.companions)
 
     def install(self, candidate: Candidate) -> str:
-        build = candidate.row.build
-        if candidate.declared_companions is None:
-            others = companion_pins(self._pairing.companions(build))
+        row, declared = candidate.row, candidate.declared_companions
+        if declared is None:
+            others = companion_pins(self._pairing.companions(row))
         else:
-            others = [
-                f"{name}=={version}" for name, version in candidate.declared_companions.items()
-            ]
-        others += {cudnn_pin(build.cudnn, gpu.target) for gpu in self._gpus} - {""}
-        return install_command(build, self.summary.source(build.source), others)
+            others = [f"{name}=={version}" for name, version in declared.items()]
+        pins = {cudnn_pin(row.distribution.cudnn, gpu.target) for gpu in gpus_of(self.fleet)}
+        return install_command(row, self.summary, [*others, *pins - {""}])
 
-    def notes(self, candidate: Candidate) -> list[str]:
-        build, notes = candidate.row.build, []
-        if candidate.declared_companions is not None:
-            notes.append("not measured: this goes by the list that PyTorch declares for the build")
-        if build.withdrawn:
-            notes.append(f"its source has {build.withdrawn} it")
-        notes += joined_notes(self._gpus, candidate.verdicts)
-        if runs(candidate.answer) and build.name in TORCH_NAMES:
-            known: dict[str, Any] = candidate.declared_companions or self._pairing.companions(build)
-            if unknown := [name for name in COMPANIONS if not known.get(name)]:
-                notes.append(
-                    f"no matching {' or '.join(unknown)} is known, "
-                    f"so the command leaves {'it' if len(unknown) == 1 else 'them'} out"
-                )
-            for name, row in known.items():
-                if (
-                    isinstance(row, Row)
-                    and row.state == "scanned"
-                    and not runs(worst(v.answer for v in self.judged(row)))
-                ):
-                    notes.append(
-                        f"the GPU operators of its {name} {row.build.release} will not run here"
-                    )
-        return notes
+    def findings(self, candidate: Candidate) -> list[Finding]:
+        found = []
+        if candidate.evidence == "declared":
+            message = f"not measured: this goes by the list that {DECLARER} declares for the build"
+            found.append(Finding("not-measured", "warns", message))
+        if withdrawn := candidate.row.build.withdrawn:
+            found.append(Finding("withdrawn", "warns", f"its source has {withdrawn} it"))
+        found += candidate.assessment.findings
+        if candidate.assessment.runs:
+            found += self._on_companions(candidate)
+        return found
+
+    def _on_companions(self, candidate: Candidate) -> Iterator[Finding]:
+        declared = candidate.declared_companions
+        paired = self._pairing.companions(candidate.row)
+        known = declared or [name for name, row in paired.items() if row]
+        if unknown := [name for name in paired if name not in known]:
+            left_out = f"so the command leaves {'it' if len(unknown) == 1 else 'them'} out"
+            message = f"no matching {' or '.join(unknown)} is known, {left_out}"
+            yield Finding("companion", "notes", message)
+        for name, row in {}.items() if declared else paired.items():
+            if row and row.state == "scanned" and not self._assess(row).runs:
+                message = f"the GPU operators of its {name} {row.build.release} will not run here"
+                yield Finding("companion", "warns", message)
 
     def passed_over(self) -> str:
         """Why the newest release is not the one advised, if it is not."""
-
-        def release(row: Row) -> Version:
-            return version_order(row.build.release)
-
         any_python = replace(self.wish, python="")
-        newest = max(
-            (
-                row
-                for row in self.summary.rows
-                if row.state != "cpu-only" and any_python.admits(row.build)
-            ),
-            key=release,
-            default=None,
-        )
+        rows = (r for r in self.summary.rows if r.state != "cpu-only" and any_python.admits(r))
+        newest = max(rows, key=_release, default=None)
         best = next(iter(self.usable), None)
-        if newest is None or (best and release(best.row) >= release(newest)):
+        if newest is None or (best and _release(best.row) >= _release(newest)):
             return ""
         # Its best build gives the mildest reason.
-        judged = next(
-            (each for each in self.candidates if release(each.row) == release(newest)), None
-        )
-        if judged:
-            reason = next(iter(self.notes(judged)), "it is a pre-release")
-            return f"{judged.title} was passed over: {reason}"
+        for candidate in self.candidates:
+            if _release(candidate.row) == _release(newest):
+                messages = (finding.message for finding in self.findings(candidate))
+                return f"{candidate.title} was passed over: {next(messages, 'it is a pre-release')}"
         python = f" for Python {python_title(self.wish.python)}" if self.wish.python else ""
         reason = f"no build of it{python} has been scanned"
-        if newest.in_table and rank(verdicts := self.judged(newest))[0]:
-            reason = joined_notes(self._gpus, verdicts)[0]
+        if newest.in_table and not (assessment := self._assess(newest)).runs:
+            reason = assessment.findings[0].message
         return f"{newest.build.name} {newest.build.release} was passed over: {reason}"
 
     def unknown_name(self) -> str:
         """What to say if no source has a package of that name."""
-        known = {
-            *TORCH_NAMES,
-            *COMPANIONS,
-            *(canonical_name(r.build.name) for r in self.summary.rows),
-        }
+        known = related_names([main_framework().name])
+        known |= {row.distribution.name for row in self.summary.rows}
+        known |= {name for source in self.summary.sources for name in source.packages or ()}
         name = self.wish.spec.name
         return "" if name in known else f"No package {name!r} is known; {suggestion(name, known)}"
 
     def coverage(self) -> list[str]:
-        sources = [s for s in self.summary.sources if s.name in (self.wish.sources or [s.name])]
-        return [f"{source.name}: {source.coverage}" for source in sources]
-
-    def as_json(self, *, everything: bool) -> list[dict[str, Any]]:
         return [
-            {
-                "package": each.row.build.package,
-                **{
-                    key: getattr(each.row.build, key)
-                    for key in ("name", "version", "source", "platform", "python", "toolkit")
-                },
-                "evidence": each.evidence,
-                "verdict": each.answer,
-                "verdicts": list(map(verdict_json, self._gpus, each.verdicts)),
-                "install": self.install(each),
-                "notes": self.notes(each),
-            }
-            for each in (self.candidates if everything else self.usable)
+            f"{source.name}: {source.coverage_of(self.wish.names).sentence}"
+            for source in self.summary.sources
+            if not self.wish.sources or source.name in self.wish.sources
         ]
 
+    def as_json(self, *, everything: bool) -> list[Json]:
+        return list(map(self._candidate_json, self.candidates if everything else self.usable))
 
-def which(summary: Summary, wish: Wish, hardware: Hardware) -> Advice:
-    known = [source.name for source in summary.sources]
-    for name in wish.sources:
-        if name not in known:
-            raise UsageError(f"there is no source {name!r}; {suggestion(name, known)}")
-    advice = Advice(summary, wish, hardware)
-    measured = [
-        Candidate(row, advice.judged(row)) for row in summary.table if wish.admits(row.build)
-    ]
-    advice.candidates = _best_first(measured)
+    def _candidate_json(self, candidate: Candidate) -> Json:
+        build = candidate.row.build
+        return {
+            "package": build.package,
+            "name": build.name,
+            "version": build.version,
+            "source": build.source,
+            "platform": build.platform,
+            "python": build.python,
+            "toolkit": candidate.row.toolkit.exact_name,
+            "evidence": candidate.evidence,
+            **assessment_json(candidate.assessment),
+            "install": self.install(candidate),
+            **findings_json(self.findings(candidate)),
+        }
 
-    hinted = [hint for hint in hints(summary, wish.python) if wish.admits(hint.row.build)]
-    driver, gpus = hardware.driver, hardware.distinct_gpus
-    declared = [
-        Candidate(
-            row, tuple(judge(Subject.of(row), gpu.target, driver) for gpu in gpus), companions
-        )
-        for row, companions in hinted
-    ]
-    # One claim is offered, and only where it beats everything that has been measured.
-    best = _best_first([*advice.candidates[:1], *declared])[:1]
-    if best and best[0].is_usable and best[0].evidence == "declared":
-        advice.candidates.insert(0, best[0])
-    return advice
+
+def _release(row: Row) -> Version:
+    return version_order(row.build.release)
 
 
 def _best_first(candidates: list[Candidate]) -> list[Candidate]:
-    def preference(each: Candidate) -> tuple[object, ...]:
-        is_final, release, *rest = most_advisable(each.row.build)
-        return is_final, release, each.evidence == "scanned", *rest
+    """Those that run natively, by JIT, or but for a dependency; then the rest. Newest first."""
 
-    ordered = sorted(candidates, key=preference, reverse=True)
-    return sorted(
-        ordered, key=lambda each: rank(each.verdicts) if each.is_usable else (True, True, 0)
-    )
+    def rank(candidate: Candidate) -> tuple[bool, bool, int]:
+        kernels_fail, *_ = candidate.assessment.rank
+        is_out = kernels_fail or candidate.row.build.withdrawn
+        return (True, True, 0) if is_out else candidate.assessment.rank
+
+    newest_first = sorted(candidates, key=lambda each: most_advisable(each.row), reverse=True)
+    return sorted(newest_first, key=rank)
 
 
 def ask(
     spec: str,
-    gpus: Sequence[str],
-    driver: str | None,
+    fleet: Fleet,
     python: str | None,
-    platform: str | None,
     sources: Sequence[str],
     folder: Where | None,
     data: Where | None,
 ) -> Advice:
     """From what the user typed."""
-    hardware = hardware_for(gpus, driver).required()
+    framework = main_framework().name
     wish = Wish(
-        parse_spec(f"torch={spec}" if re.fullmatch(r"[0-9.]+", spec) else spec),
-        parse_platform(platform) if platform else hardware.platform,
+        parse_spec(f"{framework}={spec}" if re.fullmatch(r"[0-9.]+", spec) else spec),
+        common_platform(fleet),
         parse_python(python) if python else "",
         tuple(name.lower() for name in sources),
     )
     # Any other name may be mistyped, and then all the names are needed to suggest one.
-    names = {*wish.names, *COMPANIONS} if wish.spec.name in (*TORCH_NAMES, *COMPANIONS) else None
+    usual = related_names([framework])
+    names = usual if wish.spec.name in usual else None
     if data is None:
-        return which(stored_summary(folder, names), wish, hardware)
-    from archmatrix.questions.published import published_summary
+        return Advice(stored_summary(folder, names), wish, fleet)
+    from archmatrix.reports.published import published_summary
 
-    return which(published_summary(data, names), wish, hardware)
+    return Advice(published_summary(data, names), wish, fleet)

@@ -1,1 +1,1 @@
-"""Conda channels, wheel indexes and the HTTP behind them."""
+"""Conda channels and wheel indexes. Callers go through `kinds.py`, and never ask which."""

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from archmatrix.model.builds import COMPANIONS, DEFAULT_PLATFORMS, Installer
-from archmatrix.model.errors import UsageError
-from archmatrix.model.platforms import parse_platform
-from archmatrix.model.text import decode, suggestion
-from archmatrix.sources.locations import is_url, locate
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import decode, suggestion
+from archmatrix.model.distributions import Installer
+from archmatrix.model.platforms import DEFAULT_PLATFORMS, parse_platform
+from archmatrix.packages.profiles import default_packages
+from archmatrix.sources.http.locations import is_url, locate
 
 PYPI = "pypi"
-DEFAULT_PACKAGES = {"conda": ("pytorch", "libtorch", "torchvision"), "pip": ("torch", *COMPANIONS)}
 
 _NAME = re.compile(r"[A-Za-z0-9_][\w.+-]*")
 _TOP_KEYS: dict[str, type] = {"platforms": list, "sources": dict}
@@ -87,7 +87,7 @@ def _source(name: str, table: object, platforms: list[str], base: Path) -> Sourc
         name=name.lower(),
         installer=installer,
         where=keys["channel" if installer == "conda" else "index"].strip(),
-        packages=tuple(keys.get("packages", DEFAULT_PACKAGES[installer])),
+        packages=tuple(keys.get("packages", default_packages(installer))),
         platforms=tuple(map(parse_platform, keys.get("platforms", platforms))),
         mirror=keys.get("mirror", "").strip(),
         variants=keys.get("variants", False),
@@ -122,4 +122,4 @@ def parse_source(typed: str, installer: Installer) -> SourceConfig:
         name = re.sub(r"[^\w.+-]+", "-", unquote(last)).strip(".+-")
     if not name or not where:
         raise UsageError("--channel and --index take [NAME=]WHERE: a name, a URL or a path")
-    return SourceConfig(name.lower(), installer, where, DEFAULT_PACKAGES[installer])
+    return SourceConfig(name.lower(), installer, where, default_packages(installer))

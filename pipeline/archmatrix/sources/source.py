@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from archmatrix.model.builds import Build, Installer
-from archmatrix.model.errors import UsageError
-from archmatrix.model.text import decode
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import decode
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Installer
 from archmatrix.sources.config import SourceConfig
-from archmatrix.sources.locations import Location, locate
+from archmatrix.sources.http.locations import Location, locate
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Source:
     variants: bool = False
     channel: str = ""
     partial: bool = False
-    """Seen through a mirror or a filter, so it may hold more than is listed."""
+    """Seen through a mirror, or not all of it answered, so it may hold more than is listed."""
     confined: bool = False
     """Under --mirror: no other host may be contacted."""
 
@@ -33,11 +34,10 @@ class Offer:
 
     build: Build
     urls: tuple[str, ...]
-    metadata_sha256: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class Listing:
     """What a source's index offers for the wanted packages."""
 
     offers: tuple[Offer, ...] = ()

@@ -1,1 +1,1 @@
-"""The seven stages, one module each, and what runs them together."""
+"""The seven stages, one module each. `run.py` tells the whole run."""

@@ -3,19 +3,19 @@
 import shutil
 from contextlib import suppress
 
-from archmatrix.archives.conda import CondaArchive
-from archmatrix.archives.members import Archive
-from archmatrix.archives.wheel import WheelArchive
-from archmatrix.archives.zips import Zip
-from archmatrix.model import limits
-from archmatrix.model.errors import DamagedError, NotFoundError
-from archmatrix.sources.http import Client
-from archmatrix.sources.locations import is_local, local_path
-from archmatrix.sources.ranges import NoRangesError, RemoteFile
-from archmatrix.sources.transfer import Download, first_found, probe, verify
-from archmatrix.stages.job import Job
-from archmatrix.stages.measuring import recall
-from archmatrix.stages.verification import check_identity
+from archmatrix.common import limits
+from archmatrix.common.errors import DamagedError, NotFoundError
+from archmatrix.measure.archives.members import Member, is_other_binary, is_shared_library
+from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
+from archmatrix.measure.package import Known, recall
+from archmatrix.packages.vendors import is_vendor_library, own_libraries
+from archmatrix.runner.job import Job
+from archmatrix.sources.http.client import Client
+from archmatrix.sources.http.locations import is_local, local_path
+from archmatrix.sources.http.ranges import NoRangesError, RemoteFile
+from archmatrix.sources.http.transfer import Download, first_found, probe, verify
+from archmatrix.sources.kinds import kind_of
+from archmatrix.sources.remote_archive import open_remote
 
 _SMALL_BYTES = 64 * limits.KIB
 # Beyond this share, the whole file costs little more and can be checked against its hash.
@@ -29,28 +29,12 @@ def download(job: Job, client: Client) -> dict[str, str]:
 
 
 def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
-    build, target = job.build, job.artifacts.whole
     if is_local(url):
-        original = local_path(url)
-        if not original.is_file():
-            raise NotFoundError("not found")
-        validators = probe(client, url, {})[1]
-        verify(original, build)
-        target.unlink(missing_ok=True)
-        try:
-            target.symlink_to(original)
-        except OSError:  # Windows needs a privilege for links
-            shutil.copyfile(original, target)
-        return validators
-
-    whole = Download(client, url, build, target)
-    has_directory = not build.filename.endswith(".tar.bz2")
-    if (
-        job.in_parts
-        and has_directory
-        and not whole.received
-        and (build.size or 1 << 62) > _SMALL_BYTES
-    ):
+        return _link_to_local(job, client, url)
+    build = job.build
+    whole = Download(client, url, build, job.artifacts.whole)
+    is_small = build.size is not None and build.size <= _SMALL_BYTES
+    if job.in_parts and can_be_read_in_parts(build.filename) and not (is_small or whole.received):
         copy = job.artifacts.parts.with_suffix(".partial")
         # Whatever goes wrong here, the whole file and its hash have the last word.
         with suppress(NoRangesError, DamagedError):
@@ -64,29 +48,54 @@ def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
     return whole.validators
 
 
+def _link_to_local(job: Job, client: Client, url: str) -> dict[str, str]:
+    original, target = local_path(url), job.artifacts.whole
+    if not original.is_file():
+        raise NotFoundError("not found")
+    _, validators = probe(client, url, {})
+    verify(original, job.build)
+    target.unlink(missing_ok=True)
+    try:
+        target.symlink_to(original)
+    except OSError:  # Windows needs a privilege for links
+        shutil.copyfile(original, target)
+    return validators
+
+
 def _fetch_parts(job: Job, remote: RemoteFile) -> bool:
     """False if it is better to have the whole file."""
     if remote.size <= _SMALL_BYTES:
         return False
-    directory, archive = open_remote(remote, job.build.installer)
-    check_identity(archive, job.offer, in_parts=True)
-    listed = archive.listed()
-    if listed is None:
+    archive = open_remote(remote)
+    kind_of(job.build.installer).verify(archive, job.offer, in_parts=True)
+    files = _files_to_measure(archive, job.known)
+    if files is None:
         return False
-    is_new = [not recall(member, job.known) for member in listed]
-    if not isinstance(archive, WheelArchive):  # a .conda's files are one stream: all or nothing
-        return not any(is_new)
-    entries = zip(archive.library_entries(), is_new, strict=True)
-    spans = [directory.span(entry) for entry, new in entries if new]
-    if all(is_new) and sum(end - start for start, end in spans) > _NEARLY_ALL * remote.size:
+    new = {member.path for member in files if not recall(member, job.known)}
+    spans = archive.spans_of(new)
+    if spans is None:
+        return False
+    is_all_new = len(new) == len(files)
+    if is_all_new and sum(end - start for start, end in spans) > _NEARLY_ALL * remote.size:
         return False
     remote.fetch(spans)
     return True
 
 
-def open_remote(remote: RemoteFile, installer: str) -> tuple[Zip, Archive]:
-    """Fetches the directory and the members that describe the archive, each in one request."""
-    directory = Zip(remote)
-    archive = WheelArchive(directory) if installer == "pip" else CondaArchive(directory)
-    remote.fetch(map(directory.span, archive.describing_entries()))
-    return directory, archive
+def _files_to_measure(archive: ZipArchive, known: Known) -> list[Member] | None:
+    """Its shared libraries, and its other binaries if those seem to hold no code of its own.
+
+    This is a guess made before measuring. If it was wrong, the whole file is fetched afterwards.
+    """
+    libraries = archive.manifest(is_shared_library)
+    if libraries is None:
+        return None
+    recalled = [library for member in libraries if (library := recall(member, known))]
+    if recalled:
+        seem_to_have_code = bool(own_libraries(recalled, archive.metadata().name))
+    else:
+        seem_to_have_code = any(not is_vendor_library(member.path) for member in libraries)
+    if seem_to_have_code:
+        return libraries
+    others = archive.manifest(is_other_binary)
+    return None if others is None else libraries + others

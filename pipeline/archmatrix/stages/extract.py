@@ -1,116 +1,146 @@
-"""Stage 4: get the shared libraries out of an archive, as streams or as files."""
+"""Stage 4: get the files that could hold GPU code out of an archive.
+
+`table` skips the disk, and measures them as they stream out of it.
+"""
 
 import hashlib
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
-from typing import IO, Protocol
 
-from archmatrix.archives.members import Description, Member
-from archmatrix.archives.opening import open_archive
-from archmatrix.model.errors import DamagedError
-from archmatrix.model.files import replacing, safe_name, write_text
+from msgspec import Struct
+
+from archmatrix.common.errors import DamagedError
+from archmatrix.common.files import replacing, safe_name
+from archmatrix.common.streams import chunks_of
+from archmatrix.common.typed_files import read_cached, write_cached
+from archmatrix.measure.archives.members import (
+    Archive,
+    Member,
+    Wanted,
+    is_other_binary,
+    is_shared_library,
+)
+from archmatrix.measure.archives.opening import open_archive, open_zip
+from archmatrix.measure.package import Method, check_claim, engine_named, split_known
+from archmatrix.model.distributions import Metadata
 from archmatrix.model.libraries import Library
-from archmatrix.model.plain import to_plain
-from archmatrix.model.streams import chunks_of
-from archmatrix.stages.job import Job
-from archmatrix.stages.measuring import check_claim, split_known
-from archmatrix.stages.verification import check_identity, needs_checks
-from archmatrix.store.workspace import read_cached
-
-
-class Extraction(Protocol):
-    """What `inspect` is handed, whether the libraries are still in the archive or on disk."""
-
-    @property
-    def recalled(self) -> Iterable[Library]: ...
-
-    @property
-    def check_claims(self) -> bool: ...
-
-    def members(self) -> Iterable[Member]: ...
-
-    def finish(self) -> Description:
-        """Call this after reading the members. It raises if the archive is not the right one."""
-
-
-class _Streamed:
-    def __init__(self, job: Job, archive_file: IO[bytes], in_parts: bool) -> None:
-        self._job, self._in_parts = job, in_parts
-        self._archive = open_archive(archive_file, is_zip=in_parts)
-        self.recalled, self._members = split_known(self._archive, job.known, in_parts=in_parts)
-        self.check_claims = needs_checks(job.build, in_parts=in_parts)
-
-    def members(self) -> Iterable[Member]:
-        return self._members
-
-    def finish(self) -> Description:
-        if self.check_claims:
-            check_identity(self._archive, self._job.offer, in_parts=self._in_parts)
-        return self._archive.describe()
+from archmatrix.packages.vendors import own_libraries
+from archmatrix.runner.job import Job
+from archmatrix.sources.kinds import kind_of
 
 
 @contextmanager
-def streamed(job: Job) -> Iterator[Extraction]:
+def downloaded(job: Job) -> Iterator[tuple[Archive, Method]]:
+    """The archive, and how to measure it. Leaving raises if it was not the one in the index."""
     in_parts = not job.artifacts.whole.exists()
+    is_vouched_for = bool(job.build.hashes) and not in_parts
+    engine = engine_named(job.engine, job.artifacts.folder)
+    method = Method(
+        engine,
+        job.known,
+        takes_hashes=True,
+        checks_claims=not is_vouched_for,
+        trusts_manifest=in_parts,
+    )
     with (job.artifacts.parts if in_parts else job.artifacts.whole).open("rb") as file:
-        extraction = _Streamed(job, file, in_parts)
+        archive = open_zip(file) if in_parts else open_archive(file)
+        yield archive, method
+        if not is_vouched_for:
+            kind_of(job.build.installer).verify(archive, job.offer, in_parts=in_parts)
+
+
+class _File(Struct, frozen=True):
+    path: str
+    size: int
+    sha256: str
+    crc32: int | None
+    number: int
+
+
+class _Note(Struct, frozen=True):
+    metadata: Metadata
+    manifest_sha256: str
+    recalled: list[Library]
+    files: list[_File]
+    has_other_binaries: bool
+    """False if they were left out of a download in parts."""
+
+
+def extract(job: Job) -> None:
+    recalled: list[Library] = []
+    files: list[_File] = []
+    numbers = count()
+    with downloaded(job) as (archive, method):
+
+        def unpack(wanted: Wanted) -> None:
+            known, unread = split_known(archive, wanted, method)
+            recalled.extend(known)
+            if unread:
+                with closing(archive.members(unread)) as members:
+                    files.extend(_save(job, each, next(numbers), method) for each in members)
+
+        unpack(is_shared_library)
+        has_others = not own_libraries(recalled, archive.metadata().name)
         try:
-            yield extraction
-        finally:
-            # Stops the threads that read ahead, before their file is closed.
-            getattr(extraction.members(), "close", lambda: None)()
+            if has_others:
+                unpack(is_other_binary)
+        except DamagedError:
+            if job.artifacts.whole.exists():
+                raise
+            has_others = False
+    note = _Note(archive.metadata(), archive.manifest_sha256(), recalled, files, has_others)
+    write_cached(job.artifacts.extracted, note)
 
 
-@dataclass(frozen=True, slots=True)
-class _Manifest:
-    description: Description
-    recalled: tuple[Library, ...] = ()
-    files: tuple[Library, ...] = ()
-    """Not measured yet: only their paths, sizes and checksums."""
+def _save(job: Job, member: Member, number: int, method: Method) -> _File:
+    digest = hashlib.sha256()
+    with replacing(_place(job.artifacts.folder, number, member.path)) as file:
+        for chunk in member.chunks:
+            digest.update(chunk)
+            file.write(chunk)
+    if method.checks_claims:
+        check_claim(member, digest.hexdigest())
+    return _File(member.path, member.size, digest.hexdigest(), member.crc32, number)
 
 
-class _OnDisk:
-    check_claims = True
+def _place(folder: Path, number: int, path: str) -> Path:
+    return folder / "libraries" / str(number) / safe_name(path.rpartition("/")[2])
 
-    def __init__(self, manifest: _Manifest, folder: Path) -> None:
-        self._manifest, self._folder = manifest, folder
-        self.recalled = manifest.recalled
 
-    def members(self) -> Iterator[Member]:
-        for number, each in enumerate(self._manifest.files):
-            path = _library_file(self._folder, number, each.path)
+class _Extracted:
+    """What `extract` left on disk, read as the archive would be."""
+
+    def __init__(self, note: _Note, folder: Path) -> None:
+        self._note, self._folder = note, folder
+
+    def manifest(self, wanted: Wanted) -> list[Member]:
+        if wanted is is_other_binary and not self._note.has_other_binaries:
+            raise DamagedError("more than its libraries has to be read; download it again")
+        every: list[Library | _File] = [*self._note.recalled, *self._note.files]
+        return [Member(f.path, f.size, (), f.sha256, f.crc32) for f in every if wanted(f.path)]
+
+    def members(self, wanted: Wanted) -> Generator[Member, None, None]:
+        for each in filter(lambda file: wanted(file.path), self._note.files):
+            path = _place(self._folder, each.number, each.path)
             if not path.is_file():
                 raise DamagedError(f"{each.path} is missing from the cache")
             with path.open("rb") as file:
                 yield Member(each.path, each.size, chunks_of(file), each.sha256, each.crc32)
 
-    def finish(self) -> Description:
-        return self._manifest.description
+    def metadata(self) -> Metadata:
+        return self._note.metadata
+
+    def manifest_sha256(self) -> str:
+        return self._note.manifest_sha256
 
 
-def on_disk(job: Job) -> Extraction | None:
-    manifest = read_cached(_Manifest, job.artifacts.extracted)
-    return _OnDisk(manifest, job.artifacts.folder) if manifest else None
-
-
-def extract(job: Job) -> None:
-    files = []
-    with streamed(job) as extraction:
-        for number, member in enumerate(extraction.members()):
-            digest = hashlib.sha256()
-            with replacing(_library_file(job.artifacts.folder, number, member.path)) as file:
-                for chunk in member.chunks:
-                    digest.update(chunk)
-                    file.write(chunk)
-            if extraction.check_claims:
-                check_claim(member, digest.hexdigest())
-            files.append(Library(member.path, member.size, digest.hexdigest(), member.crc32))
-        manifest = _Manifest(extraction.finish(), tuple(extraction.recalled), tuple(files))
-    write_text(job.artifacts.extracted, json.dumps(to_plain(manifest)))
-
-
-def _library_file(folder: Path, number: int, path: str) -> Path:
-    return folder / "libraries" / str(number) / safe_name(path.rpartition("/")[2])
+def extracted(job: Job) -> tuple[Archive, Method] | None:
+    note = read_cached(_Note, job.artifacts.extracted)
+    if note is None:
+        return None
+    known = {library.sha256: library for library in note.recalled}
+    engine = engine_named(job.engine, job.artifacts.folder)
+    method = Method(engine, known, takes_hashes=True, checks_claims=True)
+    return _Extracted(note, job.artifacts.folder), method

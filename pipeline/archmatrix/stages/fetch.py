@@ -1,132 +1,111 @@
 """Stage 1: bring each source's index into the cache."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
+from archmatrix.common.errors import DamagedError, NotFoundError, SourceError, UsageError
 from archmatrix.model.builds import Selection
-from archmatrix.model.errors import DamagedError, NotFoundError, SourceError, UsageError
-from archmatrix.model.files import safe_name, write_text
-from archmatrix.model.plain import to_plain
-from archmatrix.model.versions import parse_spec
-from archmatrix.sources.http import Client
-from archmatrix.sources.locations import Location
+from archmatrix.runner.options import Options, spec_error
+from archmatrix.runner.progress import say, warn
+from archmatrix.sources.http.client import Client
+from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.source import Source
-from archmatrix.sources.wheel_builds import Link
-from archmatrix.stages.options import Options
-from archmatrix.stages.progress import say, warn
+from archmatrix.store.fetched import fetched_sources, forget_fetched, note_fetched
 from archmatrix.store.selection import load_selections
-from archmatrix.store.workspace import Workspace, read_cached
-
-_NOTE = "fetched.json"
-
-
-@dataclass(frozen=True, slots=True)
-class Fetched:
-    """What `fetch` leaves for the later stages, beside the index files."""
-
-    source: Source
-    links: tuple[Link, ...] = ()
 
 
 @dataclass
-class FetchResult:
-    answered: list[Fetched] = field(default_factory=list)
+class Fetched:
+    answered: list[Source] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)
+    """Sources that a mirror does not have, or that do not have the package asked for."""
 
 
-def index_folder(workspace: Workspace, source: str) -> Path:
-    return workspace.cache / "indexes" / safe_name(source)
-
-
-def fetch(options: Options) -> FetchResult:
-    result = FetchResult()
+def fetch(options: Options) -> Fetched:
+    result = Fetched()
     selections = load_selections(options.workspace, lambda message: None)
     if options.offline:
         if not options.sources or not selections.keys() >= set(options.sources):
             options.configs()  # a mistyped setting is an error offline too
         return result
     sources = options.resolved()
-    lacking = []
     threads = ThreadPoolExecutor(max(len(sources), 1))
     tasks = [threads.submit(_fetch_one, options, s, selections.get(s.name)) for s in sources]
     threads.shutdown(wait=False)
     for source, task in zip(sources, tasks, strict=True):
         try:
-            fetched, faults = task.result()
+            answered, faults = task.result()
+            result.answered.append(answered)
         except (SourceError, DamagedError) as error:
-            (index_folder(options.workspace, source.name) / _NOTE).unlink(missing_ok=True)
+            forget_fetched(options.workspace, source.name)
             may_lack = source.confined or (options.packages and not options.names_its_sources)
             if isinstance(error, NotFoundError) and may_lack:
-                lacking.append(source.name)
+                result.lacking.append(source.name)
                 continue
             faults = [str(error)]
-        else:
-            result.answered.append(fetched)
         result.faults += [f"{source.name}: {fault}" for fault in faults]
-
-    if not result.answered:
-        setting = (
-            "--mirror (MIRROR=)" if options.mirror else "HTTPS_PROXY, or use --mirror (MIRROR=)"
-        )
-        setting = "the --channel or --index given" if options.names_its_sources else setting
-        warn(f"nothing was refreshed, as no source answered; check {setting}")
-        result.faults += [f"{name}: not found" for name in lacking]
-    elif lacking:
-        why = "the mirror lacks them" if options.mirror else "they lack the package"
-        say(f"skipped, as {why}: {', '.join(lacking)}")
-    for fault in result.faults:
-        warn(fault)
+    _tell(options, result)
     return result
 
 
 def _fetch_one(
     options: Options, source: Source, earlier: Selection | None
-) -> tuple[Fetched, list[str]]:
-    folder = index_folder(options.workspace, source.name)
-    links: list[Link] = []
+) -> tuple[Source, list[str]]:
+    """A spec that cannot be read costs only its own package."""
+    errors = {typed: error for typed in source.packages if (error := spec_error(typed, source))}
+    source = replace(source, packages=tuple(p for p in source.packages if p not in errors))
+    if not source.packages:
+        raise SourceError("; ".join(map(str, errors.values())))
+    folder = options.workspace.index_folder(source.name)
+    selected = {build.key: build for build in earlier.builds} if earlier else {}
     with closing(Client(source.location, options.patience)) as client:
-        if source.installer == "conda":
-            from archmatrix.sources.repodata import fetch_channel
-
-            faults = fetch_channel(source, client, folder)
-        else:
-            from archmatrix.sources.wheel_pages import IndexWalk
-            from archmatrix.sources.wheel_requirements import with_requirements
-
-            walk = IndexWalk(source, client, folder)
-            links = walk.links(
-                list(dict.fromkeys(parse_spec(each).name for each in source.packages))
-            )
-            selected = {build.key: build for build in earlier.builds} if earlier else {}
-            links = with_requirements(source, client, links, selected, options.scratch)
-            faults = walk.faults
-    fetched = Fetched(replace(source, partial=source.partial or bool(faults)), tuple(links))
-    public = replace(fetched.source, location=Location(source.location.url))
-    write_text(folder / _NOTE, json.dumps(to_plain(replace(fetched, source=public))))
-    return fetched, faults
+        faults = kind_of(source.installer).fetch_index(source, client, folder, selected)
+    source = replace(source, partial=source.partial or bool(faults))
+    note_fetched(options.workspace, source)
+    return source, [*map(str, errors.values()), *faults]
 
 
-def left_by_fetch(options: Options) -> list[Fetched]:
+def _tell(options: Options, result: Fetched) -> None:
+    if not result.answered:
+        warn(f"nothing was refreshed, as no source answered; check {_setting_to_check(options)}")
+        result.faults += [f"{name}: not found" for name in result.lacking]
+    elif result.lacking:
+        why = "the mirror lacks them" if options.mirror else "they lack the package"
+        say(f"skipped, as {why}: {', '.join(result.lacking)}")
+    for fault in result.faults:
+        warn(fault)
+
+
+def _setting_to_check(options: Options) -> str:
+    if options.names_its_sources:
+        return "the --channel or --index given"
+    return "--mirror (MIRROR=)" if options.mirror else "HTTPS_PROXY, or use --mirror (MIRROR=)"
+
+
+def left_by_fetch(options: Options) -> list[Source]:
     """For a stage run alone. It looks where `fetch` did, with credentials from today's options."""
-    notes = sorted((options.workspace.cache / "indexes").glob(f"*/{_NOTE}"))
-    explicit = options.names_its_sources or options.mirror
+    is_explicit = options.names_its_sources or options.mirror
     try:
         given = {source.name: source for source in options.resolved()}
     except UsageError:
-        if explicit:
+        if is_explicit:
             raise
         given = {}  # --source may name one that an earlier --channel brought
     found = []
-    for fetched in filter(None, (read_cached(Fetched, note) for note in notes)):
-        source = fetched.source
+    for source in fetched_sources(options.workspace):
         today = given.get(source.name)
         if today and today.location.url == source.location.url:
             source = replace(source, location=today.location)
-        elif explicit:
+        elif is_explicit:
             continue
-        if source.name in (options.sources or [source.name]):
-            found += [replace(fetched, source=each) for each in options.filtered([source])]
+        if not options.sources or source.name in options.sources:
+            found += [_narrowed(source, each) for each in options.filtered([source])]
     return found
+
+
+def _narrowed(fetched: Source, asked: Source) -> Source:
+    """An index that was fetched for other packages or platforms cannot vouch for these."""
+    was_fetched = {*asked.packages, *asked.platforms} <= {*fetched.packages, *fetched.platforms}
+    return replace(asked, partial=asked.partial or not was_fetched)

@@ -1,9 +1,9 @@
 """Stage 7: write reports/ from the summary."""
 
-from archmatrix.model.files import write_text
+from archmatrix.common.files import write_text
 from archmatrix.model.rows import Summary
-from archmatrix.rendering import markdown, page, picture, tables
-from archmatrix.rendering.matrix import fold
+from archmatrix.reports import markdown, page, picture, tables
+from archmatrix.reports.matrix import fold
 from archmatrix.store import summary as summary_file
 from archmatrix.store.workspace import Workspace
 

@@ -4,21 +4,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from archmatrix.model.errors import DamagedError, UsageError
+from archmatrix.common.errors import DamagedError, UsageError
 from archmatrix.model.rows import Summary
-from archmatrix.sources.source import Offer
-from archmatrix.stages.batch import Batch, Tally
+from archmatrix.runner.batch import Batch, Tally
+from archmatrix.runner.budget import BudgetedQueue
+from archmatrix.runner.job import Step
+from archmatrix.runner.options import Options
+from archmatrix.runner.plan import make_plan, split_by_need
+from archmatrix.runner.progress import say, warn
+from archmatrix.runner.replaced import Replacements
+from archmatrix.runner.selected import Selected
+from archmatrix.sources.source import Offer, Source
+from archmatrix.stages import archive
 from archmatrix.stages.fetch import fetch, left_by_fetch
-from archmatrix.stages.job import Step
-from archmatrix.stages.options import Options
-from archmatrix.stages.plan import Plan
-from archmatrix.stages.progress import say, warn
 from archmatrix.stages.report import report
-from archmatrix.stages.select import Selected, select
-from archmatrix.stages.summarize import save_summary, summarize
-from archmatrix.store import summary as summary_file
+from archmatrix.stages.select import select
+from archmatrix.stages.summarize import summarize
 from archmatrix.store.records import Records
 from archmatrix.store.selection import load_selections
+from archmatrix.store.summary import FILENAME, parse_summary, save_summary
 from archmatrix.store.workspace import Workspace
 
 
@@ -37,46 +41,35 @@ class Result:
 
 
 def table(options: Options) -> Result:
-    with opened(options.workspace, fresh=options.names_its_sources):
+    workspace = options.workspace
+    with opened(workspace, fresh=options.names_its_sources):
         fetched = fetch(options)
         selected = select(options, fetched.answered, save=not options.dry_run)
-        records = load_records(options.workspace)
-        result = _run_batch("table", options, selected, records)
+        records = Records.load(workspace, warn)
+        result = _through_archives("table", options, selected, records)
         if not options.dry_run:
-            result.summary = summarize(options.workspace, selected.selections, records)
-            save_summary(options.workspace, result.summary)
-            report(options.workspace, result.summary)
+            result.summary = summarize(workspace, selected.selections, records)
+            save_summary(workspace, result.summary)
+            report(workspace, result.summary)
     result.faults += fetched.faults
     return result
 
 
 def stage(name: str, options: Options) -> Result:
-    workspace = options.workspace
-    with opened(workspace, fresh=options.names_its_sources):
-        if name == "fetch":
-            return Result(fetch(options).faults)
-        if name == "report":
-            return _report(options)
-        if name in ("select", "download"):
-            return _from_indexes(name, options)
-        selected, records = Selected(load_selections(workspace, warn)), load_records(workspace)
-        if not selected.selections and not records.records:
-            raise UsageError("nothing has been selected; run `archmatrix select` first")
-        if name != "summarize":
-            return _run_batch(
-                "extract" if name == "extract" else "inspect", options, selected, records
-            )
-        summary = summarize(workspace, selected.selections, records)
-        if not options.dry_run:
-            save_summary(workspace, summary)
-        return Result(summary=summary)
-
-
-def refresh_reports(workspace: Workspace) -> Summary:
-    summary = summarize(workspace, load_selections(workspace, warn), load_records(workspace))
-    save_summary(workspace, summary)
-    report(workspace, summary)
-    return summary
+    with opened(options.workspace, fresh=options.names_its_sources):
+        match name:
+            case "fetch":
+                return Result(fetch(options).faults)
+            case "select":
+                return Result(select(options, _fetched(options), save=not options.dry_run).faults)
+            case "download":
+                return _download(options)
+            case "extract" | "inspect":
+                step: Step = "extract" if name == "extract" else "inspect"
+                return _through_archives(step, options, *_stored(options.workspace))
+            case "summarize":
+                return _summarize(options)
+        return _report(options)
 
 
 @contextmanager
@@ -87,45 +80,60 @@ def opened(workspace: Workspace, *, fresh: bool = False) -> Iterator[None]:
         yield
 
 
-def load_records(workspace: Workspace) -> Records:
-    records = Records.load(workspace)
-    for path, error in records.unreadable.items():
-        warn(f"{path} is not used: {error}")
-    return records
+def _through_archives(step: Step, options: Options, selected: Selected, records: Records) -> Result:
+    """Stages 3 to 5, or one of them."""
+    replacements = Replacements(options, selected, records)
+    _, recorded = split_by_need(options, selected, records)
+    plan = make_plan(options, selected, records, suspects=replacements.among(recorded))
+    awaits_download = not plan.queue and not all(map(records.failure, plan.out_of_reach))
+    if awaits_download and step in ("extract", "inspect"):
+        raise UsageError("no archive has been downloaded; run `archmatrix download` first")
+    if options.dry_run:
+        planned = BudgetedQueue(plan, options, selected).preview()
+        return Result(selected.faults, Tally(pending=plan.pending), planned=planned)
+    batch = Batch(step, plan, options, selected, records, replacements)
+    return Result(selected.faults, batch.run(archive.run_job))
 
 
-def _from_indexes(name: str, options: Options) -> Result:
-    indexes = left_by_fetch(options)
-    if not indexes:
+def _fetched(options: Options) -> list[Source]:
+    sources = left_by_fetch(options)
+    if not sources:
         raise UsageError(
             "no index has been fetched for these sources; run `archmatrix fetch` first"
         )
-    if name == "select":
-        return Result(select(options, indexes, save=not options.dry_run).faults)
-    stored = load_selections(options.workspace, lambda message: None)
-    selected = select(options, [] if options.offline else indexes, save=False)
-    keys = {build.key: build for selection in stored.values() for build in selection.builds}
-    if any(keys.get(offer.build.key) != offer.build for offer in selected.offers):
+    return sources
+
+
+def _stored(workspace: Workspace) -> tuple[Selected, Records]:
+    selected, records = Selected(load_selections(workspace, warn)), Records.load(workspace, warn)
+    if not selected.selections and not records.records:
+        raise UsageError("nothing has been selected; run `archmatrix select` first")
+    return selected, records
+
+
+def _download(options: Options) -> Result:
+    sources = _fetched(options)
+    stored = Selected(load_selections(options.workspace, lambda message: None))
+    selected = select(options, [] if options.offline else sources, save=False)
+    if not {offer.build for offer in selected.offers} <= set(stored.builds()):
         raise UsageError(
             "the fetched index has builds that are not selected; run `archmatrix select` first"
         )
-    return _run_batch("download", options, selected, load_records(options.workspace))
+    return _through_archives("download", options, selected, Records.load(options.workspace, warn))
 
 
-def _run_batch(step: Step, options: Options, selected: Selected, records: Records) -> Result:
-    may_download = step in ("download", "table")
-    plan = Plan(options, selected, records, may_download=may_download)
-    if not may_download and plan.awaits_download and not plan.queue:
-        raise UsageError("no archive has been downloaded; run `archmatrix download` first")
-    if options.dry_run:
-        return Result(selected.faults, Tally(pending=plan.pending), planned=plan.preview())
-    return Result(selected.faults, Batch(step, plan).run())
+def _summarize(options: Options) -> Result:
+    selected, records = _stored(options.workspace)
+    summary = summarize(options.workspace, selected.selections, records)
+    if not options.dry_run:
+        save_summary(options.workspace, summary)
+    return Result(summary=summary)
 
 
 def _report(options: Options) -> Result:
-    path = options.workspace.data / summary_file.FILENAME
+    path = options.workspace.data / FILENAME
     try:
-        summary = summary_file.parse_summary(path.read_bytes())
+        summary = parse_summary(path.read_bytes())
     except (FileNotFoundError, DamagedError) as error:
         raise UsageError(
             f"{path} is missing or damaged; run `archmatrix summarize` first"

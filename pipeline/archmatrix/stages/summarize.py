@@ -1,26 +1,26 @@
 """Stage 6: derive one row per build from the selection and the records."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
+from msgspec.structs import replace
 from natsort import natsort_keygen
 
-from archmatrix.compatibility.coverage import NO_CONTAINERS, weigh
-from archmatrix.model.builds import Build, Record, Selection
-from archmatrix.model.files import write_text
-from archmatrix.model.rows import Code, Row, SourceStatus, Summary
+from archmatrix.model.builds import Build, Selection
+from archmatrix.model.code import NO_CODE, Code
+from archmatrix.model.distributions import Metadata
+from archmatrix.model.records import Record
+from archmatrix.model.rows import Row, State, Summary
+from archmatrix.reports.coverage import source_statuses
+from archmatrix.rules.weighing import NO_FATBINS, weigh
 from archmatrix.sources.config import load_config
-from archmatrix.store import summary as summary_file
+from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.records import Records
-from archmatrix.store.workspace import NewerFormatError, Workspace
+from archmatrix.store.workspace import Workspace
 
-IMPORTED = "it was imported as a bare list, which does not show what most of the code is built for"
-_MAX_CHAIN = 4  # pytorch-gpu, pytorch, libtorch
+_IMPORTED = "it was imported as a bare list, which does not show what most of the code is built for"
+_MAX_CHAIN = 4  # NAME-gpu, NAME, libNAME
 _natural = natsort_keygen()
-
-Weighed = dict[tuple[str, ...], Code]
-"""The Python builds of a release mostly have the same libraries, which are weighed once."""
 
 
 def summarize(
@@ -29,115 +29,90 @@ def summarize(
     # A record outlives its place in any index.
     builds = {key: record.build for key, record in records.records.items()}
     builds |= {build.key: build for each in selections.values() for build in each.builds}
-    weighed: Weighed = {}
-    rows = [_row(build, builds, records, weighed) for build in builds.values()]
+    rows = [_row(build, builds, records) for build in builds.values()]
     rows.sort(key=lambda row: (_natural(row.build.package), row.build.key), reverse=True)
-    return Summary(_statuses(workspace, selections, rows), tuple(rows))
+    configs = load_config(workspace.sources_file, workspace.root)
+    return Summary(source_statuses(configs, selections, rows), tuple(rows))
 
 
-def save_summary(workspace: Workspace, summary: Summary) -> None:
-    write_text(workspace.data / summary_file.FILENAME, summary_file.dump_summary(summary))
-    workspace.unsummarized.unlink(missing_ok=True)
+def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
+    chain = _with_holders(build, builds)
+    metadata = _metadata_of_all(chain, records)
+    state, code, reason = _outcome(chain, records)
+    return Row(build, state, describe(metadata, code), reason)
 
 
-def _row(build: Build, builds: Mapping[str, Build], records: Records, weighed: Weighed) -> Row:
-    if build.cpu_only:
-        return Row(build, "cpu-only")
-    own = records.current(build)
-    if own and own.engine == "imported":
-        return Row(build, "imported", Code(targets=own.imported_architectures, unmeasured=IMPORTED))
-    if own:
-        build = _completed(build, own)
-
-    chain: list[Record] = []
-    link = build
-    while len(chain) < _MAX_CHAIN:
-        record = records.current(link)
-        if link.code_missing:
-            return Row(build, "missing-dependency", reason=link.code_missing)
-        if not record or record.engine == "imported":
-            return _waiting(build, link, records)
-        chain.append(record)
-        build = replace(
-            build, cudnn=build.cudnn or link.cudnn, toolkit=build.toolkit or link.toolkit
-        )
-        if not link.code_in:
+def _with_holders(build: Build, builds: Mapping[str, Build]) -> list[Build]:
+    """The build, the one that holds its kernels, and so on, as far as they are listed."""
+    chain = [build]
+    while chain[-1].code_in and len(chain) < _MAX_CHAIN:
+        holder = builds.get(build.key_of(chain[-1].code_in))
+        if holder is None:
             break
-        if link.key_of(link.code_in) not in builds:
-            return Row(
-                build,
-                "missing-dependency",
-                reason=f"its kernels are in {link.code_in}, which is not listed",
-            )
-        link = builds[link.key_of(link.code_in)]
+        chain.append(holder)
+    return chain
 
-    libraries = [library for record in chain for library in record.contents.libraries]
-    identity = build.name, *(repr(each) for each in libraries if each.has_gpu_code)
-    code = weighed.get(identity) or weighed.setdefault(identity, weigh(libraries, build.name))
-    if code.unmeasured not in ("", NO_CONTAINERS):
-        return Row(build, "external", replace(code, parts=()), reason=code.unmeasured)
-    if not code.targets:
-        bundled = ", only bundled vendor libraries" if code.parts else ""
-        return Row(
-            build,
-            "no-gpu-code",
-            reason=f"it has no GPU code{' of its own' if bundled else ''}{bundled}",
+
+def _metadata_of_all(chain: list[Build], records: Records) -> Metadata:
+    """A split package is installed with its holders, so what they require counts as its own."""
+    own, *holders = (_metadata(build, records) for build in chain)
+    for holder in holders:
+        own = replace(
+            own,
+            requires=(*(own.requires or ()), *(holder.requires or ())),
+            stated_toolkit=own.stated_toolkit or describe(holder).toolkit.exact_name,
         )
-    return Row(build, "scanned", code, max((library.declared for library in libraries), key=len))
+    return own
 
 
-def _completed(build: Build, record: Record) -> Build:
-    """With what only the archive itself could say."""
-    inside = record.contents
-    requires = build.requires_torch if inside.requires_torch is None else inside.requires_torch
-    return replace(
-        build,
-        toolkit=build.toolkit or inside.toolkit,
-        cudnn=build.cudnn or inside.cudnn,
-        requires_torch=requires,
-    )
+def _metadata(build: Build, records: Records) -> Metadata:
+    record = records.current(build)
+    return metadata_of(build, record.contents.metadata if record else None)
 
 
-def _waiting(build: Build, link: Build, records: Records) -> Row:
-    """The row of a build whose own record, or that of the dependency `link`, is lacking."""
-    where = "" if link.key == build.key else f"its kernels are in {link.package}: "
-    problem = records.problem(link)
+def _outcome(chain: list[Build], records: Records) -> tuple[State, Code, str]:
+    """The first build's state and code, and the reason if it gets no row in the table."""
+    build = chain[0]
+    if build.cpu_only:
+        return "cpu-only", NO_CODE, ""
+    own = records.current(build)
+    if own and own.is_imported:
+        return "imported", Code(targets=own.imported_architectures, unmeasured=_IMPORTED), ""
+    measured = []
+    for each in chain:
+        record = records.current(each)
+        if each.code_missing:
+            return "missing-dependency", NO_CODE, each.code_missing
+        if record is None or record.is_imported:
+            state, reason = _why_unscanned(each, records)
+            where = "" if each is build else f"its kernels are in {each.package}: "
+            return state, NO_CODE, where + reason
+        measured.append(record)
+    if chain[-1].code_in:
+        reason = f"its kernels are in {chain[-1].code_in}, which is not listed"
+        return "missing-dependency", NO_CODE, reason
+    return _weighed(build, measured)
+
+
+def _weighed(build: Build, measured: list[Record]) -> tuple[State, Code, str]:
+    libraries = [library for record in measured for library in record.contents.libraries]
+    code = weigh(libraries, build.name)
+    if code.unmeasured not in ("", NO_FATBINS):
+        return "external", replace(code, parts=()), code.unmeasured
+    if code.targets:
+        return "scanned", code, ""
+    only_bundled = " of its own, only bundled vendor libraries" if code.parts else ""
+    return "no-gpu-code", NO_CODE, f"it has no GPU code{only_bundled}"
+
+
+def _why_unscanned(build: Build, records: Records) -> tuple[State, str]:
+    problem = records.problem(build)
     if isinstance(problem, NewerFormatError):
-        return Row(build, "failed", reason=f"{where}its record was {problem}")
-    if failure := records.failure(link):
-        return Row(build, "failed", reason=where + failure.reason)
+        return "failed", f"its record was {problem}"
+    if failure := records.failure(build):
+        return "failed", failure.reason
     if problem:
-        return Row(
-            build, "pending", reason=f"{where}its record is damaged, and it is to be scanned again"
-        )
-    changed = link.key in records.records and not records.current(link)
-    reason = "the file has changed since it was scanned" if changed else "not scanned yet"
-    return Row(build, "pending", reason=where + reason)
-
-
-def _statuses(
-    workspace: Workspace, selections: Mapping[str, Selection], rows: Iterable[Row]
-) -> tuple[SourceStatus, ...]:
-    statuses = {
-        config.name: SourceStatus(config.name, config.installer, home=config.home)
-        for config in load_config(workspace.sources_file, workspace.root)
-    }
-    for name, selection in sorted(selections.items()):
-        configured = statuses.get(name)
-        home = configured.home if configured and configured.installer == selection.installer else ""
-        statuses[name] = SourceStatus(
-            name, selection.installer, selection.listing, selection.channel or home
-        )
-    by_source = defaultdict(list)
-    for row in rows:
-        if row.state != "cpu-only":
-            by_source[row.build.source].append(row)
-    for name, its_rows in sorted(by_source.items()):
-        waiting = [row for row in its_rows if row.state in ("pending", "failed", "imported")]
-        statuses[name] = replace(
-            statuses.get(name) or SourceStatus(name, its_rows[0].build.installer),
-            selected=len(its_rows),
-            scanned=sum(row.state in ("scanned", "no-gpu-code", "external") for row in its_rows),
-            left=sum(not row.build.withdrawn for row in waiting),
-        )
-    return tuple(statuses.values())
+        return "pending", "its record is damaged, and it is to be scanned again"
+    if build.key in records.records and not records.current(build):
+        return "pending", "the file has changed since it was scanned"
+    return "pending", "not scanned yet"

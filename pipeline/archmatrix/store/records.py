@@ -1,18 +1,28 @@
 """One small file per archive: its record, or why the last attempt to scan it failed."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
-from archmatrix.model.builds import Build, Failure, Record
-from archmatrix.model.errors import DamagedError
-from archmatrix.model.files import safe_name, write_text
-from archmatrix.model.plain import from_plain, to_plain
-from archmatrix.store.workspace import FORMAT, NewerFormatError, Workspace, parse_stored
+import msgspec
 
-Stored = TypeVar("Stored", Record, Failure)
+from archmatrix.common.errors import DamagedError
+from archmatrix.common.files import safe_name, write_text
+from archmatrix.model.builds import Build
+from archmatrix.model.libraries import Library
+from archmatrix.model.records import Failure, Record
+from archmatrix.store import format1
+from archmatrix.store.formats import NewerFormatError, indented, read_stored
+from archmatrix.store.workspace import Workspace
+
+_RECORD_READERS: dict[int, Callable[[bytes], Record]] = {
+    1: format1.read_record,
+    2: msgspec.json.Decoder(Record).decode,
+}
+_FAILURE_READERS: dict[int, Callable[[bytes], Failure]] = {
+    1: format1.read_failure,
+    2: msgspec.json.Decoder(Failure).decode,
+}
 
 
 @dataclass
@@ -23,10 +33,21 @@ class Records:
     unreadable: dict[Path, DamagedError | NewerFormatError] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, workspace: Workspace) -> "Records":
+    def load(cls, workspace: Workspace, warn: Callable[[str], None]) -> "Records":
         store = cls(workspace)
-        store.records = {each.build.key: each for each in store._read(Record, "records")}
-        store.failures = {each.build.key: each for each in store._read(Failure, "failures")}
+        for path in store._files("records"):
+            try:
+                record = read_stored(path.read_bytes(), _RECORD_READERS)
+                store.records[record.build.key] = record
+            except (DamagedError, NewerFormatError) as error:
+                store.unreadable[path] = error
+                warn(f"{path} is not used: {error}")
+        for path in store._files("failures"):
+            try:
+                failure = read_stored(path.read_bytes(), _FAILURE_READERS)
+                store.failures[failure.build.key] = failure
+            except (DamagedError, NewerFormatError):
+                continue  # the build is simply tried again
         return store
 
     def current(self, build: Build) -> Record | None:
@@ -40,6 +61,15 @@ class Records:
     def problem(self, build: Build) -> DamagedError | NewerFormatError | None:
         """Why its record, which is on disk, could not be read."""
         return self.unreadable.get(self._path("records", build)) if self.unreadable else None
+
+    def libraries_by_sha256(self, strength: tuple[int, int]) -> dict[str, Library]:
+        """Those that were measured by an engine and reader of exactly this strength."""
+        return {
+            library.sha256: library
+            for record in self.records.values()
+            if record.strength == strength
+            for library in record.contents.libraries
+        }
 
     def save(self, record: Record) -> None:
         self._write("records", record)
@@ -55,34 +85,13 @@ class Records:
         self.failures.pop(build.key, None)
         self._path("failures", build).unlink(missing_ok=True)
 
+    def _files(self, kind: str) -> list[Path]:
+        return sorted((self.workspace.data / kind).rglob("*.json"), key=str)
+
     def _path(self, kind: str, build: Build) -> Path:
         folders = map(safe_name, (build.source, build.platform, build.variant))
         return self.workspace.data.joinpath(kind, *folders, f"{safe_name(build.package)}.json")
 
     def _write(self, kind: str, stored: Record | Failure) -> None:
         write_text(self.workspace.unsummarized, "")
-        write_text(
-            self._path(kind, stored.build), _dump({"format": FORMAT, **to_plain(stored)}) + "\n"
-        )
-
-    def _read(self, kind: type[Stored], folder: str) -> Iterator[Stored]:
-        for path in sorted((self.workspace.data / folder).rglob("*.json"), key=str):
-            try:
-                yield from_plain(kind, parse_stored(path.read_bytes()))
-            except (DamagedError, NewerFormatError) as error:
-                if kind is Record:
-                    self.unreadable[path] = error
-
-
-def _dump(value: object, indent: str = "") -> str:
-    """JSON for people and for diffs: a value that fits on a line gets one."""
-    line = json.dumps(value)
-    if len(line) <= 300 or not isinstance(value, dict | list):
-        return line
-    inner = indent + " "
-    if isinstance(value, list):
-        items, brackets = [_dump(item, inner) for item in value], "[]"
-    else:
-        items = [f"{json.dumps(key)}: {_dump(item, inner)}" for key, item in value.items()]
-        brackets = "{}"
-    return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{brackets[1]}"
+        write_text(self._path(kind, stored.build), indented(stored))

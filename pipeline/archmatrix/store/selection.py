@@ -1,21 +1,46 @@
 """The builds chosen from each source. A run adds to them and never takes any away."""
 
-import json
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
 
-from archmatrix.model.builds import Build, Selection
-from archmatrix.model.errors import DamagedError
-from archmatrix.model.files import safe_name, write_text
-from archmatrix.model.plain import from_plain, to_plain
-from archmatrix.store.workspace import FORMAT, NewerFormatError, Workspace, parse_stored
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from archmatrix.common.errors import DamagedError
+from archmatrix.common.files import safe_name, write_text
+from archmatrix.model.builds import Build, Scope, Selection
+from archmatrix.model.distributions import Installer
+from archmatrix.store import format1
+from archmatrix.store.formats import (
+    NewerFormatError,
+    Requirements,
+    one_per_line,
+    read_stored,
+    shared_ids,
+)
+from archmatrix.store.workspace import Workspace
+
+
+class _Entry(Struct, omit_defaults=True):
+    build: Build
+    requires: str | None = None
+    """The id of its requirements."""
+
+
+class _SelectionFile(Struct):
+    source: str
+    installer: Installer
+    searched: tuple[Scope, ...]
+    requirements: tuple[Requirements, ...]
+    builds: tuple[_Entry, ...]
+    channel: str = ""
 
 
 def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[str, Selection]:
     selections = {}
     for path in sorted((workspace.data / "selection").glob("*.json")):
         try:
-            selection = from_plain(Selection, parse_stored(path.read_bytes()))
+            selection = read_stored(path.read_bytes(), {1: format1.read_selection, 2: _read})
             selections[selection.source] = selection
         except DamagedError as error:
             warn(f"{path} is damaged ({error}); its records are kept, and `select` rebuilds it")
@@ -24,49 +49,64 @@ def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[s
     return selections
 
 
+def _read(data: bytes) -> Selection:
+    file = msgspec.json.decode(data, type=_SelectionFile)
+    lines = {each.id: each.lines for each in file.requirements}
+    builds = tuple(
+        replace(entry.build, requires=lines[entry.requires]) if entry.requires else entry.build
+        for entry in file.builds
+    )
+    return Selection(file.source, file.installer, file.channel, file.searched, builds)
+
+
 def save_selection(workspace: Workspace, selection: Selection) -> None:
+    ids = shared_ids(build.requires for build in selection.builds if build.requires is not None)
+    text = one_per_line(
+        {
+            "source": selection.source,
+            "installer": selection.installer,
+            "channel": selection.channel,
+        },
+        searched=selection.searched,
+        requirements=[Requirements(name, lines) for lines, name in ids.items()],
+        builds=[
+            _Entry(build.bare, None if build.requires is None else ids[build.requires])
+            for build in selection.builds
+        ],
+    )
     write_text(workspace.unsummarized, "")
-    head = {"format": FORMAT, **to_plain(replace(selection, builds=()))}
-    text = one_per_line(head, builds=to_plain(selection.builds))
     write_text(workspace.data / "selection" / f"{safe_name(selection.source)}.json", text)
-
-
-def one_per_line(head: dict[str, object], **lists: Iterable[object]) -> str:
-    """A JSON object whose long lists give small diffs."""
-    blocks = [
-        f'"{name}": [\n' + ",\n".join(json.dumps(item) for item in items) + "\n]"
-        for name, items in lists.items()
-    ]
-    return ",\n".join([json.dumps(head)[:-1], *blocks]) + "}\n"
 
 
 def merge_selections(
     old: Selection | None, new: Selection, removed: Collection[str] = ()
 ) -> Selection:
-    builds = {build.key: build for build in old.builds} if old else {}
+    old = old or Selection(new.source, new.installer)
+    builds = {build.key: build for build in old.builds}
     for key in builds.keys() & set(removed):
         builds[key] = replace(builds[key], withdrawn="removed")
     for build in new.builds:
         earlier = builds.get(build.key)
-        same = earlier and earlier.is_same_file(build)
-        builds[build.key] = _completed(build, earlier) if earlier and same else build
+        is_same = earlier and earlier.is_same_file(build)
+        builds[build.key] = _completed(build, earlier) if earlier and is_same else build
     return replace(
         new,
-        listing="whole" if old and old.listing == "whole" else new.listing,
-        channel=new.channel or (old.channel if old else ""),
+        channel=new.channel or old.channel,
+        searched=_widest([*old.searched, *new.searched]),
         builds=tuple(builds[key] for key in sorted(builds)),
     )
 
 
+def _widest(scopes: Iterable[Scope]) -> tuple[Scope, ...]:
+    """A whole search is not undone by a later one through a mirror."""
+    return tuple({(scope.spec, scope.platform): scope for scope in sorted(scopes)}.values())
+
+
 def _completed(new: Build, old: Build) -> Build:
     """Listed again, perhaps by a mirror that says less. A hash is never carried over."""
-    if new.requires_torch is None and old.requires_torch is not None:
+    if new.requires is None and old.requires is not None and old.has_same_metadata(new):
         new = replace(
-            new,
-            toolkit=old.toolkit,
-            requires_torch=old.requires_torch,
-            cudnn=old.cudnn,
-            cpu_only=old.cpu_only,
+            new, requires=old.requires, stated_toolkit=old.stated_toolkit, cpu_only=old.cpu_only
         )
     code_in = new.code_in or (old.code_in if new.code_missing else "")
     return replace(

@@ -1,63 +1,95 @@
 """summary.json: every row in one file, so that a question need not open thousands of records."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from functools import partial
 
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from archmatrix.common.files import write_text
 from archmatrix.model.builds import Build
-from archmatrix.model.errors import DamagedError
-from archmatrix.model.files import short_digest
-from archmatrix.model.plain import from_plain, to_plain
-from archmatrix.model.rows import Code, Row, SourceStatus, Summary
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import VersionFile
+from archmatrix.model.rows import Row, SourceStatus, State, Summary
 from archmatrix.model.versions import canonical_name
-from archmatrix.store.selection import one_per_line
-from archmatrix.store.workspace import FORMAT, parse_stored
+from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.store import format1
+from archmatrix.store.formats import Requirements, one_per_line, read_stored, shared_ids
+from archmatrix.store.workspace import Workspace
 
 FILENAME = "summary.json"
 
 
+class _StoredRow(Struct, omit_defaults=True):
+    build: Build
+    state: State
+    code: str
+    requires: str | None = None
+    """This and `code` are ids."""
+    version_file: VersionFile | None = None
+    reason: str = ""
+
+
+class _StoredCode(Struct):
+    id: str
+    code: msgspec.Raw
+    """Decoded only if a wanted row has it."""
+
+
+class _SummaryFile(Struct):
+    sources: tuple[SourceStatus, ...]
+    requirements: tuple[Requirements, ...]
+    codes: tuple[_StoredCode, ...]
+    rows: tuple[_StoredRow, ...]
+
+
+def save_summary(workspace: Workspace, summary: Summary) -> None:
+    write_text(workspace.data / FILENAME, dump_summary(summary))
+    workspace.unsummarized.unlink(missing_ok=True)
+
+
 def dump_summary(summary: Summary) -> str:
-    # Many builds have the same code. It is stored once, under a name that does not shift.
-    names = {code: short_digest(repr(code)) for code in {row.code for row in summary.rows}}
+    every_requires = (row.distribution.metadata.requires for row in summary.rows)
+    requires_ids = shared_ids(lines for lines in every_requires if lines is not None)
+    code_ids = shared_ids(row.code for row in summary.rows)
+
+    def stored(row: Row) -> _StoredRow:
+        said = row.distribution.metadata
+        build = replace(
+            row.build.bare, requires_python=said.requires_python, stated_toolkit=said.stated_toolkit
+        )
+        requires = None if said.requires is None else requires_ids[said.requires]
+        code = code_ids[row.code]
+        return _StoredRow(build, row.state, code, requires, said.version_file, row.reason)
+
     return one_per_line(
-        {"format": FORMAT},
-        sources=to_plain(summary.sources),
-        codes=[
-            {"id": name, **to_plain(code)} for code, name in sorted(names.items(), key=_by_name)
-        ],
-        rows=[
-            {**to_plain(replace(row, code=Code())), "code_id": names[row.code]}
-            for row in summary.rows
-        ],
+        {},
+        sources=summary.sources,
+        requirements=[Requirements(name, lines) for lines, name in requires_ids.items()],
+        codes=[{"id": name, "code": code} for code, name in code_ids.items()],
+        rows=map(stored, summary.rows),
     )
 
 
-def _by_name(item: tuple[Code, str]) -> str:
-    return item[1]
-
-
 def parse_summary(data: bytes, names: Collection[str] | None = None) -> Summary:
-    """`names` keeps only the rows of those packages, which is quicker."""
-    document = parse_stored(data)
-    try:
-        rows = [
-            row
-            for row in document["rows"]
-            if names is None or canonical_name(row["build"]["name"]) in names
-        ]
-        used = {row["code_id"] for row in rows}
-        codes = {c["id"]: from_plain(Code, c) for c in document["codes"] if c["id"] in used}
-        return Summary(
-            tuple(from_plain(SourceStatus, source) for source in document["sources"]),
-            tuple(
-                Row(
-                    from_plain(Build, row["build"]),
-                    row["state"],
-                    codes[row["code_id"]],
-                    tuple(row.get("declared", ())),
-                    row.get("reason", ""),
-                )
-                for row in rows
-            ),
-        )
-    except (KeyError, TypeError) as error:
-        raise DamagedError("not a valid summary") from error
+    """`names` are the packages whose rows are needed. Leaving out the others is quicker."""
+    readers: dict[int, Callable[[bytes], Summary]] = {
+        1: format1.read_summary,
+        2: partial(_read, names=names),
+    }
+    return read_stored(data, readers)
+
+
+def _read(data: bytes, names: Collection[str] | None) -> Summary:
+    file = msgspec.json.decode(data, type=_SummaryFile)
+    wanted = [row for row in file.rows if names is None or canonical_name(row.build.name) in names]
+    used = {row.code for row in wanted}
+    codes = {c.id: msgspec.json.decode(c.code, type=Code) for c in file.codes if c.id in used}
+    lines = {each.id: each.lines for each in file.requirements}
+    rows = []
+    for row in wanted:
+        requires = lines[row.requires] if row.requires else None
+        said = replace(metadata_of(row.build), requires=requires, version_file=row.version_file)
+        rows.append(Row(row.build, row.state, describe(said, codes[row.code]), row.reason))
+    return Summary(file.sources, tuple(rows))

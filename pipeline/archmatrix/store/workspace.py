@@ -1,27 +1,18 @@
 """The folder that holds data/ and reports/."""
 
-import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
-from archmatrix.model.errors import ArchmatrixError, DamagedError
-from archmatrix.model.files import TEMPORARY
-from archmatrix.model.plain import from_plain
-from archmatrix.model.text import decode
+from archmatrix.common.files import TEMPORARY, safe_name
+from archmatrix.common.text import decode
 
-T = TypeVar("T")
-
-FORMAT = 1
-"""Of every file under data/. Raise it only together with a migration from the one before."""
-
-
-class NewerFormatError(ArchmatrixError):
-    """A file that a later release wrote. It is neither read nor overwritten."""
+_OUR_FILE = re.compile(r'\s*\{\s*"format": *[0-9]+,\s*"sources?"')
+_OUR_SOURCES = re.compile(r"sources\b.*\b(channel|index)\s*=", re.IGNORECASE | re.DOTALL)
 
 
 def bundled_data() -> Path:
@@ -30,23 +21,12 @@ def bundled_data() -> Path:
     return package / "data" if (package / "data").is_dir() else package.parents[1] / "data"
 
 
-def parse_stored(data: bytes) -> dict[str, Any]:
+def _start_of(path: Path) -> str:
     try:
-        document = json.loads(decode(data))
-        written_in = int(document["format"])
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise DamagedError("truncated or not valid JSON") from error
-    if written_in > FORMAT:
-        raise NewerFormatError(f"written in format {written_in} by a newer archmatrix; upgrade")
-    return dict(document)
-
-
-def read_cached(kind: type[T], path: Path) -> T | None:
-    """The cache is safe to delete, so a damaged file in it is as good as none."""
-    try:
-        return from_plain(kind, json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError):
-        return None
+        with path.open("rb") as file:
+            return decode(file.read(65536))
+    except OSError:
+        return ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +54,20 @@ class Workspace:
     def sources_file(self) -> Path:
         own = self.data / "sources.toml"
         return own if own.exists() else bundled_data() / "sources.toml"
+
+    @property
+    def is_ours(self) -> bool:
+        """Many projects have a data/ folder, and some of those a selection/ or a sources.toml."""
+        selections = (self.data / "selection").glob("*.json")
+        return (
+            any(_OUR_FILE.match(_start_of(path)) for path in selections)
+            or bool(_OUR_SOURCES.search(_start_of(self.data / "sources.toml")))
+            or self.unsummarized.exists()
+            or bool(_OUR_FILE.match(_start_of(self.data / "summary.json")))
+        )
+
+    def index_folder(self, source: str) -> Path:
+        return self.cache / "indexes" / safe_name(source)
 
     def start_from_bundle(self) -> None:
         if self.data.exists():
@@ -114,7 +108,10 @@ class Workspace:
             shutil.rmtree(copy, ignore_errors=True)
         shutil.rmtree(self.cache / "scratch", ignore_errors=True)
         for temporary in [*self.data.rglob(TEMPORARY), *self.reports.glob(TEMPORARY)]:
-            temporary.unlink(missing_ok=True)
+            if temporary.is_dir():
+                shutil.rmtree(temporary, ignore_errors=True)
+            else:
+                temporary.unlink(missing_ok=True)
 
 
 def workspace_in(folder: str | os.PathLike[str]) -> Workspace:

@@ -1,0 +1,1 @@
+"""Errors, limits, files, streams and text: small helpers that know nothing of GPUs."""

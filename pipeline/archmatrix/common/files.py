@@ -1,0 +1,52 @@
+"""Writing files so that each appears whole or not at all, under a name that is safe."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+Where = str | os.PathLike[str]
+
+TEMPORARY = ".*.tmp"
+_MAX_NAME = 180
+
+
+def safe_name(text: str) -> str:
+    """One path component for any text, distinct for distinct texts."""
+    name = quote(text, safe="+", errors="backslashreplace")
+    name = "%2E" + name[1:] if name.startswith(".") else name
+    if len(name) > _MAX_NAME:
+        return f"{name[: _MAX_NAME - 17]}-{short_digest(name)}"
+    return name
+
+
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """An unchanged file is left untouched."""
+    data = text.encode()
+    if not path.is_file() or path.read_bytes() != data:
+        with replacing(path) as file:
+            file.write(data)

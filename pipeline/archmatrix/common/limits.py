@@ -1,0 +1,23 @@
+"""Bounds on untrusted input, each well above the largest real value (docs/reliability.md)."""
+
+from archmatrix.common.errors import DamagedError
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+CONDA_INDEX_BYTES = 1 * GIB
+WHEEL_PAGE_BYTES = 64 * MIB
+ARCHIVE_BYTES = 32 * GIB
+UNPACKED_BYTES = 64 * GIB
+MEMBERS = 250_000
+ZIP_DIRECTORY_BYTES = 48 * MIB
+METADATA_BYTES = 64 * MIB
+HEADER_BYTES = 1 * MIB
+ZSTD_WINDOW_BYTES = 256 * MIB
+CODE_OBJECT_BYTES = 128 * MIB
+FATBINS = 500_000
+TARGETS = 1024
+
+
+def enforce(value: int, limit: int, what: str) -> None:
+    if value > limit:
+        raise DamagedError(f"{what} is over the limit of {limit:,}")

@@ -1,0 +1,81 @@
+"""Reading what people type and save, and writing for them."""
+
+import codecs
+import difflib
+import re
+import shlex
+from collections.abc import Iterable
+
+from archmatrix.common.errors import UsageError
+
+_SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def decode(saved: bytes) -> str:
+    """Decode a text file as editors and PowerShell save it: any BOM, any line ending."""
+    wide = saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = saved.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = saved.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def printable(text: str) -> str:
+    """Escape whatever could break a line or steer a terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def quote(word: str) -> str:
+    """For a shell. Double quotes where they suffice, since those also work on Windows."""
+    if re.fullmatch(r"[\w+=@%:,./<>* -]+", word, re.ASCII) and shlex.quote(word) != word:
+        return f'"{word}"'
+    return shlex.quote(word)
+
+
+def command_line(words: Iterable[str]) -> str:
+    return " ".join(map(quote, words))
+
+
+def suggestion(typed: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest choice, or else all of them."""
+    known = sorted(choices)
+    near = difflib.get_close_matches(typed.lower(), known, n=1)
+    return f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(words: Iterable[str]) -> str:
+    """Join as in a sentence: "a, b and c"."""
+    *first, last = list(words) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", text.strip().lower())
+    if not match:
+        raise UsageError(f"{text!r} is not a size; write it like 500MB or 5GB, or 'all'")
+    return round(float(match[1]) * int((1024 if match[3] else 1000) ** _SIZE_UNITS[match[2] or ""]))
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in "90", "45m" or "5h30m"."""
+    number = r"(\d+(?:\.\d+)?)"
+    compact = text.lower().replace(" ", "")
+    match = re.fullmatch(f"(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s?)?", compact)
+    if not match or not compact:
+        raise UsageError(f"{text!r} is not a duration; write it like 90s, 45m or 5h30m")
+    hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    return hours * 3600 + minutes * 60 + seconds

@@ -1,0 +1,1 @@
+"""Files, environments and local GPUs, as distributions and machines."""

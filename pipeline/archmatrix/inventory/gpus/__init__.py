@@ -1,0 +1,1 @@
+"""Asks the drivers of this machine for its GPUs."""

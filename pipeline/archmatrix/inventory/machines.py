@@ -1,0 +1,118 @@
+"""This machine, or those that a person names instead."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import listed, printable
+from archmatrix.model.machines import Driver, Fleet, Gpu, Machine
+from archmatrix.model.platforms import local_platform, parse_platform
+from archmatrix.rules.drivers import newest_cuda, parse_driver
+from archmatrix.rules.gpu_names import find_gpu, is_integrated, is_jetson
+
+
+def fleet_for(gpus: Sequence[str], driver: str | None, platform: str | None = None) -> Fleet:
+    """From what the user typed. GPUs that are named never borrow the local driver."""
+    fleet = named_fleet(gpus, driver) if gpus else [_without_integrated(this_machine(driver))]
+    if platform:
+        return [replace(machine, platform=parse_platform(platform)) for machine in fleet]
+    return fleet
+
+
+def with_gpus(fleet: Fleet) -> Fleet:
+    for machine in fleet:
+        if not machine.gpus:
+            raise UsageError(
+                f"{why_no_gpu(machine)}\nName one with --gpu, such as --gpu 'RTX 4090'"
+            )
+    return fleet
+
+
+def why_no_gpu(machine: Machine) -> str:
+    reasons = "; ".join(machine.notes) or "no NVIDIA or AMD driver answers here"
+    return f"no GPU was found: {reasons}"
+
+
+def common_platform(fleet: Fleet) -> str:
+    """The platform to find builds for: that of the fleet, or else this machine's."""
+    return next((machine.platform for machine in fleet if machine.platform), local_platform())
+
+
+def named_fleet(typed: Sequence[str], driver: str | None) -> list[Machine]:
+    """GPUs that follow each other and share a driver and a platform make one machine."""
+    shared = parse_driver(driver) if driver else None
+    fleet: list[Machine] = []
+    for gpu, own_driver in (each for text in typed for each in _named_gpus(text)):
+        machine = Machine((gpu,), own_driver or shared, "linux-aarch64" if is_jetson(gpu) else "")
+        if fleet and replace(fleet[-1], gpus=machine.gpus) == machine:
+            machine = replace(machine, gpus=(*fleet.pop().gpus, gpu))
+        fleet.append(machine)
+    return fleet
+
+
+def _named_gpus(text: str) -> list[tuple[Gpu, Driver | None]]:
+    """A comma parts two GPUs, unless it belongs to one name, as in "(8, 6)" or "A100, 40GB"."""
+    try:
+        return [_named_gpu(text)]
+    except UsageError:
+        if "," not in text:
+            raise
+    return [_named_gpu(part) for part in text.split(",") if part.strip()]
+
+
+def _named_gpu(text: str) -> tuple[Gpu, Driver | None]:
+    name, has_driver, driver = text.partition("@")
+    return find_gpu(name), parse_driver(driver) if has_driver else None
+
+
+def _without_integrated(found: Machine) -> Machine:
+    """Nobody means the GPU in their processor when they also have a card."""
+    cards = tuple(gpu for gpu in found.gpus if not is_integrated(gpu))
+    notes = list(found.notes)
+    if cards and len(cards) < len(found.gpus):
+        left_out = listed(gpu.label for gpu in found.gpus if gpu not in cards)
+        notes.append(f"the integrated {left_out} is left out; name it with --gpu to judge it")
+    if len({gpu.vendor for gpu in cards}) > 1:
+        notes.append("hardly any build serves both NVIDIA and AMD; choose with --gpu")
+    return replace(found, gpus=cards or found.gpus, notes=tuple(notes))
+
+
+def this_machine(driver: str | None = None) -> Machine:
+    """`driver` stands in for the one that is installed."""
+    named = os.environ.get("ARCHMATRIX_GPU", "").strip()
+    machine = _named_in_variable(named) if named else _detected()
+    if typed := (driver or os.environ.get("ARCHMATRIX_DRIVER", "")).strip():
+        machine = replace(machine, driver=parse_driver(typed), cuda="")
+    if machine.driver and not machine.cuda:
+        return replace(machine, cuda=newest_cuda(machine.driver, local_platform()))
+    return machine
+
+
+def _named_in_variable(named: str) -> Machine:
+    try:
+        gpus = tuple(find_gpu(name) for name in re.split("[,;\n]", named) if name.strip())
+    except UsageError as error:
+        raise UsageError(f"ARCHMATRIX_GPU: {error}") from error
+    platform = "linux-aarch64" if any(map(is_jetson, gpus)) else ""
+    return Machine(gpus, None, platform, notes=("the GPUs are those named in ARCHMATRIX_GPU",))
+
+
+def _detected() -> Machine:
+    from archmatrix.inventory.gpus.amd import detect_amd
+    from archmatrix.inventory.gpus.nvidia import detect_nvidia
+
+    nvidia, amd = detect_nvidia(), detect_amd()
+    gpus, notes = [], [*nvidia.notes, *amd.notes]
+    for device in [*nvidia.devices, *amd.devices]:
+        try:
+            gpus.append(Gpu(printable(device.name), device.arch or find_gpu(device.name).target))
+        except UsageError as error:
+            notes.append(
+                f"the driver does not give a GPU's capability, and it is left out: {error}"
+            )
+    is_version = re.fullmatch(r"[0-9]{3,4}(\.[0-9]+){0,2}", nvidia.driver)
+    driver = Driver(nvidia.driver) if is_version else None
+    return Machine(tuple(gpus), driver, local_platform(), nvidia.cuda, tuple(map(printable, notes)))

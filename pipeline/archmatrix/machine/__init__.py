@@ -1,1 +1,0 @@
-"""The local machine: its GPUs, Python environments and compilers."""

@@ -1,0 +1,1 @@
+"""From an archive or folder to its measured libraries. Callers start at `package.py`."""

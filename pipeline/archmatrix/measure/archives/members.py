@@ -1,0 +1,82 @@
+"""What every archive format, and every installed package, is turned into."""
+
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from archmatrix.common.errors import DamagedError
+from archmatrix.common.text import printable
+from archmatrix.model.distributions import Metadata
+
+_SHARED_LIBRARY = re.compile(r"\.(dll|pyd|so(\.[0-9][\w.+-]*)?)$", re.IGNORECASE)
+_NOT_LIBRARIES = (".py", ".debug", ".sig", ".hmac", ".txt", ".json", ".pyc")
+_GPU_CODE_FILE = re.compile(r"\.(cubin|fatbin|ptx|hsaco|co)$", re.IGNORECASE)
+_PROGRAM_OR_OBJECT = re.compile(r"(^|/)[^./]+$|\.(exe|a|lib|o|obj|bin)$", re.IGNORECASE)
+
+Wanted = Callable[[str], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A file of a package."""
+
+    path: str
+    size: int
+    chunks: Iterable[bytes]
+    claimed_sha256: str = ""
+    """From the archive's own manifest."""
+    crc32: int | None = None
+    independent: bool = False
+    """Whether it can be read at any time. If not, only before the next member is asked for."""
+
+
+class Package(Protocol):
+    """The files of one package, in an archive or on disk."""
+
+    def manifest(self, wanted: Wanted) -> list[Member] | None:
+        """Its files, not to be read, if it can name them without unpacking."""
+
+    def members(self, wanted: Wanted) -> Generator[Member, None, None]:
+        """Its regular files, so a link is counted once, as its target."""
+
+    def metadata(self) -> Metadata:
+        """For a .tar.bz2, this is empty until the members have been read."""
+
+
+class Archive(Package, Protocol):
+    def manifest_sha256(self) -> str:
+        """A digest that changes whenever one of its files does. Empty if it has no manifest."""
+
+
+def is_gpu_code_file(path: str) -> bool:
+    return bool(_GPU_CODE_FILE.search(path))
+
+
+def is_other_binary(path: str) -> bool:
+    """Whether a file that is no shared library could, by its name, hold GPU code."""
+    could = is_gpu_code_file(path) or bool(_PROGRAM_OR_OBJECT.search(path))
+    return could and ".dist-info/" not in path
+
+
+def is_shared_library(path: str) -> bool:
+    return bool(_SHARED_LIBRARY.search(path)) and not path.endswith(_NOT_LIBRARIES)
+
+
+def member_path(name: str) -> str:
+    """A name to show. It is never used as a path on disk."""
+    return printable(name.removeprefix("./"))
+
+
+@contextmanager
+def damage(what: str, *kinds: type[BaseException]) -> Iterator[None]:
+    """Translate a library's complaints about bad data."""
+    try:
+        yield
+    except DamagedError:
+        raise
+    except kinds as error:
+        if isinstance(error, OSError) and error.errno not in (None, 22):  # 22: a negative offset
+            raise
+        raise DamagedError(f"{what} is corrupt or truncated ({error})") from error

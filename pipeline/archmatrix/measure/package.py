@@ -1,0 +1,136 @@
+"""From the files of a package to its measured libraries. Every command measures through here."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from archmatrix.common.errors import ArchmatrixError, DamagedError, UsageError
+from archmatrix.common.streams import Cursor
+from archmatrix.measure.archives.members import (
+    Member,
+    Package,
+    Wanted,
+    is_other_binary,
+    is_shared_library,
+)
+from archmatrix.measure.binaries.reader import is_binary, read_library
+from archmatrix.measure.binaries.sections import HEAD_BYTES
+from archmatrix.model.libraries import Library
+from archmatrix.packages.vendors import own_libraries
+
+_MAX_THREADS = 4
+
+Engine = Callable[[str, Iterable[bytes]], Library]
+Known = Mapping[str, Library]
+"""Libraries that have been measured before, by sha256."""
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    """How to measure. The defaults are the quickest way, for an answer that is not stored."""
+
+    engine: Engine = read_library
+    known: Known = field(default_factory=dict)
+    takes_hashes: bool = False
+    checks_claims: bool = False
+    """Whether each hash must be the one in the package's manifest."""
+    trusts_manifest: bool = False
+    """Whether a manifest that names no library is believed without unpacking."""
+
+
+def engine_named(name: str, scratch: Path | None = None) -> Engine:
+    if name == "native":
+        return read_library
+    if name != "cuobjdump":
+        raise UsageError(f"there is no engine {name!r}; choose native or cuobjdump")
+    from archmatrix.measure.binaries import cuobjdump
+
+    return partial(cuobjdump.read_library, cuobjdump.find_program(), scratch)
+
+
+def measure_package(package: Package, method: Method) -> tuple[Library, ...]:
+    """Its shared libraries, and if they hold no code of its own, any other file that has some."""
+    libraries = _measure_files(package, is_shared_library, method)
+    if not own_libraries(libraries, package.metadata().name):
+        others = _measure_files(package, is_other_binary, method)
+        libraries += [each for each in others if each.has_gpu_code]
+    return tuple(sorted(libraries, key=lambda library: library.path))
+
+
+def recall(member: Member, known: Known) -> Library | None:
+    """The earlier measurement of these same bytes, if there is one."""
+    library = known.get(member.claimed_sha256)
+    if library is None or library.size != member.size:
+        return None
+    if len({library.crc32, member.crc32} - {None}) > 1:
+        return None
+    return replace(library, path=member.path, crc32=member.crc32)
+
+
+def split_known(
+    package: Package, wanted: Wanted, method: Method
+) -> tuple[list[Library], Wanted | None]:
+    """The wanted files that were measured before, and which are left to read: None if none is."""
+    listed = package.manifest(wanted)
+    recalled = [library for member in listed or () if (library := recall(member, method.known))]
+    if listed is not None and len(recalled) == len(listed) and (listed or method.trusts_manifest):
+        return recalled, None
+    done = {library.path for library in recalled}
+    return recalled, lambda path: wanted(path) and path not in done
+
+
+def _measure_files(package: Package, wanted: Wanted, method: Method) -> list[Library]:
+    recalled, unread = split_known(package, wanted, method)
+    if unread is None:
+        return recalled
+    measured, independent = [], []
+    # Closing stops the threads that read ahead, before their file is closed.
+    with closing(package.members(unread)) as members:
+        for member in members:
+            if member.independent:
+                independent.append(member)
+            else:
+                measured.append(_measure_member(member, method))
+    independent.sort(key=lambda member: -member.size)
+    if len(independent) > 1:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads:
+            measured += threads.map(partial(_measure_member, method=method), independent)
+    elif independent:
+        measured.append(_measure_member(independent[0], method))
+    return [*recalled, *filter(None, measured)]
+
+
+def _measure_member(member: Member, method: Method) -> Library | None:
+    """None for a file that only its name made a candidate, such as a script."""
+    digest = hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in member.chunks:
+            digest.update(chunk)
+            yield chunk
+
+    try:
+        cursor = Cursor(hashed() if method.takes_hashes else member.chunks)
+        if not is_shared_library(member.path) and not is_binary(cursor.peek(HEAD_BYTES)):
+            return None
+        library = method.engine(member.path, cursor.rest())
+    except ArchmatrixError as error:
+        named = str(error) if member.path in str(error) else f"{member.path}: {error}"
+        raise type(error)(named) from error
+    if not method.takes_hashes:
+        return library
+    if method.checks_claims:
+        check_claim(member, digest.hexdigest())
+    return replace(library, sha256=digest.hexdigest(), crc32=member.crc32)
+
+
+def check_claim(member: Member, sha256: str) -> None:
+    if member.claimed_sha256 not in ("", sha256):
+        raise DamagedError(f"{member.path} does not have the sha256 that is listed for it")

@@ -1,0 +1,53 @@
+"""What scanning a build leaves: its record, or why there is none."""
+
+from msgspec import Struct
+
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Metadata
+from archmatrix.model.libraries import Library
+
+READER_VERSION = 2
+"""Raise this when the reader learns to see more: older records are then rescanned."""
+_ENGINE_STRENGTH = {"imported": 0, "cuobjdump": 1, "native": 2}
+
+
+class Contents(Struct, frozen=True):
+    """What an archive says about itself, and what it holds."""
+
+    metadata: Metadata
+    manifest_sha256: str = ""
+    """Of a wheel's RECORD or a .conda's paths.json: it shows a change where there is no hash."""
+    libraries: tuple[Library, ...] = ()
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    build: Build
+    engine: str
+    reader: int
+    contents: Contents
+    imported_architectures: tuple[str, ...] = ()
+
+    @property
+    def strength(self) -> tuple[int, int]:
+        return engine_strength(self.engine, self.reader)
+
+    @property
+    def is_imported(self) -> bool:
+        return self.engine == "imported"
+
+    def describes(self, build: Build) -> bool:
+        """False once the source has another file under this name."""
+        same_manifest = build.manifest_sha256 in ("", self.contents.manifest_sha256)
+        # A hash that the record was never held against could be that of any file.
+        vouched = not build.hashes or bool(self.build.hashes & build.hashes)
+        same = same_manifest and vouched and self.build.is_same_file(build)
+        return same or self.is_imported
+
+
+def engine_strength(engine: str, reader: int = READER_VERSION) -> tuple[int, int]:
+    return _ENGINE_STRENGTH.get(engine, 0), reader
+
+
+class Failure(Struct, frozen=True):
+    build: Build
+    reason: str

@@ -1,0 +1,102 @@
+"""What is known about single packages, from the files named profile.toml in this folder."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from archmatrix.common.typed_files import read_facts
+from archmatrix.model.distributions import Installer
+from archmatrix.model.versions import canonical_name
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """A package without an entry gets the defaults."""
+
+    name: str = ""
+    title: str = ""
+    """Its name in reports."""
+    other_names: tuple[str, ...] = ()
+    """What other installers call it."""
+    kernels_in: str = ""
+    """The package that holds its kernels where it is split in two."""
+    is_framework: bool = False
+    """Other packages are built against it, and its toolkit is that of the environment."""
+    companions: tuple[str, ...] = ()
+    """Packages that are released with it, and must be built with the same toolkit."""
+    stable_abi_from: str = ""
+    """From this release a companion works with every later framework, and may not name it."""
+    uses_cudnn: bool = False
+    """It loads the cuDNN that is installed, even if it does not require one."""
+    arch_flags_in: tuple[str, ...] = ()
+    """The libraries that hold its architecture list as text."""
+    marks_cuda_by_platform: bool = False
+    """All its wheels share one METADATA, and one that requires no CUDA there is CPU-only."""
+    scanned_by_default: dict[Installer, tuple[str, ...]] = {}
+    """What a source is searched for when it names no packages."""
+    arch_variables: dict[str, str] = {}
+    """By vendor, the variable that says which GPUs it and its extensions are rebuilt for."""
+    toolkit_package: str = ""
+    """A conda package of its own whose version is the toolkit's."""
+    variant_package: str = ""
+    """A conda package of its own whose build string says `cpu` or `cuda`."""
+    extra_channels: dict[str, str] = {}
+    """For a conda channel of its own, the channel that holds its dependencies."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.other_names
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Its names, and that of the package with its kernels."""
+        return (*self.names, self.kernels_in) if self.kernels_in else self.names
+
+
+@cache
+def profiles() -> tuple[Profile, ...]:
+    paths = sorted(Path(__file__).parent.rglob("profile.toml"))
+    return tuple(
+        replace(profile, name=name)
+        for path in paths
+        for name, profile in read_facts(dict[str, Profile], path).items()
+    )
+
+
+@cache
+def profile_of(name: str) -> Profile:
+    wanted = canonical_name(name)
+    return next((each for each in profiles() if wanted in each.names), Profile(wanted))
+
+
+@cache
+def whole_of(name: str) -> Profile:
+    """As `profile_of`, except that the kernels of a split package count as that package."""
+    wanted = canonical_name(name)
+    return next((each for each in profiles() if wanted == each.kernels_in), profile_of(name))
+
+
+@cache
+def framework_of(companion: str) -> Profile | None:
+    return next((each for each in profiles() if canonical_name(companion) in each.companions), None)
+
+
+def main_framework() -> Profile:
+    """The package that a question is about when it names none."""
+    return next(each for each in profiles() if each.is_framework)
+
+
+def default_packages(installer: Installer) -> tuple[str, ...]:
+    return tuple(name for each in profiles() for name in each.scanned_by_default.get(installer, ()))
+
+
+def title_of(name: str) -> str:
+    return profile_of(name).title or name
+
+
+def related_names(names: Iterable[str]) -> set[str]:
+    """Every name of these packages, and of those that are installed together with them."""
+    found = [framework_of(name) or profile_of(name) for name in names]
+    return {name for profile in found for name in (*profile.names, *profile.companions)}

@@ -1,0 +1,1 @@
+"""PyTorch's profile, and the knowledge that is too special for one."""

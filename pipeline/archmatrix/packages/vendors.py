@@ -1,0 +1,85 @@
+"""Tells the vendors' libraries and packages from everybody else's, by vendors.toml."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from archmatrix.common.typed_files import read_facts
+from archmatrix.model.libraries import Library
+from archmatrix.model.versions import canonical_name
+
+
+class Vendors(Struct, frozen=True):
+    runtime_libraries: tuple[str, ...]
+    other_libraries: tuple[str, ...]
+    package_prefixes: tuple[str, ...]
+    kernel_folders: tuple[str, ...]
+    special_purpose: tuple[str, ...]
+    toolkit_packages: tuple[str, ...]
+    cudnn_packages: tuple[str, ...]
+
+
+def _any_of(words: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, words))})"
+
+
+VENDORS = read_facts(Vendors, Path(__file__).with_name("vendors.toml"))
+
+_PRODUCT = f"(?:lib)?{_any_of(VENDORS.runtime_libraries + VENDORS.other_libraries)}"
+_VARIETY = "(?:[a-z]{0,2}|2k)(?:-|$)"  # cusparselt, nvjpeg2k
+_KERNEL_FOLDER = re.compile(rf"(?:^|/){_any_of(VENDORS.kernel_folders)}(?:[_.0-9-][^/]*)?/")
+_PACKAGE = re.compile(f"{_any_of(VENDORS.package_prefixes)}|{_PRODUCT}{_VARIETY}")
+_RUNTIME_PACKAGE = re.compile(
+    f"(?:nvidia-)?(?:cuda-|(?:lib)?{_any_of(VENDORS.runtime_libraries)}{_VARIETY})"
+)
+_PYTHON_EXTENSION = re.compile(r"\.(cpython|abi3|pyd)")
+
+
+@cache
+def is_vendor_library(path: str) -> bool:
+    path = path.lower().replace("\\", "/")
+    name = path.rpartition("/")[2]
+    # nccl_ops.so and nccl_ops.cpython-311-x86_64-linux-gnu.so are somebody's own code.
+    is_named_as_library = name.startswith(("lib", "nvshmem")) or name.endswith(".dll")
+    if is_named_as_library and re.match(_PRODUCT, name) and not _PYTHON_EXTENSION.search(name):
+        return True
+    return bool(_KERNEL_FOLDER.search(path))
+
+
+def is_vendor_package(name: str) -> bool:
+    return bool(_PACKAGE.match(canonical_name(name)))
+
+
+def is_runtime_package(name: str) -> bool:
+    """A piece of the toolkit, which is installed because some framework requires it."""
+    return bool(_RUNTIME_PACKAGE.match(canonical_name(name)))
+
+
+def is_special_purpose(name: str) -> bool:
+    return is_vendor_package(name) and any(word in name.lower() for word in VENDORS.special_purpose)
+
+
+@cache
+def without_toolkit_suffix(name: str) -> str:
+    return re.sub(r"-cu[0-9]+$", "", name)
+
+
+def own_libraries(libraries: Sequence[Library], package: str) -> list[Library]:
+    """Those with GPU code that are the package's own. `package` is empty for loose files."""
+    with_code = [each for each in libraries if each.has_gpu_code]
+    compiled_here = [each for each in with_code if not is_vendor_library(each.path)]
+    if not package:
+        return compiled_here or with_code
+    not_grafted = [e for e in with_code if not (_is_grafted(e.path) and is_vendor_library(e.path))]
+    if is_vendor_package(package):
+        return not_grafted or with_code
+    ships_nothing_else = all(is_vendor_library(each.path) for each in libraries)
+    return not_grafted if ships_nothing_else else compiled_here
+
+
+def _is_grafted(path: str) -> bool:
+    """auditwheel and delvewheel copy what a wheel links to into NAME.libs."""
+    return path.rpartition("/")[0].endswith(".libs")

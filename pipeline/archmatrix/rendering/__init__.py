@@ -1,1 +1,0 @@
-"""Turns the summary into tables, the page and container files."""

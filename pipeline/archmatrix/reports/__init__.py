@@ -1,0 +1,1 @@
+"""Writes, compares, publishes and reads back the tables and the page."""

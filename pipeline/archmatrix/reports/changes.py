@@ -1,0 +1,157 @@
+"""What changed between two summaries, in words, for a commit message and a job summary."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from archmatrix.common.text import count, listed
+from archmatrix.model.builds import Build
+from archmatrix.model.rows import Row, Summary
+from archmatrix.model.versions import version_order
+from archmatrix.reports.markdown import escape
+from archmatrix.reports.matrix import Line, fold, source_title
+from archmatrix.rules.arch_lists import capability
+
+_MAX_LISTED = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    new: list[Row]
+    lost: list[Row]
+    """Rows that are gone, other than for a file that the source has replaced."""
+    shifts: list[str]
+    summary: Summary
+
+    @property
+    def subject(self) -> str:
+        return (
+            f"Add {count(len(self.new), 'build')} to the matrix"
+            if self.new
+            else "Update the matrix"
+        )
+
+    def sections(self) -> Iterator[tuple[str, list[str]]]:
+        left = sum(source.coverage.left for source in self.summary.sources)
+        failed = [
+            f"{r.build.package}: {r.reason}" for r in self.summary.rows if r.state == "failed"
+        ]
+        for title, items in (
+            ("Support", self.shifts),
+            ("New builds", [f"{row.build.package} ({row.build.source})" for row in self.new]),
+            ("Failed", failed),
+            (
+                f"{count(left, 'build')} left to scan",
+                [f"{s.name}: {s.coverage.sentence}" for s in self.summary.sources],
+            ),
+        ):
+            more = [f"and {len(items) - _MAX_LISTED:,} more"] if len(items) > _MAX_LISTED else []
+            if items:
+                yield title, items[:_MAX_LISTED] + more
+
+    def as_text(self) -> str:
+        blocks = (
+            f"{title}:\n" + "\n".join(f"- {item}" for item in items)
+            for title, items in self.sections()
+        )
+        return "\n\n".join(blocks) + "\n"
+
+    def as_markdown(self) -> str:
+        blocks = (
+            f"### {title}\n\n" + "\n".join(f"- {escape(item)}" for item in items)
+            for title, items in self.sections()
+        )
+        return "\n\n".join(blocks) + "\n"
+
+
+def compare(old: Summary, new: Summary) -> Changes:
+    before = {row.build.key: row for row in old.table}
+    after = {row.build.key: row for row in new.rows}
+
+    def is_lost(row: Row) -> bool:
+        now = after.get(row.build.key)
+        if now is None or now.in_table:
+            return now is None
+        holder = after.get(now.build.key_of(now.build.code_in))
+        was_holder = before.get(holder.build.key) if holder else None
+        pairs = [(row, now), *([(was_holder, holder)] if holder and was_holder else [])]
+        same_files = all(_claims(then) == _claims(today) for then, today in pairs)
+        # An imported row gives way to whatever its scan finds.
+        return same_files and row.build.code_in == now.build.code_in and row.state != "imported"
+
+    known = set(_shifts(old))
+    return Changes(
+        new=[row for row in new.table if row.build.key not in before],
+        lost=[row for row in before.values() if is_lost(row)],
+        shifts=[shift for shift in _shifts(new) if shift not in known],
+        summary=new,
+    )
+
+
+def _claims(row: Row) -> tuple[object, ...]:
+    return row.build.hashes, row.build.size, row.build.manifest_sha256
+
+
+class _Lane(NamedTuple):
+    """The builds of which one release follows another."""
+
+    source: str
+    platform: str
+    variant: str
+    name: str
+
+    @classmethod
+    def of(cls, build: Build) -> "_Lane":
+        return cls(build.source, build.platform, build.variant, build.name)
+
+
+def _shifts(summary: Summary) -> Iterator[str]:
+    """Native support gained or dropped from one scanned release to the next."""
+    unfinished = _unfinished_releases(summary)
+    lanes: dict[tuple[_Lane, str], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
+    for line in fold(summary):
+        lane, release = _Lane.of(line.build), line.build.release
+        if not line.essence.code.unmeasured and (lane, release) not in unfinished:
+            lanes[lane, line.vendor][release].append(line)
+    for (lane, _), releases in lanes.items():
+        for newer, older in pairwise(sorted(releases, key=version_order, reverse=True)):
+            if difference := _difference(releases[older], releases[newer]):
+                variant = f" ({lane.variant})" if lane.variant else ""
+                what = f"{source_title(lane.source)}'s {lane.name} {newer}{variant}"
+                yield f"{what} for {lane.platform} {difference} (since {older})"
+
+
+def _unfinished_releases(summary: Summary) -> set[tuple[_Lane, str]]:
+    """A release with a toolkit still unscanned may support more than its rows show."""
+    scanned = {row.family for row in summary.rows if row.state == "scanned"}
+    return {
+        (_Lane.of(row.build), row.build.release)
+        for row in summary.rows
+        if row.state in ("pending", "failed") and not row.build.withdrawn
+        if row.toolkit.is_exact and row.family not in scanned
+    }
+
+
+def _difference(older: list[Line], newer: list[Line]) -> str:
+    changes = {"drops": _beyond(older, newer), "gains": _beyond(newer, older)}
+    return ", and ".join(f"{verb} {listed(names)}" for verb, names in changes.items() if names)
+
+
+def _native(lines: list[Line], archs: tuple[str, ...]) -> list[str]:
+    return [a for a in archs if any(line.verdict(a).answer == "native" for line in lines)]
+
+
+def _beyond(lines: list[Line], others: list[Line]) -> list[str]:
+    """The generations that `lines` have native code for and `others` do not."""
+    names = []
+    for generation in lines[0].generations:
+        ours, theirs = _native(lines, generation.archs), _native(others, generation.archs)
+        if only := [arch for arch in ours if arch not in theirs]:
+            names.append(
+                f"{generation.name} {'/'.join(map(capability, only))}"
+                if theirs
+                else generation.name
+            )
+    return names

@@ -1,0 +1,156 @@
+"""The support matrix that every report shows: builds folded into lines, judged by generation."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.machines import Gpu, Machine
+from archmatrix.model.pythons import python_order, python_title
+from archmatrix.model.rows import Row, Summary
+from archmatrix.model.targets import parse_target
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.verdicts import Verdict
+from archmatrix.model.versions import numbers, version_order
+from archmatrix.packages.profiles import profile_of, title_of
+from archmatrix.rules.arch_lists import capability
+from archmatrix.rules.assess import assess
+from archmatrix.rules.drivers import min_driver
+from archmatrix.rules.essence import without_side_libraries
+from archmatrix.rules.reference import Generation, generations
+
+STATES = ("native", "jit", "partial", "unknown", "no")
+
+
+class Mark(NamedTuple):
+    state: str
+    capabilities: tuple[str, ...] = ()
+    """Empty if it holds for the whole generation."""
+    blocked: bool = False
+
+
+class Line(Struct, frozen=True):
+    """One release, toolkit and platform: its Python builds that agree."""
+
+    build: Build
+    essence: Distribution
+    vendor: str
+    pythons: tuple[str, ...]
+
+    @property
+    def product(self) -> str:
+        return title_of(self.build.name)
+
+    @property
+    def toolkit(self) -> Toolkit:
+        return self.essence.toolkit
+
+    @property
+    def generations(self) -> tuple[Generation, ...]:
+        return generations(self.vendor, self.build.platform)
+
+    @property
+    def min_driver(self) -> str:
+        return min_driver(self.toolkit, self.build.platform)
+
+    @property
+    def release(self) -> str:
+        return self.build.release + (f" ({self.build.withdrawn})" if self.build.withdrawn else "")
+
+    def verdict(self, arch: str) -> Verdict:
+        return verdicts_by_arch(self.essence, self.vendor)[arch]
+
+    def cells(self) -> tuple[tuple[Mark, ...], ...]:
+        return _cells(self.essence, self.vendor)
+
+    def supports(self, generation: Generation) -> tuple[str, ...]:
+        """The capabilities of this generation that it runs on."""
+        return tuple(arch for arch in generation.archs if self.verdict(arch).runs)
+
+
+def newest_first(row: Row) -> tuple[object, ...]:
+    """A key for sorting in reverse."""
+    build = row.build
+    build_number = numbers(build.package.rpartition("_")[2])
+    return (
+        version_order(build.release),
+        (row.toolkit.is_cuda, row.toolkit.oldest),
+        build.source,
+        numbers(build.python),
+        build_number,
+        build.key,
+    )
+
+
+def most_advisable(row: Row) -> tuple[object, ...]:
+    """A key for sorting in reverse, among builds that run equally well."""
+    release = version_order(row.build.release)
+    is_wheel = row.build.installer == "pip"
+    return not release.is_prerelease, release, row.in_table, is_wheel, newest_first(row)
+
+
+def fold(summary: Summary) -> list[Line]:
+    """Frameworks come first, and the newest builds first within each package."""
+    groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
+    for row in sorted(summary.table, key=newest_first, reverse=True):
+        groups[row.family, row.build.withdrawn, without_side_libraries(row.distribution)].append(
+            row
+        )
+    lines = []
+    for first, *others in groups.values():
+        labels = {row.build.python for row in (first, *others)} - {""}
+        pythons = tuple(sorted(labels, key=python_order))
+        essence = without_side_libraries(first.distribution)
+        vendors = {parse_target(name).vendor for name in first.code.targets}
+        lines += [
+            Line(first.build, essence, each, pythons) for each in sorted(vendors, reverse=True)
+        ]
+    return sorted(
+        lines, key=lambda line: (not profile_of(line.build.name).is_framework, line.product)
+    )
+
+
+@cache
+def verdicts_by_arch(distribution: Distribution, vendor: str) -> dict[str, Verdict]:
+    """On each capability of the matrix, given a driver that suits both."""
+    columns = generations(vendor, distribution.metadata.platform)
+    machine = Machine(tuple(Gpu(arch, arch) for each in columns for arch in each.archs))
+    (assessment,) = assess([distribution], machine)
+    return {card.gpu.target: verdict for card, verdict in assessment.verdicts.items()}
+
+
+@cache
+def _cells(essence: Distribution, vendor: str) -> tuple[tuple[Mark, ...], ...]:
+    verdicts = verdicts_by_arch(essence, vendor)
+    return tuple(_cell(verdicts, each) for each in generations(vendor, essence.metadata.platform))
+
+
+def _cell(verdicts: dict[str, Verdict], generation: Generation) -> tuple[Mark, ...]:
+    """One mark if the generation's capabilities agree, else one for each state but `no`."""
+    by_mark = defaultdict(list)
+    for arch in generation.archs:
+        verdict = verdicts[arch]
+        state = "partial" if verdict.has("few-kernels") else verdict.answer
+        by_mark[Mark(state, blocked=verdict.is_blocked)].append(capability(arch))
+    if len(by_mark) == 1:
+        return tuple(by_mark)
+    marks = [m._replace(capabilities=tuple(only)) for m, only in by_mark.items() if m.state != "no"]
+    return tuple(sorted(marks, key=lambda mark: STATES.index(mark.state)))
+
+
+def python_range(labels: Iterable[str]) -> str:
+    """A range for a run without holes, and else a list."""
+    titles = [python_title(label) for label in labels]
+    plain = [title for title in titles if title.replace(".", "").isdigit() and "." in title]
+    versions = [numbers(title) for title in plain]
+    if len(plain) > 2 and versions[-1] == (versions[0][0], versions[0][1] + len(plain) - 1):
+        return ", ".join([f"{plain[0]}–{plain[-1]}", *(t for t in titles if t not in plain)])
+    return ", ".join(titles)
+
+
+def source_title(name: str) -> str:
+    return "PyPI" if name == "pypi" else name

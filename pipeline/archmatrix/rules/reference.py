@@ -1,0 +1,82 @@
+"""The reference facts about GPUs and drivers. Each file in facts/ names its sources."""
+
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from archmatrix.common.typed_files import read_facts
+from archmatrix.model.targets import parse_target
+
+_FOLDER = Path(__file__).with_name("facts")
+
+DriverPair = tuple[str, str]
+"""The version on Linux, and that on Windows."""
+
+
+class Release(Struct, frozen=True):
+    """Of the CUDA toolkit."""
+
+    ptx: str
+    driver: DriverPair
+
+
+class EndOfSupport(Struct, frozen=True):
+    up_to: int
+    last_branch: int
+    dropped_in: int
+
+
+class Tegra(Struct, frozen=True):
+    capabilities: tuple[int, ...]
+    orin: int
+    orin_reported_from: str
+    orin_promised_from: str
+
+
+class CudnnLimit(Struct, frozen=True):
+    from_version: str
+    needs_capability: int
+
+
+class Nvidia(Struct, frozen=True):
+    newest_branch: int
+    toolkits: dict[str, Release]
+    floors: dict[str, DriverPair]
+    end_of_support: tuple[EndOfSupport, ...]
+    first_toolkit: dict[int, str]
+    tegra: Tegra
+    renamed: dict[int, int]
+    cudnn: CudnnLimit
+
+
+class Amd(Struct, frozen=True):
+    integrated: tuple[str, ...]
+    generic: dict[str, tuple[str, ...]]
+
+
+class Generation(Struct, frozen=True):
+    name: str
+    archs: tuple[str, ...]
+    cards: tuple[str, ...]
+    only_on: str = ""
+
+    @property
+    def vendor(self) -> str:
+        return parse_target(self.archs[0]).vendor
+
+
+NVIDIA = read_facts(Nvidia, _FOLDER / "nvidia.toml")
+AMD = read_facts(Amd, _FOLDER / "amd.toml")
+
+
+@cache
+def gpu_names() -> dict[str, tuple[str, ...]]:
+    """By architecture."""
+    return read_facts(dict[str, tuple[str, ...]], _FOLDER / "gpus.toml")
+
+
+@cache
+def generations(vendor: str, platform: str) -> tuple[Generation, ...]:
+    every = read_facts(dict[str, list[Generation]], _FOLDER / "generations.toml")["generation"]
+    return tuple(each for each in every if each.vendor == vendor and each.only_on in ("", platform))

@@ -1,0 +1,1 @@
+"""How archives get through the stages: their order, the budget, pools and shards."""

@@ -1,0 +1,185 @@
+"""Runs one step over the selected archives: in order, within the budget, saving as it goes."""
+
+import shutil
+import time
+from collections import Counter, deque
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from archmatrix.common.text import format_size
+from archmatrix.measure.package import engine_named
+from archmatrix.model.builds import Build
+from archmatrix.model.libraries import Library
+from archmatrix.model.records import Failure, engine_strength
+from archmatrix.model.rows import Family
+from archmatrix.runner.budget import BudgetedQueue
+from archmatrix.runner.job import Artifacts, Job, Outcome, Step, Work
+from archmatrix.runner.options import Options
+from archmatrix.runner.plan import Plan, needs_scan
+from archmatrix.runner.pools import ClusterLostError, ClusterPool, LocalPool, Pool
+from archmatrix.runner.progress import Progress, say, warn
+from archmatrix.runner.replaced import Replacements
+from archmatrix.runner.selected import Selected, listed_family
+from archmatrix.sources.http.locations import Location
+from archmatrix.sources.source import Offer
+from archmatrix.store.records import Records
+
+_GIVE_UP_AFTER = 6
+_DONE = {"download": "downloaded", "extract": "extracted", "inspect": "scanned", "table": "scanned"}
+
+
+@dataclass
+class Tally:
+    done: list[Build] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)
+    reused: int = 0
+    pending: int = 0
+    received: int = 0
+    over_budget: bool = False
+
+
+class Batch:
+    def __init__(
+        self,
+        step: Step,
+        plan: Plan,
+        options: Options,
+        selected: Selected,
+        records: Records,
+        replacements: Replacements,
+    ) -> None:
+        self._step, self._plan, self._options = step, plan, options
+        self._selected, self._records, self._replacements = selected, records, replacements
+        self._queue = BudgetedQueue(plan, options, selected)
+        self._known: dict[str, Library] = {}
+        self._resumable: deque[Job] = deque()
+        self._unanswered: Counter[str] = Counter()
+        self.tally = Tally(reused=plan.reused, pending=plan.pending)
+
+    def run(self, work: Work) -> Tally:
+        """`work` is what a worker does with one job."""
+        self._clear_cache()
+        if self._plan.queue:
+            engine_named(self._options.engine)  # fails early if cuobjdump is missing
+            if not self._options.rescan:
+                strength = engine_strength(self._options.engine)
+                self._known = self._records.libraries_by_sha256(strength)
+            with (
+                closing(Progress(len(self._plan.queue))) as progress,
+                closing(self._pool(work, progress)) as pool,
+            ):
+                try:
+                    self._work_through(pool, progress)
+                except ClusterLostError as error:
+                    self._fault(str(error))
+        self.tally.over_budget = self._queue.is_over_budget
+        self._replacements.save_validators()
+        return self.tally
+
+    def _pool(self, work: Work, progress: Progress) -> Pool:
+        if self._options.scheduler and self._step == "table":
+            return ClusterPool(work, self._options.scheduler, progress.received)
+        return LocalPool(work, self._options.jobs, progress.received)
+
+    def _fault(self, message: str) -> None:
+        self._selected.faults.append(message)
+        warn(message)
+
+    def _work_through(self, pool: Pool, progress: Progress) -> None:
+        running: dict[str, Job] = {}
+        warm: set[Family] = set()
+        retried: set[str] = set()
+        deadline = self._options.deadline
+        while True:
+            if deadline is not None and time.monotonic() >= deadline:
+                say("the time is up; what is finished has been saved")
+                return
+            while len(running) < pool.size:
+                # The first build of a family goes alone: the others then know its libraries.
+                busy = {listed_family(job.build) for job in running.values()} - warm
+                if not (offer := self._queue.take(() if self._options.rescan else busy)):
+                    break
+                running[offer.build.key] = self._job(offer)
+                pool.submit(running[offer.build.key])
+            if not running:
+                return
+            for outcome in pool.wait(0.5):
+                job = running.pop(outcome.key)
+                if outcome.crashed and outcome.key not in retried:
+                    retried.add(outcome.key)
+                    running[outcome.key] = job
+                    pool.submit(job)
+                    continue
+                if not outcome.failure:
+                    warm.add(listed_family(job.build))
+                self._conclude(job, outcome, progress)
+            progress.tick()
+
+    def _job(self, offer: Offer) -> Job:
+        options, build = self._options, offer.build
+        source = self._selected.sources.get(build.source)
+        artifacts = Artifacts.of(options.workspace, build)
+        leans_on_earlier_measurements = artifacts.parts.exists() or artifacts.extracted.exists()
+        if options.rescan and offer.urls and leans_on_earlier_measurements:
+            artifacts.discard()
+        # Only the whole file shows that a cache is not still serving the one before.
+        earlier = self._records.records.get(build.key)
+        is_rehashed = earlier and not earlier.build.is_same_file(build)
+        return Job(
+            self._step,
+            offer,
+            artifacts,
+            source.location if source else Location(""),
+            options.patience,
+            options.engine,
+            self._known,
+            in_parts=not (self._records.failure(build) or is_rehashed),
+        )
+
+    def _conclude(self, job: Job, outcome: Outcome, progress: Progress) -> None:
+        build, tally = job.build, self.tally
+        self._queue.settle(build.key, outcome.received)
+        tally.received += outcome.received
+        tally.pending -= 1
+        self._watch_source(build.source, outcome)
+        if outcome.failure:
+            tally.failed.append(Failure(build.bare, outcome.failure))
+            self._records.save_failure(tally.failed[-1])
+            progress.finished(
+                f"warning: failed {build.filename} ({build.source}): {outcome.failure}"
+            )
+            # Half a download can be resumed, but a bad day must not fill the disk with them.
+            self._resumable.append(job)
+            if len(self._resumable) > self._options.jobs:
+                self._resumable.popleft().artifacts.discard()
+            return
+        if outcome.validators and not build.hashes:
+            self._replacements.remember(build.key, outcome.validators)
+        if outcome.record:
+            self._records.save(self._replacements.settled(outcome.record))
+            job.artifacts.discard()
+            if not self._options.rescan:
+                learnt = {each.sha256: each for each in outcome.record.contents.libraries}
+                self._known = self._known | learnt  # a copy, as running jobs hold the old one
+        tally.done.append(build)
+        fetched = f", {format_size(outcome.received)} fetched" if outcome.received else ""
+        progress.finished(f"{_DONE[self._step]} {build.filename} ({build.source}{fetched})")
+
+    def _watch_source(self, source: str, outcome: Outcome) -> None:
+        """An index can answer while the host of its files does not. Thousands need not try."""
+        self._unanswered[source] = self._unanswered[source] + 1 if outcome.unanswered else 0
+        if self._unanswered[source] == _GIVE_UP_AFTER and self._queue.postpone(source):
+            self._fault(
+                f"{source}: its files do not come ({outcome.failure}); the rest stay pending"
+            )
+
+    def _clear_cache(self) -> None:
+        """Remove the files of builds that have their record, or that the index has replaced."""
+        options = self._options
+        folders = set((options.workspace.cache / "archives").glob("*"))
+        if not folders:
+            return
+        unfinished = [b for b in self._selected.builds() if needs_scan(b, self._records, options)]
+        unfinished += [offer.build for offer in self._plan.queue]
+        for folder in folders - {Artifacts.of(options.workspace, b).folder for b in unfinished}:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,59 @@
+"""The order in which archives are taken, so that a run that is cut short has done the most good."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import zip_longest
+from typing import NamedTuple
+
+from archmatrix.model.builds import Build
+from archmatrix.model.rows import Family
+from archmatrix.model.versions import numbers, version_order
+from archmatrix.runner.selected import listed_family
+from archmatrix.sources.source import Offer
+from archmatrix.store.records import Records
+
+
+class _Delay(NamedTuple):
+    """The reasons for a build to wait, the strongest first."""
+
+    failed_before: bool
+    has_a_record: bool
+    is_withdrawn: bool
+    release_has_a_row: bool
+
+
+def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Records) -> list[Offer]:
+    """Those with the least reason to wait come first. Among equals, sources take turns."""
+    waiting = sorted(offers, key=lambda offer: _newness(offer.build), reverse=True)
+    with_a_row = _measured_families(selected, records) if waiting else set()
+    by_delay: dict[_Delay, list[Offer]] = defaultdict(list)
+    for offer in waiting:
+        build, family = offer.build, listed_family(offer.build)
+        delay = _Delay(
+            failed_before=bool(records.failure(build)),
+            has_a_record=bool(records.current(build)),
+            is_withdrawn=bool(build.withdrawn),
+            release_has_a_row=family in with_a_row,
+        )
+        by_delay[delay].append(offer)
+        if not delay.failed_before:
+            with_a_row.add(family)  # it will have one, once this build has had its turn
+    return [offer for delay in sorted(by_delay) for offer in _sources_in_turn(by_delay[delay])]
+
+
+def _newness(build: Build) -> tuple[object, ...]:
+    toolkit = listed_family(build).toolkit
+    return version_order(build.version), toolkit.oldest, numbers(build.python), build.key
+
+
+def _measured_families(builds: Iterable[Build], records: Records) -> set[Family]:
+    measured = {key for key, record in records.records.items() if not record.is_imported}
+    return {listed_family(build) for build in builds if build.key in measured}
+
+
+def _sources_in_turn(offers: list[Offer]) -> list[Offer]:
+    by_source = defaultdict(list)
+    for offer in offers:
+        by_source[offer.build.source].append(offer)
+    rounds = zip_longest(*(by_source[name] for name in sorted(by_source)))
+    return [offer for one_each in rounds for offer in one_each if offer]

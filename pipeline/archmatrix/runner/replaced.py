@@ -1,0 +1,110 @@
+"""Notices when a file without a hash in the index has been replaced, as nightly wheels are."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from archmatrix.common.errors import DamagedError, SourceError
+from archmatrix.common.typed_files import read_cached, write_cached
+from archmatrix.measure.archives.opening import open_archive
+from archmatrix.model.builds import Build
+from archmatrix.model.records import Record
+from archmatrix.runner.options import Options
+from archmatrix.runner.selected import Selected
+from archmatrix.sources.http.client import Client, PassingError
+from archmatrix.sources.http.locations import is_local, local_path
+from archmatrix.sources.http.ranges import NoRangesError, RemoteFile
+from archmatrix.sources.http.transfer import first_found, probe
+from archmatrix.sources.remote_archive import open_remote
+from archmatrix.sources.source import Offer
+from archmatrix.store.records import Records
+from archmatrix.store.selection import save_selection
+
+_PARALLEL_CHECKS = 6
+_MAX_FAULTS = 6
+
+
+class Replacements:
+    def __init__(self, options: Options, selected: Selected, records: Records) -> None:
+        self._options, self._selected, self._records = options, selected, records
+        self._path = options.workspace.cache / "validators.json"
+        self._validators = read_cached(dict[str, dict[str, str]], self._path) or {}
+        self._faults = 0
+
+    def remember(self, key: str, validators: dict[str, str]) -> None:
+        self._validators[key] = validators
+
+    def save_validators(self) -> None:
+        if self._validators:
+            write_cached(self._path, self._validators)
+
+    def among(self, offers: list[Offer]) -> list[Offer]:
+        """Those to scan again. One that has surely changed is marked, and loses its row."""
+        hashless = [offer for offer in offers if offer.urls and not offer.build.hashes]
+        self._options.scratch.mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:
+            suspects = [offer for offer in threads.map(self._suspect, hashless) if offer]
+        self._mark([offer.build for offer in suspects])
+        return suspects
+
+    def settled(self, record: Record) -> Record:
+        """The file may have been replaced again since it was marked. The scan saw it last."""
+        if record.describes(record.build):
+            return record
+        build = _with_manifest(record.build, record.contents.manifest_sha256)
+        self._mark([build])
+        return msgspec.structs.replace(record, build=build)
+
+    def _mark(self, builds: list[Build]) -> None:
+        """Note in the selection which manifest the source's file has now."""
+        manifests = {build.key: build.manifest_sha256 for build in builds}
+        for name in {build.source for build in builds}:
+            selection = self._selected.selections[name]
+            marked = tuple(
+                _with_manifest(build, manifests.get(build.key, build.manifest_sha256))
+                for build in selection.builds
+            )
+            self._selected.selections[name] = msgspec.structs.replace(selection, builds=marked)
+            if not self._options.dry_run:
+                save_selection(self._options.workspace, self._selected.selections[name])
+
+    def _suspect(self, offer: Offer) -> Offer | None:
+        location = self._selected.sources[offer.build.source].location
+        if self._faults >= _MAX_FAULTS:
+            return None
+        with closing(Client(location, self._options.patience)) as client:
+            try:
+                return first_found(offer.urls, lambda url: self._compare(client, url, offer))
+            except (NoRangesError, DamagedError):
+                return offer  # only a download can tell
+            except (SourceError, OSError) as error:
+                self._faults += isinstance(error, PassingError)
+                return None  # the record stands
+
+    def _compare(self, client: Client, url: str, offer: Offer) -> Offer | None:
+        build = offer.build
+        earlier = self._validators.get(build.key, {})
+        validators = probe(client, url, earlier)[1]
+        if validators and validators == earlier:
+            return None
+        if is_local(url):
+            with local_path(url).open("rb") as file:
+                manifest = open_archive(file).manifest_sha256()
+        else:
+            with (
+                tempfile.TemporaryDirectory(dir=self._options.scratch) as folder,
+                RemoteFile(client, url, Path(folder, "copy")) as remote,
+            ):
+                manifest = open_remote(remote).manifest_sha256()
+        if manifest and manifest == self._records.records[build.key].contents.manifest_sha256:
+            self.remember(build.key, validators)
+            return None
+        return replace(offer, build=_with_manifest(build, manifest))
+
+
+def _with_manifest(build: Build, sha256: str) -> Build:
+    return msgspec.structs.replace(build, manifest_sha256=sha256)

@@ -1,0 +1,144 @@
+"""Which records of a conda index are GPU builds."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from rattler import BuildString, PackageRecord
+from rattler.exceptions import InvalidPackageNameError, InvalidVersionError
+
+from archmatrix import __version__
+from archmatrix.common.files import short_digest
+from archmatrix.common.text import count, printable
+from archmatrix.common.typed_files import read_cached, write_cached
+from archmatrix.model.builds import Build, strip_extension
+from archmatrix.model.distributions import Need
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.packages.built_with import is_toolkit_package, toolkit_of
+from archmatrix.packages.profiles import profiles
+from archmatrix.packages.vendors import is_vendor_package
+from archmatrix.sources.conda.holders import Candidate, with_holders
+from archmatrix.sources.conda.needs import holder_names, parse_match_spec, read_need, read_needs
+from archmatrix.sources.conda.repodata import Entry, index_path, read_entries
+from archmatrix.sources.http.locations import candidates
+from archmatrix.sources.http.pages import file_stamp
+from archmatrix.sources.source import Listing, Offer, Source
+
+_LISTING_VERSION = 2
+"""Raise this when the same index would be listed differently, so that no cached listing is used."""
+_DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart")
+_NOT_GPU = re.compile(r"(?<![a-z0-9])(cpu|mps|nocuda|cudanone)", re.IGNORECASE)
+_GPU_WORD = re.compile(r"(?<![a-z])(cuda|gpu|rocm)", re.IGNORECASE)
+_SECONDS_UP_TO = 253402300799  # conda reads a larger timestamp as milliseconds
+_BAD_RECORD = (
+    AttributeError,
+    KeyError,
+    TypeError,
+    ValueError,
+    OverflowError,
+    InvalidVersionError,
+    InvalidPackageNameError,
+)
+
+
+def list_channel(source: Source, folder: Path) -> Listing:
+    """Even a sparse read of conda-forge's index takes seconds, so an unchanged one is not read."""
+    stamps = [file_stamp(index_path(folder, platform)) for platform in source.platforms]
+    identity = short_digest(repr((__version__, _LISTING_VERSION, source, stamps)))
+    cached = folder / f"listed-{identity}.json"
+    listing = read_cached(Listing, cached)
+    if listing is None:
+        listing = _read_channel(source, folder)
+        for outdated in folder.glob("listed-*.json"):
+            outdated.unlink()
+        write_cached(cached, listing)
+    return listing
+
+
+def _read_channel(source: Source, folder: Path) -> Listing:
+    specs = [parse_match_spec(typed) for typed in source.packages]
+    names = {read_need(typed.rpartition("::")[2]).name for typed in source.packages}
+    names |= {holder for name in names for holder in holder_names(name)}
+    offers, removed, unreadable = [], [], 0
+    for platform in source.platforms:
+        path = index_path(folder, platform)
+        if not path.exists():
+            continue
+        entries, gone = read_entries(path, source.location.url, platform, names)
+        found = []
+        for entry in entries:
+            try:
+                if candidate := _gpu_build(source.name, platform, entry):
+                    found.append(candidate)
+            except _BAD_RECORD:
+                unreadable += 1
+        wanted = [each for each in found if any(spec.matches(each.record) for spec in specs)]
+        subdir = f"{source.location.url}/{platform}"
+        for each in with_holders(wanted, found):
+            urls = candidates(each.url, source.location, subdir, confined=source.confined)
+            offers.append(Offer(each.build, urls))
+        removed += [Build(source.name, platform, filename, "", "").key for filename in gone]
+    skipped = f"skipped {count(unreadable, 'record')} that could not be read"
+    return Listing(tuple(offers), tuple(removed), (skipped,) if unreadable else ())
+
+
+def build_from(source: str, platform: str, filename: str, record: dict[str, Any]) -> Build:
+    depends = tuple(map(printable, record.get("depends") or ()))
+    stamp = record.get("indexed_timestamp") or record.get("timestamp") or 0
+    seconds = stamp / 1000 if stamp > _SECONDS_UP_TO else stamp
+    size = record.get("size")
+    return Build(
+        source,
+        platform,
+        printable(filename),
+        printable(record["name"]),
+        printable(record["version"]),
+        python=_python(record["build"], read_needs(depends)),
+        size=int(size) if size else None,
+        sha256=printable(record.get("sha256") or "").lower(),
+        md5=printable(record.get("md5") or "").lower(),
+        published=datetime.fromtimestamp(seconds, UTC).date().isoformat() if stamp else "",
+        requires=depends,
+    )
+
+
+def _gpu_build(source: str, platform: str, entry: Entry) -> Candidate | None:
+    filename, record = entry.filename, entry.record
+    if re.search(r"[/\\]", filename) or strip_extension(filename) == filename:
+        raise ValueError(filename)
+    build = build_from(source, platform, filename, record)
+    needs = read_needs(build.requires or ())
+    toolkit = toolkit_of(build.as_metadata(build_string=record["build"]), needs)
+    if not _is_for_gpu(record, needs, toolkit):
+        return None
+    number = int(record.get("build_number") or 0)
+    build_string = BuildString.new_unchecked(record["build"])
+    matchable = PackageRecord(record["name"], record["version"], build_string, number, platform)
+    return Candidate(build, entry.url, matchable, needs, toolkit)
+
+
+def _is_for_gpu(record: dict[str, Any], needs: tuple[Need, ...], toolkit: Toolkit) -> bool:
+    variant_packages = {profile.variant_package for profile in profiles()}
+    variants = [need.constraint for need in needs if need.name in variant_packages]
+    if _NOT_GPU.search(" ".join([record["build"], *variants])):
+        return False
+    labels = " ".join([record["name"], record["build"], *variants, *(record.get("flags") or ())])
+    needs_cuda = any(is_toolkit_package(n.name) or n.name in _DRIVER_AND_RUNTIME for n in needs)
+    return bool(toolkit or needs_cuda or _GPU_WORD.search(labels)) or is_vendor_package(
+        record["name"]
+    )
+
+
+def _python(build_string: str, needs: Iterable[Need]) -> str:
+    pythons = [need for need in needs if need.name in ("python", "python_abi")]
+    if match := re.search(r"(?<![a-z])py([23])\.?([0-9]{1,2})(t?)", build_string):
+        free_threaded = match[3] or any(re.search(r"_cp[0-9]+t\b", n.constraint) for n in pythons)
+        return f"py{match[1]}{match[2]}{'t' if free_threaded else ''}"
+    for need in pythons:
+        # 3.11.* or >=3.11,<3.12
+        pinned = re.search(r"([23])\.([0-9]+)(?:\.\*|[0-9.a-z]*,<\1\.([0-9]+))", need.constraint)
+        if pinned and int(pinned[3] or 0) in (0, int(pinned[2]) + 1):
+            return f"py{pinned[1]}{pinned[2]}"
+    return ""

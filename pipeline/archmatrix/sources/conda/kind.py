@@ -1,0 +1,73 @@
+"""Conda's side of `SourceKind`. Reading an index needs slow imports, so they wait until then."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from archmatrix.common.errors import DamagedError
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Metadata, Need
+from archmatrix.model.rows import SourceStatus
+from archmatrix.packages.profiles import profiles
+from archmatrix.sources.conda.needs import holder_names, parse_match_spec, read_needs
+from archmatrix.sources.source import Listing, Offer, Source
+
+if TYPE_CHECKING:
+    from archmatrix.measure.archives.members import Archive
+    from archmatrix.sources.http.client import Client
+
+
+class CondaKind:
+    index_outranks_archive = True  # a channel patches dependencies after upload
+
+    def check_spec(self, typed: str) -> None:
+        parse_match_spec(typed)
+
+    def fetch_index(
+        self, source: Source, client: "Client", folder: Path, selected: Mapping[str, Build]
+    ) -> list[str]:
+        from archmatrix.sources.conda.repodata import fetch_channel
+
+        return fetch_channel(source, client, folder)
+
+    def list_builds(self, source: Source, folder: Path) -> Listing:
+        from archmatrix.sources.conda.builds import list_channel
+
+        return list_channel(source, folder)
+
+    def listed_metadata(self, build: Build) -> Metadata:
+        return build.as_metadata(build_string=build.package.rpartition("-")[2])
+
+    def needs(self, metadata: Metadata) -> tuple[Need, ...]:
+        return read_needs(metadata.requires or ())
+
+    def holder_of(self, metadata: Metadata) -> str:
+        names = holder_names(metadata.name)
+        holders = (need for need in self.needs(metadata) if need.name in names)
+        return next((f"{need.name} {need.constraint}".strip() for need in holders), "")
+
+    def verify(self, archive: "Archive", offer: Offer, *, in_parts: bool) -> None:
+        said = archive.metadata()
+        if said.installer != "conda":
+            raise DamagedError("the archive is not in the format that its name says")
+        is_unnamed = not said.name and not in_parts  # very old packages may not say
+        identity = said.name, said.version, said.build_string
+        if not is_unnamed and "-".join(identity) != offer.build.package:
+            claim = " ".join(identity).strip() or "nothing"
+            raise DamagedError(f"the archive is another build: it says it is {claim}")
+
+    def pin(self, build: Build) -> str:
+        return _exact_spec(build.package)
+
+    def install_words(self, build: Build, source: SourceStatus, others: Iterable[str]) -> list[str]:
+        channels = [source.home or f"<URL of {source.name}>"]
+        for profile in profiles():
+            if source.home in profile.extra_channels:
+                channels.append(profile.extra_channels[source.home])
+        options = [word for channel in channels for word in ("-c", channel)]
+        holder = [_exact_spec(build.code_in)] if build.code_in else []
+        return ["conda", "install", *options, self.pin(build), *holder, *others]
+
+
+def _exact_spec(package: str) -> str:
+    return "=".join(package.rsplit("-", 2))

@@ -1,0 +1,130 @@
+"""Fetching and reading a conda channel's repodata.json, without loading it whole."""
+
+import json
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote, urljoin
+
+from rattler import Channel, PackageName, SparseRepoData
+
+from archmatrix.common import limits
+from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
+from archmatrix.common.text import decode
+from archmatrix.measure.archives.tars import unzstd
+from archmatrix.model.builds import strip_extension
+from archmatrix.sources.http.client import Client, PassingError, RefusedError
+from archmatrix.sources.http.pages import fetch_page
+from archmatrix.sources.source import Source
+
+# rattler refuses a whole index for one odd record. A small one is then read the slow way.
+_LENIENT_BYTES = 64 * limits.MIB
+
+
+class Entry(NamedTuple):
+    filename: str
+    url: str
+    record: Any
+
+
+def index_path(folder: Path, platform: str) -> Path:
+    return folder / platform / "repodata.json"
+
+
+def fetch_channel(source: Source, client: Client, folder: Path) -> list[str]:
+    """Returns the faults of single platforms. Raises if the channel as a whole did not answer."""
+    faults, found = [], 0
+    for platform in source.platforms:
+        try:
+            _fetch_subdir(client, f"{source.location.url}/{platform}", index_path(folder, platform))
+            found += 1
+            continue
+        except NotFoundError:
+            pass  # conda reads a missing subdir as an empty one
+        except (SourceError, DamagedError) as error:
+            if not found and isinstance(error, PassingError) and not error.status:
+                raise
+            faults.append(f"{platform}: {error}")
+        index_path(folder, platform).unlink(missing_ok=True)
+    if faults and not found:
+        raise SourceError(faults[0])
+    if not found:  # only noarch has to exist; this tells an empty channel from none
+        _fetch_subdir(client, f"{source.location.url}/noarch", index_path(folder, "noarch"))
+    return faults
+
+
+def _fetch_subdir(client: Client, url: str, path: Path) -> None:
+    limit = limits.CONDA_INDEX_BYTES
+    try:
+        fetch_page(
+            client, f"{url}/repodata.json.zst", path, limit, unpack=unzstd, check=_check_whole
+        )
+        return
+    except (NotFoundError, RefusedError):
+        fault = None
+    except DamagedError as error:
+        fault = error
+    except PassingError as error:
+        if error.status < 500:
+            raise
+        fault = None
+    try:
+        fetch_page(client, f"{url}/repodata.json", path, limit, check=_check)
+    except NotFoundError as error:
+        raise fault or error from None
+
+
+def _check(path: Path) -> None:
+    read_entries(path, "file:///channel", "noarch", ())
+    # Unknown keys are allowed, but a short answer that has nothing else is an error message.
+    if path.stat().st_size < 4096:
+        keys = set(re.findall(rb'"([\w.]+)"\s*:', path.read_bytes()))
+        if keys and not keys & {b"info", b"packages", b"packages.conda", b"v3", b"removed"}:
+            raise DamagedError("repodata.json is not an index (an error page?)")
+
+
+def _check_whole(path: Path) -> None:
+    if not path.stat().st_size:
+        raise DamagedError("repodata.json.zst is truncated")
+    _check(path)
+
+
+def read_entries(
+    path: Path, channel_url: str, platform: str, names: Collection[str]
+) -> tuple[list[Entry], list[str]]:
+    """The records of these packages, one for a build in both formats, and their removed files."""
+    size = path.stat().st_size
+    if not size:  # CEP 36: an empty file is an empty index
+        return [], []
+    with suppress(OSError), SparseRepoData(Channel(channel_url), platform, path) as index:
+        wanted = [PackageName.unchecked(name) for name in names]
+        records = [record for name in wanted for record in index.load_records(name)]
+        # rattler does not escape the file name in a URL.
+        if all(quote(record.file_name, safe="+!") == record.file_name for record in records):
+            removed = [each.file_name for name in wanted for each in index.load_removed(name)]
+            return [Entry(r.file_name, r.url, json.loads(r.to_json())) for r in records], removed
+    problem = "repodata.json is truncated or is not an index (a login page?)"
+    if size > _LENIENT_BYTES:
+        raise DamagedError("repodata.json has a record that is not valid" if names else problem)
+    try:
+        whole = json.loads(decode(path.read_bytes()))
+        return _read_leniently(whole, f"{channel_url}/{platform}/", names)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise DamagedError(problem) from error
+
+
+def _read_leniently(index: Any, url: str, names: Collection[str]) -> tuple[list[Entry], list[str]]:
+    base = urljoin(url, ((index.get("info") or {}).get("base_url") or ".").rstrip("/") + "/")
+    files = {**(index.get("packages") or {}), **(index.get("packages.conda") or {})}
+    for extension in "tar.bz2", "conda":
+        newer = (index.get("v3") or {}).get(extension) or {}
+        files |= {f"{stem}.{extension}": record for stem, record in newer.items()}
+    removed = [name for name in index.get("removed") or () if isinstance(name, str)]
+    entries = {
+        strip_extension(filename): Entry(filename, base + quote(filename, errors="replace"), record)
+        for filename, record in sorted(files.items(), key=lambda item: item[0].endswith(".conda"))
+        if isinstance(record, dict) and record.get("name") in names and filename not in removed
+    }
+    return list(entries.values()), removed

@@ -1,0 +1,1 @@
+"""Addresses, requests, ranges and whole downloads, for every kind of source."""

@@ -1,0 +1,140 @@
+"""Whole downloads: resumed by Range, and checked against the index's size and hash."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import requests
+
+from archmatrix.common import limits
+from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
+from archmatrix.common.files import write_text
+from archmatrix.model.builds import Build
+from archmatrix.sources.http.client import (
+    Client,
+    PassingError,
+    RefusedError,
+    content_range,
+    full_size,
+    validators,
+)
+from archmatrix.sources.http.locations import is_local, local_path
+from archmatrix.sources.http.pages import file_stamp
+
+T = TypeVar("T")
+
+
+def first_found(urls: Sequence[str], use: Callable[[str], T]) -> T:
+    for url in urls[:-1]:
+        with suppress(NotFoundError, RefusedError):
+            if not is_local(url) or local_path(url).exists():
+                return use(url)
+    return use(urls[-1])
+
+
+def verify(path: Path, build: Build) -> None:
+    size = path.stat().st_size
+    if build.size is not None and size != build.size:
+        raise DamagedError(f"the archive has {size:,} bytes, but the index says {build.size:,}")
+    algorithm, expected = ("sha256", build.sha256) if build.sha256 else ("md5", build.md5)
+    if expected:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(
+                file, lambda: hashlib.new(algorithm, usedforsecurity=False)
+            )
+        if digest.hexdigest() != expected:
+            raise DamagedError(f"the archive's {algorithm} is not the one in the index")
+
+
+def probe(client: Client, url: str, earlier: dict[str, str]) -> tuple[int | None, dict[str, str]]:
+    """A file's size and validators, without its body. They equal `earlier` if it is unchanged."""
+    if is_local(url):
+        return None, {"stamp": file_stamp(local_path(url))}
+    conditions = {name: value for name, value in earlier.items() if name.startswith("If-")}
+
+    def attempt() -> tuple[int | None, dict[str, str]]:
+        try:
+            reply = client.get(url, conditions, "HEAD")
+        except SourceError:  # signed URLs and some hosts refuse HEAD
+            reply = client.get(url, {"Range": "bytes=0-0", **conditions})
+        with reply:
+            return full_size(reply), earlier if reply.status_code == 304 else validators(reply)
+
+    return client.retrying(attempt)
+
+
+class Download:
+    """One file on its way to `target`. What has come so far outlives the process."""
+
+    def __init__(self, client: Client, url: str, build: Build, target: Path) -> None:
+        self._client, self._url, self._build, self._target = client, url, build, target
+        self._partial = target.with_name("download.partial")
+        self._note = target.with_name("download.http")
+        self._complete = self._resumed = False
+        try:
+            self.validators: dict[str, str] = dict(json.loads(self._note.read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            self.validators = {}
+
+    @property
+    def received(self) -> int:
+        return self._partial.stat().st_size if self._partial.exists() else 0
+
+    def adopt(self, reply: requests.Response) -> None:
+        """Take a reply with the whole file that some other request got."""
+        with suppress(PassingError):
+            self._receive(reply)
+
+    def finish(self) -> None:
+        if not self._complete:
+            self._client.retrying(self._attempt, lambda: self.received)
+        try:
+            verify(self._partial, self._build)
+        except DamagedError:
+            self._partial.unlink()
+            if not self._resumed:
+                raise
+            # The seam may be at fault: a lying range, or a file replaced in between.
+            self._client.retrying(self._attempt, lambda: self.received)
+            verify(self._partial, self._build)
+        self._partial.replace(self._target)
+
+    def _attempt(self) -> None:
+        start, build = self.received, self._build
+        etag = self.validators.get("If-None-Match", "")
+        validator = self.validators.get("If-Modified-Since") if etag[:2] in ("", "W/") else etag
+        if start and (validator or build.hashes):
+            headers = {"Range": f"bytes={start}-", **({"If-Range": validator} if validator else {})}
+            with (
+                suppress(RefusedError, NotFoundError),
+                self._client.get(self._url, headers) as reply,
+            ):
+                span = content_range(reply)
+                joins = (
+                    span and span[:2] == (start, span[2]) and validators(reply) == self.validators
+                )
+                if joins or reply.status_code == 200:
+                    self._receive(reply)
+                    return
+        with self._client.get(self._url, {}) as reply:
+            if reply.status_code != 200:
+                raise SourceError(f"an unexpected HTTP {reply.status_code}")
+            self._receive(reply)
+
+    def _receive(self, reply: requests.Response) -> None:
+        self._resumed = reply.status_code == 206
+        size = full_size(reply)
+        limits.enforce(size or 0, limits.ARCHIVE_BYTES, "the size of the archive")
+        with self._partial.open("ab" if self._resumed else "wb") as file:
+            self.validators = validators(reply)
+            write_text(self._note, json.dumps(self.validators))
+            for chunk in self._client.body(reply):
+                file.write(chunk)
+                if file.tell() > (self._build.size or limits.ARCHIVE_BYTES):
+                    raise DamagedError("the archive is larger than the index says")
+            if file.tell() < (size or 0):
+                raise PassingError("the connection was dropped")
+        self._complete = True

@@ -1,0 +1,94 @@
+"""The one interface behind which conda channels and wheel indexes differ."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec.structs import replace
+
+from archmatrix.model.builds import Build
+from archmatrix.model.code import NO_CODE, Code
+from archmatrix.model.distributions import Distribution, Installer, Metadata, Need
+from archmatrix.model.rows import SourceStatus
+from archmatrix.packages.built_with import cudnn_of, toolkit_of
+from archmatrix.sources.conda.kind import CondaKind
+from archmatrix.sources.source import Listing, Offer, Source
+from archmatrix.sources.wheels.kind import WheelKind
+
+if TYPE_CHECKING:
+    from archmatrix.measure.archives.members import Archive
+    from archmatrix.sources.http.client import Client
+
+
+class SourceKind(Protocol):
+    # List
+
+    def check_spec(self, typed: str) -> None:
+        """Raises UsageError if its installer would not understand this package spec."""
+
+    def fetch_index(
+        self, source: Source, client: "Client", folder: Path, selected: Mapping[str, Build]
+    ) -> list[str]:
+        """Returns the faults of single pages. Raises if the source as a whole did not answer."""
+
+    def list_builds(self, source: Source, folder: Path) -> Listing:
+        """From what `fetch_index` left in the folder."""
+
+    # Describe
+
+    index_outranks_archive: bool
+    """Whether the index may correct the requirements that are in a file."""
+
+    def listed_metadata(self, build: Build) -> Metadata: ...
+
+    def needs(self, metadata: Metadata) -> tuple[Need, ...]:
+        """The requirements that apply on its platform."""
+
+    def holder_of(self, metadata: Metadata) -> str:
+        """The requirement that brings its kernels, if it is the lesser half of a split package."""
+
+    # Verify
+
+    def verify(self, archive: "Archive", offer: Offer, *, in_parts: bool) -> None:
+        """Raises DamagedError if the archive is not the build that the index lists."""
+
+    # Install
+
+    def pin(self, build: Build) -> str: ...
+
+    def install_words(self, build: Build, source: SourceStatus, others: Iterable[str]) -> list[str]:
+        """The command that installs exactly this build, and the `others`."""
+
+
+_KINDS: dict[Installer, SourceKind] = {"conda": CondaKind(), "pip": WheelKind()}
+
+
+def kind_of(installer: Installer) -> SourceKind:
+    return _KINDS[installer]
+
+
+def metadata_of(build: Build, inside: Metadata | None = None) -> Metadata:
+    """What the index says of a build, joined with what its archive says, if that was read."""
+    kind = kind_of(build.installer)
+    listed = kind.listed_metadata(build)
+    if inside is None:
+        return listed
+    listed = replace(
+        listed,
+        requires_python=listed.requires_python or inside.requires_python,
+        version_file=inside.version_file,
+    )
+    was_kept_whole = bool(inside.name)  # not so in format 1
+    if was_kept_whole and not kind.index_outranks_archive:
+        return replace(listed, requires=inside.requires, stated_toolkit="")
+    return replace(
+        listed,
+        requires=inside.requires if listed.requires is None else listed.requires,
+        stated_toolkit=listed.stated_toolkit or inside.stated_toolkit,
+    )
+
+
+def describe(metadata: Metadata, code: Code = NO_CODE) -> Distribution:
+    needs = kind_of(metadata.installer).needs(metadata)
+    toolkit, cudnn = toolkit_of(metadata, needs), cudnn_of(metadata, needs)
+    return Distribution(metadata, needs, toolkit, code, cudnn)

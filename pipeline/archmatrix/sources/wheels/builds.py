@@ -1,0 +1,116 @@
+"""From the files that a wheel index lists to builds."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion
+
+from archmatrix.common.text import count, printable
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Metadata
+from archmatrix.model.platforms import platform_of
+from archmatrix.model.pythons import python_label
+from archmatrix.model.specs import parse_spec
+from archmatrix.model.versions import local_part
+from archmatrix.packages.built_with import is_toolkit_package
+from archmatrix.packages.profiles import framework_of, profile_of
+from archmatrix.sources.source import Listing, Offer, Source
+from archmatrix.sources.wheels.needs import applying_needs, marker_holds, needs_anywhere
+
+
+class WheelFile(Struct, frozen=True, omit_defaults=True):
+    """A wheel, as its index lists it."""
+
+    filename: str
+    urls: tuple[str, ...]
+    variant: str = ""
+    sha256: str = ""
+    md5: str = ""
+    size: int | None = None
+    yanked: bool = False
+    published: str = ""
+    requires_python: str = ""
+    has_metadata: bool = False
+    metadata_sha256: str = ""
+    requires: tuple[str, ...] | None = None
+    """Its Requires-Dist lines, once they have been fetched."""
+
+
+def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
+    offers, unreadable = [], 0
+    for file in files:
+        try:
+            if build := wanted_build(source, file):
+                offers.append(Offer(build, file.urls))
+        except (InvalidWheelFilename, InvalidVersion):
+            unreadable += 1
+    warnings = [
+        f"an extra adds no file to {spec.name}; to scan what {typed} brings, name those packages"
+        for typed in source.packages
+        if (spec := parse_spec(typed)).extras
+    ]
+    if unreadable:
+        warnings.append(f"skipped {count(unreadable, 'wheel')} whose file name does not parse")
+    return Listing(tuple(offers), warnings=tuple(warnings))
+
+
+def listed_metadata(build: Build) -> Metadata:
+    """Installers go by the tags in the file name, not by those inside."""
+    _, _, *rest = build.package.split("-")
+    return build.as_metadata(tags=("-".join(rest[-3:]),) if len(rest) >= 3 else ())
+
+
+def wanted_build(source: Source, file: WheelFile) -> Build | None:
+    """None for another package, version or platform, and for CPU wheels that pair with nothing."""
+    build = _as_build(source.name, file)
+    if build.platform not in source.platforms or not _is_asked_for(source, build):
+        return None
+    label = local_part(build.version) or build.variant
+    if label.startswith(("cpu", "xpu")) or build.platform.startswith("osx"):
+        return replace(build, cpu_only=True) if framework_of(build.name) else None
+    return replace(build, cpu_only=_needs_cuda_only_elsewhere(build))
+
+
+def _as_build(source: str, file: WheelFile) -> Build:
+    if re.search(r"[/\\]", file.filename):
+        raise InvalidWheelFilename(file.filename)
+    name, version, _, tags = parse_wheel_filename(file.filename)
+    return Build(
+        source,
+        min(platform_of(tag.platform) for tag in tags),
+        printable(file.filename),
+        name,
+        str(version),
+        file.variant,
+        python_label(tags),
+        size=file.size,
+        sha256=printable(file.sha256),
+        md5=printable(file.md5),
+        metadata_sha256=printable(file.metadata_sha256),
+        published=file.published,
+        withdrawn="yanked" if file.yanked else "",
+        requires=file.requires,
+        requires_python=printable(file.requires_python),
+    )
+
+
+def _is_asked_for(source: Source, build: Build) -> bool:
+    return any(
+        spec.name == build.name
+        and spec.admits(build.version)
+        and marker_holds(spec.marker, build.platform, build.python)
+        for spec in map(parse_spec, source.packages)
+    )
+
+
+def _needs_cuda_only_elsewhere(build: Build) -> bool:
+    # With a label, or in a variant's folder, such a wheel bundles CUDA instead.
+    is_labelled = build.variant or local_part(build.version)
+    if is_labelled or not build.requires or not profile_of(build.name).marks_cuda_by_platform:
+        return False
+    here = applying_needs(build.requires, build.platform, build.python)
+    runtimes = [need for need in needs_anywhere(build.requires) if is_toolkit_package(need.name)]
+    return bool(runtimes) and not any(need in here for need in runtimes)

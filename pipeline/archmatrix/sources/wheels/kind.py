@@ -1,0 +1,69 @@
+"""The side of `SourceKind` for wheels. Reading an index needs slow imports, which wait for it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from archmatrix.common.errors import DamagedError
+from archmatrix.common.typed_files import read_cached, write_cached
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Metadata, Need
+from archmatrix.model.rows import SourceStatus
+from archmatrix.model.specs import parse_spec
+from archmatrix.sources.source import Listing, Offer, Source
+from archmatrix.sources.wheels.builds import WheelFile, list_index, listed_metadata
+from archmatrix.sources.wheels.install import index_options, index_url
+from archmatrix.sources.wheels.needs import applying_needs
+
+if TYPE_CHECKING:
+    from archmatrix.measure.archives.members import Archive
+    from archmatrix.sources.http.client import Client
+
+_FILES = "files.json"
+
+
+class WheelKind:
+    index_outranks_archive = False
+
+    def check_spec(self, typed: str) -> None:
+        parse_spec(typed)
+
+    def fetch_index(
+        self, source: Source, client: "Client", folder: Path, selected: Mapping[str, Build]
+    ) -> list[str]:
+        from archmatrix.sources.wheels.metadata import with_requirements
+        from archmatrix.sources.wheels.walk import IndexWalk
+
+        walk = IndexWalk(source, client, folder)
+        files = walk.wheels(list(dict.fromkeys(parse_spec(each).name for each in source.packages)))
+        write_cached(folder / _FILES, with_requirements(source, client, files, selected, folder))
+        return walk.faults
+
+    def list_builds(self, source: Source, folder: Path) -> Listing:
+        files = read_cached(list[WheelFile], folder / _FILES)
+        if files is None:
+            raise DamagedError("its index is not in the cache; run `archmatrix fetch`")
+        return list_index(source, files)
+
+    def listed_metadata(self, build: Build) -> Metadata:
+        return listed_metadata(build)
+
+    def needs(self, metadata: Metadata) -> tuple[Need, ...]:
+        return applying_needs(metadata.requires or (), metadata.platform, metadata.python)
+
+    def holder_of(self, metadata: Metadata) -> str:
+        return ""
+
+    def verify(self, archive: "Archive", offer: Offer, *, in_parts: bool) -> None:
+        from archmatrix.sources.wheels.verification import verify_wheel
+
+        verify_wheel(archive, offer.build)
+
+    def pin(self, build: Build) -> str:
+        return f"{build.name}=={build.version}"
+
+    def install_words(self, build: Build, source: SourceStatus, others: Iterable[str]) -> list[str]:
+        options = index_options(index_url(build, source))
+        # To pip, an installed 2.8.0+cu128 already satisfies ==2.8.0.
+        force = [] if "+" in build.version else ["--force-reinstall"]
+        return ["pip", "install", self.pin(build), *others, *options, *force]

@@ -1,0 +1,85 @@
+"""Takes one archive through download, extract and inspect. This is what a worker runs."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+
+from archmatrix.common.errors import ArchmatrixError, DamagedError, SourceError
+from archmatrix.common.text import printable
+from archmatrix.model.records import Record
+from archmatrix.runner.job import Job, Outcome
+from archmatrix.sources.http.client import Client, PassingError
+from archmatrix.sources.http.transfer import verify
+from archmatrix.stages.download import download
+from archmatrix.stages.extract import downloaded, extract, extracted
+from archmatrix.stages.inspect import inspect
+
+
+def run_job(job: Job, on_bytes: Callable[[int], None] | None = None) -> Outcome:
+    """Never raises: a failure costs this archive alone. Its reason names no URL or local path."""
+    validators: dict[str, str] = {}
+    with closing(Client(job.location, job.patience, on_bytes)) as client:
+        try:
+            record = _run(job, client, validators)
+            return Outcome(job.build.key, record, received=client.received, validators=validators)
+        except Exception as error:
+            if not isinstance(error, SourceError):  # else what has come can be resumed
+                job.artifacts.discard()
+            return Outcome(
+                job.build.key,
+                failure=printable(_reason(error))[:400],
+                unanswered=isinstance(error, PassingError),
+                received=client.received,
+            )
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ArchmatrixError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return f"an unexpected {type(error).__name__} in archmatrix"
+
+
+def _run(job: Job, client: Client, validators: dict[str, str]) -> Record | None:
+    artifacts = job.artifacts
+    if artifacts.exist:
+        try:
+            return _from_earlier_run(job)
+        except DamagedError:
+            if not job.offer.urls:
+                raise
+            job.artifacts.discard()
+    validators.update(download(job, client))
+    try:
+        return _after_download(job)
+    except DamagedError:
+        if not artifacts.parts.exists():
+            raise
+    # A range may have lied, RECORD may be wrong, or a part is missing. The whole file settles it.
+    job.artifacts.discard()
+    validators.update(download(replace(job, in_parts=False), client))
+    return _after_download(job)
+
+
+def _from_earlier_run(job: Job) -> Record | None:
+    if job.step in ("inspect", "table") and (on_disk := extracted(job)):
+        try:
+            return inspect(job, *on_disk)
+        except DamagedError:
+            if not job.artifacts.downloaded:
+                raise
+    if not job.artifacts.downloaded:
+        raise DamagedError("its files in the cache are damaged")
+    if job.artifacts.whole.exists():
+        verify(job.artifacts.whole, job.build)
+    return _after_download(job)
+
+
+def _after_download(job: Job) -> Record | None:
+    if job.step == "extract":
+        extract(job)
+    elif job.step != "download":
+        with downloaded(job) as (archive, method):
+            return inspect(job, archive, method)
+    return None
