@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING
 
 from archmatrix.common.errors import UsageError
 from archmatrix.model.distributions import Need
+from archmatrix.model.versions import satisfies
 from archmatrix.packages.profiles import profile_of
 
 if TYPE_CHECKING:
     from rattler import MatchSpec
 
 _LOWER_BOUND = re.compile(r"""(?:^|>=|==|(?<![<!])=|["'])\s*([0-9]+(?:\.[0-9]+)*)""")
+_PLAIN_RANGE = re.compile(r">=[0-9.]*[0-9](,<[0-9.]*[0-9](a0)?)?")
 _UPPER_BOUND = re.compile(r"==|<|~=|^=?[0-9]")
 
 
 class CondaNeed(Need, frozen=True):
     def admits(self, version: str, build_string: str = "") -> bool:
+        if _PLAIN_RANGE.fullmatch(self.constraint):  # spares a question the import of rattler
+            return satisfies(version, self.constraint)
         return _admits(self.constraint, version, build_string)
 
 
