@@ -222,3 +222,36 @@ def test_doctor_says_when_a_gpu_could_not_be_told(cli, tool):
     tool("nvidia-smi", SMI.format(gpus=[("GeForce GT 730", ""), *MIXED], is_old=True))
     venv.create("env")
     assert "left out: 'GeForce GT 730' could be" in cli("doctor", "--env", "env").out
+
+
+def test_a_hung_way_does_not_stop_the_others(driver_library, tool, monkeypatch):
+    monkeypatch.setattr(nvidia, "_HEAD_START_SECONDS", 0.2)
+    driver_library("libnvidia-ml.so.1", "-DSTART_SECONDS=600")
+    tool("nvidia-smi", SMI.format(gpus=MIXED, is_old=False))
+    assert archs() == ["sm_61", "sm_86"]
+
+
+def test_a_slow_start_is_waited_for_although_the_other_ways_find_nothing(
+    driver_library, monkeypatch
+):
+    monkeypatch.setattr(nvidia, "_HEAD_START_SECONDS", 0.1)
+    driver_library("libnvidia-ml.so.1", "-DSTART_SECONDS=1")
+    assert archs() == ["sm_75", "sm_90"]
+
+
+def test_cuda_compat_runs_a_newer_cuda_on_an_old_driver(cli, driver_library):
+    asking = "check", "--json", "--archs", "7.5 9.0", "--cuda", "13.0"
+    driver_library("libnvidia-ml.so.1")
+    without = cli(*asking).json
+    assert [each["verdict"] for each in without] == ["old-driver", "old-driver"]
+    assert without[0]["findings"][-1]["id"] == "cuda-compat"
+    driver_library("libcuda.so.1", "-DCUDA_VERSION=13000")
+    ran = cli(*asking)
+    assert (ran.status, "cuda-compat lets driver 570.124.06 run CUDA 13.0" in ran.err) == (0, True)
+
+
+def test_cuda_compat_on_a_card_that_refuses_it(cli, driver_library):
+    driver_library("libnvidia-ml.so.1")
+    driver_library("libcuda.so.1", "-DCUDA_VERSION=13000", "-DINIT_STATUS=804")
+    ran = cli("detect")
+    assert (ran.status, "cuda-compat is loaded" in ran.err, "reboot" in ran.err) == (1, True, False)

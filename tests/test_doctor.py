@@ -225,6 +225,17 @@ def test_a_vendors_package_that_was_installed_on_purpose_can_fail(
     assert (ran.status, ran.json["packages"][1]["advisory"]) == (1, False)
 
 
+@pytest.mark.parametrize("required_by_torch", [True, False])
+def test_a_compiler_that_refuses_the_card_fails_unless_torch_brought_it(
+    doctor, env, required_by_torch
+):
+    metadata = env.install_torch("sm_60 sm_70") / "METADATA"
+    metadata.write_text(metadata.read_text() + "Requires-Dist: triton==3.4.0\n" * required_by_torch)
+    env.install("triton-3.4.0", {"triton/_C.so": (REAL / "host.so").read_bytes()})
+    ran = doctor("--json", "--gpu", "P100")
+    assert (verdicts(ran)["triton"], ran.status) == ("no", int(not required_by_torch))
+
+
 def test_the_installed_cudnn_decides_and_not_the_required_one(doctor, env):
     metadata = env.install_torch("sm_60 sm_70") / "METADATA"
     metadata.write_text(metadata.read_text() + "Requires-Dist: nvidia-cudnn-cu12==9.10.2.21\n")

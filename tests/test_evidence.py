@@ -162,7 +162,7 @@ def test_each_gpu_can_have_its_own_driver(cli):
 
 
 def test_findings_have_an_id_and_a_severity_beside_their_notes():
-    (result,) = archmatrix.check(archs="8.0", cuda="13.0", gpu="A100", driver="535")
+    (result,) = archmatrix.check(archs="8.0", cuda="13.0", gpu="RTX 3090", driver="535")
     assert result["findings"] == [
         {"id": "old-driver", "severity": "fails", "message": result["notes"][0]}
     ]

@@ -48,7 +48,9 @@ CASES = {
     "toolkit in the name": Case(
         "faiss_gpu_cu12-1.12", kernels(AMPERE), AMPERE, "A100", "old-driver", False, driver="470"
     ),
-    "only cubins": Case("gemms-1", {"gemms/a.cubin": CUBIN}, "sm_90", "H100", "native", True),
+    "only cubins": Case(
+        "gemms-1", {"gemms/a.cubin": CUBIN}, "sm_90", "H100", "native", True, driver="580"
+    ),
     "cubins beside a host library": Case(
         "gemms-1", {"gemms/a.cubin": CUBIN, "gemms/_C.so": HOST}, "sm_90", "T4", "no", False
     ),

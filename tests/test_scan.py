@@ -68,7 +68,7 @@ def test_amd_targets_equal_llvm_readobjs(cli, listing):
         ("windows.dll", USUAL),
         ("embedded.so", USUAL),
         ("static.a", USUAL),
-        ("relocatable.so", ["sm_80"]),
+        ("relocatable.so", ["sm_80", "compute_80"]),
         ("linked-by-nvcc.so", ["sm_90"]),
         ("lto.o", []),
         ("host.so", []),

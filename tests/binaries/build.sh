@@ -45,6 +45,30 @@ for arch in sm_60 sm_90a sm_100a; do
 done
 "$CUDA12/bin/fatbinary" -64 --create out/cuda12.fatbin --image3=kind=elf,sm=60,file=out/sm_60.12.cubin
 
+mkdir out/named
+names=(own anonymous attention attention3 quantized collective)
+for name in "${names[@]}"; do nvcc -cubin -arch=sm_80 -D$name named.cu -o out/named/$name.cubin; done
+for mode in none speed size; do # speed is LZ4, and size is zstd
+  for name in "${names[@]}"; do
+    nvcc -c -D$name named.cu -o $name.o $(code 80) -Xfatbin -compress-all --compress-mode=$mode
+  done
+  link "${names[@]/%/.o}" -o out/named/$mode.so
+done
+# PTX for sm_90a in an entry whose header says 90, as some build systems write it.
+sed 's/sm_100a/sm_80/' old.ptx >ampere.ptx
+"$CUDA12/bin/ptxas" -arch sm_80 ampere.ptx -o ampere.cubin
+sed 's/sm_100a/sm_90a/' old.ptx >hopper.ptx
+"$CUDA12/bin/fatbinary" -64 --create out/named/mislabelled.fatbin \
+  --image3=kind=elf,sm=80,file=ampere.cubin --image3=kind=ptx,sm=90,file=hopper.ptx
+echo 'int cudaFree(void *pointer) { return 0; }' | link -x c - -Wl,-soname,libcudart.so.12 -o cudart.so
+link scale.o -Wl,--no-as-needed cudart.so -lm -o out/named/links.so
+printf 'LIBRARY cudart64_12.dll\nEXPORTS\ncudaFree\n' >cudart.def
+llvm-dlltool-22 -m i386:x86-64 -d cudart.def -l cudart.lib
+printf '.data\n.quad cudaFree\n.section .nv_fatb,"dr"\n.p2align 3\n.incbin "out/plain.fatbin"\n' >links.s
+clang-22 --target=x86_64-pc-windows-msvc -c links.s -o links.obj
+lld-link-22 /dll /noentry /opt:noref /timestamp:0 links.obj cudart.lib /out:out/named/links.dll
+rm out/named/links.lib
+
 printf '.section .nv_fatb,"dr"\n.p2align 3\n.incbin "out/plain.fatbin"\n' >windows.s
 clang-22 --target=x86_64-pc-windows-msvc -c windows.s -o windows.obj
 lld-link-22 /dll /noentry /opt:noref /timestamp:0 windows.obj /out:out/windows.dll
@@ -63,10 +87,13 @@ hip --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx942:sramecc+:xna
 
 # nvlink notes where the toolkit is. Blank that out, at the same length.
 LC_ALL=C sed -i "s|$CUDA13|${CUDA13//?/x}|g" out/relocatable.so out/linked-by-nvcc.so
-cp out/* "$here"
+cp -r out/* "$here"
 cd "$here"
-chmod -x ./*.so ./*.dll ./*.hsaco
+chmod -x ./*.so ./*.dll ./*.hsaco named/*.so named/*.dll
 for file in mixed.so suffixes.so relocatable.so lz4.o static.a {concatenated,plain,cuda12}.fatbin; do
   "$CUDA13/bin/cuobjdump" -all $file | sed "s|$here/||" >$file.cuobjdump.txt
+done
+for file in named/{none,speed,size}.so; do
+  "$CUDA13/bin/cuobjdump" -symbols $file | awk '/^FUNC/ { print $NF }' | c++filt >$file.kernels.txt
 done
 for file in hip.so hip-v2.so hip-v3.so; do llvm-readobj-22 --offloading $file >$file.readobj.txt; done

@@ -51,7 +51,9 @@ def archives(data):
 def seeds(reader):
     if reader == "binaries":
         return [
-            path.read_bytes() for path in REAL.glob("*.*") if path.suffix not in (".txt", ".sh")
+            path.read_bytes()
+            for path in REAL.rglob("*.*")
+            if path.suffix not in (".txt", ".sh", ".cu", ".hip")
         ]
     files = {"lib/" + "é" * 120 + ".so": library("sm_80")}
     info = {

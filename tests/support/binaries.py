@@ -5,22 +5,30 @@ import re
 import struct
 from pathlib import Path
 
+import zstandard
+
 REAL = Path(__file__).parents[1] / "binaries"
 _CUBIN_ENTRY = (REAL / "cuda12.fatbin").read_bytes()[16:]
 _SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
 
 
-def fatbin(targets, weight=0, ptx_version=(8, 5)):
-    """`weight` adds that many incompressible bytes."""
+def fatbin(targets, weight=0, ptx_version=(8, 5), kernel=None, zstd=()):
+    """`weight` adds that many incompressible bytes, and `kernel` names a cubin in named/.
+
+    `zstd` are the targets whose entries are compressed.
+    """
+    cubin = (REAL / f"named/{kernel}.cubin").read_bytes() if kernel else _CUBIN_ENTRY[64:]
+    if kernel:  # without its compiler's name, so that the test chooses the toolkit
+        cubin = cubin.replace(b"release", b"RELEASE")
     entries = []
     for name in targets.split():
         kind, arch, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name).groups()
-        entry = bytearray(
-            _CUBIN_ENTRY + random.Random(f"{targets}{weight}").randbytes(weight // 8 * 8)
-        )
+        payload = cubin + random.Random(f"{targets}{weight}").randbytes(weight // 8 * 8)
+        payload = zstandard.compress(payload) if name in zstd else payload
+        entry = bytearray(_CUBIN_ENTRY[:64] + payload + bytes(-len(payload) % 8))
         struct.pack_into("<Q", entry, 8, len(entry) - struct.unpack_from("<I", entry, 4)[0])
         struct.pack_into("<I", entry, 28, int(arch))
-        struct.pack_into("<Q", entry, 40, 0x11 | _SUFFIX_FLAGS[suffix])
+        struct.pack_into("<Q", entry, 40, 0x11 | _SUFFIX_FLAGS[suffix] | 0x8000 * (name in zstd))
         if kind == "compute":
             struct.pack_into("<H", entry, 0, 1)
             struct.pack_into("<HH", entry, 24, *reversed(ptx_version))

@@ -8,7 +8,7 @@ import click
 
 from archmatrix.cli import options, output
 from archmatrix.cli.output import show, show_findings, show_json, show_verdict
-from archmatrix.common.text import decode
+from archmatrix.common.text import decode, listed
 
 if TYPE_CHECKING:
     from archmatrix.questions.check import Check
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--require",
-    type=click.Choice(["native", "jit"], case_sensitive=False),
-    default="jit",
-    help="The least verdict that passes.",
+    type=click.Choice(["native", "jit", "complete"], case_sensitive=False),
+    multiple=True,
+    help="native: JIT fails too. complete: so does any source file that lacks a GPU. Repeatable.",
 )
 @click.option("--every-library", is_flag=True, help="Fail if any library lacks a GPU.")
 @options.json
@@ -42,7 +42,7 @@ def check(
     gpus: tuple[str, ...],
     driver: str | None,
     platform: str | None,
-    require: str,
+    require: tuple[str, ...],
     every_library: bool,
     as_json: bool,
 ) -> int:
@@ -64,7 +64,7 @@ def check(
     return 0 if all(each.passes(require) for each in checks) else output.EXIT_NO
 
 
-def _show_checks(checks: "list[Check]", require: str) -> None:
+def _show_checks(checks: "list[Check]", require: tuple[str, ...]) -> None:
     for path, of_path in groupby(checks, key=lambda each: each.path):
         indent = "  " if path else ""
         if path:
@@ -75,11 +75,15 @@ def _show_checks(checks: "list[Check]", require: str) -> None:
             show_findings(verdict.findings, indent + "  ")
 
 
-def _remarks(check: "Check", require: str) -> str:
+def _remarks(check: "Check", require: tuple[str, ...]) -> str:
     verdict = check.verdict
     if not verdict.kernels_load:
         return ""
+    remarks = f" through {verdict.via}" if verdict.via else ""
     if verdict.is_blocked:
-        return f" through {verdict.via}, but it will fail"
-    refused = "" if check.passes(require) else f", which --require {require} refuses"
-    return f" through {verdict.via}{refused}"
+        return f"{remarks}, but it will fail"
+    if verdict.without:
+        remarks += f", without its {listed(verdict.without)} kernels"
+    if refusing := check.refused_by(require):
+        remarks += f", which --require {refusing[0]} refuses"
+    return remarks

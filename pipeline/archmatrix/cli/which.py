@@ -9,6 +9,7 @@ from archmatrix.cli.output import mention, show, show_findings, show_json, show_
 from archmatrix.common.text import count, listed
 
 if TYPE_CHECKING:
+    from archmatrix.model.verdicts import Assessment
     from archmatrix.questions.which import Advice, Candidate
 
 _SHOWN = 3
@@ -99,15 +100,22 @@ def _folded(candidates: "list[Candidate]") -> "list[list[Candidate]]":
     return list(groups.values())
 
 
+def _through(assessment: "Assessment") -> str:
+    """With several cards, it says which target serves which."""
+    served = {card.name: verdict.via for card, verdict in assessment.verdicts.items()}
+    if len(served) == 1:
+        return f" through {listed(served.values())}"
+    return f" through {listed(f'{via} on {card}' for card, via in served.items())}"
+
+
 def _show_candidate(advice: "Advice", number: int, group: "list[Candidate]") -> None:
     from archmatrix.model.pythons import python_order, python_title
 
     first = group[0]
-    targets = (verdict.via for verdict in first.assessment.verdicts.values())
     pythons = sorted({each.row.build.python for each in group} - {""}, key=python_order)
     remarks = ""
     if first.is_usable:
-        remarks += f" through {listed(dict.fromkeys(targets))}"
+        remarks += _through(first.assessment)
     if pythons and not advice.wish.python:
         remarks += f", for Python {', '.join(map(python_title, pythons))}"
     if first.evidence != "scanned":

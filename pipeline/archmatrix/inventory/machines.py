@@ -10,8 +10,8 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.text import listed, printable
 from archmatrix.model.machines import Driver, Fleet, Gpu, Machine
 from archmatrix.model.platforms import local_platform, parse_platform
-from archmatrix.rules.drivers import newest_cuda, parse_driver
-from archmatrix.rules.gpu_names import find_gpu, is_integrated, is_jetson
+from archmatrix.rules.drivers import driver_for_cuda, newest_cuda, parse_driver
+from archmatrix.rules.gpu_names import find_gpu, is_integrated, is_only_on_arm
 
 
 def fleet_for(gpus: Sequence[str], driver: str | None, platform: str | None = None) -> Fleet:
@@ -46,7 +46,9 @@ def named_fleet(typed: Sequence[str], driver: str | None) -> list[Machine]:
     shared = parse_driver(driver) if driver else None
     fleet: list[Machine] = []
     for gpu, own_driver in (each for text in typed for each in _named_gpus(text)):
-        machine = Machine((gpu,), own_driver or shared, "linux-aarch64" if is_jetson(gpu) else "")
+        machine = Machine(
+            (gpu,), own_driver or shared, "linux-aarch64" if is_only_on_arm(gpu) else ""
+        )
         if fleet and replace(fleet[-1], gpus=machine.gpus) == machine:
             machine = replace(machine, gpus=(*fleet.pop().gpus, gpu))
         fleet.append(machine)
@@ -96,8 +98,18 @@ def _named_in_variable(named: str) -> Machine:
         gpus = tuple(find_gpu(name) for name in re.split("[,;\n]", named) if name.strip())
     except UsageError as error:
         raise UsageError(f"ARCHMATRIX_GPU: {error}") from error
-    platform = "linux-aarch64" if any(map(is_jetson, gpus)) else ""
+    platform = "linux-aarch64" if any(map(is_only_on_arm, gpus)) else ""
     return Machine(gpus, None, platform, notes=("the GPUs are those named in ARCHMATRIX_GPU",))
+
+
+def _with_compat(driver: Driver, cuda: str) -> Driver:
+    """With cuda-compat, the driver's library is of a newer branch than the driver."""
+    library = driver_for_cuda(cuda) if local_platform().startswith("linux") else None
+    return (
+        Driver(driver.version, library.version)
+        if library and library.branch > driver.branch
+        else driver
+    )
 
 
 def _detected() -> Machine:
@@ -114,5 +126,7 @@ def _detected() -> Machine:
                 f"the driver does not give a GPU's capability, and it is left out: {error}"
             )
     is_version = re.fullmatch(r"[0-9]{3,4}(\.[0-9]+){0,2}", nvidia.driver)
-    driver = Driver(nvidia.driver) if is_version else None
+    driver = _with_compat(Driver(nvidia.driver), nvidia.cuda) if is_version else None
+    if driver and driver.compat:
+        notes.append(f"cuda-compat lets driver {driver.version} run CUDA {nvidia.cuda}")
     return Machine(tuple(gpus), driver, local_platform(), nvidia.cuda, tuple(map(printable, notes)))

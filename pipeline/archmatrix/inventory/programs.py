@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,7 +18,13 @@ class Ran(NamedTuple):
     errors: str
 
 
-def run(command: Sequence[str], seconds: float, *, without: Collection[str] = ()) -> Ran:
+def run(
+    command: Sequence[str],
+    seconds: float,
+    *,
+    without: Collection[str] = (),
+    give_up: threading.Event | None = None,
+) -> Ran:
     """`without` names environment variables that the program must not see."""
     environment = {name: value for name, value in os.environ.items() if name not in without}
     # Files, not pipes, which a grandchild or a process stuck in the driver would hold open.
@@ -39,9 +47,7 @@ def run(command: Sequence[str], seconds: float, *, without: Collection[str] = ()
         except OSError as error:
             return Ran(127, "", error.strerror or "cannot be started")
         try:
-            status: int | None = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            status = None
+            status = _wait(process, seconds, give_up or threading.Event())
         finally:
             if process.poll() is None:
                 _stop(process)
@@ -50,6 +56,14 @@ def run(command: Sequence[str], seconds: float, *, without: Collection[str] = ()
         return Ran(
             status, output.read().decode(errors="replace"), errors.read().decode(errors="replace")
         )
+
+
+def _wait(process: subprocess.Popen[bytes], seconds: float, give_up: threading.Event) -> int | None:
+    deadline = time.monotonic() + seconds
+    while not give_up.is_set() and time.monotonic() < deadline:
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(0.05)
+    return None
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -1,17 +1,37 @@
 """The GPU code of a package, once its libraries have been weighed."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
-from archmatrix.model.targets import architectures_of
+from archmatrix.model.targets import architectures_of, sort_targets
 from archmatrix.model.toolkits import Toolkit, toolkit_in
 
 Role = Literal["main", "secondary", "alternative", "bundled"]
 
 
+class Share(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """The code in one library that has one author and one set of targets."""
+
+    library: str
+    targets: tuple[str, ...]
+    fatbins: int
+    stored_bytes: int
+    """To two digits, so that builds that are alike are equal."""
+    guest: str = ""
+    """The family of kernels that it belongs to. Empty for the package's own code."""
+    is_prebuilt: bool = False
+    """A vendor compiled it, with kernels apart for each card and its own promise about drivers."""
+    is_relocatable: bool = False
+    ptx_version: str = ""
+    zstd_targets: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    """A few of its kernels' names."""
+
+
 class Part(Struct, frozen=True, omit_defaults=True, cache_hash=True):
-    """One library's share of a package's GPU code."""
+    """One library of a package."""
 
     path: str
     role: Role
@@ -41,6 +61,10 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     unmeasured: str = ""
     """Why `built_for` is not known, though there is or may be code."""
     arch_flags: tuple[str, ...] = ()
+    shares: tuple[Share, ...] = ()
+    """Of all but its bundled libraries. Empty where only a list is known."""
+    built_with: Toolkit | None = None
+    """As its own code, or the libraries that it links to, show."""
 
     @property
     def architectures(self) -> tuple[str, ...]:
@@ -56,8 +80,21 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         return bool(self.targets or self.unmeasured)
 
     @property
+    def guests(self) -> dict[str, tuple[str, ...]]:
+        """The targets of each family of guest kernels."""
+        return guests_in(self.shares)
+
+    @property
     def alternatives(self) -> tuple[Part, ...]:
         return tuple(part for part in self.parts if part.role == "alternative")
+
+
+def guests_in(shares: Iterable[Share]) -> dict[str, tuple[str, ...]]:
+    targets: dict[str, set[str]] = {}
+    for share in shares:
+        if share.guest:
+            targets.setdefault(share.guest, set()).update(share.targets)
+    return {name: sort_targets(targets[name]) for name in sorted(targets, key=str.lower)}
 
 
 NO_CODE = Code()

@@ -14,6 +14,17 @@ CUOBJDUMP_SECTIONS = "(cuobjdump)"
 _STANDARD = CODE_SECTIONS | {WHOLE_FILE, CUOBJDUMP_SECTIONS}
 
 
+class Kernels(Struct, frozen=True, omit_defaults=True):
+    """The fatbins of a code set whose kernels have like names. These show whose code it is."""
+
+    name: str
+    """One of them, without its template arguments: cutlass::device_kernel."""
+    fatbins: int
+    stored_bytes: int
+    mentions: tuple[str, ...] = ()
+    """The other namespaces in its arguments."""
+
+
 class CodeSet(Struct, frozen=True, omit_defaults=True):
     """The fatbins of one section that hold the same set of targets."""
 
@@ -25,7 +36,14 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
     stored_bytes: int = 0
     ptx_version: str = ""
     blank: bool = False
-    """None of its cubins holds a function."""
+    """None of its entries holds a function."""
+    kernels: tuple[Kernels, ...] = ()
+    """From a sample of its fatbins. They may not add up to all of it."""
+    compression: tuple[str, ...] = ()
+    zstd_targets: tuple[str, ...] = ()
+    """The targets whose entries are compressed with zstd, which old drivers cannot unpack."""
+    cuda: str = ""
+    """The newest toolkit that one of its cubins names as its compiler."""
 
     def __hash__(self) -> int:
         return hash((self.section, self.stored_bytes, *self.entries))
@@ -35,10 +53,13 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
         return self.section in _STANDARD
 
     @property
+    def is_relocatable(self) -> bool:
+        return self.section == RELOCATABLE_SECTION
+
+    @property
     def loadable(self) -> frozenset[str]:
-        """The targets that a driver can use: no IR, and no PTX that was only input to a link."""
-        unusable = ("other", "ptx") if self.section == RELOCATABLE_SECTION else ("other",)
-        return frozenset(name for name in self.entries if parse_target(name).kind not in unusable)
+        """The targets that a driver can use, which leaves out LTO-IR and its like."""
+        return frozenset(name for name in self.entries if parse_target(name).kind != "other")
 
 
 class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -54,6 +75,8 @@ class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """Where its GPU code is kept, if that is somewhere the reader does not follow."""
     arch_flags: tuple[str, ...] = ()
     """The architecture list that it holds as text. Reports show it as `declared`."""
+    links_to: tuple[str, ...] = ()
+    """The CUDA and ROCm libraries that the loader must find for it."""
 
     @property
     def has_gpu_code(self) -> bool:

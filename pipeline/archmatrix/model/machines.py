@@ -30,6 +30,13 @@ class Driver(Struct, frozen=True):
     """An NVIDIA driver. A bare branch such as 525 stands for its newest release."""
 
     version: str
+    compat: str = ""
+    """The newer branch whose libraries cuda-compat has put in front of it, if any."""
+
+    @property
+    def user_mode(self) -> "Driver":
+        """The half that loads and compiles code. The kernel's half drives the card."""
+        return Driver(self.compat) if self.compat else self
 
     @property
     def branch(self) -> int:

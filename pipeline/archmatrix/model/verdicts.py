@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from archmatrix.common.text import listed
 from archmatrix.model.distributions import Distribution
@@ -31,6 +32,8 @@ class Verdict(Struct, frozen=True):
     via: str = ""
     """The target that serves the card."""
     findings: tuple[Finding, ...] = ()
+    without: tuple[str, ...] = ()
+    """The families of guest kernels that have no code for the card."""
 
     @property
     def kernels_load(self) -> bool:
@@ -52,7 +55,10 @@ class Verdict(Struct, frozen=True):
         return not self.kernels_load, self.is_blocked, BEST_TO_WORST.index(self.answer)
 
     def with_first(self, *findings: Finding) -> "Verdict":
-        return Verdict(self.answer, self.via, (*findings, *self.findings)) if findings else self
+        return replace(self, findings=(*findings, *self.findings)) if findings else self
+
+    def with_last(self, *findings: Finding) -> "Verdict":
+        return replace(self, findings=(*self.findings, *findings)) if findings else self
 
     def has(self, finding_id: str) -> bool:
         return any(each.id == finding_id for each in self.findings)

@@ -13,12 +13,14 @@ from archmatrix.packages.vendors import VENDORS, is_vendor_package, without_tool
 _LEADING_VERSION = re.compile(r"[0-9]{1,4}(\.[0-9]{1,4})?")
 
 
-def toolkit_of(metadata: Metadata, needs: tuple[Need, ...]) -> Toolkit:
+def toolkit_of(
+    metadata: Metadata, needs: tuple[Need, ...], measured: Toolkit | None = None
+) -> Toolkit:
     """The most trusted clue that gives a minor version, or else the first that gives a major."""
     if metadata.is_labelled_cpu:
         return Toolkit()
     major_only = Toolkit()
-    for clue in _clues(metadata, needs):
+    for clue in *_clues(metadata, needs), measured or Toolkit():
         if clue.is_exact:
             return clue
         major_only = major_only or clue

@@ -1,6 +1,7 @@
 """What is known about single packages, from the files named profile.toml in this folder."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -32,6 +33,12 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """It loads the cuDNN that is installed, even if it does not require one."""
     arch_flags_in: tuple[str, ...] = ()
     """The libraries that hold its architecture list as text."""
+    compiles_at_run_time: str = ""
+    """Which kernels it compiles on the user's machine, as words for a finding."""
+    min_capability: int = 0
+    """Its compiler refuses NVIDIA cards below this: 70 for 7.0."""
+    needs_exact_toolkit: str = ""
+    """The versions of it that load no library but the one for exactly their framework's toolkit."""
     marks_cuda_by_platform: bool = False
     """All its wheels share one METADATA, and one that requires no CUDA there is CPU-only."""
     scanned_by_default: dict[Installer, tuple[str, ...]] = {}
@@ -68,7 +75,12 @@ def profiles() -> tuple[Profile, ...]:
 @cache
 def profile_of(name: str) -> Profile:
     wanted = canonical_name(name)
-    return next((each for each in profiles() if wanted in each.names), Profile(wanted))
+    for profile in profiles():
+        if wanted in profile.names:
+            return profile
+        if fnmatchcase(wanted, profile.name):
+            return replace(profile, name=wanted)
+    return Profile(wanted)
 
 
 @cache

@@ -15,10 +15,12 @@ from archmatrix.model.versions import canonical_name
 class Vendors(Struct, frozen=True):
     runtime_libraries: tuple[str, ...]
     other_libraries: tuple[str, ...]
+    driver_libraries: tuple[str, ...]
     package_prefixes: tuple[str, ...]
     kernel_folders: tuple[str, ...]
     special_purpose: tuple[str, ...]
     toolkit_packages: tuple[str, ...]
+    numbered_as_toolkit: tuple[str, ...]
     cudnn_packages: tuple[str, ...]
 
 
@@ -35,6 +37,9 @@ _PACKAGE = re.compile(f"{_any_of(VENDORS.package_prefixes)}|{_PRODUCT}{_VARIETY}
 _RUNTIME_PACKAGE = re.compile(
     f"(?:nvidia-)?(?:cuda-|(?:lib)?{_any_of(VENDORS.runtime_libraries)}{_VARIETY})"
 )
+_NUMBERED_AS_TOOLKIT = re.compile(
+    rf"(?:lib)?{_any_of(VENDORS.numbered_as_toolkit)}(?:(?:-\w+)?\.so\.|64_)(1[0-9])"
+)
 _PYTHON_EXTENSION = re.compile(r"\.(cpython|abi3|pyd)")
 
 
@@ -47,6 +52,17 @@ def is_vendor_library(path: str) -> bool:
     if is_named_as_library and re.match(_PRODUCT, name) and not _PYTHON_EXTENSION.search(name):
         return True
     return bool(_KERNEL_FOLDER.search(path))
+
+
+def is_gpu_runtime(library: str) -> bool:
+    """Whether a library that is linked to, by its file name, is a vendor's or the driver's."""
+    return is_vendor_library(library) or library.lower().startswith(VENDORS.driver_libraries)
+
+
+def cuda_major_of(library: str) -> int:
+    """From a library's name, such as cudart64_12.dll. 0 if it does not say."""
+    match = _NUMBERED_AS_TOOLKIT.match(library.lower())
+    return int(match[1]) if match else 0
 
 
 def is_vendor_package(name: str) -> bool:

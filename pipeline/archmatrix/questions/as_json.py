@@ -21,6 +21,7 @@ def verdict_json(card: Card, verdict: Verdict) -> Json:
         "verdict": verdict.answer,
         "runs": verdict.runs,
         "via": verdict.via or None,
+        "without": list(verdict.without),
         **findings_json(verdict.findings),
     }
 

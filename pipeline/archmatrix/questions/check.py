@@ -1,6 +1,6 @@
 """Does this file, or this list of architectures, run on these GPUs?"""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -24,8 +24,17 @@ class Check:
     card: Card
     verdict: Verdict
 
-    def passes(self, require: str) -> bool:
-        return self.verdict.runs and (require != "native" or self.verdict.answer == "native")
+    def refused_by(self, required: Collection[str]) -> list[str]:
+        """Those of the --require choices that it does not meet, although it runs."""
+        is_met = {
+            "jit": True,
+            "native": self.verdict.answer == "native",
+            "complete": not self.verdict.has("missing-kernels"),
+        }
+        return [name for name in required if not is_met[name]]
+
+    def passes(self, required: Collection[str]) -> bool:
+        return self.verdict.runs and not self.refused_by(required)
 
     def as_json(self) -> Json:
         return {"path": self.path, **verdict_json(self.card, self.verdict)}
@@ -52,7 +61,7 @@ class Checker:
     def _distributions(self, path: str | None) -> Sequence[tuple[str | None, Distribution]]:
         if path is None:
             code = Code(self.archs, self.archs)
-            return [(None, Distribution(unpackaged(local_platform()), (), Toolkit(), code))]
+            return [(None, Distribution(unpackaged(), (), Toolkit(), code))]
         from archmatrix.inventory.files import measure_path
 
         return [(each.path, each.distribution) for each in measure_path(path)]
@@ -64,6 +73,8 @@ def prepare(
     """From what the user typed."""
     if bool(paths) == (archs is not None):
         raise UsageError("give either files to check or --archs LIST")
+    if archs is not None:  # a list has no platform whose driver numbers could apply
+        fleet = [replace(each, platform=each.platform or local_platform()) for each in fleet]
     return Checker(
         paths or [None],
         () if archs is None else parse_arch_list(archs),

@@ -79,23 +79,30 @@ def examine(environment: Environment, fleet: Fleet) -> Examination:
             part.path: assess([one_library_of(as_installed, part)], *fleet)[0]
             for part in distribution.code.parts
         }
-        installed.append(_examined(package, assessment, libraries, is_leftover))
+        excuse = _excuse(distribution, in_use, is_leftover=is_leftover)
+        if _only_bundles(distribution):
+            assessment = _by_worst_library(assessment, list(libraries.values()))
+        installed.append(Examined(package, assessment, libraries, excuse))
     return Examination(environment, fleet, installed, _gpu_packages(installed))
 
 
-def _examined(
-    package: Installed, assessment: Assessment, libraries: dict[str, Assessment], is_leftover: bool
-) -> Examined:
-    has_own_code = assessment.distribution.code.exists
-    only_bundles = (
-        bool(libraries) and not has_own_code and not profile_of(package.name).is_framework
-    )
-    if only_bundles:
-        assessment = _by_worst_library(assessment, list(libraries.values()))
-    if only_bundles or is_special_purpose(package.name):
-        return Examined(package, assessment, libraries, "only special features use it")
-    excuse = "no installed package requires it" if is_leftover else ""
-    return Examined(package, assessment, libraries, excuse)
+def _is_only_a_compiler(distribution: Distribution) -> bool:
+    return not distribution.code.exists and bool(profile_of(distribution.name).compiles_at_run_time)
+
+
+def _only_bundles(distribution: Distribution) -> bool:
+    has_a_use = distribution.code.exists or _is_only_a_compiler(distribution)
+    is_framework = profile_of(distribution.name).is_framework
+    return bool(distribution.code.parts) and not has_a_use and not is_framework
+
+
+def _excuse(distribution: Distribution, in_use: list[Distribution], *, is_leftover: bool) -> str:
+    frameworks = (each for each in in_use if whole_of(each.name).is_framework)
+    is_brought = any(need.name == distribution.name for each in frameworks for need in each.needs)
+    is_optional = _is_only_a_compiler(distribution) and is_brought
+    if is_optional or _only_bundles(distribution) or is_special_purpose(distribution.name):
+        return "only special features use it"
+    return "no installed package requires it" if is_leftover else ""
 
 
 def _by_worst_library(whole: Assessment, libraries: list[Assessment]) -> Assessment:
@@ -114,7 +121,8 @@ def _gpu_packages(installed: list[Examined]) -> list[Examined]:
         # Half of a split framework has no code. One that has none in either half is the patient.
         is_patient = profile_of(each.name).is_framework and not has_kernels
         has_code = each.distribution.code.exists or bool(each.libraries)
-        return has_code or (is_patient and bool(each.package.installed_by))
+        is_expected = is_patient or _is_only_a_compiler(each.distribution)
+        return has_code or (is_expected and bool(each.package.installed_by))
 
     return sorted(
         filter(is_shown, installed),

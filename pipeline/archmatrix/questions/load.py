@@ -11,7 +11,7 @@ from archmatrix.common.text import suggestion
 from archmatrix.model.pythons import python_order
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.questions.stored import stored_summary
-from archmatrix.reports.columns import LIST_COLUMNS, TABLES, VERSION_COLUMNS
+from archmatrix.reports.columns import LIST_COLUMNS, NAME_LIST_COLUMNS, TABLES, VERSION_COLUMNS
 from archmatrix.reports.published import read_csv, split_list
 
 _ORDERS = {
@@ -36,6 +36,9 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
         values = [row[column] for row in rows]
         if column in LIST_COLUMNS or (name, column) == ("support", "python"):
             frame[column] = pandas.Series(map(split_list, values), dtype=object)
+        elif column in NAME_LIST_COLUMNS:
+            lists = ([name.strip() for name in cell.split(",") if name.strip()] for cell in values)
+            frame[column] = pandas.Series(lists, dtype=object)
         elif column in _ORDERS:
             categories = sorted(set(values) - {""}, key=_ORDERS[column])
             frame[column] = pandas.Categorical(

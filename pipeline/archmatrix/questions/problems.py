@@ -58,8 +58,7 @@ def _failures(examination: Examination, summary: Summary) -> Iterator[Problem]:
     for each, failure in failing:
         if each.name in following:
             continue
-        has_code = each.distribution.code.exists
-        details = [finding.message for finding in failure.findings if has_code]
+        details = [finding.message for finding in failure.findings if finding.id != "cpu-only"]
         if following and each.is_framework:
             details.append(
                 f"these come with {main_framework().name} and fail too: {listed(following)}"
@@ -81,7 +80,7 @@ def _where_it_fails(each: Examined) -> Assessment:
 def _headline(each: Examined, failure: Assessment) -> str:
     title = f"{each.name} {each.distribution.version or '(no package owns it)'}"
     cards = listed(card.label for card in failure.verdicts)
-    if not each.distribution.code.exists:
+    if any(verdict.has("cpu-only") for verdict in failure.verdicts.values()):
         return f"{title} is a CPU-only build, and cannot use {cards}"
     if failure.answer == "unknown":
         return f"{title} could not be judged"

@@ -28,9 +28,14 @@ _REBUILD = "pip install --force-reinstall --no-deps --no-cache-dir --no-build-is
 def way_out(each: Examined, examination: Examination, summary: Summary) -> tuple[str, ...]:
     assessment = each.assessment
     is_replaceable = each.is_framework and not each.package.editable
-    if assessment.answer == "unknown":
+    ids = {finding.id for finding in assessment.findings}
+    if "not-examined" in ids:
         return ("If the file is damaged, reinstall the package.",)
-    if any(verdict.has("dropped-by-driver") for verdict in assessment.verdicts.values()):
+    if "wrong-platform" in ids:
+        return ("Create the environment on the machine that has this GPU.",)
+    if "runtime-compiler" in ids and assessment.answer in ("unknown", "no"):
+        return ("Install a release of it whose compiler supports this GPU.",)
+    if "dropped-by-driver" in ids:
         return _NEW_DRIVER, *_after_a_new_driver(each, examination, summary)
     if assessment.answer == "old-driver":
         other = another_framework(examination, summary, "Or install") if is_replaceable else ()

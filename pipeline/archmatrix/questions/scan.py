@@ -1,16 +1,23 @@
 """What GPU code is in this library, archive or folder?"""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from archmatrix.inventory.files import Measured
-from archmatrix.model.code import Part
+from archmatrix.model.code import Part, Share, guests_in
 from archmatrix.model.libraries import Library
+from archmatrix.model.versions import numbers
 from archmatrix.questions.as_json import Json
+from archmatrix.rules.shares import total_bytes
 from archmatrix.rules.weighing import count_entries
 
 
 def scan_json(measured: Measured) -> Json:
     code = measured.distribution.code
     parts = {part.path: part for part in code.parts}
-    with_code = (library for library in measured.libraries if library.has_gpu_code)
+    shares = defaultdict(list)
+    for share in code.shares:
+        shares[share.library].append(share)
     return {
         "path": measured.path,
         "built_for": list(code.built_for),
@@ -18,12 +25,24 @@ def scan_json(measured: Measured) -> Json:
         "architectures": list(code.architectures),
         "declared": list(code.arch_flags),
         "unmeasured": code.unmeasured or None,
-        "libraries": [_library_json(library, parts.get(library.path)) for library in with_code],
+        "toolkit": measured.distribution.toolkit.title or None,
+        "families": _families_json(code.shares),
+        "libraries": [
+            _library_json(library, parts.get(library.path), shares[library.path])
+            for library in measured.libraries
+            if library.has_gpu_code
+        ],
     }
 
 
-def _library_json(library: Library, part: Part | None) -> Json:
+def _families_json(shares: Iterable[Share]) -> list[Json]:
+    return [{"name": name, "targets": list(targets)} for name, targets in guests_in(shares).items()]
+
+
+def _library_json(library: Library, part: Part | None, shares: list[Share]) -> Json:
     """`part` is None for a library whose code does not count."""
+    named = [kernels for code_set in library.code for kernels in code_set.kernels]
+    named.sort(key=lambda kernels: kernels.stored_bytes, reverse=True)
     return {
         "path": library.path,
         "built_for": list(part.built_for) if part else [],
@@ -31,4 +50,10 @@ def _library_json(library: Library, part: Part | None) -> Json:
         "embedded": count_entries(each for each in library.code if not each.is_standard),
         "role": part.role if part else None,
         "external": library.external or None,
+        "bytes": total_bytes(library.code),
+        "families": _families_json(shares),
+        "kernels": list(dict.fromkeys(kernels.name for kernels in named)),
+        "compression": sorted({name for each in library.code for name in each.compression}),
+        "cuda": max((each.cuda for each in library.code), key=numbers, default="") or None,
+        "links_to": list(library.links_to),
     }

@@ -10,6 +10,8 @@ class Table(NamedTuple):
 
 LIST_SEPARATOR = ", "
 LIST_COLUMNS = ("architectures", "built_for", "partial", "declared")
+NAME_LIST_COLUMNS = ("families", "without")
+"""Lists too, but their items may hold spaces."""
 VERSION_COLUMNS = ("version", "release", "min_driver")
 TYPES = {"count": "integer", "published": "date"}
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
@@ -40,8 +42,8 @@ TABLES = {
                 "py311; py313t if free-threaded; py39+ for the stable ABI; py3 or empty for any."
             ),
             "toolkit": _TOOLKIT,
-            "built_for": "What the bulk of the code is compiled for. compute_NN is PTX.",
-            "partial": "The rest of architectures: only a few kernels have these.",
+            "built_for": "What the package's own code is compiled for. compute_NN is PTX.",
+            "partial": "The rest of architectures: only guests or a few kernels have these.",
             "declared": "The list that the build itself embeds, if any.",
             "min_driver": "The oldest NVIDIA driver that runs its machine code on this platform.",
             "published": "The date, where the index has a reliable one.",
@@ -65,6 +67,7 @@ TABLES = {
             "source": _SOURCE,
             "platform": _PLATFORM,
             "variant": _VARIANT,
+            "families": "The guest kernels in this library that have this target: FlashAttention.",
         },
     ),
     "support": Table(
@@ -85,6 +88,7 @@ TABLES = {
             "variant": _VARIANT,
             "python": "The Python builds that this holds for.",
             "withdrawn": _WITHDRAWN,
+            "without": "The guest kernels that it lacks on this capability, although it runs.",
         },
     ),
     "unscanned": Table(

@@ -20,7 +20,7 @@ from archmatrix.packages.profiles import profile_of, title_of
 from archmatrix.rules.arch_lists import capability
 from archmatrix.rules.assess import assess
 from archmatrix.rules.drivers import min_driver
-from archmatrix.rules.essence import without_side_libraries
+from archmatrix.rules.essence import essence_of
 from archmatrix.rules.reference import Generation, generations
 
 STATES = ("native", "jit", "partial", "unknown", "no")
@@ -97,21 +97,28 @@ def fold(summary: Summary) -> list[Line]:
     """Frameworks come first, and the newest builds first within each package."""
     groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in sorted(summary.table, key=newest_first, reverse=True):
-        groups[row.family, row.build.withdrawn, without_side_libraries(row.distribution)].append(
-            row
-        )
+        groups[row.family, row.build.withdrawn, _outcome(essence_of(row.distribution))].append(row)
     lines = []
     for first, *others in groups.values():
         labels = {row.build.python for row in (first, *others)} - {""}
         pythons = tuple(sorted(labels, key=python_order))
-        essence = without_side_libraries(first.distribution)
-        vendors = {parse_target(name).vendor for name in first.code.targets}
-        lines += [
-            Line(first.build, essence, each, pythons) for each in sorted(vendors, reverse=True)
-        ]
+        essence = essence_of(first.distribution)
+        lines += [Line(first.build, essence, each, pythons) for each in _vendors(essence)]
     return sorted(
         lines, key=lambda line: (not profile_of(line.build.name).is_framework, line.product)
     )
+
+
+def _vendors(distribution: Distribution) -> list[str]:
+    return sorted({parse_target(name).vendor for name in distribution.code.targets}, reverse=True)
+
+
+@cache
+def _outcome(essence: Distribution) -> tuple[object, ...]:
+    """All that a line shows of it. Python builds agree in this, though their libraries differ."""
+    verdicts = (v for each in _vendors(essence) for v in verdicts_by_arch(essence, each).values())
+    shown = tuple((v.answer, v.via, v.runs, v.has("few-kernels"), v.without) for v in verdicts)
+    return essence.code.built_for, shown
 
 
 @cache

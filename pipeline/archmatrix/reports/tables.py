@@ -4,9 +4,12 @@ import csv
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from archmatrix.model.builds import Build
+from archmatrix.model.code import Code
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.targets import parse_target
 from archmatrix.model.verdicts import Verdict
@@ -82,17 +85,29 @@ def _target_cells(rows: list[Row], *, bundled: bool) -> Iterator[Cells]:
             "platform": build.platform,
             "variant": build.variant,
         }
-        for part in row.code.parts:
-            for target, count in part.entries if bundled or part.role != "bundled" else ():
-                kind = parse_target(target).kind
-                yield {
-                    **shared,
-                    "library": part.path,
-                    "target": target,
-                    "kind": kind,
-                    "count": str(count),
-                    "role": part.role,
-                }
+        for cells in _library_cells(row.code):
+            if bundled or cells["role"] != "bundled":
+                yield shared | cells
+
+
+@cache
+def _library_cells(code: Code) -> list[Cells]:
+    guests = defaultdict(set)
+    for share in code.shares:
+        for target in share.targets if share.guest else ():
+            guests[share.library, target].add(share.guest)
+    return [
+        {
+            "library": part.path,
+            "target": target,
+            "kind": parse_target(target).kind,
+            "count": str(count),
+            "role": part.role,
+            "families": LIST_SEPARATOR.join(sorted(guests[part.path, target], key=str.lower)),
+        }
+        for part in code.parts
+        for target, count in part.entries
+    ]
 
 
 def _support_cells(lines: list[Line]) -> Iterator[Cells]:
@@ -110,6 +125,7 @@ def _support_cells(lines: list[Line]) -> Iterator[Cells]:
                     "verdict": verdict.answer,
                     "via": verdict.via,
                     "caveat": _caveat(verdict),
+                    "without": LIST_SEPARATOR.join(verdict.without),
                 }
 
 

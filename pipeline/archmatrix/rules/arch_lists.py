@@ -34,13 +34,19 @@ _WRAPPING = re.compile(
 )
 
 
+_IN_A_MESSAGE = re.compile(
+    r"(?:supports cuda capabilities|cuda archs:|nvcc architecture flags:|gpu archs?:)\s*"
+    r"(.*?)\s*(?:\.(?:\s|$)|;\s*(?:rocm|neuron|xpu):|\n|$)"
+)
+
+
 def parse_arch_list(typed: str) -> tuple[str, ...]:
-    text = _WRAPPING.sub(" ", typed.lower().replace("\ufeff", ""))
+    text = _WRAPPING.sub(" ", _list_in(typed.lower().replace("\ufeff", "")))
     text = re.sub(r"(?<!\w)-arch[= ](sm_\w+)", r"\1+ptx", text)  # nvcc's shorthand keeps both
     words = re.split(r"""[\s,;'"`‘’“”\[\]()\\]+""", re.sub(r"\s*\+\s*ptx", "+ptx", text))
     words = [each for word in words if word for each in _NAMED.get(word, word).split()]
     # A bare 80 is SASS and PTX in CMake. Elsewhere it could be meant as SASS alone, so claim less.
-    is_cmake = bool(re.search("-real|-virtual|architectures", typed.lower())) or (
+    is_cmake = bool(re.search("-real|-virtual|_architectures", typed.lower())) or (
         all(re.fullmatch("[0-9]+[af]?", word) for word in words)
         and (";" in typed or len(words) == 1)
     )
@@ -48,6 +54,13 @@ def parse_arch_list(typed: str) -> tuple[str, ...]:
     if not targets:
         raise UsageError("the architecture list is empty, as that of a CPU-only build is")
     return sort_targets(targets)
+
+
+def _list_in(pasted: str) -> str:
+    """The list alone, out of a message or a report that has it."""
+    if match := _IN_A_MESSAGE.search(pasted):
+        return match[1]
+    return pasted.strip().removesuffix(".")
 
 
 def _targets(word: str, is_cmake: bool) -> list[str]:

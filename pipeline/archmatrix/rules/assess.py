@@ -7,11 +7,15 @@ from msgspec.structs import replace
 
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Driver, Machine
-from archmatrix.model.targets import parse_target
-from archmatrix.model.verdicts import Assessment, Card, Verdict
+from archmatrix.model.targets import Target, parse_target
+from archmatrix.model.verdicts import Assessment, Card, Finding, Verdict, worst
+from archmatrix.packages.profiles import profile_of
 from archmatrix.rules import findings
-from archmatrix.rules.essence import essence_of
-from archmatrix.rules.kernels import judge_kernels, judge_side_libraries
+from archmatrix.rules.compilers import judge_compiler, with_its_compiler
+from archmatrix.rules.essence import essence_of, one_library_of
+from archmatrix.rules.gpu_names import is_for_data_centres
+from archmatrix.rules.kernels import judge_kernels
+from archmatrix.rules.losses import missing_kernels
 from archmatrix.rules.together import as_installed_with, conflicts_with
 
 
@@ -27,7 +31,7 @@ def assess(
         verdicts = {}
         for card, platform in cards:
             verdict = _judge(essence, card.gpu.target, card.driver, platform, every_library)
-            verdicts[card] = verdict.with_first(*conflicts)
+            verdicts[card] = _with_compat_hint(verdict, card, essence).with_first(*conflicts)
         assessments.append(Assessment(distribution, verdicts, conflicts))
     return assessments
 
@@ -47,18 +51,64 @@ def _cards(machines: tuple[Machine, ...]) -> list[tuple[Card, str]]:
 def _judge(
     essence: Distribution, arch: str, driver: Driver | None, platform: str, every_library: bool
 ) -> Verdict:
+    is_compiler = bool(profile_of(essence.name).compiles_at_run_time)
+    no_use = list(findings.on_platform(essence.metadata.platform, platform))
+    if not essence.code.exists and not is_compiler:
+        no_use.append(findings.NO_GPU_CODE)
+    if no_use:
+        return Verdict("no", findings=tuple(no_use))
     if essence.code.unmeasured:
         return Verdict("unknown", findings=(findings.not_examined(essence.code.unmeasured),))
-    if not essence.code.targets:
-        return Verdict("no", findings=(findings.NO_GPU_CODE,))
     if platform:  # drivers are numbered as on the machine's system
         essence = replace(essence, metadata=replace(essence.metadata, platform=platform))
+
     gpu = parse_target(arch)
-    verdict = judge_kernels(essence, gpu, driver)
+    if essence.code.targets:
+        verdict = _judge_code(essence, gpu, driver, every_library)
+    else:
+        verdict = judge_compiler(essence, gpu, driver)
     if dropped := findings.dropped_by_driver(gpu, driver):
         also_missing = verdict.findings if verdict.answer == "no" else ()
         return Verdict("no", findings=(dropped, *also_missing))
+    return verdict
+
+
+def _judge_code(
+    package: Distribution, gpu: Target, driver: Driver | None, every_library: bool
+) -> Verdict:
+    verdict = judge_kernels(package, gpu, driver)
     if not verdict.kernels_load:
         return verdict
-    verdict = judge_side_libraries(verdict, essence, gpu, driver, strictly=every_library)
-    return verdict.with_first(*findings.on_cudnn(essence.cudnn, gpu))
+    if not package.code.alternatives:
+        verdict = verdict.with_last(*missing_kernels(package, gpu, fails=every_library))
+    if every_library:
+        verdict = _with_every_library(verdict, package, gpu, driver)
+    verdict = verdict.with_first(*findings.on_cudnn(package.cudnn, gpu))
+    return with_its_compiler(verdict, package, gpu) if verdict.kernels_load else verdict
+
+
+def _with_every_library(
+    verdict: Verdict, package: Distribution, gpu: Target, driver: Driver | None
+) -> Verdict:
+    """The worst of the package and each of its libraries."""
+    for part in package.code.parts:
+        if part.role == "alternative" or part.built_for == package.code.built_for:
+            continue
+        alone = judge_kernels(one_library_of(package, part), gpu, driver)
+        is_explained = alone.answer == "no" and any(f.severity == "fails" for f in verdict.findings)
+        if alone.answer != "native" and not is_explained:
+            first = alone.findings[0]
+            verdict = verdict.with_last(replace(first, message=f"{part.path}: {first.message}"))
+        verdict = replace(verdict, answer=worst([verdict.answer, alone.answer]))
+    return verdict
+
+
+def _with_compat_hint(verdict: Verdict, card: Card, package: Distribution) -> Verdict:
+    if verdict.answer != "old-driver" or not is_for_data_centres(card.gpu):
+        return verdict
+    platform = package.metadata.platform
+    gpu = parse_target(card.gpu.target)
+    if platform.startswith("win") or any(findings.older_than_card(gpu, card.driver, platform)):
+        return verdict
+    message = "on a data-centre card, NVIDIA's cuda-compat package can stand in for a newer driver"
+    return verdict.with_last(Finding("cuda-compat", "notes", message))

@@ -1,7 +1,7 @@
 """Which of several sets of targets is the list that some code was built for.
 
-A project compiles nearly all its files with one list of flags, while special kernels and statically
-linked vendor code scatter over other sets of targets. So the heaviest set is, as a rule, its list.
+A project compiles nearly all its own files with one list of flags, while special kernels scatter
+over other sets of targets. So once the guests are set aside, the heaviest set is its list.
 """
 
 from collections import defaultdict
@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from archmatrix.model.libraries import RELOCATABLE_SECTION, CodeSet
+from archmatrix.model.code import Share
 from archmatrix.model.targets import parse_target, sort_targets
+from archmatrix.rules.shares import own_shares, total_bytes, total_fatbins
 
 _NEARLY_ALL = 0.9
 
@@ -18,52 +19,54 @@ _NEARLY_ALL = 0.9
 class _Pile(Struct, frozen=True):
     """All the code that has one set of targets."""
 
-    targets: frozenset[str]
-    code_sets: list[CodeSet]
+    targets: tuple[str, ...]
+    shares: list[Share]
 
     @property
     def weight(self) -> tuple[int, int, tuple[str, ...]]:
         """Its bytes. A tie goes to the linked code, and then to the name, so that it is stable."""
-        linked = (each for each in self.code_sets if each.section != RELOCATABLE_SECTION)
-        return total_bytes(self.code_sets), total_bytes(linked), sort_targets(self.targets)
-
-    @property
-    def is_for_one_processor(self) -> bool:
-        return len(_processors(self.targets)) == 1
+        linked = (each for each in self.shares if not each.is_relocatable)
+        return total_bytes(self.shares), total_bytes(linked), self.targets
 
 
-def built_for(code_sets: Sequence[CodeSet]) -> tuple[str, ...]:
-    """Empty where the engine did not see which targets share a fatbin."""
-    if any(code_set.fatbins is None for code_set in code_sets):
-        return ()
+def built_for(shares: Sequence[Share]) -> tuple[str, ...]:
+    """The list of the own code among them, or if there is none, of the guests."""
     by_vendor = defaultdict(list)
-    for code_set in with_functions(code_sets) or code_sets:
-        if code_set.loadable:
-            by_vendor[parse_target(min(code_set.loadable)).vendor].append(code_set)
-    return sort_targets(name for sets in by_vendor.values() for name in _list_of_vendor(sets))
+    for share in shares:
+        by_vendor[parse_target(share.targets[0]).vendor].append(share)
+    lists = (_list_of_vendor(own_shares(each) or each) for each in by_vendor.values())
+    return sort_targets(name for names in lists for name in names)
 
 
-def _list_of_vendor(code_sets: list[CodeSet]) -> frozenset[str]:
-    piles = _heaviest_first(code_sets)
-    if _is_nearly_all(piles[0].code_sets, code_sets):
+def is_for_one_processor(targets: Iterable[str]) -> bool:
+    return len(processors(targets)) == 1
+
+
+def processors(targets: Iterable[str]) -> set[str]:
+    return {parse_target(name).processor for name in targets}
+
+
+def _list_of_vendor(shares: list[Share]) -> Iterable[str]:
+    piles = _heaviest_first(shares)
+    if _is_nearly_all(piles[0].shares, shares):
         return piles[0].targets
     # Short of that, a set for one processor is special-purpose code and cannot stand for the whole.
-    special = [pile for pile in piles if pile.is_for_one_processor]
-    general = next((pile for pile in piles if not pile.is_for_one_processor), None)
+    special = [pile for pile in piles if is_for_one_processor(pile.targets)]
+    general = next((pile for pile in piles if not is_for_one_processor(pile.targets)), None)
     if general is None or _is_split_by_processor(special, general):
-        return frozenset().union(*(pile.targets for pile in piles))
+        return (name for pile in piles for name in pile.targets)
     return general.targets
 
 
-def _heaviest_first(code_sets: list[CodeSet]) -> list[_Pile]:
+def _heaviest_first(shares: list[Share]) -> list[_Pile]:
     by_targets = defaultdict(list)
-    for code_set in code_sets:
-        by_targets[code_set.loadable].append(code_set)
-    piles = (_Pile(targets, sets) for targets, sets in by_targets.items())
+    for share in shares:
+        by_targets[share.targets].append(share)
+    piles = (_Pile(targets, alike) for targets, alike in by_targets.items())
     return sorted(piles, key=lambda pile: pile.weight, reverse=True)
 
 
-def _is_nearly_all(some: list[CodeSet], every: list[CodeSet]) -> bool:
+def _is_nearly_all(some: list[Share], every: list[Share]) -> bool:
     by_bytes = total_bytes(some) >= _NEARLY_ALL * total_bytes(every)
     return by_bytes and total_fatbins(some) >= _NEARLY_ALL * total_fatbins(every)
 
@@ -71,29 +74,13 @@ def _is_nearly_all(some: list[CodeSet], every: list[CodeSet]) -> bool:
 def _is_split_by_processor(special: list[_Pile], general: _Pile) -> bool:
     """As cuBLASLt and cuFFT are: each processor has fatbins of its own, so every target counts."""
     targets = [name for pile in special for name in pile.targets]
-    are_several = len(_processors(targets)) > 1
-    outweigh = sum(total_bytes(pile.code_sets) for pile in special) > total_bytes(general.code_sets)
+    are_several = len(processors(targets)) > 1
+    outweigh = sum(total_bytes(pile.shares) for pile in special) > total_bytes(general.shares)
     shared_generations = _generations(targets) & _generations(general.targets)
     span_its_range = 2 * len(shared_generations) >= len(_generations(general.targets))
     return are_several and outweigh and span_its_range
 
 
-def with_functions(code_sets: Iterable[CodeSet]) -> list[CodeSet]:
-    return [code_set for code_set in code_sets if not code_set.blank]
-
-
-def total_bytes(code_sets: Iterable[CodeSet]) -> int:
-    return sum(code_set.stored_bytes for code_set in code_sets)
-
-
-def total_fatbins(code_sets: Iterable[CodeSet]) -> int:
-    return sum(code_set.fatbins or 0 for code_set in code_sets)
-
-
-def _processors(targets: Iterable[str]) -> set[str]:
-    return {parse_target(name).processor for name in targets}
-
-
 def _generations(targets: Iterable[str]) -> set[str]:
     """sm_8 for sm_86, and gfx11 for gfx1100."""
-    return {name[:-1] if name.startswith("sm_") else name[:-2] for name in _processors(targets)}
+    return {name[:-1] if name.startswith("sm_") else name[:-2] for name in processors(targets)}

@@ -15,6 +15,9 @@ from archmatrix.rules.reference import NVIDIA, DriverPair, EndOfSupport
 FIRST_UNKNOWN_BRANCH = NVIDIA.newest_branch + 5
 
 
+_IN_A_MESSAGE = re.compile(r"(?:found version|driver(?: version)?|nvidia-smi):? +([0-9.]*[0-9])")
+
+
 class Floor(Struct, frozen=True):
     """The oldest driver that will do."""
 
@@ -28,7 +31,13 @@ class Floor(Struct, frozen=True):
 
 
 def parse_driver(typed: str) -> Driver:
-    text = typed.strip().lower()
+    text = typed.strip().strip("'\"").lower()
+    if pasted := _IN_A_MESSAGE.search(text):
+        text = pasted[1]
+    # A framework's "driver is too old (found version 12070)" gives the driver's CUDA level.
+    level = re.fullmatch(r"([89]|1[0-9])([0-9]{2})0", text)
+    if level and (paired := driver_for_cuda(f"{level[1]}.{int(level[2])}")):
+        return paired
     # Windows' device manager writes 551.61 as 31.0.15.5161.
     if windows := re.fullmatch(r"[0-9]{2}\.[0-9]+\.1([0-9])\.([0-9]{2})([0-9]{2})", text):
         text = f"{windows[1]}{windows[2]}.{windows[3]}"
@@ -104,6 +113,17 @@ def card_floor(capability: int, platform: str) -> Floor | None:
     if release is None or capability in NVIDIA.tegra.capabilities:
         return None
     return Floor(str(_floor_on(platform, release.driver).branch))
+
+
+def zstd_floor(platform: str) -> Floor:
+    """For code that was compressed with zstd."""
+    return _floor_on(platform, NVIDIA.toolkits[NVIDIA.zstd_from].driver)
+
+
+def driver_for_cuda(version: str, platform: str = "linux") -> Driver | None:
+    """The branch that this CUDA version came with."""
+    release = NVIDIA.toolkits.get(version)
+    return Driver(str(_floor_on(platform, release.driver).branch)) if release else None
 
 
 def end_of_support(capability: int) -> EndOfSupport | None:

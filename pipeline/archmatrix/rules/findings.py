@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from archmatrix.common.text import listed
-from archmatrix.model.code import Code, Part
+from archmatrix.model.code import Code
 from archmatrix.model.distributions import Cudnn, Distribution
 from archmatrix.model.machines import Driver
+from archmatrix.model.platforms import system_and_processor
 from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Finding
@@ -16,21 +17,34 @@ from archmatrix.rules.matching import best_target, needs_jit, serves
 from archmatrix.rules.reference import AMD, NVIDIA, EndOfSupport, gpu_names
 
 VENDOR_TITLES = {"nvidia": "NVIDIA", "amd": "AMD"}
-NO_GPU_CODE = Finding("cpu-only", "fails", "it has no GPU code of its own")
+NO_GPU_CODE = Finding("cpu-only", "fails", "it is a CPU-only build, with no GPU code of its own")
 DRIVER_UNCHECKED = Finding(
     "driver-unchecked", "notes", "its CUDA version is not known, so the driver was not checked"
 )
-_MAX_NAMED = 4
 
 
 def not_examined(reason: str) -> Finding:
     return Finding("not-examined", "warns", reason)
 
 
-def no_code_for(package: Distribution, gpu: Target) -> Iterator[Finding]:
+def on_platform(built_for: str, machine: str) -> Iterator[Finding]:
+    """Either may be unknown. Whether a machine has musl is often unknown too, so it may."""
+    differs = system_and_processor(built_for) != system_and_processor(machine)
+    if built_for and machine and (differs or ("musl" in built_for and "musl" not in machine)):
+        message = f"it is built for {built_for}, and this machine is {machine}"
+        yield Finding("wrong-platform", "fails", message)
+
+
+def no_code_for(package: Distribution, gpu: Target, guests: list[str]) -> Iterator[Finding]:
+    """`guests` are the families that do have code for it."""
     code = package.code
     same_vendor = [name for name in code.built_for if parse_target(name).vendor == gpu.vendor]
-    if few := best_target(code.targets, gpu.name, package.toolkit):
+    with_kernels = [name for share in code.shares for name in share.targets] or code.targets
+    if guests:
+        message = f"its own kernels are built for {', '.join(code.built_for)}"
+        only = f"only its {listed(guests)} kernels have code for this card"
+        yield Finding("few-kernels", "fails", f"{message}; {only}")
+    elif few := best_target(with_kernels, gpu.name, package.toolkit):
         message = f"only a few kernels exist for this card ({few.name}); most operations will fail"
         yield Finding("few-kernels", "fails", message)
     elif same_vendor:
@@ -52,21 +66,11 @@ def compiled_at_first_use(via: Target) -> Finding:
     return Finding("needs-jit", "warns", message)
 
 
-def missing_libraries(lacking: list[Part], *, fails: bool) -> Iterator[Finding]:
-    for role in "main", "secondary", "bundled":
-        names = [part.file_name for part in lacking if part.role == role]
-        if not names:
-            continue
-        what = f"library {names[0]} is" if len(names) == 1 else f"libraries {some_of(names)} are"
-        message = f"the {role} {what} not built for this card; calls into that code may fail"
-        yield Finding("missing-kernels", "fails" if fails else "warns", message)
-
-
-def some_of(names: list[str]) -> str:
-    shown = names[: _MAX_NAMED - 1]
-    return listed(
-        names if len(names) <= _MAX_NAMED else [*shown, f"{len(names) - len(shown)} more"]
-    )
+def no_library_for(toolkit: Toolkit, offered: list[Toolkit]) -> Finding:
+    versions = [each.version for each in offered if each.family == toolkit.family]
+    but = f", only for {listed(versions)}" if versions else ""
+    message = f"it has no library for {toolkit.title}{but}, so it cannot use the GPU"
+    return Finding("missing-library", "fails", message)
 
 
 def loads(toolkit: Toolkit, library: str) -> Finding:
@@ -107,17 +111,26 @@ def dropped_by_driver(gpu: Target, driver: Driver | None) -> Finding | None:
     return Finding("dropped-by-driver", "fails", message)
 
 
-def on_nvidia_card(
-    package: Distribution, via: Target, gpu: Target, driver: Driver | None
-) -> Iterator[Finding]:
-    toolkit, first = package.toolkit, NVIDIA.first_toolkit.get(gpu.number)
-    if first and toolkit.is_before(numbers(first)):
-        message = f"{toolkit.title} predates this card, so run-time compilation (NVRTC) may fail"
-        yield Finding("older-toolkit", "warns", message)
-    oldest = drivers.card_floor(gpu.number, package.metadata.platform)
+def older_than_card(gpu: Target, driver: Driver | None, platform: str) -> Iterator[Finding]:
+    oldest = drivers.card_floor(gpu.number, platform)
     if driver and oldest and not driver.is_at_least(oldest.version):
         message = f"this driver is older than the card, which came with R{oldest.version}"
-        yield Finding("old-driver", "warns", message)
+        yield Finding("old-driver", "fails", message)
+
+
+def predates(toolkit: Toolkit, gpu: Target) -> bool:
+    first = NVIDIA.first_toolkit.get(gpu.number)
+    return bool(first and toolkit.is_cuda and toolkit.is_before(numbers(first)))
+
+
+def on_older_toolkit(toolkit: Toolkit, gpu: Target) -> Iterator[Finding]:
+    if predates(toolkit, gpu):
+        message = f"{toolkit.title} predates this card, so run-time compilation (NVRTC) may fail"
+        yield Finding("older-toolkit", "warns", message)
+
+
+def on_nvidia_card(package: Distribution, via: Target, gpu: Target) -> Iterator[Finding]:
+    toolkit = package.toolkit
     if gpu.number == NVIDIA.tegra.orin != via.number and not needs_jit(via):
         message = f"Orin runs {via.name} code only with a JetPack for CUDA 13"
         if toolkit.oldest < numbers(promised := NVIDIA.tegra.orin_promised_from):

@@ -9,15 +9,16 @@ from typing import NamedTuple
 from archmatrix.common.errors import UsageError
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
-from archmatrix.rules.reference import AMD, NVIDIA, gpu_names
+from archmatrix.rules.pasted_gpus import bare_name
+from archmatrix.rules.reference import AMD, NVIDIA, gpu_names, places
 
 # Memory, form factor and packaging, none of which changes the architecture.
 _NOISE = re.compile(
     r"""\((?!pascal)[^)]*\) | [®™] | \bmig\b.* | (?<=[0-9])[- ]pg[0-9]+-[0-9]+ | -[0-9]{1,2}[abcq]$
-    | (?<![a-z0-9])[0-9]+\s?g(i?b)?(?![a-z0-9]) | -(n|ls)$ | \brev\.?\s\w\b
+    | (?<![a-z0-9])[0-9]+\s?g(i?b)?(?![a-z0-9]) | -(n|ls|3e)$ | \brev\.?\s\w\b
     | \b(with|design|max[- ]?q|laptop|mobile|notebook|embedded|gpu|graphics|generation
        |corporation|oem
-       |series|edition|workstation|server|pci-?e|sxm[0-9]?|dgxs|hgx|fhhl|hbm[0-9]e?|nvl[0-9]*|cnx|sff|ac
+       |series|edition|workstation|server|pci-?e?|active|sxm[0-9]?|dgxs|hgx|fhhl|hbm[0-9]e?|nvl[0-9]*|cnx|sff|ac
        |oam|vf|hf|mxgpu|vgpu|lhr|lite\shash\srate|gddr[0-9]x?|refresh|v2|mac|dual\sslot
        |developer|dev|kit|devkit|founders|fe|accelerator)\b""",
     re.VERBOSE,
@@ -79,6 +80,17 @@ def search_data() -> dict[str, object]:
 def find_gpu(typed: str) -> Gpu:
     """Raises UsageError for an unknown name, and for one that could mean two architectures."""
     text = typed.strip().strip("'\"")
+    try:
+        return _find(text, typed)
+    except _UnknownError:  # only now, so that no real name is taken apart
+        return _find(bare_name(text), typed)
+
+
+class _UnknownError(UsageError):
+    pass
+
+
+def _find(text: str, typed: str) -> Gpu:
     if target := _as_target(text.lower()):
         return Gpu(target, target)
     # lspci puts the name in brackets, and joins the products that share a chip with slashes.
@@ -98,12 +110,18 @@ def find_gpu(typed: str) -> Gpu:
     near = difflib.get_close_matches(_split(first)[1], _catalogue(), n=4)
     names = ", ".join(_catalogue()[model][0].name for model in near)
     hint = f"did you mean {names}? You can also" if near else "you can"
-    raise UsageError(f"unknown GPU {typed!r}; {hint} give its architecture, such as 8.6 or gfx90a")
+    raise _UnknownError(
+        f"unknown GPU {typed!r}; {hint} give its architecture, such as 8.6 or gfx90a"
+    )
 
 
-def is_jetson(gpu: Gpu) -> bool:
-    thor = *NVIDIA.renamed, *NVIDIA.renamed.values()
-    return parse_target(gpu.target).number in (*NVIDIA.tegra.capabilities, *thor)
+def is_only_on_arm(gpu: Gpu) -> bool:
+    jetsons = *NVIDIA.tegra.capabilities, *NVIDIA.renamed, *NVIDIA.renamed.values()
+    return parse_target(gpu.target).number in jetsons or gpu.name in places().only_on_arm
+
+
+def is_for_data_centres(gpu: Gpu) -> bool:
+    return bool(re.match(places().data_centre, gpu.name.removeprefix("NVIDIA ")))
 
 
 def is_integrated(gpu: Gpu) -> bool:

@@ -41,6 +41,7 @@ class CudnnLimit(Struct, frozen=True):
 
 class Nvidia(Struct, frozen=True):
     newest_branch: int
+    zstd_from: str
     toolkits: dict[str, Release]
     floors: dict[str, DriverPair]
     end_of_support: tuple[EndOfSupport, ...]
@@ -53,6 +54,13 @@ class Nvidia(Struct, frozen=True):
 class Amd(Struct, frozen=True):
     integrated: tuple[str, ...]
     generic: dict[str, tuple[str, ...]]
+
+
+class Places(Struct, frozen=True):
+    only_on_arm: tuple[str, ...]
+    data_centre: str
+    instances: dict[str, str]
+    processors: dict[str, str]
 
 
 class Generation(Struct, frozen=True):
@@ -68,6 +76,11 @@ class Generation(Struct, frozen=True):
 
 NVIDIA = read_facts(Nvidia, _FOLDER / "nvidia.toml")
 AMD = read_facts(Amd, _FOLDER / "amd.toml")
+
+
+@cache
+def places() -> Places:
+    return read_facts(Places, _FOLDER / "places.toml")
 
 
 @cache

@@ -5,24 +5,36 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from archmatrix.model.code import Code, Part, Role
-from archmatrix.model.libraries import RELOCATABLE_SECTION, CodeSet, Library
+from archmatrix.model.code import Code, Part, Role, Share
+from archmatrix.model.libraries import CodeSet, Library
 from archmatrix.model.targets import parse_target, sort_targets
-from archmatrix.model.toolkits import toolkit_in
+from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
 from archmatrix.model.versions import numbers
-from archmatrix.packages.vendors import own_libraries
-from archmatrix.rules.bulk import built_for, total_bytes, with_functions
+from archmatrix.packages.guests import guest_of
+from archmatrix.packages.vendors import cuda_major_of, is_vendor_library, own_libraries
+from archmatrix.rules.bulk import built_for
+from archmatrix.rules.shares import (
+    own_shares,
+    shares_of,
+    total_bytes,
+    total_fatbins,
+    with_a_host,
+    with_strays_assigned,
+)
 
 NO_FATBINS = "cuobjdump does not show which targets the bulk of the code has"
 
-# Code outside the usual sections is all of cuFFT. In a framework it is profiler stubs (under 0.1 %
-# of their library) or a static vendor library (9 % of the code, at the most that was seen).
+# Code outside the usual sections is all of cuFFT, and most of the fatbins of a package that
+# generates kernels. Elsewhere it is profiler stubs (under 0.1 % of their library) or a static
+# vendor library (9 % of the code, at the most that was seen).
 _REAL_SHARE_OF_CODE = 0.2
 _REAL_SHARE_OF_FILE = 0.01
+_REAL_NUMBER_OF_FATBINS = 4
 _KERNEL_RESOURCES = ".cask_resource"  # cuBLASLt and cuDNN keep kernels here
 _TOOLKIT_LABEL = re.compile(r"[_-](cuda|cu|rocm)[0-9]{2,}(?=[._-])")
 
-_ByPath = dict[str, list[CodeSet]]
+_CodeByPath = dict[str, list[CodeSet]]
+_SharesByPath = dict[str, list[Share]]
 
 
 def weigh(libraries: Sequence[Library], package: str) -> Code:
@@ -37,44 +49,80 @@ def weigh(libraries: Sequence[Library], package: str) -> Code:
 @cache  # the Python builds of a release mostly have the same libraries
 def _weigh(own: tuple[Library, ...], bundled: tuple[Library, ...], flags: tuple[str, ...]) -> Code:
     counted = _counted(own)
-    every = [code_set for code_sets in counted.values() for code_set in code_sets]
     alternatives = _alternatives(counted)
-    deciding = [counted[path] for path in alternatives] or [every]
-    its_list = sort_targets(name for code_sets in deciding for name in built_for(code_sets))
-    parts = [*_own_parts(counted, alternatives), *_bundled_parts(bundled)]
-    unmeasured = _why_unmeasured(own, every)
+    shares = _shares(counted)
+    lists = [_by_path(shares).get(path, []) for path in alternatives] or [shares]
+    its_list = sort_targets(name for each in lists for name in built_for(each))
+    if not alternatives:
+        shares = with_strays_assigned(shares, its_list)
+    by_path = _by_path(shares)
+    parts = [*_own_parts(counted, by_path, alternatives), *_bundled_parts(bundled)]
+    unmeasured = _why_unmeasured(own, counted)
     return Code(
         built_for=() if unmeasured else its_list,
-        targets=_targets(every),
-        ptx_version=_ptx_version(every, its_list),
+        targets=sort_targets(
+            name for path in counted for name in _targets(counted[path], by_path[path])
+        ),
+        ptx_version=_ptx_version(own_shares(shares), its_list),
         parts=tuple(sorted(parts, key=lambda part: part.path)),
         unmeasured=unmeasured,
         arch_flags=flags,
+        # Without names, as in a format 1 record, a vendor's static code would pass for its own.
+        shares=tuple(shares) if any(each.kernels for each in shares) and not unmeasured else (),
+        built_with=None if alternatives else _built_with(own, counted, its_list),
     )
 
 
-def _counted(libraries: Sequence[Library]) -> _ByPath:
+def _counted(libraries: Sequence[Library]) -> _CodeByPath:
     """The code that is meant to run, of each library that has any."""
-    every = [code_set for library in libraries for code_set in library.code]
-    unusual = {library.path: _outside_usual_sections(library) for library in libraries}
-    unusual_bytes = sum(map(total_bytes, unusual.values()))
-    is_real = unusual_bytes >= _REAL_SHARE_OF_CODE * total_bytes(every)
-    can_be_weighed = all(code_set.fatbins for code_set in every)
-    counted: _ByPath = defaultdict(list)
+    with_unusual_code = _with_real_unusual_code(libraries)
+    counted: _CodeByPath = defaultdict(list)
     for library in libraries:
         for code_set in library.code:
             is_usual = code_set.is_standard or code_set.section == _KERNEL_RESOURCES
-            if is_usual or (is_real and can_be_weighed and unusual[library.path]):
+            if is_usual or library.path in with_unusual_code:
                 counted[library.path].append(code_set)
-    return {path: code_sets for path, code_sets in counted.items() if _targets(code_sets)}
+    return {path: sets for path, sets in counted.items() if any(each.loadable for each in sets)}
 
 
-def _outside_usual_sections(library: Library) -> list[CodeSet]:
-    found = [code_set for code_set in library.code if not code_set.is_standard]
-    return found if total_bytes(found) >= _REAL_SHARE_OF_FILE * library.size else []
+def _with_real_unusual_code(libraries: Sequence[Library]) -> set[str]:
+    """The libraries whose code outside the usual sections is a real share, by bytes or by count."""
+    every = [code_set for library in libraries for code_set in library.code]
+    if not all(code_set.fatbins for code_set in every):
+        return set()
+    sizes, counts = {}, {}
+    for library in libraries:
+        unusual = [code_set for code_set in library.code if not code_set.is_standard]
+        if total_bytes(unusual) >= _REAL_SHARE_OF_FILE * library.size:
+            sizes[library.path] = total_bytes(unusual)
+        named = (kernels for code_set in unusual for kernels in code_set.kernels)
+        if own := total_fatbins(each for each in named if not guest_of(each, library.path)):
+            counts[library.path] = own
+    by_bytes = sum(sizes.values()) >= _REAL_SHARE_OF_CODE * total_bytes(every)
+    enough = max(_REAL_SHARE_OF_CODE * total_fatbins(every), _REAL_NUMBER_OF_FATBINS)
+    by_count = sum(counts.values()) >= enough
+    return {*(sizes if by_bytes else ()), *(counts if by_count else ())}
 
 
-def _alternatives(counted: _ByPath) -> list[str]:
+def _shares(counted: _CodeByPath) -> list[Share]:
+    """A library that is blank throughout has none, unless all of them are."""
+    not_blank = [path for path, sets in counted.items() if not all(each.blank for each in sets)]
+    shares = [
+        share
+        for path in not_blank or counted
+        for share in shares_of(path, counted[path], is_vendors=is_vendor_library(path))
+    ]
+    return with_a_host(shares)
+
+
+def _by_path(shares: Iterable[Share]) -> _SharesByPath:
+    by_path = defaultdict(list)
+    for share in shares:
+        by_path[share.library].append(share)
+    return by_path
+
+
+def _alternatives(counted: _CodeByPath) -> list[str]:
     """Libraries whose names differ only by toolkit, of which the package loads one."""
     by_stem = defaultdict(list)
     for path in counted:
@@ -90,33 +138,30 @@ def _alternatives(counted: _ByPath) -> list[str]:
     return found if rest <= heaviest else []
 
 
-def _own_parts(counted: _ByPath, alternatives: list[str]) -> list[Part]:
+def _own_parts(counted: _CodeByPath, shares: _SharesByPath, alternatives: list[str]) -> list[Part]:
+    paths = [path for path in counted if shares.get(path)]
     roles: dict[str, Role] = dict.fromkeys(alternatives, "alternative")
-    if counted and not alternatives:
-        roles[max(counted, key=lambda path: total_bytes(counted[path]))] = "main"
-    not_blank = [path for path in counted if with_functions(counted[path])]
-    return [
-        _part(path, roles.get(path, "secondary"), counted[path]) for path in not_blank or counted
-    ]
+    if paths and not alternatives:
+        roles[max(paths, key=lambda path: total_bytes(own_shares(shares[path])))] = "main"
+    return [_part(p, roles.get(p, "secondary"), counted[p], shares[p]) for p in paths]
 
 
 def _bundled_parts(libraries: Iterable[Library]) -> list[Part]:
     return [
-        _part(path, "bundled", code_sets)
+        _part(path, "bundled", code_sets, shares_of(path, code_sets, is_vendors=True))
         for library in libraries
         for path, code_sets in _counted([library]).items()
     ]
 
 
-def _part(path: str, role: Role, code_sets: list[CodeSet]) -> Part:
+def _part(path: str, role: Role, code_sets: list[CodeSet], shares: list[Share]) -> Part:
     # Within one library the linked code is what gets loaded. What went into the link can include
     # a vendor's objects that outweigh it.
-    linked = [each for each in with_functions(code_sets) if each.section != RELOCATABLE_SECTION]
-    its_list = built_for(linked) or built_for(code_sets)
-    entries = tuple(count_entries(code_sets).items())
-    return Part(
-        path, role, its_list, _targets(code_sets), entries, _ptx_version(code_sets, its_list)
-    )
+    linked = [share for share in shares if not share.is_relocatable]
+    can_be_weighed = all(code_set.fatbins for code_set in code_sets)
+    its_list = built_for(linked or shares) if can_be_weighed else ()
+    targets, entries = _targets(code_sets, shares), tuple(count_entries(code_sets).items())
+    return Part(path, role, its_list, targets, entries, _ptx_version(shares, its_list))
 
 
 def count_entries(code_sets: Iterable[CodeSet]) -> dict[str, int]:
@@ -126,22 +171,41 @@ def count_entries(code_sets: Iterable[CodeSet]) -> dict[str, int]:
     return {name: total[name] for name in sort_targets(total)}
 
 
-def _why_unmeasured(own: Sequence[Library], every: list[CodeSet]) -> str:
-    if any(code_set.fatbins is None for code_set in every):
+def _targets(code_sets: Iterable[CodeSet], shares: Iterable[Share]) -> tuple[str, ...]:
+    """Blank code is listed too. Of relocatable PTX, only that which the shares found usable is."""
+    usable = {name for share in shares for name in share.targets}
+    return sort_targets(
+        name
+        for code_set in code_sets
+        for name in code_set.loadable
+        if name in usable or not (code_set.is_relocatable and parse_target(name).kind == "ptx")
+    )
+
+
+def _why_unmeasured(own: Sequence[Library], counted: _CodeByPath) -> str:
+    if any(code_set.fatbins is None for sets in counted.values() for code_set in sets):
         return NO_FATBINS
     external = next((library.external for library in own if library.external), "")
     return f"its GPU code is in {external}, which are not read" if external else ""
 
 
-def _ptx_version(code_sets: Sequence[CodeSet], its_list: tuple[str, ...]) -> str:
+def _ptx_version(shares: Sequence[Share], its_list: tuple[str, ...]) -> str:
     """Of the PTX that the driver would have to compile, or else of any."""
     ptx = {name for name in its_list if parse_target(name).kind == "ptx"}
-    used = [code_set for code_set in code_sets if code_set.loadable & ptx]
-    return max((each.ptx_version for each in used or code_sets), key=numbers, default="")
+    used = [share for share in shares if ptx.intersection(share.targets)]
+    return max((each.ptx_version for each in used or shares), key=numbers, default="")
 
 
-def _targets(code_sets: Iterable[CodeSet]) -> tuple[str, ...]:
-    return sort_targets(name for code_set in code_sets for name in code_set.loadable)
+def _built_with(
+    own: Sequence[Library], counted: _CodeByPath, its_list: tuple[str, ...]
+) -> Toolkit | None:
+    """By the cubins for its own list, as static vendor code has others. Or else by its links."""
+    every = (code_set for code_sets in counted.values() for code_set in code_sets)
+    versions = [each.cuda for each in every if each.cuda and each.loadable <= set(its_list)]
+    if versions:
+        return toolkit_from("cuda", max(versions, key=numbers))
+    major = max((cuda_major_of(name) for library in own for name in library.links_to), default=0)
+    return Toolkit("cuda", major) if major else None
 
 
 def _file_name(path: str) -> str:

@@ -90,5 +90,5 @@ def metadata_of(build: Build, inside: Metadata | None = None) -> Metadata:
 
 def describe(metadata: Metadata, code: Code = NO_CODE) -> Distribution:
     needs = kind_of(metadata.installer).needs(metadata)
-    toolkit, cudnn = toolkit_of(metadata, needs), cudnn_of(metadata, needs)
+    toolkit, cudnn = toolkit_of(metadata, needs, code.built_with), cudnn_of(metadata, needs)
     return Distribution(metadata, needs, toolkit, code, cudnn)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-TOOL_SECONDS = 8
+# Without persistence mode a driver takes 1 to 3 s to start each GPU, and a server has up to 16.
+TOOL_SECONDS = 60
 
 
 class Device(NamedTuple):

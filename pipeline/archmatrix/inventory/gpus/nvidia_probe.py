@@ -7,7 +7,7 @@ import uuid
 from typing import Any
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
-_MISMATCH = (803, 804)  # CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, COMPAT_NOT_SUPPORTED_ON_DEVICE
+_FAULTS = {803: "mismatch", 804: "compat"}  # SYSTEM_DRIVER_MISMATCH, COMPAT_NOT_SUPPORTED_ON_DEVICE
 
 
 def _cuda_version(number: int) -> str:
@@ -40,18 +40,34 @@ def from_nvml() -> dict[str, Any]:
         )
         driver = pynvml.nvmlSystemGetDriverVersion()
     except pynvml.NVMLError as error:
-        return {"mismatch": error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH}
-    return {"devices": devices, "driver": driver, "cuda": _cuda_version(cuda or 0), "lost": lost}
+        is_mismatch = error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH
+        return {"fault": "mismatch"} if is_mismatch else {}
+    cuda = _library_version() or cuda or 0
+    return {"devices": devices, "driver": driver, "cuda": _cuda_version(cuda), "lost": lost}
+
+
+def _driver_library() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+
+
+def _library_version() -> int:
+    """That of the library which a program would load, and so of cuda-compat's if it comes first."""
+    version = ctypes.c_int()
+    if cuda := _driver_library():
+        cuda.cuDriverGetVersion(ctypes.byref(version))  # this needs no cuInit, which is slow
+    return version.value
 
 
 def from_driver_api() -> dict[str, Any]:
     """GPUs in CUDA's order, which is the one that CUDA_VISIBLE_DEVICES counts in."""
-    try:
-        cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+    cuda = _driver_library()
+    if cuda is None:
         return {}
     if status := cuda.cuInit(0):
-        return {"mismatch": status in _MISMATCH}
+        return {"fault": _FAULTS.get(status, "")}
     count, version, device, major, minor = (ctypes.c_int() for _ in range(5))
     cuda.cuDeviceGetCount(ctypes.byref(count))
     cuda.cuDriverGetVersion(ctypes.byref(version))

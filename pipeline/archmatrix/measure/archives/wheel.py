@@ -6,9 +6,8 @@ import hashlib
 import re
 import zipfile
 from collections.abc import Collection, Generator, Iterator
+from email.parser import HeaderParser
 from functools import cached_property
-
-from packaging.metadata import parse_email
 
 from archmatrix.common.text import printable
 from archmatrix.measure.archives.members import (
@@ -29,17 +28,17 @@ _DIST_INFO = re.compile(r"[^/]+\.dist-info/(RECORD|METADATA|WHEEL)")
 
 def parse_metadata(text: str, wheel_file: str = "", version_file: str = "") -> Metadata:
     """From the texts of METADATA, WHEEL and version.py."""
-    fields, _ = parse_email(text.partition("\n\n")[0])
+    fields = HeaderParser().parsestr(text.partition("\n\n")[0])
     tags = tuple(map(printable, re.findall(r"^Tag: *(\S+)", wheel_file, re.MULTILINE)))
     return Metadata(
         "pip",
-        printable(fields.get("name", "")),
-        printable(fields.get("version", "")),
+        printable(str(fields.get("Name", ""))),
+        printable(str(fields.get("Version", ""))),
         tags=tags,
         platform=platform_of_tags(tags),
         python=python_label(expand_tags(tags)),
-        requires=tuple(" ".join(line.split()) for line in fields.get("requires_dist", ())),
-        requires_python=printable(fields.get("requires_python", "")),
+        requires=tuple(" ".join(str(line).split()) for line in fields.get_all("Requires-Dist", ())),
+        requires_python=printable(str(fields.get("Requires-Python", ""))),
         version_file=parse_version_file(version_file),
     )
 

@@ -4,13 +4,15 @@ import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import zstandard
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.streams import Cursor
-from archmatrix.measure.binaries.fatbins import Fatbin
+from archmatrix.measure.binaries.fatbins import Fatbin, Sample, Sampler
+from archmatrix.measure.binaries.names import typical_name
 
 PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_MAGIC = b"CCOB"
@@ -27,19 +29,30 @@ _PROBE_BYTES = 384 * limits.KIB  # a zstd block is at most 128 KiB, and yields n
 _STEP = 256  # so little input cannot expand to much
 
 
-def read_plain(cursor: Cursor) -> Fatbin | None:
+# In the code object's first note, which is MessagePack: a key, a string's header, and the string.
+_SYMBOL = re.compile(rb"\xa7\.symbol(?:[\xa0-\xbf]|\xd9.|\xda..)([\w$]{1,2048})", re.DOTALL)
+_NAMES_BYTES = 64 * limits.KIB
+
+
+def read_plain(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
     """None, without moving, where the magic is only part of a name, as in SYCL libraries."""
     start = cursor.offset
-    table = _parse_table(cursor.peek(_TABLE_BYTES))
+    head = cursor.peek(_TABLE_BYTES)
+    table = _parse_table(head)
     if table is None:
         return None
     targets, size = table
     cursor.skip(size)
-    return Fatbin(start, cursor.offset, targets)
+    sample = sampler.sample(targets, size, lambda: sample_of_amd(head[: min(size, _NAMES_BYTES)]))
+    return Fatbin(start, cursor.offset, targets, sample)
 
 
-def read_compressed(cursor: Cursor) -> Fatbin | None:
-    """Only the table at the start is decompressed. None, without moving, for a stray magic."""
+def sample_of_amd(bundle: bytes) -> Sample:
+    return Sample(typical_name(match[1] for match in _SYMBOL.finditer(bundle)))
+
+
+def read_compressed(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
+    """Only its start is decompressed. None, without moving, for a stray magic."""
     start = cursor.offset
     header = cursor.peek(32)
     if len(header) < 32:
@@ -48,7 +61,8 @@ def read_compressed(cursor: Cursor) -> Fatbin | None:
     if version not in _HEADER_SIZES or method not in (_ZLIB, _ZSTD):
         return None
     data_at = _HEADER_SIZES[version]
-    table = _decompress_table(cursor.peek(_PROBE_BYTES)[data_at:], method)
+    head = _decompress_start(cursor.peek(_PROBE_BYTES)[data_at:], method)
+    table = _parse_table(head)
     if table is None:
         return None
     if version == 1:  # it has no total size, and ends where its stream ends
@@ -59,7 +73,12 @@ def read_compressed(cursor: Cursor) -> Fatbin | None:
         if size <= data_at:
             raise DamagedError(f"the compressed bundle at byte {start} has a bad size")
         cursor.skip(size)
-    return Fatbin(start, cursor.offset, table[0])
+    targets, _ = table
+    sample = sampler.sample(
+        targets, cursor.offset - start, lambda: sample_of_amd(head[:_NAMES_BYTES])
+    )
+    compression = "zlib" if method == _ZLIB else "zstd"
+    return Fatbin(start, cursor.offset, targets, sample, compression=(compression,))
 
 
 def _parse_table(data: bytes) -> tuple[tuple[str, ...], int] | None:
@@ -81,20 +100,18 @@ def _parse_table(data: bytes) -> tuple[tuple[str, ...], int] | None:
     return tuple(targets), max(end, at)
 
 
-def _decompress_table(data: bytes, method: int) -> tuple[tuple[str, ...], int] | None:
+def _decompress_start(data: bytes, method: int) -> bytes:
+    """The table and the first kernels' names, or as much of that as can be had."""
     output = b""
-    try:
-        for piece, _ in _expand(
-            (data[at : at + _STEP] for at in range(0, len(data), _STEP)), method
-        ):
+    pieces = (data[at : at + _STEP] for at in range(0, len(data), _STEP))
+    # Inside .hip_fatbin, the check for stray bytes reports the damage.
+    with suppress(DamagedError):
+        for piece, _ in _expand(pieces, method):
             output += piece[:_TABLE_BYTES]
-            if piece and (table := _parse_table(output)):
-                return table
-            if len(output) >= _TABLE_BYTES:
+            has_enough = piece and len(output) >= _NAMES_BYTES and _parse_table(output)
+            if has_enough or len(output) >= _TABLE_BYTES:
                 break
-    except DamagedError:
-        pass  # inside .hip_fatbin, the check for uncovered bytes reports it
-    return None
+    return output
 
 
 def _skip_stream(cursor: Cursor, method: int) -> None:

@@ -3,15 +3,14 @@
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-
-import zstandard
+from dataclasses import dataclass, field
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.streams import Cursor
-from archmatrix.measure.binaries.fatbins import Fatbin
-from archmatrix.measure.binaries.standalone import is_code_object
+from archmatrix.measure.binaries import payloads
+from archmatrix.measure.binaries.fatbins import Fatbin, Sample, Sampler
+from archmatrix.measure.binaries.payloads import Payload
 
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"  # the magic, version 1, header size 16
 
@@ -20,14 +19,26 @@ _ENTRY_HEADER = 64
 _FRAME = struct.Struct("<HxBIQ")  # kind, a byte that is always 1, header size, payload size
 _CODE = struct.Struct("<H18xIHHIIIQ")  # kind, options, minor, major, arch, name, its length, flags
 
-_PTX, _INDEX, _CONCATENATED = 1, 0x20, 0x100
-_PREFIXES = {_PTX: "compute", 2: "sm", 8: "lto", 0x80: "tile"}
-_FLAG_A, _FLAG_F = 0x100000, 0x200000
+_PTX, _CUBIN, _INDEX, _CONCATENATED = 1, 2, 0x20, 0x100
+_PREFIXES = {_PTX: "compute", _CUBIN: "sm", 8: "lto", 0x80: "tile"}
+_FLAG_LZ4, _FLAG_ZSTD, _FLAG_A, _FLAG_F = 0x2000, 0x8000, 0x100000, 0x200000
 _MAX_ENTRIES = 65536
-_BLANK_BYTES = 4096
 
 
-def read_fatbin(cursor: Cursor) -> Fatbin | None:
+@dataclass(slots=True)
+class _Entries:
+    """What the entries of one fatbin add up to."""
+
+    targets: list[str] = field(default_factory=list)
+    zstd_targets: list[str] = field(default_factory=list)
+    compression: set[str] = field(default_factory=set)
+    ptx_version: tuple[int, int] = (0, 0)
+    blank: bool = True
+    first_cubin: Payload | None = None
+    first_other: Payload | None = None
+
+
+def read_fatbin(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
     """Read the fatbin at the cursor. None, without moving, if the magic is there by chance."""
     start = cursor.offset
     head = cursor.peek(_FATBIN_HEADER + _FRAME.size)
@@ -38,37 +49,67 @@ def read_fatbin(cursor: Cursor) -> Fatbin | None:
         return None
     cursor.skip(_FATBIN_HEADER)
 
-    targets: list[str] = []
-    ptx_version, blank = (0, 0), True
+    entries = _Entries()
     while remaining:
         sizes = _entry_sizes(cursor.peek(_FRAME.size), remaining)
         if not sizes:
             raise DamagedError(f"the fatbin at byte {start} has a bad or truncated entry")
         header_size, payload_size = sizes
-        for header in _member_headers(cursor.read(header_size)):
-            kind, _, minor, major, arch, _, _, flags = _CODE.unpack_from(header)
-            if kind == _PTX:
-                ptx_version = max(ptx_version, (major, minor))
-            if kind != _INDEX:
-                suffix = "a" if flags & _FLAG_A else "f" if flags & _FLAG_F else ""
-                prefix = _PREFIXES.get(kind) or f"kind{kind}"
-                targets.append(sys.intern(f"{prefix}_{arch}{suffix}"))
-        limits.enforce(len(targets), _MAX_ENTRIES, "the number of entries in a fatbin")
-        blank = blank and payload_size <= _BLANK_BYTES and _is_blank(cursor.peek(payload_size))
+        _read_entry(cursor.read(header_size), cursor, payload_size, entries)
+        limits.enforce(len(entries.targets), _MAX_ENTRIES, "the number of entries in a fatbin")
         cursor.skip(payload_size)
         remaining -= header_size + payload_size
-    return Fatbin(start, cursor.offset, tuple(targets), ptx_version, blank)
 
-
-def _is_blank(payload: bytes) -> bool:
-    """A cubin without a function. nvcc adds one for its default target whenever it links."""
-    if payload.startswith(zstandard.FRAME_HEADER):
-        with suppress(zstandard.ZstdError):
-            payload = zstandard.ZstdDecompressor().stream_reader(payload).read(_BLANK_BYTES + 1)
-    is_whole_cubin = (
-        is_code_object(payload) and b".shstrtab" in payload and len(payload) <= _BLANK_BYTES
+    targets, payload = tuple(entries.targets), entries.first_cubin or entries.first_other
+    sample = Sample()
+    if payload and not entries.blank:
+        sample = sampler.sample(targets, cursor.offset - start, lambda: payloads.sample_of(payload))
+    return Fatbin(
+        start,
+        cursor.offset,
+        targets,
+        sample,
+        entries.ptx_version,
+        entries.blank,
+        tuple(sorted(entries.compression)),
+        tuple(entries.zstd_targets),
     )
-    return is_whole_cubin and b".text." not in payload
+
+
+def _read_entry(header: bytes, cursor: Cursor, payload_size: int, entries: _Entries) -> None:
+    """The cursor is at its payload, and stays there."""
+    kind, _, _, _, arch, _, _, flags = _CODE.unpack_from(header)
+    compression = "zstd" if flags & _FLAG_ZSTD else "lz4" if flags & _FLAG_LZ4 else ""
+    own_target = None
+    unpacked_size = int.from_bytes(header[56:64], "little")  # 0 if it is not compressed
+    entries.blank = entries.blank and max(payload_size, unpacked_size) <= payloads.BLANK_BYTES
+    if kind == _PTX or entries.blank or not entries.first_cubin:
+        is_short_look = entries.first_cubin and compression != "zstd"
+        wanted = payloads.BLANK_BYTES if is_short_look else payloads.STORED_BYTES
+        payload = Payload(cursor.peek(min(payload_size, wanted)), compression, arch)
+        entries.blank = entries.blank and payloads.is_blank(payload)
+        if kind == _PTX:
+            own_target = payloads.own_ptx_target(payload)
+        if kind == _CUBIN:
+            entries.first_cubin = entries.first_cubin or payload
+        elif kind in (_PTX, _CONCATENATED):
+            entries.first_other = entries.first_other or payload
+    if compression:
+        entries.compression.add(compression)
+    for member in _member_headers(header):
+        kind, _, minor, major, arch, _, _, flags = _CODE.unpack_from(member)
+        if kind == _PTX:
+            entries.ptx_version = max(entries.ptx_version, (major, minor))
+        if kind != _INDEX:
+            target = sys.intern(own_target or _target_name(kind, arch, flags))
+            entries.targets.append(target)
+            if compression == "zstd":
+                entries.zstd_targets.append(target)
+
+
+def _target_name(kind: int, arch: int, flags: int) -> str:
+    suffix = "a" if flags & _FLAG_A else "f" if flags & _FLAG_F else ""
+    return f"{_PREFIXES.get(kind) or f'kind{kind}'}_{arch}{suffix}"
 
 
 def _entry_sizes(frame: bytes, room: int) -> tuple[int, int] | None:

@@ -8,9 +8,9 @@ import stringzilla
 from archmatrix.common import limits
 from archmatrix.common.streams import Cursor
 from archmatrix.measure.binaries import amd, nvidia
-from archmatrix.measure.binaries.fatbins import Fatbin
+from archmatrix.measure.binaries.fatbins import Fatbin, Sampler
 
-_READERS: dict[bytes, Callable[[Cursor], Fatbin | None]] = {
+_READERS: dict[bytes, Callable[[Cursor, Sampler], Fatbin | None]] = {
     nvidia.MAGIC: nvidia.read_fatbin,
     amd.PLAIN_MAGIC: amd.read_plain,
     amd.COMPRESSED_MAGIC: amd.read_compressed,
@@ -43,7 +43,7 @@ class Gap:
 def find_fatbins(cursor: Cursor) -> tuple[list[Fatbin], list[Gap]]:
     """Read to the end. Gap `i` lies before fatbin `i`, and the last gap after them all."""
     fatbins: list[Fatbin] = []
-    gaps = [Gap()]
+    gaps, sampler = [Gap()], Sampler()
     distinct: dict[tuple[str, ...], tuple[str, ...]] = {}
     searched, hits, strays = None, dict.fromkeys(MAGICS, -1), 0
     while True:
@@ -66,9 +66,10 @@ def find_fatbins(cursor: Cursor) -> tuple[list[Fatbin], list[Gap]]:
 
         gaps[-1].consume(cursor, hits[magic])
         offset = cursor.buffer_offset
-        if fatbin := _READERS[magic](cursor):
+        if fatbin := _READERS[magic](cursor, sampler):
             targets = distinct.setdefault(fatbin.targets, fatbin.targets)
-            fatbins.append(fatbin._replace(targets=targets))
+            zstd_targets = distinct.setdefault(fatbin.zstd_targets, fatbin.zstd_targets)
+            fatbins.append(fatbin._replace(targets=targets, zstd_targets=zstd_targets))
             gaps.append(Gap())
             limits.enforce(len(fatbins), limits.FATBINS, "the number of fatbins")
         else:
