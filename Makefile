@@ -11,7 +11,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help table $(STAGES) install test lint test-page test-external fuzz bench bench-scale
+.PHONY: help table survey $(STAGES) install test lint test-page test-external fuzz bench bench-scale
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -20,8 +20,9 @@ help: ## List the targets
 	@echo "Settings: DIR=folder MIRROR=url|path OFFLINE=1 BUDGET=5GB|all ARGS='other options'"
 
 table: install ## Scan the sources and write reports/
+survey: install ## Read the indexes once for several shards; give ARGS='--hand-over DIR'
 # Recipes that take OPTIONS are not echoed, as a mirror's URL may hold a token.
-table $(STAGES): install
+table survey $(STAGES): install
 	@$(BIN)/archmatrix $@ $(OPTIONS)
 
 install: $(VENV)/installed ## Set up .venv, with the archmatrix command in it

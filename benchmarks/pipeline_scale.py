@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import json
 import os
+import shutil
 import sys
 import tempfile
 import zipfile
@@ -12,7 +13,10 @@ from pathlib import Path
 
 from timing import ARCHMATRIX, median, timed
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+_PROJECT = Path(__file__).parents[1]
+_RECORDS = 20_000
+
+sys.path.insert(0, str(_PROJECT / "tests"))
 _scale, _binaries = (importlib.import_module(f"support.{name}") for name in ("scale", "binaries"))
 
 
@@ -27,14 +31,37 @@ def show(what: str, *arguments: str | Path, runs: int = 1) -> None:
 
 def many_records(folder: Path) -> None:
     show("`which`, bundled data", "which", "--gpu", "4090", runs=5)
-    for number in 1000, 10_000:
-        site = folder / str(number)
-        # In a process of its own: a child's peak memory would count that of a large parent.
-        timed([sys.executable, __file__, "--fill", str(site), str(number)])
-        show(f"`summarize`, {number:,} records", "summarize", "--dir", site, runs=3)
-        show(f"`report`, {number:,} records", "report", "--dir", site, runs=3)
-        show(f"`which`, {number:,} records", "which", "--dir", site, "--gpu", "4090", runs=5)
-        show(f"`table --offline`, {number:,} records", "table", "--offline", "--dir", site, runs=3)
+    site = folder / "many"
+    # In a process of its own: a child's peak memory would count that of a large parent.
+    timed([sys.executable, __file__, "--fill", str(site), str(_RECORDS)])
+    show(f"`table --offline`, {_RECORDS:,} records, first run", "table", "--offline", "--dir", site)
+    show("`table --offline`, nothing new", "table", "--offline", "--dir", site, runs=3)
+    show(f"`which`, {_RECORDS:,} records", "which", "--dir", site, "--gpu", "4090", runs=5)
+    show("`merge` of 8 shards", "merge", "--dir", site, _shards(site, folder / "shards"))
+    _show_size("table.md", site / "reports/table.md")
+    _show_size("The wheel", _built_wheel(site))
+
+
+def _shards(site: Path, folder: Path) -> Path:
+    """Moves 800 records out of the site, as though 8 shards had just made them."""
+    for number, path in enumerate(sorted(site.glob("data/records/**/*.json"))[::25]):
+        target = folder / str(number % 8) / path.relative_to(site / "data")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(target)
+    shutil.rmtree(site / "data/cache")  # as in a fresh clone
+    return folder
+
+
+def _built_wheel(site: Path) -> Path:
+    shutil.copytree(_PROJECT / "pipeline", site / "pipeline")
+    for name in "pyproject.toml", "hatch_build.py", "README.md", "data/sources.toml":
+        shutil.copy(_PROJECT / name, site / name)
+    timed([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", site, site])
+    return next(site.glob("*.whl"))
+
+
+def _show_size(what: str, path: Path) -> None:
+    print(f"| {what}: {path.stat().st_size / 1000:,.0f} kB | | | |", flush=True)
 
 
 def large_index(folder: Path) -> None:

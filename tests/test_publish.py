@@ -1,103 +1,21 @@
 """The daily workflow's own commands, against a loopback channel and a bare git remote."""
 
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-import yaml
 
 from support.archives import AMPERE, HOPPER, cuda_runtime
-from support.reports import Site
-
-PROJECT = Path(__file__).parents[1]
-JOBS = yaml.safe_load((PROJECT / ".github/workflows/table.yml").read_text())["jobs"]
-
-
-def git(folder, *arguments):
-    return subprocess.run(
-        ["git", "-C", folder, *arguments], check=True, capture_output=True, text=True
-    ).stdout
+from support.workflow import Workflow, git, start_remote
 
 
 @pytest.fixture
-def remote(site, tmp_path, monkeypatch):
-    for name, value in {"NAME": "archmatrix", "EMAIL": "archmatrix@example.invalid"}.items():
-        monkeypatch.setenv(f"GIT_AUTHOR_{name}", value)
-        monkeypatch.setenv(f"GIT_COMMITTER_{name}", value)
-    for name in "Makefile", ".gitignore", "pyproject.toml", "constraints.txt":
-        shutil.copy(PROJECT / name, site.root)
-    git(tmp_path, "init", "--bare", "-b", "main", "remote.git")
-    git(site.root, "init", "-b", "main")
-    git(site.root, "add", ".")
-    git(site.root, "commit", "-m", "Start")
-    git(site.root, "remote", "add", "origin", tmp_path / "remote.git")
-    git(site.root, "push", "origin", "main")
-    return tmp_path / "remote.git"
+def remote(site, monkeypatch):
+    return start_remote(site, monkeypatch)
 
 
 @pytest.fixture
-def play(remote, server, tmp_path):
-    """Runs the `run:` steps of the workflow, each job in a clone of its own."""
-    days = iter(range(9))
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/gh").symlink_to(shutil.which("true"))
-
-    def run_job(job, clone, **variables):
-        git(tmp_path, "clone", remote, clone)
-        (clone / ".venv/bin").mkdir(parents=True)
-        (clone / ".venv/bin/archmatrix").write_text(
-            f'#!/bin/sh\nexec "{sys.executable}" -m archmatrix "$@"\n'
-        )
-        (clone / ".venv/bin/archmatrix").chmod(0o755)
-        (clone / ".venv/installed").touch()
-        outer = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("MAKE") and name not in ("VENV", "DIR", "OFFLINE")
-        }
-        environment = outer | variables | {"PATH": f"{tmp_path / 'bin'}:{outer['PATH']}"}
-        for step in JOBS[job]["steps"]:
-            if "run" in step:
-                subprocess.run(["bash", "-ec", step["run"]], cwd=clone, env=environment, check=True)
-
-    def run_day(shards=3, lost=()):
-        day = tmp_path / f"day{next(days)}"
-        for shard in {*range(1, shards + 1)} - {*lost}:
-            run_job(
-                "scan",
-                day / f"scan{shard}",
-                SHARD=str(shard),
-                SHARDS=str(shards),
-                MIRROR=server.url,
-            )
-            shutil.copytree(
-                day / f"scan{shard}/data",
-                day / f"shards/shard-{shard}",
-                ignore=shutil.ignore_patterns("cache"),
-            )
-        run_job(
-            "publish",
-            day / "publish",
-            RUNNER_TEMP=str(day),
-            GITHUB_STEP_SUMMARY=str(day / "summary.md"),
-        )
-        return day
-
-    return run_day
-
-
-def published(folder):
-    files = (
-        path for top in ("data", "reports") for path in (folder / top).rglob("*") if path.is_file()
-    )
-    return {
-        str(path.relative_to(folder)): path.read_bytes()
-        for path in files
-        if "cache" not in path.parts
-    }
+def workflow(remote, server):
+    return Workflow(remote, MIRROR=server.url)
 
 
 @pytest.fixture
@@ -112,31 +30,35 @@ def releases(channel, index):
 
 
 def test_three_shards_equal_one_run_and_a_second_run_makes_no_commit(
-    cli, play, remote, server, releases, tmp_path
+    site, workflow, remote, server, releases
 ):
-    day = play()
-    assert len(server.gets(".conda")) == 16
-    assert all(list((day / f"shards/shard-{n}").rglob("records/**/*.json")) for n in (1, 2, 3))
-    single = Site(tmp_path / "single", cli)
+    day = workflow.run(shards=3)
+    assert (day.failed_jobs, len(server.gets(".conda"))) == ([], 16)
+    assert (len(server.gets(".metadata")), len(server.gets("pypi/torch/"))) == (2, 1)
+    assert all(list((day.artifacts / f"shard-{n}/records").rglob("*.json")) for n in (1, 2, 3))
+    handed_over = [path.read_text() for path in day.artifacts.rglob("*.json")]
+    assert not any("127.0.0.1" in text for text in handed_over)
+    single = site.sibling("single")
     single.table(server.url)
-    assert published(day / "publish") == published(single.root)
+    published = workflow.published().stored()
+    assert {name: published[name] for name in single.stored()} == single.stored()
     message = git(remote, "log", "-1", "--format=%B")
     shift = "PyPI's torch 2.8.0 for linux-64 drops Maxwell and Pascal, and gains Blackwell RTX"
     assert message.startswith("Add 18 builds to the matrix\n")
     assert shift in message
-    assert shift in (day / "summary.md").read_text()
+    assert shift in day.summary
 
-    assert "Nothing changed" in (play(shards=1) / "summary.md").read_text()
+    quiet = workflow.run()
+    assert "Nothing changed" in quiet.summary
+    assert {path.name for path in quiet.artifacts.glob("*/*")} == {"hand-over.json"}
     assert git(remote, "rev-list", "--count", "main") == "2\n"
 
 
-def test_a_lost_shard_loses_only_its_own_work(play, releases):
-    day = play(shards=2, lost=[2])
-    assert len(list((day / "publish/data/records").rglob("*.json"))) == len(
-        list((day / "scan1/data/records").rglob("*.json"))
-    )
-    assert "\n### 0 builds left" not in (day / "summary.md").read_text()
-    assert "builds left to scan" in (day / "summary.md").read_text()
+def test_a_lost_shard_loses_only_its_own_work(workflow, releases):
+    day = workflow.run(shards=2, lost=[2])
+    assert len(workflow.published().records()) == len(list(day.artifacts.glob("*/records/*/*/*")))
+    assert "\n### 0 builds left" not in day.summary
+    assert "builds left to scan" in day.summary
 
 
 def test_a_stale_copy_in_another_shard_does_not_undo_a_rescan(site, channel, mirror):

@@ -50,7 +50,9 @@ def test_the_matrix_folds_python_builds_that_agree(scanned):
         "starting set: pytorch, conda-forge and pytorch-wheels were never scanned, "
         "and pypi is incomplete" in text
     )
-    assert f"| torch-2.9.0-cp39-cp39-{LINUX} | sm_35, sm_37, sm_50, sm_60 | sm_35 |" in text
+    assert (
+        "| torch-2.9.0 (CUDA 11.8, Python 3.9–3.11) | sm_35, sm_37, sm_50, sm_60 | sm_35 |" in text
+    )
 
 
 def test_the_long_tables(scanned):
@@ -126,7 +128,7 @@ def test_plain_pandas_does_not_turn_1_10_into_1_1(site, channel, mirror):
     assert set(frame["python"]) == {"py310"}
 
 
-def test_ten_thousand_builds_stay_under_two_megabytes_and_all_are_listed():
+def test_a_list_that_outgrows_table_md_moves_to_a_page_of_its_own_whole():
     archs = "50 60 70 75 80 86 89 90 90a 100 100a 103f 120 120a 121a"
     targets = tuple(f"sm_{each}" for each in archs.split())
     rows = []
@@ -138,6 +140,8 @@ def test_ten_thousand_builds_stay_under_two_megabytes_and_all_are_listed():
         )
         rows.append(Row(build, "scanned", describe(metadata_of(build), Code(targets[:8], targets))))
     summary = Summary((), tuple(rows))
-    text = markdown.render(summary, fold(summary))
-    assert len(text.encode()) < 2_000_000
-    assert text.count("\n| torch-2.") == 10_000
+    pages = markdown.render(summary, fold(summary))
+    name = "packages/pytorch-pytorch-wheels-linux-64.md"
+    assert len(pages["table.md"].encode()) < 400_000
+    assert (pages["table.md"].count("\n| **2."), f"({name})" in pages["table.md"]) == (2000, True)
+    assert pages[name].count("+cu128 (Python 3.10–3.14) | sm_50,") == 2000

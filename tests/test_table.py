@@ -403,8 +403,8 @@ def test_credentials_are_sent_but_never_printed_or_stored(site, server, tmp_path
 def test_a_folder_without_data_starts_from_the_bundle_and_reproduces_the_reports(cli, tmp_path):
     assert cli("table", "--offline").status == 0
     project = REAL.parents[1]
-    for report in (project / "reports").iterdir():
-        assert (tmp_path / "reports" / report.name).read_bytes() == report.read_bytes(), (
+    for report in (project / "reports").rglob("*.*"):
+        assert (tmp_path / report.relative_to(project)).read_bytes() == report.read_bytes(), (
             "run `make table OFFLINE=1`"
         )
     assert (tmp_path / "data/summary.json").read_bytes() == (

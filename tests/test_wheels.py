@@ -170,7 +170,7 @@ def test_plainly_cpu_wheels_are_not_downloaded(site, index, server):
     site.table(server.url)
     assert {request.path.rpartition("/")[2] for request in server.gets(".whl")} == {f"{TORCH}.whl"}
     assert (list(site.built_for), site.unscanned) == ([TORCH], {})
-    assert '["torch==2.8.0"]' in (site.root / "data/selection/pypi.json").read_text()
+    assert not [request for request in server.log if "+cpu" in request.path]
 
 
 def test_no_code_external_code_and_odd_names_are_told_apart(site, index, mirror):
@@ -188,7 +188,7 @@ def test_no_code_external_code_and_odd_names_are_told_apart(site, index, mirror)
         tag="py3-none-win_amd64",
         attributes="data-yanked",
     )
-    index.link("torch", "variant", f"{TORCH}-cuda12.whl")
+    index.link("torch", "variant", f"{TORCH}-Copy(1).whl")
     assert "skipped 1 wheel whose file name does not parse" in site.table(mirror).err
     assert [reason.partition(":")[0] for reason in site.unscanned.values()] == [
         "external",

@@ -4,6 +4,11 @@ on:
   schedule:
     - cron: "37 3 * * *" # not on the hour, when schedules run late
   workflow_dispatch:
+    inputs:
+      allow_lost_rows:
+        description: Publish even if rows are gone
+        type: boolean
+        default: false
 
 permissions: {}
 
@@ -11,9 +16,36 @@ permissions: {}
 concurrency:
   group: table
 
+env:
+  ARCHMATRIX_CONTACT: ${{ github.server_url }}/${{ github.repository }}
+
 jobs:
+  survey:
+    name: Read the indexes
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ github.ref }} # the branch as it is now, should this run have waited for another
+          persist-credentials: false
+      - name: Survey
+        run: make survey ARGS="--hand-over $RUNNER_TEMP/changes"
+        env:
+          MIRROR: ${{ secrets.ARCHMATRIX_MIRROR }}
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: ${{ !cancelled() }} # that no source answered is published too
+        with:
+          name: shard-survey
+          path: ${{ runner.temp }}/changes
+          overwrite: true
+          retention-days: 3
+
   scan:
     name: Scan shard ${{ matrix.shard }}
+    needs: survey
     runs-on: ubuntu-latest
     timeout-minutes: 350
     permissions:
@@ -25,11 +57,17 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          ref: ${{ github.ref }} # the branch as it is now, should this run have waited for another
+          ref: ${{ github.ref }}
           persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: shard-survey
+          path: ${{ runner.temp }}/survey
       - name: Scan
         # Two archives of 6 GB are all that a runner's disk is promised to hold.
-        run: make table BUDGET=all ARGS="--shard $SHARD/$SHARDS --max-time 5h15m --jobs 2"
+        run: >-
+          make table BUDGET=all ARGS="--shard $SHARD/$SHARDS --max-time 5h15m --jobs 2
+          --survey $RUNNER_TEMP/survey --hand-over $RUNNER_TEMP/changes"
         timeout-minutes: 335
         env:
           SHARD: ${{ matrix.shard }}
@@ -39,15 +77,13 @@ jobs:
         if: ${{ !cancelled() }} # what a failed scan had finished is still good
         with:
           name: shard-${{ matrix.shard }}
-          path: |
-            data
-            !data/cache
+          path: ${{ runner.temp }}/changes
           overwrite: true
           retention-days: 3
 
   publish:
     name: Merge and commit
-    needs: scan
+    needs: [survey, scan]
     if: ${{ !cancelled() }} # a failed shard loses only its own work
     runs-on: ubuntu-latest
     timeout-minutes: 45
@@ -69,8 +105,9 @@ jobs:
       - name: Commit and push
         run: |
           gh auth setup-git
-          .venv/bin/archmatrix publish --push --summary "$GITHUB_STEP_SUMMARY"
+          .venv/bin/archmatrix publish --push --summary "$GITHUB_STEP_SUMMARY" ${ALLOW:+--allow-lost-rows}
         env:
+          ALLOW: ${{ inputs.allow_lost_rows && 'yes' || '' }}
           GH_TOKEN: ${{ github.token }}
           GIT_AUTHOR_NAME: github-actions[bot]
           GIT_AUTHOR_EMAIL: 41898282+github-actions[bot]@users.noreply.github.com

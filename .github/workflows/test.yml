@@ -26,3 +26,21 @@ jobs:
       - run: make test
       - run: make test-page
       - run: make test-external
+
+  pythons:
+    name: Test on Python ${{ matrix.python }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.14"]
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - run: make test PYTHON="$(echo "$RUNNER_TOOL_CACHE"/Python/"$VERSION".*/x64/bin/python)"
+        env:
+          VERSION: ${{ matrix.python }}

@@ -6,6 +6,7 @@ import hashlib
 import html
 import io
 import json
+import re
 import tarfile
 import zipfile
 from urllib.parse import quote
@@ -84,7 +85,8 @@ def conda_package(filename, files, record=None, compress=zstandard.compress):
 
 def wheel(filename, files, requires=(), claims=None):
     """Returns the wheel and its METADATA. `claims` are files to write into RECORD instead."""
-    name, version, *_, python, abi, platform = filename.removesuffix(".whl").split("-")
+    without_label = re.sub(r"(x86_64)-\w+$", r"\1", filename.removesuffix(".whl"))
+    name, version, *_, python, abi, platform = without_label.split("-")
     lines = [
         f"Name: {name}",
         f"Version: {version}",

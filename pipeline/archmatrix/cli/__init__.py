@@ -1,5 +1,6 @@
 """The command line: each command parses its options, calls one function and prints."""
 
+import gc
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ import click
 from archmatrix import __version__
 from archmatrix.cli import check, container, detect, doctor, pipeline, publishing, scan, which
 from archmatrix.cli.output import EXIT_INTERRUPTED, EXIT_NO, EXIT_USAGE, complain
+from archmatrix.cli.streams import make_streams_safe
 from archmatrix.common.errors import ArchmatrixError, NothingFitsError
 from archmatrix.common.text import suggestion
 
@@ -45,8 +47,10 @@ def archmatrix() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    colour = False if os.environ.get("NO_COLOR") else None
     try:
-        return int(archmatrix.main(arguments, "archmatrix", standalone_mode=False) or 0)
+        status = archmatrix.main(arguments, "archmatrix", standalone_mode=False, color=colour)
+        return int(status or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
     except click.ClickException as error:
@@ -70,8 +74,9 @@ def run() -> NoReturn:
     # A decompressing thread needs the GIL for a moment after each chunk. By default it would wait
     # 5 ms for it, several times what the chunk took, whenever tar headers are being parsed.
     sys.setswitchinterval(0.0003)
-    for stream in sys.stdout, sys.stderr:
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    make_streams_safe()
+    # Records have no cycles, and searching 20,000 of them for any takes longer than loading them.
+    gc.set_threshold(200_000)
     status = main()
     if status == EXIT_INTERRUPTED:  # a normal exit would wait for threads that are mid-request
         sys.stdout.flush()

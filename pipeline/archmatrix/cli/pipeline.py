@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _HELP = {
     "table": "Run all seven stages, and write reports/.",
+    "survey": "Read the indexes once, for several shards.",
     "fetch": "Stage 1: get each source's index.",
     "select": "Stage 2: choose the GPU builds from the indexes.",
     "download": "Stage 3: get verified archives, or the needed parts.",
@@ -104,6 +105,13 @@ _OPTIONS = [
         "--scheduler", default="", metavar="ADDRESS", help="Let this Dask scheduler's workers scan."
     ),
 ]
+_SURVEY = click.option(
+    "--survey", metavar="DIR", help="Use what `survey` handed over, and read no index."
+)
+_HAND_OVER = click.option(
+    "--hand-over", metavar="DIR", help="Copy what changes to this new folder, for `merge`."
+)
+_OWN_OPTIONS = {"table": [_SURVEY, _HAND_OVER], "survey": [_HAND_OVER]}
 
 
 def _command(name: str) -> click.Command:
@@ -111,14 +119,19 @@ def _command(name: str) -> click.Command:
         options = _options(**typed)
         from archmatrix.stages import run
 
-        result = run.table(options) if name == "table" else run.stage(name, options)
+        if name == "survey":
+            if not options.hand_over or options.dry_run:
+                raise UsageError("survey needs --hand-over DIR, and has no dry run")
+            result = run.survey(options, options.hand_over)
+        else:
+            result = run.table(options) if name == "table" else run.stage(name, options)
         if result.planned is not None:
             _show_plan(result)
         else:
             _show_result(name, options, result)
         return output.EXIT_NO if strict and result.met_failure else 0
 
-    for option in reversed(_OPTIONS):
+    for option in reversed([*_OPTIONS, *_OWN_OPTIONS.get(name, ())]):
         option(callback)
     return click.command(name, help=_HELP[name])(callback)
 
@@ -131,16 +144,20 @@ def _options(
     jobs: int | None,
     shard: str,
     max_time: str | None,
+    survey: str | None = None,
+    hand_over: str | None = None,
     **plain: Any,
 ) -> "Options":
     deadline = time.monotonic() + parse_duration(max_time) if max_time else None
     from archmatrix.model.platforms import parse_platform
     from archmatrix.runner.options import Options
-    from archmatrix.store.workspace import workspace_in
+    from archmatrix.store.workspace import Workspace, workspace_in
 
     share = re.fullmatch(r"([0-9]+)/([0-9]+)", shard.strip())
     if not share or not 1 <= int(share[1]) <= int(share[2]):
         raise UsageError(f"{shard!r} is not a shard; write I/N with I from 1 to N, such as 2/8")
+    if hand_over and Path(hand_over).exists() and any(Path(hand_over).iterdir()):
+        raise UsageError(f"{hand_over} is not empty; give --hand-over a new folder")
     return Options(
         workspace_in(folder),
         sources=tuple(name.lower() for name in sources),
@@ -149,6 +166,8 @@ def _options(
         shard=(int(share[1]), int(share[2])),
         deadline=deadline,
         jobs=jobs or max(2, min(os.cpu_count() or 2, 8)),
+        survey=Workspace(Path(survey)) if survey else None,
+        hand_over=Workspace(Path(hand_over)) if hand_over else None,
         **plain,
     )
 
@@ -183,27 +202,28 @@ def _show_result(name: str, options: "Options", result: "Result") -> None:
         )
         for failure in tally.failed[:_MAX_LISTED]:
             show(f"  failed: {failure.build.filename} ({failure.build.source}): {failure.reason}")
-    if result.tally:
+        if tally.waiting:
+            waiting = count(tally.waiting, "archive that keeps", "archives that keep")
+            show(f"  not tried today: {waiting} failing (--rescan tries now)")
         for fault in result.faults[:_MAX_LISTED]:
             show(f"  not refreshed: {fault}")
-    if summary := result.summary:
-        place = (
-            options.workspace.data / "summary.json"
-            if name == "summarize"
-            else options.workspace.reports / "table.md"
-        )
-        show(f"{place} has {count(len(summary.table), 'build')}.")
-        states = Counter(
-            row.state for row in summary.rows if not row.in_table and row.state != "cpu-only"
-        )
-        if states and name != "summarize":
-            reasons = ", ".join(f"{number:,} {state}" for state, number in sorted(states.items()))
-            show(
-                f"{options.workspace.reports / 'unscanned.csv'} has the builds without a row: "
-                f"{reasons}."
-            )
+    if result.states is not None:
+        _show_states(name, options, dict(result.states))
     if tally and name in ("table", "download") and (tally.pending or tally.failed):
         show(f"To get the rest, {_way_on(options, result)}.")
+
+
+def _show_states(name: str, options: "Options", states: dict[str, int]) -> None:
+    in_table = count(states.pop("scanned", 0) + states.pop("imported", 0), "build")
+    states.pop("cpu-only", None)
+    if name == "summarize":
+        show(f"{options.workspace.data / 'summary.json'} has {in_table}.")
+        return
+    reports = options.workspace.reports
+    show(f"{reports / 'table.md'} has {in_table}.")
+    if states:
+        reasons = ", ".join(f"{number:,} {state}" for state, number in sorted(states.items()))
+        show(f"{reports / 'unscanned.csv'} has the builds without a row: {reasons}.")
 
 
 def _way_on(options: "Options", result: "Result") -> str:

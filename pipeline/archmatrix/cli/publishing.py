@@ -93,11 +93,16 @@ def publish(
     publication = publish(
         workspace_in(folder), push=push, dry_run=dry_run, allow_lost_rows=allow_lost_rows
     )
-    for line in f"{publication.outcome}\n\n{publication.changes.as_text()}".splitlines():
-        show(line)
     if summary:
         with summary.open("a", encoding="utf-8") as file:
             file.write(f"## {publication.outcome}\n\n{publication.changes.as_markdown()}")
+    for line in f"{publication.outcome}\n\n{publication.changes.as_text()}".splitlines():
+        show(line)
+    if publication.refusal:
+        raise NothingFitsError(
+            f"not published: {publication.refusal}\n"
+            "Restore their records or wait for the source, or pass --allow-lost-rows"
+        )
 
 
 COMMANDS = [import_, merge, publish]

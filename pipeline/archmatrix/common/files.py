@@ -27,6 +27,27 @@ def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
+def json_files_in(folder: Path) -> list[str]:
+    """At any depth, in order. `glob` would take an unreadable folder for an empty one."""
+
+    def unless_absent(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError) or Path(error.filename).is_symlink():
+            raise error
+
+    return sorted(
+        f"{parent}{os.sep}{name}"
+        for parent, _, names in os.walk(folder, onerror=unless_absent)
+        for name in names
+        if name.endswith(".json")
+    )
+
+
+def stamp_of(path: Where) -> str:
+    """Changes whenever the file does, even if its old date is put back."""
+    status = os.stat(path)  # noqa: PTH116 (a Path for each of 20,000 files is slow)
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,7 @@
 """A file that a source publishes, and the builds that have been chosen from a source."""
 
+import re
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,6 +16,15 @@ def strip_extension(filename: str) -> str:
         if filename.endswith(extension):
             return filename.removesuffix(extension)
     return filename
+
+
+def split_wheel_label(stem: str) -> tuple[str, str]:
+    """A wheel's name without the label that PEP 825 may put last, and that label."""
+    parts = stem.split("-")
+    has_label = len(parts) == 7 or (len(parts) == 6 and not parts[2][:1].isdigit())
+    if has_label and re.fullmatch(r"[0-9a-z_.]+", parts[-1]):
+        return "-".join(parts[:-1]), parts[-1]
+    return stem, ""
 
 
 class Build(Struct, frozen=True, omit_defaults=True):
@@ -60,6 +71,11 @@ class Build(Struct, frozen=True, omit_defaults=True):
     @property
     def installer(self) -> Installer:
         return "pip" if self.filename.endswith(".whl") else "conda"
+
+    @property
+    def label(self) -> str:
+        """Of a variant wheel. It tells builds apart, and has no meaning of its own."""
+        return split_wheel_label(self.package)[1] if self.installer == "pip" else ""
 
     @property
     def release(self) -> str:
@@ -110,6 +126,15 @@ class Scope(Struct, frozen=True, order=True, omit_defaults=True):
     platform: str
     is_whole: bool = False
     """False through a mirror, or if some of the index's pages failed."""
+    was_configured: bool = False
+    """By sources.toml, and not just for one run. Only then can it be seen to have left."""
+
+
+class Trouble(Struct, frozen=True):
+    """What has been wrong with a source at every run from a certain day on."""
+
+    since: str
+    reason: str
 
 
 class Selection(Struct, frozen=True, omit_defaults=True):
@@ -121,3 +146,8 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     """The name that conda knows the channel by, where it was given by name."""
     searched: tuple[Scope, ...] = ()
     builds: tuple[Build, ...] = ()
+    trouble: Trouble | None = None
+
+    @property
+    def was_configured(self) -> bool:
+        return any(scope.was_configured for scope in self.searched)

@@ -8,6 +8,8 @@ from archmatrix.model.libraries import Library
 
 READER_VERSION = 2
 """Raise this when the reader learns to see more: older records are then rescanned."""
+UNANSWERED_LIMIT = 6
+"""When this many files of a source do not come, the fault is taken to be the source's."""
 _ENGINE_STRENGTH = {"imported": 0, "cuobjdump": 1, "native": 2}
 
 
@@ -26,6 +28,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     reader: int
     contents: Contents
     imported_architectures: tuple[str, ...] = ()
+    validators: dict[str, str] | None = None
+    """The server's ETag and date, for a file that has no hash in the index."""
 
     @property
     def strength(self) -> tuple[int, int]:
@@ -38,16 +42,27 @@ class Record(Struct, frozen=True, omit_defaults=True):
     def describes(self, build: Build) -> bool:
         """False once the source has another file under this name."""
         same_manifest = build.manifest_sha256 in ("", self.contents.manifest_sha256)
-        # A hash that the record was never held against could be that of any file.
-        vouched = not build.hashes or bool(self.build.hashes & build.hashes)
-        same = same_manifest and vouched and self.build.is_same_file(build)
+        # Hashes of two kinds cannot be compared, so they could be those of two files.
+        mine, theirs = self.build.hashes, build.hashes
+        hashes_agree = not mine or not theirs or bool(mine & theirs)
+        same = same_manifest and hashes_agree and self.build.is_same_file(build)
         return same or self.is_imported
+
+    def is_vouched_for(self, build: Build) -> bool:
+        """Otherwise only a look at the file shows that it is still the one that was scanned."""
+        return bool(self.build.hashes & build.hashes)
 
 
 def engine_strength(engine: str, reader: int = READER_VERSION) -> tuple[int, int]:
     return _ENGINE_STRENGTH.get(engine, 0), reader
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, omit_defaults=True):
     build: Build
     reason: str
+    since: str = ""
+    """The day of the first of its failures in a row."""
+    unanswered: bool = False
+    """The file never came, so nothing is known to be wrong with it."""
+    retry_on: str = ""
+    """Until that day it is not downloaded again."""

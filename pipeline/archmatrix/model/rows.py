@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from archmatrix.common.text import listed
-from archmatrix.model.builds import Build
+from archmatrix.common.text import count, listed
+from archmatrix.model.builds import Build, Trouble
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Installer
 from archmatrix.model.toolkits import Toolkit
@@ -101,6 +101,23 @@ class SourceStatus(Struct, frozen=True):
     coverage: Coverage = Coverage()
     packages: dict[str, Coverage] | None = None
     """None in a format 1 summary, which counted by source alone."""
+    trouble: Trouble | None = None
+    is_retired: bool = False
+    """It has left sources.toml, and only its rows are kept."""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.coverage.is_complete and not self.trouble
+
+    @property
+    def sentence(self) -> str:
+        if self.is_retired:
+            return f"no longer scanned; {count(self.coverage.scanned, 'build')} kept"
+        if self.trouble:
+            failing = f"failing since {self.trouble.since} ({self.trouble.reason})"
+            known = f"{self.coverage.scanned:,} of {self.coverage.selected:,} known builds scanned"
+            return f"{failing}; {known}"
+        return self.coverage.sentence
 
     def coverage_of(self, names: Collection[str]) -> Coverage:
         """Of one package, which may go by any of these names."""
@@ -117,6 +134,14 @@ class Summary(Struct, frozen=True):
     @property
     def table(self) -> list[Row]:
         return [row for row in self.rows if row.in_table]
+
+    def why_not_offered(self, build: Build) -> str:
+        """Empty if an install command for it can be given."""
+        if build.withdrawn:
+            return f"its source has {build.withdrawn} it"
+        if build.label:
+            return "it is a variant wheel, which pip cannot be asked for"
+        return "its source is no longer scanned" if self.source(build.source).is_retired else ""
 
     def source(self, name: str) -> SourceStatus:
         unlisted = SourceStatus(name, "pip")

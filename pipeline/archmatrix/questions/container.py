@@ -98,7 +98,7 @@ def _matching(summary: Summary, request: Request) -> list[Row]:
             + (f"\nThere may be more, as {never}" if never else "")
         )
 
-    wheels = [row for row in summary.rows if _can_go_in_an_image(row, request.platform)]
+    wheels = [row for row in summary.rows if _can_go_in_an_image(row, summary, request.platform)]
     of_release = [row for row in wheels if _is_of_release(row, request.release)]
     if not of_release:
         if (never := _never_fetched(summary)) or not wheels:
@@ -121,13 +121,13 @@ def _matching(summary: Summary, request: Request) -> list[Row]:
     return of_python
 
 
-def _can_go_in_an_image(row: Row, platform: str) -> bool:
+def _can_go_in_an_image(row: Row, summary: Summary, platform: str) -> bool:
     build = row.build
     return (
         (build.name, build.installer, build.platform) == (TORCH.name, "pip", platform)
         and row.toolkit.is_exact
         and row.state not in ("cpu-only", "no-gpu-code")
-        and not build.withdrawn
+        and not summary.why_not_offered(build)
         and not build.python.endswith("t")  # there is no such official image
     )
 
@@ -234,8 +234,9 @@ def _about_gpus(row: Row) -> Iterator[str]:
 
 def _generations_served(distribution: Distribution) -> Iterator[str]:
     vendor = "nvidia" if distribution.toolkit.is_cuda else "amd"
-    verdicts = verdicts_by_arch(distribution, vendor)
-    for generation in generations(vendor, distribution.metadata.platform):
+    columns = generations(vendor, distribution.metadata.platform)
+    verdicts = verdicts_by_arch(distribution, columns)
+    for generation in columns:
         served = [
             capability(arch) + (" by JIT" if verdicts[arch].answer == "jit" else "")
             for arch in generation.archs

@@ -58,12 +58,13 @@ class Wish:
 class Candidate:
     row: Row
     assessment: Assessment
+    why_not_offered: str = ""
     declared_companions: dict[str, str] | None = None
     """Set for a build that has not been scanned, and is judged by its makers' own list."""
 
     @property
     def is_usable(self) -> bool:
-        return self.assessment.runs and not self.row.build.withdrawn
+        return self.assessment.runs and not self.why_not_offered
 
     @property
     def evidence(self) -> str:
@@ -84,7 +85,7 @@ class Advice:
                 raise UsageError(f"there is no source {name!r}; {suggestion(name, known)}")
         self.summary, self.wish, self.fleet = summary, wish, fleet
         self._pairing = Pairing(summary.rows)
-        measured = (Candidate(row, self._assess(row)) for row in summary.table if wish.admits(row))
+        measured = (self._candidate(row) for row in summary.table if wish.admits(row))
         self.candidates = _best_first(list(measured))
         """Every build that was judged, best first."""
         # One claim is offered, and only where it beats everything that has been measured.
@@ -96,6 +97,10 @@ class Advice:
     def usable(self) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.is_usable]
 
+    def _candidate(self, row: Row, declared_companions: dict[str, str] | None = None) -> Candidate:
+        obstacle = self.summary.why_not_offered(row.build)
+        return Candidate(row, self._assess(row), obstacle, declared_companions)
+
     def _assess(self, row: Row) -> Assessment:
         return assess([row.distribution], *self.fleet)[0]
 
@@ -103,7 +108,7 @@ class Advice:
         for claim in open_claims(self.summary, self.wish.python):
             row = Row(claim.build, "pending", describe(metadata_of(claim.build), claim.code))
             if self.wish.admits(row):
-                yield Candidate(row, self._assess(row), claim.companions)
+                yield self._candidate(row, claim.companions)
 
     def install(self, candidate: Candidate) -> str:
         row, declared = candidate.row, candidate.declared_companions
@@ -119,8 +124,8 @@ class Advice:
         if candidate.evidence == "declared":
             message = f"not measured: this goes by the list that {DECLARER} declares for the build"
             found.append(Finding("not-measured", "warns", message))
-        if withdrawn := candidate.row.build.withdrawn:
-            found.append(Finding("withdrawn", "warns", f"its source has {withdrawn} it"))
+        if candidate.why_not_offered:
+            found.append(Finding("withdrawn", "warns", candidate.why_not_offered))
         found += candidate.assessment.findings
         if candidate.assessment.runs:
             found += self._on_companions(candidate)
@@ -202,7 +207,7 @@ def _best_first(candidates: list[Candidate]) -> list[Candidate]:
 
     def rank(candidate: Candidate) -> tuple[bool, bool, int]:
         kernels_fail, *_ = candidate.assessment.rank
-        is_out = kernels_fail or candidate.row.build.withdrawn
+        is_out = kernels_fail or candidate.why_not_offered
         return (True, True, 0) if is_out else candidate.assessment.rank
 
     newest_first = sorted(candidates, key=lambda each: most_advisable(each.row), reverse=True)

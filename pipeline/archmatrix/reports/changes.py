@@ -1,6 +1,6 @@
 """What changed between two summaries, in words, for a commit message and a job summary."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,17 +11,24 @@ from archmatrix.model.builds import Build
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.versions import version_order
 from archmatrix.reports.markdown import escape
-from archmatrix.reports.matrix import Line, fold, source_title
+from archmatrix.reports.matrix import Line, fold, new_architectures, source_title
 from archmatrix.rules.arch_lists import capability
 
 _MAX_LISTED = 30
+_DELETED = "its source has removed it; its row is marked"
+# A source that loses this many rows in a day, and this share of them, is more likely to be broken.
+_MASS_ROWS, _MASS_SHARE = 5, 0.25
 
 
 @dataclass(frozen=True, slots=True)
 class Changes:
     new: list[Row]
     lost: list[Row]
-    """Rows that are gone, other than for a file that the source has replaced."""
+    """Rows that are gone without a reason: their records are missing."""
+    left: list[Row]
+    """Builds that have lost their row, or have been deleted at the source, as they are now."""
+    offered_before: Counter[str]
+    """The number of rows that each source had, without the withdrawn."""
     shifts: list[str]
     summary: Summary
 
@@ -33,18 +40,33 @@ class Changes:
             else "Update the matrix"
         )
 
+    @property
+    def reason_to_hold_back(self) -> str:
+        if self.lost:
+            names = ", ".join(row.build.package for row in self.lost[:5])
+            return f"the table lost {count(len(self.lost), 'row')} ({names})"
+        for source, number in Counter(row.build.source for row in self.left).items():
+            before = self.offered_before[source]
+            if number >= max(_MASS_ROWS, _MASS_SHARE * before):
+                return f"{source} would lose {number:,} of its {before:,} rows at once"
+        return ""
+
     def sections(self) -> Iterator[tuple[str, list[str]]]:
         left = sum(source.coverage.left for source in self.summary.sources)
-        failed = [
-            f"{r.build.package}: {r.reason}" for r in self.summary.rows if r.state == "failed"
-        ]
+        offered = (row for row in self.summary.rows if not row.build.withdrawn)
+        failed = [f"{row.build.package}: {row.reason}" for row in offered if row.state == "failed"]
+        failing = [f"{s.name}: {s.sentence}" for s in self.summary.sources if s.trouble]
         for title, items in (
+            ("Failing sources", failing),
+            ("Lost rows", [self.reason_to_hold_back] if self.reason_to_hold_back else []),
+            ("New architectures", _new_architectures(self.new)),
             ("Support", self.shifts),
+            ("Gone", [f"{r.build.package}: {r.reason or _DELETED}" for r in self.left]),
             ("New builds", [f"{row.build.package} ({row.build.source})" for row in self.new]),
             ("Failed", failed),
             (
                 f"{count(left, 'build')} left to scan",
-                [f"{s.name}: {s.coverage.sentence}" for s in self.summary.sources],
+                [f"{s.name}: {s.sentence}" for s in self.summary.sources],
             ),
         ):
             more = [f"and {len(items) - _MAX_LISTED:,} more"] if len(items) > _MAX_LISTED else []
@@ -72,8 +94,14 @@ def compare(old: Summary, new: Summary) -> Changes:
 
     def is_lost(row: Row) -> bool:
         now = after.get(row.build.key)
-        if now is None or now.in_table:
-            return now is None
+        return now is None or (now.state in ("pending", "failed") and is_unexplained(row, now))
+
+    def has_left(row: Row) -> bool:
+        now = after[row.build.key]
+        is_newly_deleted = now.build.withdrawn == "removed" and not row.build.withdrawn
+        return is_newly_deleted or (not now.in_table and row.state != "imported")
+
+    def is_unexplained(row: Row, now: Row) -> bool:
         holder = after.get(now.build.key_of(now.build.code_in))
         was_holder = before.get(holder.build.key) if holder else None
         pairs = [(row, now), *([(was_holder, holder)] if holder and was_holder else [])]
@@ -85,9 +113,19 @@ def compare(old: Summary, new: Summary) -> Changes:
     return Changes(
         new=[row for row in new.table if row.build.key not in before],
         lost=[row for row in before.values() if is_lost(row)],
+        left=[after[key] for key, row in before.items() if not is_lost(row) and has_left(row)],
+        offered_before=Counter(r.build.source for r in before.values() if not r.build.withdrawn),
         shifts=[shift for shift in _shifts(new) if shift not in known],
         summary=new,
     )
+
+
+def _new_architectures(rows: list[Row]) -> list[str]:
+    first_with = {arch: row for row in rows for arch in new_architectures(row.code.built_for)}
+    return [
+        f"{arch}, in {row.build.package}, has a column but no name in generations.toml"
+        for arch, row in sorted(first_with.items())
+    ]
 
 
 def _claims(row: Row) -> tuple[object, ...]:

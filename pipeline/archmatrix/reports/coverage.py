@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from archmatrix.model.builds import Scope, Selection
+from msgspec.structs import replace
+
+from archmatrix.model.builds import Scope, Selection, Trouble
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
+from archmatrix.model.records import UNANSWERED_LIMIT, Failure
 from archmatrix.model.rows import Coverage, Row, Seen, SourceStatus
 from archmatrix.model.specs import name_in
 from archmatrix.model.versions import canonical_name
@@ -13,7 +16,10 @@ from archmatrix.sources.config import SourceConfig
 
 
 def source_statuses(
-    configs: Sequence[SourceConfig], selections: Mapping[str, Selection], rows: Iterable[Row]
+    configs: Sequence[SourceConfig],
+    selections: Mapping[str, Selection],
+    rows: Iterable[Row],
+    failures: Mapping[str, Failure],
 ) -> tuple[SourceStatus, ...]:
     """The configured sources in their order, and then any other that has builds."""
     by_source = defaultdict(list)
@@ -22,9 +28,21 @@ def source_statuses(
             by_source[row.build.source].append(row)
     configured = {config.name: config for config in configs}
     names = dict.fromkeys([*configured, *sorted(selections), *sorted(by_source)])
-    return tuple(
-        _status(name, configured.get(name), selections.get(name), by_source[name]) for name in names
-    )
+    statuses = []
+    for name in names:
+        status = _status(name, configured.get(name), selections.get(name), by_source[name])
+        trouble = status.trouble or _files_that_do_not_come(by_source[name], failures)
+        statuses.append(replace(status, trouble=trouble))
+    return tuple(statuses)
+
+
+def _files_that_do_not_come(rows: list[Row], failures: Mapping[str, Failure]) -> Trouble | None:
+    offered = (row.build for row in rows if row.state == "failed" and not row.build.withdrawn)
+    found = [each for build in offered if (each := failures.get(build.key)) and each.unanswered]
+    if len(found) < UNANSWERED_LIMIT:
+        return None
+    first = min(found, key=lambda failure: failure.since)
+    return Trouble(first.since, f"its files do not come: {first.reason}")
 
 
 def _status(
@@ -56,6 +74,8 @@ def _status(
         selection.channel or (config.home if is_configured else ""),
         _counted(rows, overall, unsearched if selection.searched else ()),
         {package: _counted(by_package[package], seen[package]) for package in seen},
+        selection.trouble,
+        is_retired=selection.was_configured and not is_configured,
     )
 
 

@@ -1,20 +1,27 @@
-"""table.md: the matrix for people, what has been scanned, and every build."""
+"""table.md, for the main package, and a page like it for each of the others."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from urllib.parse import quote
 
+from archmatrix.common.files import safe_name
 from archmatrix.common.text import count, listed
+from archmatrix.model.code import Code
+from archmatrix.model.pythons import python_order
 from archmatrix.model.rows import Row, SourceStatus, Summary
-from archmatrix.model.versions import version_order
-from archmatrix.packages.profiles import profile_of
+from archmatrix.model.versions import local_part, version_order
+from archmatrix.packages.profiles import profile_of, title_of
 from archmatrix.reports.matrix import Line, Mark, python_range
 from archmatrix.reports.oddities import lacking_beside_siblings, unlike_declared
 from archmatrix.rules.arch_lists import capability
 from archmatrix.rules.findings import VENDOR_TITLES
 from archmatrix.rules.reference import Generation
 
-_MAX_BYTES = 1_900_000  # GitHub does not render a file of 2 MB
+PAGES = "packages"
+_MAX_BYTES = 400_000  # GitHub shows a larger file as plain text, or not at all
+_ROOM_FOR_LINKS = 5_000
 _MAX_ODDITIES = 100
 _SYMBOLS = {"native": "✅", "jit": "JIT", "partial": "◐", "unknown": "?", "no": "–"}
 _LEGEND = (
@@ -24,6 +31,7 @@ _LEGEND = (
     "A number limits a mark to that compute capability. "
     "Driver is the oldest that runs the native code; JIT can need a newer one."
 )
+_COMPLETE = "Every source has been scanned completely."
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
@@ -33,14 +41,38 @@ def escape(text: str) -> str:
     return re.sub(special, lambda match: _ENTITIES.get(match[0], "\\" + match[0]), text)
 
 
-def render(summary: Summary, lines: list[Line]) -> str:
-    """Only a table too large for GitHub is shortened: first its lists, then its matrices."""
-    numbered, newest = False, len(lines)
-    while True:
-        text = "\n".join(_document(summary, lines, numbered, newest)).rstrip() + "\n"
-        if len(text.encode()) <= _MAX_BYTES or newest < 20:
-            return text
-        numbered, newest = True, newest // 2 if numbered else newest
+def render(summary: Summary, lines: list[Line]) -> dict[str, str]:
+    """By file name. Nothing is ever cut: lists that do not fit table.md get a page of their own."""
+    lines_of, rows_of = defaultdict(list), defaultdict(list)
+    for line in lines:
+        lines_of[line.product].append(line)
+    for row in summary.table:
+        rows_of[title_of(row.build.name)].append(row)
+    main, *others = lines_of or [""]
+    pages = {
+        _page_name(product): _text(_package_page(summary, lines_of[product], rows_of[product]))
+        for product in others
+    }
+    top = _text(_front(summary, lines_of[main], others))
+    bottom = _text(_scanned(summary))
+    lists, room = [], _MAX_BYTES - len((top + bottom).encode())
+    for place, rows in _by_place(rows_of[main]).items():
+        text = _text(_builds(rows))
+        if len(text.encode()) > room - _ROOM_FOR_LINKS:
+            name = _page_name(" ".join([main, *place]))
+            pages[name] = text
+            text = f"{text.splitlines()[0]}\n\nThey have [a page of their own]({quote(name)}).\n"
+        lists.append(text)
+        room -= len(text.encode()) + 1
+    return {"table.md": "\n".join([top, *lists, bottom]), **pages}
+
+
+def _text(parts: Iterable[str]) -> str:
+    return "\n".join(parts).rstrip() + "\n"
+
+
+def _page_name(title: str) -> str:
+    return f"{PAGES}/{safe_name(title.lower().replace(' ', '-'))}.md"
 
 
 def evidence_sentence(summary: Summary) -> str:
@@ -50,10 +82,17 @@ def evidence_sentence(summary: Summary) -> str:
 
 
 def coverage_sentence(sources: Sequence[SourceStatus]) -> str:
+    scanned = [source for source in sources if not source.is_retired]
+    failing = [f"{s.name} has been failing since {s.trouble.since}." for s in scanned if s.trouble]
+    reach = _reach_sentence(scanned)
+    return " ".join([*failing, *([] if failing and reach == _COMPLETE else [reach])])
+
+
+def _reach_sentence(sources: Sequence[SourceStatus]) -> str:
     never = [source.name for source in sources if source.coverage.is_untouched]
     partly = [s.name for s in sources if not s.coverage.is_complete and s.name not in never]
     if not never and not partly:
-        return "Every source has been scanned completely."
+        return _COMPLETE
     clauses = (
         [f"{listed(never)} {'was' if len(never) == 1 else 'were'} never scanned"] if never else []
     )
@@ -65,23 +104,38 @@ def coverage_sentence(sources: Sequence[SourceStatus]) -> str:
     return f"{opening}: {', and '.join(clauses)}. A build that is not listed may still exist."
 
 
-def _document(summary: Summary, lines: list[Line], numbered: bool, newest: int) -> Iterator[str]:
+def _front(summary: Summary, lines: list[Line], other_products: list[str]) -> Iterator[str]:
     yield "# GPU support matrix\n"
     yield f"{evidence_sentence(summary)} {escape(coverage_sentence(summary.sources))}\n"
+    if links := [f"[{escape(each)}]({quote(_page_name(each))})" for each in other_products]:
+        yield f"Other packages: {' · '.join(links)}\n"
+    yield from _matrices(summary, lines)
+
+
+def _package_page(summary: Summary, lines: list[Line], rows: list[Row]) -> Iterator[str]:
+    yield f"# GPU support of {escape(lines[0].product)}\n"
+    yield "[table.md](../table.md#what-has-been-scanned) says what has been scanned.\n"
+    yield from _matrices(summary, lines)
+    for of_one_place in _by_place(rows).values():
+        yield from _builds(of_one_place)
+
+
+def _matrices(summary: Summary, lines: list[Line]) -> Iterator[str]:
     yield _LEGEND + "\n"
     matrices = defaultdict(list)
     for line in lines:
-        matrices[line.product, line.build.platform, line.vendor].append(line)
-    products = list(dict.fromkeys(line.product for line in lines))
-    for key in sorted(matrices, key=lambda k: (products.index(k[0]), k[1], k[2] == "amd")):
-        yield f"## {escape(key[0])} on {escape(key[1])}, {VENDOR_TITLES[key[2]]}\n"
-        yield from _matrix(matrices[key], newest)
-        if key[0] == products[0]:
-            yield from _last_builds(matrices[key], summary)
+        matrices[line.build.platform, line.vendor].append(line)
+    for platform, vendor in sorted(matrices, key=lambda key: (key[0], key[1] == "amd")):
+        yield f"## {escape(lines[0].product)} on {escape(platform)}, {VENDOR_TITLES[vendor]}\n"
+        yield from _matrix(matrices[platform, vendor])
+        yield from _last_builds(matrices[platform, vendor], summary)
+
+
+def _scanned(summary: Summary) -> Iterator[str]:
     yield "## What has been scanned\n"
     yield from _table(
         ["source", "coverage"],
-        ([escape(s.name), escape(s.coverage.sentence)] for s in summary.sources),
+        ([escape(s.name), escape(s.sentence)] for s in summary.sources),
     )
     yield "[unscanned.csv](unscanned.csv) gives the reason for each selected build without a row.\n"
     yield from _oddities(
@@ -94,7 +148,6 @@ def _document(summary: Summary, lines: list[Line], numbered: bool, newest: int) 
         "These lack architectures that another Python build of the same release has.",
         lacking_beside_siblings(summary.table),
     )
-    yield from _every_build(summary, numbered)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
@@ -105,7 +158,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str
     yield ""
 
 
-def _matrix(lines: list[Line], newest: int) -> Iterator[str]:
+def _matrix(lines: list[Line]) -> Iterator[str]:
     columns = [f"{g.name}<br><sub>{'<br>'.join(g.cards)}</sub>" for g in lines[0].generations]
     has_driver = lines[0].vendor == "nvidia"
     rows = (
@@ -117,13 +170,11 @@ def _matrix(lines: list[Line], newest: int) -> Iterator[str]:
             *([line.min_driver] if has_driver else []),
             *(" ".join(map(_mark, cell)) for cell in line.cells()),
         ]
-        for line in lines[:newest]
+        for line in lines
     )
     yield from _table(
         ["release", "toolkit", "source", "Python", *["driver"] * has_driver, *columns], rows
     )
-    if len(lines) > newest:
-        yield f"The {len(lines) - newest:,} older lines are in [support.csv](support.csv).\n"
 
 
 def _mark(mark: Mark) -> str:
@@ -185,32 +236,43 @@ def _oddities(title: str, explanation: str, found: list[tuple[Row, str]]) -> Ite
         yield f"- and {more:,} more, in [table.csv](table.csv)\n" if more > 0 else ""
 
 
-def _every_build(summary: Summary, numbered: bool) -> Iterator[str]:
-    def lists(row: Row) -> tuple[str, str]:
-        return escape(", ".join(row.code.architectures)), escape(", ".join(row.code.partial))
-
-    cells = {code: lists(row) for code, row in {row.code: row for row in summary.table}.items()}
-    uses = Counter(text for row in summary.table for text in cells[row.code] if len(text) > 12)
-    repeated = [text for text, times in uses.items() if numbered and times > 1]
-    names = {text: f"list {number}" for number, text in enumerate(repeated, 1)}
+def _by_place(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
     by_place = defaultdict(list)
-    for row in summary.table:
+    for row in rows:
         by_place[row.build.source, row.build.platform].append(row)
-    for (source, platform), rows in sorted(by_place.items()):
-        yield f"## Builds in {escape(source)}, {escape(platform)}\n"
-        yield from _table(
-            ["package", "architectures", "only a few kernels"],
-            ([_package(row), *(names.get(text, text) for text in cells[row.code])] for row in rows),
-        )
-    if names:
-        yield "## Architecture lists\n"
-        yield from _table(["list", "architectures"], ([name, text] for text, name in names.items()))
+    return dict(sorted(by_place.items(), key=lambda item: item[0][::-1]))
 
 
-def _package(row: Row) -> str:
+def _builds(rows: list[Row]) -> Iterator[str]:
+    """Of one source and platform. The Python builds that agree share a line."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.family, _remarks(row), _lists(row.code)].append(row)
+    yield f"## Builds in {escape(rows[0].build.source)}, {escape(rows[0].build.platform)}\n"
+    yield from _table(
+        ["package", "architectures", "only a few kernels"],
+        ([_package(group), *_lists(group[0].code)] for group in alike.values()),
+    )
+
+
+@cache
+def _lists(code: Code) -> tuple[str, str]:
+    return escape(", ".join(code.architectures)), escape(", ".join(code.partial))
+
+
+def _package(alike: list[Row]) -> str:
+    first, remarks = alike[0], _remarks(alike[0])
+    name = first.build.package
+    if len(alike) > 1:
+        name = f"{first.build.name}-{first.build.version}"
+        pythons = python_range(sorted({row.build.python for row in alike} - {""}, key=python_order))
+        toolkit = "" if local_part(first.build.version) else first.toolkit.title
+        remarks = toolkit, f"Python {pythons}" if pythons else f"{len(alike)} builds", *remarks
+    said = ", ".join(filter(None, remarks))
+    return escape(f"{name} ({said})" if said else name)
+
+
+def _remarks(row: Row) -> tuple[str, ...]:
     build = row.build
     folder = build.variant if build.variant not in build.package else ""
-    remarks = ", ".join(
-        filter(None, [folder, build.withdrawn, "imported" * (row.state == "imported")])
-    )
-    return escape(build.package + (f" ({remarks})" if remarks else ""))
+    return folder, build.label, build.withdrawn, "imported" * (row.state == "imported")

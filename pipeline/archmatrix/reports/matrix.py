@@ -12,16 +12,17 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Gpu, Machine
 from archmatrix.model.pythons import python_order, python_title
 from archmatrix.model.rows import Row, Summary
-from archmatrix.model.targets import parse_target
+from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.packages.profiles import profile_of, title_of
 from archmatrix.rules.arch_lists import capability
 from archmatrix.rules.assess import assess
+from archmatrix.rules.bulk import processors
 from archmatrix.rules.drivers import min_driver
 from archmatrix.rules.essence import essence_of
-from archmatrix.rules.reference import Generation, generations
+from archmatrix.rules.reference import Generation, generations, is_beyond_generations
 
 STATES = ("native", "jit", "partial", "unknown", "no")
 
@@ -40,6 +41,8 @@ class Line(Struct, frozen=True):
     essence: Distribution
     vendor: str
     pythons: tuple[str, ...]
+    generations: tuple[Generation, ...]
+    """The columns of its matrix."""
 
     @property
     def product(self) -> str:
@@ -50,10 +53,6 @@ class Line(Struct, frozen=True):
         return self.essence.toolkit
 
     @property
-    def generations(self) -> tuple[Generation, ...]:
-        return generations(self.vendor, self.build.platform)
-
-    @property
     def min_driver(self) -> str:
         return min_driver(self.toolkit, self.build.platform)
 
@@ -62,10 +61,10 @@ class Line(Struct, frozen=True):
         return self.build.release + (f" ({self.build.withdrawn})" if self.build.withdrawn else "")
 
     def verdict(self, arch: str) -> Verdict:
-        return verdicts_by_arch(self.essence, self.vendor)[arch]
+        return verdicts_by_arch(self.essence, self.generations)[arch]
 
     def cells(self) -> tuple[tuple[Mark, ...], ...]:
-        return _cells(self.essence, self.vendor)
+        return _cells(self.essence, self.generations)
 
     def supports(self, generation: Generation) -> tuple[str, ...]:
         """The capabilities of this generation that it runs on."""
@@ -98,15 +97,40 @@ def fold(summary: Summary) -> list[Line]:
     groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in sorted(summary.table, key=newest_first, reverse=True):
         groups[row.family, row.build.withdrawn, _outcome(essence_of(row.distribution))].append(row)
+    columns = _columns(rows[0] for rows in groups.values())
     lines = []
     for first, *others in groups.values():
         labels = {row.build.python for row in (first, *others)} - {""}
         pythons = tuple(sorted(labels, key=python_order))
         essence = essence_of(first.distribution)
-        lines += [Line(first.build, essence, each, pythons) for each in _vendors(essence)]
+        for vendor in _vendors(essence):
+            its_columns = columns[title_of(first.build.name), first.build.platform, vendor]
+            lines.append(Line(first.build, essence, vendor, pythons, its_columns))
     return sorted(
         lines, key=lambda line: (not profile_of(line.build.name).is_framework, line.product)
     )
+
+
+@cache
+def new_architectures(built_for: tuple[str, ...]) -> tuple[str, ...]:
+    return sort_targets(filter(is_beyond_generations, processors(built_for)))
+
+
+def _columns(rows: Iterable[Row]) -> dict[tuple[str, str, str], tuple[Generation, ...]]:
+    """By product, platform and vendor. An architecture that is not known yet gets its own."""
+    new: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for row in rows:
+        archs = new_architectures(row.code.built_for)
+        for vendor in _vendors(row.distribution):
+            matrix = title_of(row.build.name), row.build.platform, vendor
+            new[matrix].update(arch for arch in archs if parse_target(arch).vendor == vendor)
+    return {
+        (product, platform, vendor): (
+            *generations(vendor, platform),
+            *(Generation(arch, (arch,), ()) for arch in sort_targets(archs)),
+        )
+        for (product, platform, vendor), archs in new.items()
+    }
 
 
 def _vendors(distribution: Distribution) -> list[str]:
@@ -116,24 +140,26 @@ def _vendors(distribution: Distribution) -> list[str]:
 @cache
 def _outcome(essence: Distribution) -> tuple[object, ...]:
     """All that a line shows of it. Python builds agree in this, though their libraries differ."""
-    verdicts = (v for each in _vendors(essence) for v in verdicts_by_arch(essence, each).values())
+    matrices = (generations(vendor, essence.metadata.platform) for vendor in _vendors(essence))
+    verdicts = (v for columns in matrices for v in verdicts_by_arch(essence, columns).values())
     shown = tuple((v.answer, v.via, v.runs, v.has("few-kernels"), v.without) for v in verdicts)
     return essence.code.built_for, shown
 
 
 @cache
-def verdicts_by_arch(distribution: Distribution, vendor: str) -> dict[str, Verdict]:
+def verdicts_by_arch(
+    distribution: Distribution, columns: tuple[Generation, ...]
+) -> dict[str, Verdict]:
     """On each capability of the matrix, given a driver that suits both."""
-    columns = generations(vendor, distribution.metadata.platform)
     machine = Machine(tuple(Gpu(arch, arch) for each in columns for arch in each.archs))
     (assessment,) = assess([distribution], machine)
     return {card.gpu.target: verdict for card, verdict in assessment.verdicts.items()}
 
 
 @cache
-def _cells(essence: Distribution, vendor: str) -> tuple[tuple[Mark, ...], ...]:
-    verdicts = verdicts_by_arch(essence, vendor)
-    return tuple(_cell(verdicts, each) for each in generations(vendor, essence.metadata.platform))
+def _cells(essence: Distribution, columns: tuple[Generation, ...]) -> tuple[tuple[Mark, ...], ...]:
+    verdicts = verdicts_by_arch(essence, columns)
+    return tuple(_cell(verdicts, each) for each in columns)
 
 
 def _cell(verdicts: dict[str, Verdict], generation: Generation) -> tuple[Mark, ...]:

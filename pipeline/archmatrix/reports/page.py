@@ -79,7 +79,7 @@ def _releases(
     pairing = Pairing(summary.rows)
     families: dict[Family, list[Row]] = defaultdict(list)
     for row in sorted(summary.table, key=most_advisable, reverse=True):
-        if not row.build.withdrawn:
+        if not summary.why_not_offered(row.build):
             families[row.family].append(row)
 
     def entry(row: Row) -> tuple[str, list[int], int, str]:

@@ -30,5 +30,5 @@ def render(summary: Summary, lines: list[Line]) -> str:
         title=f"{first.product} on {first.build.platform}" if first else "Nothing has been scanned",
         generations=first.generations if first else (),
         rows=list(distinct)[:_MAX_LINES],
-        complete=all(source.coverage.is_complete for source in summary.sources),
+        complete=all(each.is_complete for each in summary.sources if not each.is_retired),
     )

@@ -6,8 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from archmatrix.common.errors import ArchmatrixError, NothingFitsError
-from archmatrix.common.text import count
+from archmatrix.common.errors import ArchmatrixError
 from archmatrix.model.rows import Summary
 from archmatrix.reports.changes import Changes, compare
 from archmatrix.store.summary import FILENAME, parse_summary
@@ -22,6 +21,7 @@ _GIT_SECONDS = 600
 class Publication:
     changes: Changes
     outcome: str
+    refusal: str = ""
 
 
 def check_repository(root: Path) -> None:
@@ -32,12 +32,8 @@ def commit_reports(
     root: Path, summary: Summary, *, push: bool, dry_run: bool, allow_lost_rows: bool
 ) -> Publication:
     changes = compare(_last_published(root), summary)
-    if changes.lost and not allow_lost_rows:
-        names = ", ".join(row.build.package for row in changes.lost[:5])
-        raise NothingFitsError(
-            f"not published: the table lost {count(len(changes.lost), 'row')} ({names})\n"
-            "Restore their records, or pass --allow-lost-rows"
-        )
+    if (refusal := changes.reason_to_hold_back) and not allow_lost_rows:
+        return Publication(changes, "Held back", refusal)
     has_changed = bool(_git(root, "status", "--porcelain", "--", *_PATHS))
     if dry_run:
         outcome = f"Would commit: {changes.subject}" if has_changed else "Nothing changed"

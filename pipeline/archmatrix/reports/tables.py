@@ -6,7 +6,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
@@ -90,7 +90,7 @@ def _target_cells(rows: list[Row], *, bundled: bool) -> Iterator[Cells]:
                 yield shared | cells
 
 
-@cache
+@lru_cache(maxsize=256)  # the builds that share their code are near each other
 def _library_cells(code: Code) -> list[Cells]:
     guests = defaultdict(set)
     for share in code.shares:
@@ -141,7 +141,8 @@ def _csv(name: str, rows: Iterable[Cells]) -> str:
         rows = list(rows)
         for column in versions:
             _keep_as_text(rows, column)
-    text = io.StringIO()
+    data = io.BytesIO()  # a StringIO takes four bytes for each character
+    text = io.TextIOWrapper(data, "utf-8", newline="")
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows(
@@ -151,7 +152,8 @@ def _csv(name: str, rows: Iterable[Cells]) -> str:
         ]
         for row in rows
     )
-    return text.getvalue()
+    text.flush()
+    return data.getvalue().decode()
 
 
 def _keep_as_text(rows: list[Cells], column: str) -> None:

@@ -1,7 +1,7 @@
 """Does it run? Every command and report gets its verdicts from `assess`."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
@@ -47,7 +47,7 @@ def _cards(machines: tuple[Machine, ...]) -> list[tuple[Card, str]]:
     ]
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _judge(
     essence: Distribution, arch: str, driver: Driver | None, platform: str, every_library: bool
 ) -> Verdict:

@@ -44,7 +44,7 @@ def no_code_for(package: Distribution, gpu: Target, guests: list[str]) -> Iterat
         message = f"its own kernels are built for {', '.join(code.built_for)}"
         only = f"only its {listed(guests)} kernels have code for this card"
         yield Finding("few-kernels", "fails", f"{message}; {only}")
-    elif few := best_target(with_kernels, gpu.name, package.toolkit):
+    elif few := best_target(tuple(with_kernels), gpu.name, package.toolkit):
         message = f"only a few kernels exist for this card ({few.name}); most operations will fail"
         yield Finding("few-kernels", "fails", message)
     elif same_vendor:

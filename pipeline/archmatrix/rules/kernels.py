@@ -15,7 +15,7 @@ from archmatrix.rules import drivers, findings, losses
 from archmatrix.rules.drivers import Floor
 from archmatrix.rules.essence import one_library_of
 from archmatrix.rules.matching import best_target, needs_jit
-from archmatrix.rules.reach import Reach
+from archmatrix.rules.reach import Reach, reach_of
 
 
 class _Demand(Struct, frozen=True):
@@ -42,14 +42,16 @@ def driver_steps(package: Distribution, arch: str) -> list[Driver]:
     for each in alternatives or [package]:
         if via := best_target(each.code.built_for, arch, each.toolkit):
             steps |= {"0", str(drivers.FIRST_UNKNOWN_BRANCH)}
-            steps |= {demand.floor.version for demand in _demands(each, Reach(each, gpu), via, gpu)}
+            steps |= {
+                demand.floor.version for demand in _demands(each, reach_of(each, gpu), via, gpu)
+            }
             if floor := drivers.card_floor(gpu.number, package.metadata.platform):
                 steps.add(floor.version)
     return [Driver(version) for version in sorted(steps, key=numbers)]
 
 
 def _judge_all_code(package: Distribution, gpu: Target, driver: Driver | None) -> Verdict:
-    reach = Reach(package, gpu)
+    reach = reach_of(package, gpu)
     via = best_target(package.code.built_for, gpu.name, package.toolkit)
     if via is None and (apart := reach.libraries_built_apart()):
         return Verdict("unknown", findings=tuple(losses.built_apart(package, apart)))

@@ -1,6 +1,7 @@
 """What a package that runs has to do without on one card, and the words for it."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from archmatrix.common.text import count, listed
 from archmatrix.model.code import Part, Share
@@ -9,16 +10,21 @@ from archmatrix.model.targets import Target, parse_target, sort_targets
 from archmatrix.model.verdicts import Finding, Severity
 from archmatrix.rules.essence import one_library_of
 from archmatrix.rules.matching import best_target
-from archmatrix.rules.reach import Reach
+from archmatrix.rules.reach import reach_of
 from archmatrix.rules.shares import own_shares, total_bytes, total_fatbins
 
 _MAX_NAMED = 4
 
 
-def missing_kernels(package: Distribution, gpu: Target, *, fails: bool) -> Iterator[Finding]:
+@lru_cache(maxsize=64)  # they are the same with every driver
+def missing_kernels(package: Distribution, gpu: Target, *, fails: bool) -> tuple[Finding, ...]:
+    return tuple(_missing_kernels(package, gpu, fails))
+
+
+def _missing_kernels(package: Distribution, gpu: Target, fails: bool) -> Iterator[Finding]:
     """Whole families first, then whole libraries, then single source files. Each is named once."""
     severity: Severity = "fails" if fails else "warns"
-    reach = Reach(package, gpu)
+    reach = reach_of(package, gpu)
     lost = dict.fromkeys(share for shares in reach.lost_guests.values() for share in shares)
     if lost:
         message = f"its {listed(reach.lost_guests)} kernels have no code for this card"

@@ -1,7 +1,6 @@
 """Whether one target's code can run on one GPU, leaving the driver aside."""
 
-from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from archmatrix.model.targets import AMD_PORTABLE, Target, parse_target
 from archmatrix.model.toolkits import Toolkit
@@ -9,7 +8,8 @@ from archmatrix.model.versions import numbers
 from archmatrix.rules.reference import AMD, NVIDIA
 
 
-def best_target(targets: Iterable[str], arch: str, toolkit: Toolkit) -> Target | None:
+@lru_cache(maxsize=100_000)
+def best_target(targets: tuple[str, ...], arch: str, toolkit: Toolkit) -> Target | None:
     """The one that would be loaded: machine code before PTX, and the nearest of its kind."""
     serving = [parse_target(name) for name in targets if serves(name, arch, toolkit)]
     return max(serving, key=_preference, default=None)

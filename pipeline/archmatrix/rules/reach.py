@@ -1,6 +1,7 @@
 """How each share of a package's code reaches one card: as machine code, through PTX, or not."""
 
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 
 from archmatrix.model.code import Share
 from archmatrix.model.distributions import Distribution
@@ -28,7 +29,7 @@ class Reach:
         self.missing = [share for share in self._compiled_here if not self._via[share]]
         self.by_jit = [s for s in self._compiled_here if (via := self._via[s]) and needs_jit(via)]
 
-    @property
+    @cached_property
     def general_own_code(self) -> list[Share]:
         """Without the kernels for particular cards, which a package steers around on others."""
         return [s for s in own_shares(self._compiled_here) if not self._is_special_purpose(s)]
@@ -39,26 +40,26 @@ class Reach:
         is_narrow = is_all_suffixed or is_for_one_processor(share.targets)
         return is_narrow and share.targets != self._list
 
-    @property
+    @cached_property
     def own_code_that_cannot_load(self) -> list[Share]:
         """Empty unless it is a real share."""
         general = self.general_own_code
         missing = [share for share in general if not self._via[share]]
         return missing if _is_real(missing, general, _OF_OWN_CODE) else []
 
-    @property
+    @cached_property
     def own_code_needs_jit(self) -> bool:
         general, by_jit = self.general_own_code, set(self.by_jit)
         return _is_real([share for share in general if share in by_jit], general, _OF_OWN_CODE)
 
-    @property
+    @cached_property
     def ptx_in_use(self) -> str:
         """The version that the driver has to know, if a real share comes through PTX."""
         loadable = [share for share in self._compiled_here if self._via[share]]
         is_real = self.own_code_needs_jit or _is_real(self.by_jit, loadable, _OF_ALL_CODE)
         return max((s.ptx_version for s in self.by_jit), key=numbers) if is_real else ""
 
-    @property
+    @cached_property
     def needs_zstd(self) -> bool:
         """Only the entries that serve the card count. Many files use zstd for new cards alone."""
         loadable = {share: via for share, via in self._via.items() if via}
@@ -68,7 +69,7 @@ class Reach:
             own_shares(packed), own, _OF_OWN_CODE
         )
 
-    @property
+    @cached_property
     def lost_guests(self) -> dict[str, list[Share]]:
         """The families of which nothing reaches the card."""
         served = {share.guest for share, via in self._via.items() if via}
@@ -78,13 +79,13 @@ class Reach:
                 lost.setdefault(share.guest, []).append(share)
         return lost
 
-    @property
+    @cached_property
     def serving_guests(self) -> list[str]:
         """Empty if any of its own code reaches the card too."""
         served = {share.guest for share, via in self._via.items() if via}
         return [] if "" in served else sorted(served, key=str.lower)
 
-    @property
+    @cached_property
     def is_all_prebuilt(self) -> bool:
         return bool(self._shares) and not self._compiled_here
 
@@ -102,7 +103,14 @@ class Reach:
         ]
 
 
+@lru_cache(maxsize=64)  # a card is judged with one driver after another
+def reach_of(package: Distribution, gpu: Target) -> Reach:
+    return Reach(package, gpu)
+
+
 def _is_real(some: Sequence[Share], every: Sequence[Share], share: float) -> bool:
+    if not some:
+        return False
     by_bytes = total_bytes(some) >= share * total_bytes(every)
     by_count = total_fatbins(some) >= max(share * total_fatbins(every), _LEAST_FATBINS)
-    return bool(some) and (by_bytes or by_count)
+    return by_bytes or by_count

@@ -1,12 +1,13 @@
 """The reference facts about GPUs and drivers. Each file in facts/ names its sources."""
 
+import re
 from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
 from archmatrix.common.typed_files import read_facts
-from archmatrix.model.targets import parse_target
+from archmatrix.model.targets import parse_target, sort_targets
 
 _FOLDER = Path(__file__).with_name("facts")
 
@@ -63,7 +64,7 @@ class Places(Struct, frozen=True):
     processors: dict[str, str]
 
 
-class Generation(Struct, frozen=True):
+class Generation(Struct, frozen=True, cache_hash=True):
     name: str
     archs: tuple[str, ...]
     cards: tuple[str, ...]
@@ -90,6 +91,24 @@ def gpu_names() -> dict[str, tuple[str, ...]]:
 
 
 @cache
+def _every_generation() -> list[Generation]:
+    return read_facts(dict[str, list[Generation]], _FOLDER / "generations.toml")["generation"]
+
+
+@cache
 def generations(vendor: str, platform: str) -> tuple[Generation, ...]:
-    every = read_facts(dict[str, list[Generation]], _FOLDER / "generations.toml")["generation"]
+    every = _every_generation()
     return tuple(each for each in every if each.vendor == vendor and each.only_on in ("", platform))
+
+
+@cache
+def is_beyond_generations(processor: str) -> bool:
+    """Newer than any of its major that is known, or of a later major: sm_130, gfx1300."""
+    if processor in gpu_names() or not re.fullmatch(r"sm_[0-9]+|gfx[0-9a-f]{3,4}", processor):
+        return False
+    vendor = parse_target(processor).vendor
+    known = [arch for each in _every_generation() if each.vendor == vendor for arch in each.archs]
+    minor_digits = 1 if vendor == "nvidia" else 2
+    kin = [arch for arch in known if arch[:-minor_digits] == processor[:-minor_digits]]
+    rivals = kin or known
+    return processor not in known and sort_targets([*rivals, processor])[-1] == processor

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from archmatrix.common.text import format_size
 from archmatrix.measure.package import engine_named
 from archmatrix.model.builds import Build
-from archmatrix.model.libraries import Library
-from archmatrix.model.records import Failure, engine_strength
+from archmatrix.model.records import UNANSWERED_LIMIT, Failure, engine_strength
 from archmatrix.model.rows import Family
 from archmatrix.runner.budget import BudgetedQueue
+from archmatrix.runner.failures import failure_of
 from archmatrix.runner.job import Artifacts, Job, Outcome, Step, Work
+from archmatrix.runner.known import KnownLibraries
 from archmatrix.runner.options import Options
 from archmatrix.runner.plan import Plan, needs_scan
 from archmatrix.runner.pools import ClusterLostError, ClusterPool, LocalPool, Pool
@@ -24,7 +25,6 @@ from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Offer
 from archmatrix.store.records import Records
 
-_GIVE_UP_AFTER = 6
 _DONE = {"download": "downloaded", "extract": "extracted", "inspect": "scanned", "table": "scanned"}
 
 
@@ -34,6 +34,7 @@ class Tally:
     failed: list[Failure] = field(default_factory=list)
     reused: int = 0
     pending: int = 0
+    waiting: int = 0
     received: int = 0
     over_budget: bool = False
 
@@ -51,19 +52,20 @@ class Batch:
         self._step, self._plan, self._options = step, plan, options
         self._selected, self._records, self._replacements = selected, records, replacements
         self._queue = BudgetedQueue(plan, options, selected)
-        self._known: dict[str, Library] = {}
+        self._known = KnownLibraries()
         self._resumable: deque[Job] = deque()
         self._unanswered: Counter[str] = Counter()
-        self.tally = Tally(reused=plan.reused, pending=plan.pending)
+        self.tally = Tally(reused=plan.reused, pending=plan.pending, waiting=plan.waiting)
 
     def run(self, work: Work) -> Tally:
         """`work` is what a worker does with one job."""
         self._clear_cache()
         if self._plan.queue:
             engine_named(self._options.engine)  # fails early if cuobjdump is missing
-            if not self._options.rescan:
-                strength = engine_strength(self._options.engine)
-                self._known = self._records.libraries_by_sha256(strength)
+            strength = engine_strength(self._options.engine)
+            for record in self._records.records.values():
+                if record.strength == strength and not self._options.rescan:
+                    self._known.learn(record)
             with (
                 closing(Progress(len(self._plan.queue))) as progress,
                 closing(self._pool(work, progress)) as pool,
@@ -122,9 +124,8 @@ class Batch:
         leans_on_earlier_measurements = artifacts.parts.exists() or artifacts.extracted.exists()
         if options.rescan and offer.urls and leans_on_earlier_measurements:
             artifacts.discard()
-        # Only the whole file shows that a cache is not still serving the one before.
-        earlier = self._records.records.get(build.key)
-        is_rehashed = earlier and not earlier.build.is_same_file(build)
+        failure = self._records.failure(build)
+        was_faulty = failure and not failure.unanswered
         return Job(
             self._step,
             offer,
@@ -132,18 +133,23 @@ class Batch:
             source.location if source else Location(""),
             options.patience,
             options.engine,
-            self._known,
-            in_parts=not (self._records.failure(build) or is_rehashed),
+            self._known.for_build(build),
+            # Only the whole file shows that a cache is not still serving the one before.
+            in_parts=not (was_faulty or self._is_rehashed(build)),
         )
+
+    def _is_rehashed(self, build: Build) -> bool:
+        earlier = self._records.records.get(build.key)
+        return earlier is not None and not earlier.build.is_same_file(build)
 
     def _conclude(self, job: Job, outcome: Outcome, progress: Progress) -> None:
         build, tally = job.build, self.tally
         self._queue.settle(build.key, outcome.received)
         tally.received += outcome.received
         tally.pending -= 1
-        self._watch_source(build.source, outcome)
+        self._watch_source(build, outcome)
         if outcome.failure:
-            tally.failed.append(Failure(build.bare, outcome.failure))
+            tally.failed.append(failure_of(job, outcome, self._records.failure(build)))
             self._records.save_failure(tally.failed[-1])
             progress.finished(
                 f"warning: failed {build.filename} ({build.source}): {outcome.failure}"
@@ -159,16 +165,17 @@ class Batch:
             self._records.save(self._replacements.settled(outcome.record))
             job.artifacts.discard()
             if not self._options.rescan:
-                learnt = {each.sha256: each for each in outcome.record.contents.libraries}
-                self._known = self._known | learnt  # a copy, as running jobs hold the old one
+                self._known.learn(outcome.record)
         tally.done.append(build)
         fetched = f", {format_size(outcome.received)} fetched" if outcome.received else ""
         progress.finished(f"{_DONE[self._step]} {build.filename} ({build.source}{fetched})")
 
-    def _watch_source(self, source: str, outcome: Outcome) -> None:
-        """An index can answer while the host of its files does not. Thousands need not try."""
-        self._unanswered[source] = self._unanswered[source] + 1 if outcome.unanswered else 0
-        if self._unanswered[source] == _GIVE_UP_AFTER and self._queue.postpone(source):
+    def _watch_source(self, build: Build, outcome: Outcome) -> None:
+        """An index can answer while its files do not, or have wrong hashes. Not all need try."""
+        source = build.source
+        is_sources_fault = outcome.unanswered or (outcome.failure and self._is_rehashed(build))
+        self._unanswered[source] = self._unanswered[source] + 1 if is_sources_fault else 0
+        if self._unanswered[source] == UNANSWERED_LIMIT and self._queue.postpone(source):
             self._fault(
                 f"{source}: its files do not come ({outcome.failure}); the rest stay pending"
             )

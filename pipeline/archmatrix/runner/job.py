@@ -80,7 +80,7 @@ class Outcome:
     failure: str = ""
     crashed: bool = False
     unanswered: bool = False
-    """It failed for want of a server, not for anything about this file."""
+    """The file did not come, so nothing is known to be wrong with it."""
     received: int = 0
     validators: dict[str, str] = field(default_factory=dict)
 

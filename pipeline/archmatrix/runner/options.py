@@ -32,11 +32,19 @@ class Options:
     deadline: float | None = None
     """On the clock of `time.monotonic`."""
     scheduler: str = ""
+    survey: Workspace | None = None
+    """What `survey` handed over, to be used instead of the indexes."""
+    hand_over: Workspace | None = None
     patience: Patience = field(default_factory=Patience.from_environment)
 
     @property
     def names_its_sources(self) -> bool:
         return bool(self.channels or self.indexes)
+
+    @property
+    def scans_as_configured(self) -> bool:
+        """Only then does a run show how a source of sources.toml is doing."""
+        return not (self.names_its_sources or self.packages or self.platforms)
 
     @property
     def scratch(self) -> Path:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from archmatrix.common.files import short_digest
 from archmatrix.model.builds import Build
 from archmatrix.model.records import engine_strength
+from archmatrix.runner.failures import is_waiting
 from archmatrix.runner.job import Artifacts
 from archmatrix.runner.options import Options
 from archmatrix.runner.order import in_order
@@ -22,6 +23,8 @@ class Plan:
     reused: int
     out_of_reach: list[Build]
     """They lack a record, but neither a source nor the cache can give their files."""
+    waiting: int = 0
+    """They have failed again and again, and their next day has not come."""
 
     @property
     def pending(self) -> int:
@@ -33,15 +36,17 @@ def make_plan(
 ) -> Plan:
     """`suspects` have a record, but their file may have been replaced since."""
     wanted, recorded = split_by_need(options, selected, records)
-    reachable, out_of_reach = [], []
+    reachable, out_of_reach, waiting = [], [], 0
     for offer in [*wanted, *suspects]:
         build = offer.build
-        if offer.urls or Artifacts.of(options.workspace, build).exist:
+        if is_waiting(records.failure(build)) and not options.rescan:
+            waiting += 1
+        elif offer.urls or Artifacts.of(options.workspace, build).exist:
             reachable.append(offer)
         elif not records.current(build) and not build.withdrawn:
             out_of_reach.append(build)
     queue = in_order(reachable, selected.builds(), records)
-    return Plan(queue, len(recorded) - len(suspects), out_of_reach)
+    return Plan(queue, len(recorded) - len(suspects), out_of_reach, waiting)
 
 
 def split_by_need(

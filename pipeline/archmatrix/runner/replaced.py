@@ -1,5 +1,6 @@
 """Notices when a file without a hash in the index has been replaced, as nightly wheels are."""
 
+import math
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from archmatrix.common.clock import today
 from archmatrix.common.errors import DamagedError, SourceError
 from archmatrix.common.typed_files import read_cached, write_cached
 from archmatrix.measure.archives.opening import open_archive
@@ -22,10 +24,11 @@ from archmatrix.sources.http.transfer import first_found, probe
 from archmatrix.sources.remote_archive import open_remote
 from archmatrix.sources.source import Offer
 from archmatrix.store.records import Records
-from archmatrix.store.selection import save_selection
 
 _PARALLEL_CHECKS = 6
 _MAX_FAULTS = 6
+_DAILY_CHECKS = 120
+"""Of remote files without a hash, over all shards. Where there are more, they take turns."""
 
 
 class Replacements:
@@ -34,6 +37,7 @@ class Replacements:
         self._path = options.workspace.cache / "validators.json"
         self._validators = read_cached(dict[str, dict[str, str]], self._path) or {}
         self._faults = 0
+        self._unchanged: list[Build] = []
 
     def remember(self, key: str, validators: dict[str, str]) -> None:
         self._validators[key] = validators
@@ -44,20 +48,40 @@ class Replacements:
 
     def among(self, offers: list[Offer]) -> list[Offer]:
         """Those to scan again. One that has surely changed is marked, and loses its row."""
-        hashless = [offer for offer in offers if offer.urls and not offer.build.hashes]
+        due = self._due([offer for offer in offers if offer.urls])
         self._options.scratch.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:
-            suspects = [offer for offer in threads.map(self._suspect, hashless) if offer]
+            suspects = [offer for offer in threads.map(self._suspect, due) if offer]
         self._mark([offer.build for offer in suspects])
+        for build in self._unchanged if not self._options.dry_run else ():
+            record = self._records.records[build.key]
+            vouched = _with_manifest(build.bare, "") if build.hashes else record.build
+            confirmed = self.settled(msgspec.structs.replace(record, build=vouched))
+            if confirmed != record:
+                self._records.save(confirmed)
         return suspects
 
+    def _due(self, offers: list[Offer]) -> list[Offer]:
+        """A hash that has newly appeared is looked into at once, as is a local file."""
+        due: list[Offer] = []
+        in_turn: list[Offer] = []
+        for offer in offers:
+            if not self._records.records[offer.build.key].is_vouched_for(offer.build):
+                is_urgent = offer.build.hashes or is_local(offer.urls[0])
+                (due if is_urgent else in_turn).append(offer)
+        days = math.ceil(len(in_turn) * self._options.shard[1] / _DAILY_CHECKS)
+        return due + in_turn[today().toordinal() % days :: days] if days else due
+
     def settled(self, record: Record) -> Record:
-        """The file may have been replaced again since it was marked. The scan saw it last."""
-        if record.describes(record.build):
-            return record
-        build = _with_manifest(record.build, record.contents.manifest_sha256)
-        self._mark([build])
-        return msgspec.structs.replace(record, build=build)
+        """With its validators. The file may have been replaced again since it was marked."""
+        build = record.build
+        validators = self._validators.get(build.key, {})
+        portable = {name: value for name, value in validators.items() if name.startswith("If-")}
+        if not record.describes(build) or (build.hashes and build.manifest_sha256):
+            build = _with_manifest(build, "" if build.hashes else record.contents.manifest_sha256)
+            self._mark([build])
+        kept = None if build.hashes else portable or record.validators
+        return msgspec.structs.replace(record, build=build, validators=kept)
 
     def _mark(self, builds: list[Build]) -> None:
         """Note in the selection which manifest the source's file has now."""
@@ -68,15 +92,14 @@ class Replacements:
                 _with_manifest(build, manifests.get(build.key, build.manifest_sha256))
                 for build in selection.builds
             )
-            self._selected.selections[name] = msgspec.structs.replace(selection, builds=marked)
-            if not self._options.dry_run:
-                save_selection(self._options.workspace, self._selected.selections[name])
+            self._selected.update(msgspec.structs.replace(selection, builds=marked), self._options)
 
     def _suspect(self, offer: Offer) -> Offer | None:
         location = self._selected.sources[offer.build.source].location
         if self._faults >= _MAX_FAULTS:
             return None
         with closing(Client(location, self._options.patience)) as client:
+            client.rest()
             try:
                 return first_found(offer.urls, lambda url: self._compare(client, url, offer))
             except (NoRangesError, DamagedError):
@@ -87,9 +110,12 @@ class Replacements:
 
     def _compare(self, client: Client, url: str, offer: Offer) -> Offer | None:
         build = offer.build
-        earlier = self._validators.get(build.key, {})
+        record = self._records.records[build.key]
+        earlier = record.validators or self._validators.get(build.key, {})
         validators = probe(client, url, earlier)[1]
         if validators and validators == earlier:
+            self.remember(build.key, validators)
+            self._unchanged.append(build)
             return None
         if is_local(url):
             with local_path(url).open("rb") as file:
@@ -100,8 +126,9 @@ class Replacements:
                 RemoteFile(client, url, Path(folder, "copy")) as remote,
             ):
                 manifest = open_remote(remote).manifest_sha256()
-        if manifest and manifest == self._records.records[build.key].contents.manifest_sha256:
+        if manifest and manifest == record.contents.manifest_sha256:
             self.remember(build.key, validators)
+            self._unchanged.append(build)
             return None
         return replace(offer, build=_with_manifest(build, manifest))
 

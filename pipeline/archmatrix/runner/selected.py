@@ -1,11 +1,14 @@
 """What `select` hands to the stages that work on archives."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 from archmatrix.model.builds import Build, Selection
 from archmatrix.model.rows import Family, family_of
+from archmatrix.runner.options import Options
 from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.sources.source import Offer, Source
+from archmatrix.store.selection import changes_in, save_selection
 
 
 @dataclass
@@ -16,11 +19,26 @@ class Selected:
     offers: list[Offer] = field(default_factory=list)
     """The GPU builds that this run's sources offer now."""
     faults: list[str] = field(default_factory=list)
+    original: dict[str, Selection] = field(init=False)
+    """The selections as this run found them."""
+
+    def __post_init__(self) -> None:
+        self.original = dict(self.selections)
+
+    def update(self, selection: Selection, options: Options, *, save: bool = True) -> None:
+        name = selection.source
+        has_changed = selection != self.selections.get(name)
+        self.selections[name] = selection
+        if has_changed and save and not options.dry_run:
+            save_selection(options.workspace, selection)
+            if options.hand_over:
+                save_selection(options.hand_over, changes_in(selection, self.original.get(name)))
 
     def builds(self) -> list[Build]:
         return [build for selection in self.selections.values() for build in selection.builds]
 
 
+@cache
 def listed_family(build: Build) -> Family:
     """As far as its index shows, so that it is the same before and after a scan."""
     return family_of(build, describe(metadata_of(build)).toolkit)

@@ -1,5 +1,6 @@
 """Joins the work of several shards. It removes nothing, so a lost shard costs only its own work."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -7,70 +8,106 @@ from msgspec.structs import replace
 from archmatrix.common.errors import UsageError
 from archmatrix.model.builds import Build, Selection
 from archmatrix.model.records import Record
-from archmatrix.runner.progress import warn
+from archmatrix.runner.options import Options
+from archmatrix.runner.progress import say, warn
+from archmatrix.runner.selected import Selected
 from archmatrix.store.formats import NewerFormatError
+from archmatrix.store.hand_over import NOTE, read_note
 from archmatrix.store.records import Records
-from archmatrix.store.selection import load_selections, merge_selections, save_selection
+from archmatrix.store.selection import changes_in, load_selections, merge_selections
 from archmatrix.store.workspace import Workspace
 
-
-def merge_shards(workspace: Workspace, shards: list[Workspace]) -> int:
-    """Returns the number of records taken from them."""
-    original = load_selections(workspace, warn)
-    selections = dict(original)
-    for shard in shards:
-        for name, selection in load_selections(shard, warn).items():
-            news = _news(selection, original.get(name))
-            selections[name] = merge_selections(selections.get(name), news)
-    for selection in selections.values():
-        save_selection(workspace, selection)
-    builds = {build.key: build for each in selections.values() for build in each.builds}
-    theirs = [Records.load(shard, warn) for shard in shards]
-    return _merge_records(Records.load(workspace, warn), theirs, builds)
+_SIGNS = (NOTE, "selection", "records")
 
 
 def shards_in(folder: Path) -> list[Workspace]:
-    """A shard's data/, the folder above it, or a folder of either."""
+    """A shard's data/ or hand-over, the folder above it, or a folder of those."""
     if folder.is_file():
         raise UsageError(f"{folder} is a file; give the data/ folder of a shard")
-    for pattern in (
-        "selection",
-        "data/selection",
-        "*/selection",
-        "*/data/selection",
-        "records",
-        "data/records",
-    ):
-        if found := sorted(folder.glob(pattern)):
-            return [Workspace(path.parent) for path in found]
+    for place in "", "data/", "*/", "*/data/":
+        if found := {path.parent for sign in _SIGNS for path in folder.glob(place + sign)}:
+            return [Workspace(path) for path in sorted(found)]
     warn(f"{folder} holds no shard's data")
     return []
 
 
-def _news(selection: Selection, original: Selection | None) -> Selection:
-    """Every shard starts from a copy of the base, which must not undo another shard's news."""
-    unchanged = set(original.builds) if original else set()
-    return replace(
-        selection, builds=tuple(build for build in selection.builds if build not in unchanged)
-    )
+def merge_shards(
+    options: Options, selected: Selected, records: Records, shards: list[Workspace]
+) -> int:
+    """Returns the number of records taken from them."""
+    # What a shard found out about a build comes after what the survey listed.
+    shards = sorted(shards, key=lambda shard: not ((note := read_note(shard)) and note.addresses))
+    outdated = [outdated_sources(shard, selected) for shard in shards]
+    selections = dict(selected.selections)
+    for shard, sources in zip(shards, outdated, strict=True):
+        selections |= with_selections_of(shard, selections, selected.original, sources)
+    for selection in selections.values():
+        selected.update(selection, options)
+    merger = _RecordMerger(records, {build.key: build for build in selected.builds()})
+    for shard, sources in zip(shards, outdated, strict=True):
+        merger.take(Records.load(shard, warn), sources)
+    return len(merger.taken)
 
 
-def _merge_records(base: Records, shards: list[Records], builds: dict[str, Build]) -> int:
-    def worth(record: Record) -> tuple[bool, tuple[int, int]]:
-        return record.describes(builds.get(record.build.key, record.build)), record.strength
+def outdated_sources(shard: Workspace, selected: Selected) -> set[str]:
+    """Those that have changed here since the shard started. A plain copy of data/ cannot tell."""
+    note = read_note(shard)
+    names = {
+        name for name, each in selected.original.items() if note and note.is_behind(name, each)
+    }
+    if names:
+        say(f"{shard.data.name} is older than the data here, so it only fills gaps")
+    return names
 
-    records, failures = dict(base.records), dict(base.failures)
-    taken = set()
-    for shard in shards:
+
+def with_selections_of(
+    shard: Workspace,
+    selections: dict[str, Selection],
+    original: dict[str, Selection],
+    outdated: Collection[str],
+) -> dict[str, Selection]:
+    """The selections that the shard adds to."""
+    merged = {}
+    for name, theirs in load_selections(shard, warn).items():
+        ours, before = selections.get(name), original.get(name)
+        # Every shard starts from a copy of the base, which must not undo another shard's news.
+        news = changes_in(theirs, before)
+        if ours and before and (name in outdated or news.trouble == before.trouble):
+            news = replace(news, trouble=ours.trouble)
+        if ours and name in outdated:
+            known = {build.key for build in ours.builds}
+            news = replace(news, builds=tuple(b for b in news.builds if b.key not in known))
+        merged[name] = merge_selections(ours, news)
+    return merged
+
+
+class _RecordMerger:
+    def __init__(self, base: Records, builds: dict[str, Build]) -> None:
+        self._base, self._builds = base, builds
+        self._records, self._failures = dict(base.records), dict(base.failures)
+        """As they were before any shard."""
+        self.taken: set[str] = set()
+
+    def take(self, shard: Records, outdated: Collection[str]) -> None:
         for key, record in shard.records.items():
-            is_news = record != records.get(key) and not isinstance(
-                base.problem(record.build), NewerFormatError
-            )
-            if is_news and (key not in base.records or worth(record) >= worth(base.records[key])):
-                base.save(record)
-                taken.add(key)
-    for shard in shards:
+            if self._is_better(record, is_outdated=record.build.source in outdated):
+                self._base.save(record)
+                self.taken.add(key)
         for key, failure in shard.failures.items():
-            if failure != failures.get(key) and key not in taken:
-                base.save_failure(failure)
-    return len(taken)
+            is_news = failure != self._failures.get(key) and key not in self.taken
+            if is_news and failure.build.source not in outdated:
+                self._base.save_failure(failure)
+
+    def _is_better(self, record: Record, *, is_outdated: bool) -> bool:
+        key = record.build.key
+        if record == self._records.get(key):
+            return False
+        if isinstance(self._base.problem(record.build), NewerFormatError):
+            return False
+        if key not in self._base.records:
+            return True
+        theirs, ours = self._worth(record), self._worth(self._base.records[key])
+        return theirs > ours if is_outdated else theirs >= ours
+
+    def _worth(self, record: Record) -> tuple[bool, tuple[int, int]]:
+        return record.describes(self._builds.get(record.build.key, record.build)), record.strength

@@ -27,12 +27,23 @@ class SourceKind(Protocol):
         """Raises UsageError if its installer would not understand this package spec."""
 
     def fetch_index(
-        self, source: Source, client: "Client", folder: Path, selected: Mapping[str, Build]
+        self,
+        source: Source,
+        client: "Client",
+        folder: Path,
+        selected: Mapping[str, Build],
+        allowance: int | None,
     ) -> list[str]:
-        """Returns the faults of single pages. Raises if the source as a whole did not answer."""
+        """Returns the faults of single pages. Raises if the source as a whole did not answer.
+
+        `allowance` is the most files whose metadata it may ask for one by one.
+        """
 
     def list_builds(self, source: Source, folder: Path) -> Listing:
         """From what `fetch_index` left in the folder."""
+
+    def shelf_of(self, build: Build) -> str:
+        """The part of an index that lists this build, and which can be out on its own."""
 
     # Describe
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from archmatrix.common.errors import UsageError
@@ -44,6 +44,13 @@ class Listing:
     removed: tuple[str, ...] = ()
     """Keys of builds that the index has withdrawn."""
     warnings: tuple[str, ...] = ()
+    shelves: dict[str, list[str]] = field(default_factory=dict)
+    """Every file that it lists, wanted or not, without its extension, by `SourceKind.shelf_of`.
+
+    A part of the index that is empty or missing has no shelf, and so says nothing.
+    """
+    without_page: tuple[str, ...] = ()
+    """Packages that were asked for, and of which it has nothing at all."""
 
 
 def resolve(config: SourceConfig, mirror: str) -> Source:

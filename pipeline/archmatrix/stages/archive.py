@@ -8,7 +8,7 @@ from archmatrix.common.errors import ArchmatrixError, DamagedError, SourceError
 from archmatrix.common.text import printable
 from archmatrix.model.records import Record
 from archmatrix.runner.job import Job, Outcome
-from archmatrix.sources.http.client import Client, PassingError
+from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.transfer import verify
 from archmatrix.stages.download import download
 from archmatrix.stages.extract import downloaded, extract, extracted
@@ -28,7 +28,7 @@ def run_job(job: Job, on_bytes: Callable[[int], None] | None = None) -> Outcome:
             return Outcome(
                 job.build.key,
                 failure=printable(_reason(error))[:400],
-                unanswered=isinstance(error, PassingError),
+                unanswered=isinstance(error, SourceError),
                 received=client.received,
             )
 

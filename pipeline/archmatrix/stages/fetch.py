@@ -21,9 +21,12 @@ class Fetched:
     faults: list[str] = field(default_factory=list)
     lacking: list[str] = field(default_factory=list)
     """Sources that a mirror does not have, or that do not have the package asked for."""
+    troubles: dict[str, str] = field(default_factory=dict)
+    """The first fault of each source that had any."""
 
 
-def fetch(options: Options) -> Fetched:
+def fetch(options: Options, allowance: int | None = None) -> Fetched:
+    """`allowance` is the most files of a source whose metadata is asked for one by one."""
     result = Fetched()
     selections = load_selections(options.workspace, lambda message: None)
     if options.offline:
@@ -32,7 +35,10 @@ def fetch(options: Options) -> Fetched:
         return result
     sources = options.resolved()
     threads = ThreadPoolExecutor(max(len(sources), 1))
-    tasks = [threads.submit(_fetch_one, options, s, selections.get(s.name)) for s in sources]
+    tasks = [
+        threads.submit(_fetch_one, options, source, selections.get(source.name), allowance)
+        for source in sources
+    ]
     threads.shutdown(wait=False)
     for source, task in zip(sources, tasks, strict=True):
         try:
@@ -46,12 +52,14 @@ def fetch(options: Options) -> Fetched:
                 continue
             faults = [str(error)]
         result.faults += [f"{source.name}: {fault}" for fault in faults]
+        if faults:
+            result.troubles[source.name] = faults[0]
     _tell(options, result)
     return result
 
 
 def _fetch_one(
-    options: Options, source: Source, earlier: Selection | None
+    options: Options, source: Source, earlier: Selection | None, allowance: int | None
 ) -> tuple[Source, list[str]]:
     """A spec that cannot be read costs only its own package."""
     errors = {typed: error for typed in source.packages if (error := spec_error(typed, source))}
@@ -61,7 +69,7 @@ def _fetch_one(
     folder = options.workspace.index_folder(source.name)
     selected = {build.key: build for build in earlier.builds} if earlier else {}
     with closing(Client(source.location, options.patience)) as client:
-        faults = kind_of(source.installer).fetch_index(source, client, folder, selected)
+        faults = kind_of(source.installer).fetch_index(source, client, folder, selected, allowance)
     source = replace(source, partial=source.partial or bool(faults))
     note_fetched(options.workspace, source)
     return source, [*map(str, errors.values()), *faults]
@@ -71,6 +79,7 @@ def _tell(options: Options, result: Fetched) -> None:
     if not result.answered:
         warn(f"nothing was refreshed, as no source answered; check {_setting_to_check(options)}")
         result.faults += [f"{name}: not found" for name in result.lacking]
+        result.troubles |= dict.fromkeys(result.lacking, "not found")
     elif result.lacking:
         why = "the mirror lacks them" if options.mirror else "they lack the package"
         say(f"skipped, as {why}: {', '.join(result.lacking)}")

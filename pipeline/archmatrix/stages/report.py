@@ -1,5 +1,7 @@
 """Stage 7: write reports/ from the summary."""
 
+from collections.abc import Iterator
+
 from archmatrix.common.files import write_text
 from archmatrix.model.rows import Summary
 from archmatrix.reports import markdown, page, picture, tables
@@ -9,13 +11,20 @@ from archmatrix.store.workspace import Workspace
 
 
 def report(workspace: Workspace, summary: Summary) -> None:
-    lines = fold(summary)
-    files = {
-        **tables.render(summary, lines),
-        "table.md": markdown.render(summary, lines),
-        "index.html": page.render(summary, lines),
-        "matrix.svg": picture.render(summary, lines),
-        summary_file.FILENAME: summary_file.dump_summary(summary),
-    }
-    for name, text in files.items():
+    written = set()
+    for name, text in _files(summary):
         write_text(workspace.reports / name, text)
+        written.add(name)
+    for path in (workspace.reports / markdown.PAGES).glob("*.md"):
+        if f"{markdown.PAGES}/{path.name}" not in written:
+            path.unlink()
+
+
+def _files(summary: Summary) -> Iterator[tuple[str, str]]:
+    """One after another, as the largest have tens of megabytes."""
+    yield summary_file.FILENAME, summary_file.dump_summary(summary)
+    lines = fold(summary)
+    yield from tables.render(summary, lines).items()
+    yield from markdown.render(summary, lines).items()
+    yield "index.html", page.render(summary, lines)
+    yield "matrix.svg", picture.render(summary, lines)

@@ -1,10 +1,11 @@
 """The whole run, and each stage run alone from what the one before left."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from archmatrix.common.errors import DamagedError, UsageError
+from archmatrix.common.errors import DamagedError, NothingFitsError, UsageError
 from archmatrix.model.rows import Summary
 from archmatrix.runner.batch import Batch, Tally
 from archmatrix.runner.budget import BudgetedQueue
@@ -13,17 +14,24 @@ from archmatrix.runner.options import Options
 from archmatrix.runner.plan import make_plan, split_by_need
 from archmatrix.runner.progress import say, warn
 from archmatrix.runner.replaced import Replacements
+from archmatrix.runner.retired import clear_retired
 from archmatrix.runner.selected import Selected
+from archmatrix.runner.survey import hand_over_survey, selected_by_survey
 from archmatrix.sources.source import Offer, Source
 from archmatrix.stages import archive
 from archmatrix.stages.fetch import fetch, left_by_fetch
 from archmatrix.stages.report import report
 from archmatrix.stages.select import select
 from archmatrix.stages.summarize import summarize
+from archmatrix.store.hand_over import note_for, write_note
 from archmatrix.store.records import Records
 from archmatrix.store.selection import load_selections
+from archmatrix.store.stamps import inputs_stamp, note_reported, states_if_reported
 from archmatrix.store.summary import FILENAME, parse_summary, save_summary
 from archmatrix.store.workspace import Workspace
+
+_METADATA_OF_BOUNDED_RUN = 60
+"""For each source. A run with a budget scans few archives, and later runs ask for the rest."""
 
 
 @dataclass
@@ -31,7 +39,8 @@ class Result:
     faults: list[str] = field(default_factory=list)
     """Of sources and stored files. Those of archives are in the tally."""
     tally: Tally | None = None
-    summary: Summary | None = None
+    states: dict[str, int] | None = None
+    """The number of builds in each state, where a summary was made."""
     planned: list[tuple[Offer, int | None]] | None = None
     """Of a dry run: each archive that it would take, with the bytes to download."""
 
@@ -43,16 +52,53 @@ class Result:
 def table(options: Options) -> Result:
     workspace = options.workspace
     with opened(workspace, fresh=options.names_its_sources):
-        fetched = fetch(options)
-        selected = select(options, fetched.answered, save=not options.dry_run)
-        records = Records.load(workspace, warn)
+        selected = _listed(options, None if options.budget is None else _METADATA_OF_BOUNDED_RUN)
+        records = Records.load(workspace, warn, repack=True)
+        records.hand_over = options.hand_over
+        clear_retired(options, selected, records)
         result = _through_archives("table", options, selected, records)
-        if not options.dry_run:
-            result.summary = summarize(workspace, selected.selections, records)
-            save_summary(workspace, result.summary)
-            report(workspace, result.summary)
-    result.faults += fetched.faults
+        if not options.dry_run and not options.hand_over:
+            result.states = _report_unless_current(workspace, selected, records)
     return result
+
+
+def survey(options: Options, folder: Workspace) -> Result:
+    """Stages 1 and 2, once for all the shards."""
+    with opened(options.workspace, fresh=options.names_its_sources):
+        selected = _listed(options, None)
+        hand_over_survey(folder, selected)
+    if not selected.sources:
+        raise NothingFitsError("no source answered")
+    return Result(selected.faults)
+
+
+def _listed(options: Options, allowance: int | None) -> Selected:
+    if options.hand_over and not options.dry_run:
+        write_note(options.hand_over, note_for(load_selections(options.workspace, warn)))
+    if options.survey:
+        return selected_by_survey(options.survey, options)
+    fetched = fetch(options, allowance)
+    selected = select(options, fetched.answered, save=True, troubles=fetched.troubles)
+    selected.faults += fetched.faults
+    return selected
+
+
+def _report_unless_current(
+    workspace: Workspace, selected: Selected, records: Records
+) -> dict[str, int]:
+    inputs = inputs_stamp(workspace)
+    states = states_if_reported(workspace, inputs)
+    if states is None:
+        summary = summarize(workspace, selected.selections, records)
+        save_summary(workspace, summary)
+        report(workspace, summary)
+        states = _states(summary)
+        note_reported(workspace, inputs, states)
+    return states
+
+
+def _states(summary: Summary) -> dict[str, int]:
+    return dict(Counter(row.state for row in summary.rows))
 
 
 def stage(name: str, options: Options) -> Result:
@@ -127,7 +173,7 @@ def _summarize(options: Options) -> Result:
     summary = summarize(options.workspace, selected.selections, records)
     if not options.dry_run:
         save_summary(options.workspace, summary)
-    return Result(summary=summary)
+    return Result(states=_states(summary))
 
 
 def _report(options: Options) -> Result:
@@ -140,4 +186,4 @@ def _report(options: Options) -> Result:
         ) from error
     if not options.dry_run:
         report(options.workspace, summary)
-    return Result(summary=summary)
+    return Result(states=_states(summary))

@@ -1,62 +1,120 @@
 """Stage 2: choose the GPU builds from the fetched indexes, and add them to the selection."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 
+from msgspec.structs import replace
+
+from archmatrix.common.clock import today
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.text import count
-from archmatrix.model.builds import Scope, Selection
+from archmatrix.common.text import count, listed
+from archmatrix.model.builds import Scope, Selection, Trouble
 from archmatrix.runner.options import Options
 from archmatrix.runner.progress import say, warn
 from archmatrix.runner.selected import Selected
 from archmatrix.sources.config import load_config
 from archmatrix.sources.kinds import kind_of
-from archmatrix.sources.source import Listing, Source
-from archmatrix.store.selection import load_selections, merge_selections, save_selection
+from archmatrix.sources.source import Listing, Offer, Source
+from archmatrix.store.selection import load_selections, merge_selections
 
 
-def select(options: Options, sources: list[Source], *, save: bool) -> Selected:
-    workspace = options.workspace
-    result = Selected(load_selections(workspace, warn))
+def select(
+    options: Options,
+    sources: list[Source],
+    *,
+    save: bool,
+    troubles: Mapping[str, str] | None = None,
+) -> Selected:
+    """`troubles` are the faults that `fetch` has just met, by source."""
+    result = Selected(load_selections(options.workspace, warn))
+    faults = dict(troubles or {})
     for source in sources:
         try:
-            folder = workspace.index_folder(source.name)
+            folder = options.workspace.index_folder(source.name)
             listing = kind_of(source.installer).list_builds(source, folder)
         except DamagedError as error:
-            result.faults.append(f"{source.name}: {error}")
-            warn(result.faults[-1])
+            _fault(result, faults, source, str(error))
             continue
-        earlier = result.selections.get(source.name)
-        seen = _as_selection(options, source, listing, earlier)
-        merged = merge_selections(earlier, seen, listing.removed)
-        if save:
-            save_selection(workspace, merged)
-        builds = {build.key: build for build in merged.builds}
-        offers = {o.build.key: replace(o, build=builds[o.build.key]) for o in listing.offers}
-        wanted = [offer for offer in offers.values() if not offer.build.cpu_only]
-        result.selections[source.name], result.sources[source.name] = merged, source
-        result.offers += wanted
-        say(f"{source.name}: {count(len(wanted), 'GPU build')} of {', '.join(source.packages)}")
-        for warning in listing.warnings:
-            warn(f"{source.name}: {warning}")
+        if gap := _gap(options, source, listing):
+            _fault(result, faults, source, gap)
+        result.update(_with_listing(options, source, listing, result), options, save=save)
+        _add_offers(result, source, listing)
+    # A mirror that somebody gives for one run says nothing about the sources behind it.
+    shows_health = options.scans_as_configured and (options.hand_over or not options.mirror)
+    if troubles is not None and shows_health and not options.offline:
+        for config in options.configs():
+            if config.name in faults or config.name in result.sources:
+                known = result.selections.get(config.name, Selection(config.name, config.installer))
+                result.update(_with_trouble(known, faults.get(config.name)), options, save=save)
     return result
 
 
-def _as_selection(
-    options: Options, source: Source, listing: Listing, earlier: Selection | None
+def _fault(result: Selected, faults: dict[str, str], source: Source, reason: str) -> None:
+    faults.setdefault(source.name, reason)
+    result.faults.append(f"{source.name}: {reason}")
+    warn(result.faults[-1])
+
+
+def _gap(options: Options, source: Source, listing: Listing) -> str:
+    """A source that answers can still lack what sources.toml expects of it. A mirror may."""
+    if source.partial or not options.scans_as_configured:
+        return ""
+    if listing.without_page:
+        return f"it lists nothing for {listed(listing.without_page)}"
+    return "" if listing.shelves else "it lists none of its packages"
+
+
+def _with_trouble(selection: Selection, reason: str | None) -> Selection:
+    since = selection.trouble.since if selection.trouble else today().isoformat()
+    return replace(selection, trouble=Trouble(since, reason) if reason else None)
+
+
+def _with_listing(
+    options: Options, source: Source, listing: Listing, selected: Selected
 ) -> Selection:
+    earlier = selected.selections.get(source.name) or Selection(source.name, source.installer)
     builds = tuple(offer.build for offer in listing.offers)
-    is_whole = bool(builds) and not source.partial and not _stands_in(options, source, earlier)
+    is_own = not source.partial and not _stands_in(options, source, earlier)
     searched = tuple(
-        Scope(spec.strip().lower(), platform, is_whole)
+        Scope(spec.strip().lower(), platform, is_own and bool(builds), options.scans_as_configured)
         for spec in source.packages
         for platform in source.platforms
     )
-    return Selection(source.name, source.installer, source.channel, searched, builds)
+    seen = replace(
+        earlier,
+        installer=source.installer,
+        channel=source.channel,
+        searched=searched,
+        builds=builds,
+    )
+    deleted = _deleted(earlier, listing) if is_own else []
+    return merge_selections(earlier, seen, [*listing.removed, *deleted])
 
 
-def _stands_in(options: Options, source: Source, earlier: Selection | None) -> bool:
+def _deleted(earlier: Selection, listing: Listing) -> list[str]:
+    """The keys of the builds whose part of the index lists other files, but not theirs."""
+    shelves = {shelf: set(packages) for shelf, packages in listing.shelves.items()}
+    kind = kind_of(earlier.installer)
+    return [
+        build.key
+        for build in earlier.builds
+        if (shelf := shelves.get(kind.shelf_of(build))) and build.package not in shelf
+    ]
+
+
+def _add_offers(result: Selected, source: Source, listing: Listing) -> None:
+    builds = {build.key: build for build in result.selections[source.name].builds}
+    urls = {offer.build.key: offer.urls for offer in listing.offers}
+    wanted = [Offer(builds[key], urls[key]) for key in urls if not builds[key].cpu_only]
+    result.sources[source.name] = source
+    result.offers += wanted
+    say(f"{source.name}: {count(len(wanted), 'GPU build')} of {', '.join(source.packages)}")
+    for warning in listing.warnings:
+        warn(f"{source.name}: {warning}")
+
+
+def _stands_in(options: Options, source: Source, earlier: Selection) -> bool:
     """A --channel or --index that takes the name of a configured source cannot vouch for it."""
-    if not earlier or not options.names_its_sources or source.channel:
+    if not (earlier.searched or earlier.builds) or not options.names_its_sources or source.channel:
         return False
     configs = load_config(options.workspace.sources_file, options.workspace.root)
     return any(each.name == source.name and each.home != source.location.url for each in configs)

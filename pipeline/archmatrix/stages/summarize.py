@@ -13,7 +13,7 @@ from archmatrix.model.rows import Row, State, Summary
 from archmatrix.reports.coverage import source_statuses
 from archmatrix.rules.weighing import NO_FATBINS, weigh
 from archmatrix.sources.config import load_config
-from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.sources.kinds import describe, kind_of, metadata_of
 from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.records import Records
 from archmatrix.store.workspace import Workspace
@@ -32,14 +32,28 @@ def summarize(
     rows = [_row(build, builds, records) for build in builds.values()]
     rows.sort(key=lambda row: (_natural(row.build.package), row.build.key), reverse=True)
     configs = load_config(workspace.sources_file, workspace.root)
-    return Summary(source_statuses(configs, selections, rows), tuple(rows))
+    return Summary(source_statuses(configs, selections, rows, records.failures), tuple(rows))
 
 
 def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
+    build = _as_measured(build, records)
     chain = _with_holders(build, builds)
     metadata = _metadata_of_all(chain, records)
     state, code, reason = _outcome(chain, records)
     return Row(build, state, describe(metadata, code), reason)
+
+
+def _as_measured(build: Build, records: Records) -> Build:
+    """Kernels that were found in a file outrank the index's hint that it has none, or not all."""
+    has_hint = build.cpu_only or build.code_in or build.code_missing
+    record = records.current(build) if has_hint else None
+    if record is None or not weigh(record.contents.libraries, build.name).targets:
+        return build
+    said = record.contents.metadata
+    was_split = record.build.code_in or record.build.code_missing
+    if was_split or kind_of(build.installer).holder_of(said):
+        return replace(build, cpu_only=False)
+    return replace(build, cpu_only=False, code_in="", code_missing="")
 
 
 def _with_holders(build: Build, builds: Mapping[str, Build]) -> list[Build]:

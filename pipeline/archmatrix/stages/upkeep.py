@@ -8,7 +8,10 @@ from archmatrix.common.errors import DamagedError, UsageError
 from archmatrix.model.rows import Row, Summary
 from archmatrix.reports.oddities import lacking_beside_siblings
 from archmatrix.reports.publishing import Publication, check_repository, commit_reports
+from archmatrix.runner.options import Options
 from archmatrix.runner.progress import warn
+from archmatrix.runner.retired import clear_retired
+from archmatrix.runner.selected import Selected
 from archmatrix.runner.shards import merge_shards, shards_in
 from archmatrix.stages.report import report
 from archmatrix.stages.run import opened
@@ -51,7 +54,7 @@ def import_summaries(workspace: Workspace, folder: Path, source: str, platform: 
             else:
                 records.save(record)
                 result.taken += 1
-        result.doubtful = lacking_beside_siblings(_refresh_reports(workspace).table)
+        result.doubtful = lacking_beside_siblings(_refresh_reports(*_load(workspace)).table)
     return result
 
 
@@ -59,8 +62,9 @@ def merge(workspace: Workspace, folders: Iterable[Path]) -> tuple[int, int]:
     """Returns the number of shards found, and of records taken from them."""
     shards = [shard for folder in folders for shard in shards_in(folder)]
     with opened(workspace, fresh=True):
-        taken = merge_shards(workspace, shards)
-        _refresh_reports(workspace)
+        selected, records = _load(workspace)
+        taken = merge_shards(Options(workspace), selected, records, shards)
+        _refresh_reports(selected, records)
     return len(shards), taken
 
 
@@ -69,14 +73,20 @@ def publish(
 ) -> Publication:
     check_repository(workspace.root)
     with opened(workspace, fresh=True):
-        summary = _refresh_reports(workspace)
+        summary = _refresh_reports(*_load(workspace))
         return commit_reports(
             workspace.root, summary, push=push, dry_run=dry_run, allow_lost_rows=allow_lost_rows
         )
 
 
-def _refresh_reports(workspace: Workspace) -> Summary:
-    summary = summarize(workspace, load_selections(workspace, warn), Records.load(workspace, warn))
+def _load(workspace: Workspace) -> tuple[Selected, Records]:
+    return Selected(load_selections(workspace, warn)), Records.load(workspace, warn)
+
+
+def _refresh_reports(selected: Selected, records: Records) -> Summary:
+    workspace = records.workspace
+    clear_retired(Options(workspace), selected, records)
+    summary = summarize(workspace, selected.selections, records)
     save_summary(workspace, summary)
     report(workspace, summary)
     return summary

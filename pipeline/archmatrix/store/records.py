@@ -7,12 +7,13 @@ from pathlib import Path
 import msgspec
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.files import safe_name, write_text
+from archmatrix.common.files import json_files_in, safe_name, stamp_of, write_text
 from archmatrix.model.builds import Build
 from archmatrix.model.libraries import Library
 from archmatrix.model.records import Failure, Record
 from archmatrix.store import format1
 from archmatrix.store.formats import NewerFormatError, indented, read_stored
+from archmatrix.store.packed import Stamped, read_pack, with_libraries, write_pack
 from archmatrix.store.workspace import Workspace
 
 _RECORD_READERS: dict[int, Callable[[bytes], Record]] = {
@@ -31,24 +32,47 @@ class Records:
     records: dict[str, Record] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
     unreadable: dict[Path, DamagedError | NewerFormatError] = field(default_factory=dict)
+    hand_over: Workspace | None = None
+    """Gets a copy of each file that is written."""
 
     @classmethod
-    def load(cls, workspace: Workspace, warn: Callable[[str], None]) -> "Records":
-        store = cls(workspace)
-        for path in store._files("records"):
+    def load(
+        cls, workspace: Workspace, warn: Callable[[str], None], *, repack: bool = False
+    ) -> "Records":
+        """`repack` brings the cache's copy up to date, and needs the workspace's lock."""
+        store, pack = cls(workspace), workspace.cache / "records.pack"
+        packed = read_pack(pack)
+        found = store._read_records(packed, warn)
+        if repack and found != packed:
+            write_pack(pack, found)
+        store.records = {each.record.build.key: each.record for each in found.values()}
+        for path in json_files_in(workspace.data / "failures"):
             try:
-                record = read_stored(path.read_bytes(), _RECORD_READERS)
-                store.records[record.build.key] = record
-            except (DamagedError, NewerFormatError) as error:
-                store.unreadable[path] = error
-                warn(f"{path} is not used: {error}")
-        for path in store._files("failures"):
-            try:
-                failure = read_stored(path.read_bytes(), _FAILURE_READERS)
+                failure = read_stored(Path(path).read_bytes(), _FAILURE_READERS)
                 store.failures[failure.build.key] = failure
             except (DamagedError, NewerFormatError):
                 continue  # the build is simply tried again
         return store
+
+    def _read_records(
+        self, packed: dict[str, Stamped], warn: Callable[[str], None]
+    ) -> dict[str, Stamped]:
+        found = {}
+        distinct: dict[Library, Library] = {}  # the Python builds of a release share most
+        for path in json_files_in(self.workspace.data / "records"):
+            stamp = stamp_of(path)
+            if path in packed and packed[path].stamp == stamp:
+                found[path] = packed[path]
+                continue
+            try:
+                record = read_stored(Path(path).read_bytes(), _RECORD_READERS)
+            except (DamagedError, NewerFormatError) as error:
+                self.unreadable[Path(path)] = error
+                warn(f"{path} is not used: {error}")
+                continue
+            libraries = tuple(distinct.setdefault(each, each) for each in record.contents.libraries)
+            found[path] = Stamped(stamp, with_libraries(record, libraries))
+        return found
 
     def current(self, build: Build) -> Record | None:
         record = self.records.get(build.key)
@@ -61,15 +85,6 @@ class Records:
     def problem(self, build: Build) -> DamagedError | NewerFormatError | None:
         """Why its record, which is on disk, could not be read."""
         return self.unreadable.get(self._path("records", build)) if self.unreadable else None
-
-    def libraries_by_sha256(self, strength: tuple[int, int]) -> dict[str, Library]:
-        """Those that were measured by an engine and reader of exactly this strength."""
-        return {
-            library.sha256: library
-            for record in self.records.values()
-            if record.strength == strength
-            for library in record.contents.libraries
-        }
 
     def save(self, record: Record) -> None:
         self._write("records", record)
@@ -85,13 +100,16 @@ class Records:
         self.failures.pop(build.key, None)
         self._path("failures", build).unlink(missing_ok=True)
 
-    def _files(self, kind: str) -> list[Path]:
-        return sorted((self.workspace.data / kind).rglob("*.json"), key=str)
-
     def _path(self, kind: str, build: Build) -> Path:
-        folders = map(safe_name, (build.source, build.platform, build.variant))
-        return self.workspace.data.joinpath(kind, *folders, f"{safe_name(build.package)}.json")
+        return self.workspace.data / _place(kind, build)
 
     def _write(self, kind: str, stored: Record | Failure) -> None:
+        text = indented(stored)
         write_text(self.workspace.unsummarized, "")
-        write_text(self._path(kind, stored.build), indented(stored))
+        for workspace in filter(None, [self.workspace, self.hand_over]):
+            write_text(workspace.data / _place(kind, stored.build), text)
+
+
+def _place(kind: str, build: Build) -> Path:
+    folders = map(safe_name, (build.source, build.platform, build.variant))
+    return Path(kind, *folders, f"{safe_name(build.package)}.json")

@@ -1,14 +1,16 @@
 """The builds chosen from each source. A run adds to them and never takes any away."""
 
+import hashlib
 from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.files import safe_name, write_text
-from archmatrix.model.builds import Build, Scope, Selection
+from archmatrix.common.files import json_files_in, safe_name, write_text
+from archmatrix.model.builds import Build, Scope, Selection, Trouble
 from archmatrix.model.distributions import Installer
 from archmatrix.store import format1
 from archmatrix.store.formats import (
@@ -34,11 +36,12 @@ class _SelectionFile(Struct):
     requirements: tuple[Requirements, ...]
     builds: tuple[_Entry, ...]
     channel: str = ""
+    trouble: Trouble | None = None
 
 
 def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[str, Selection]:
     selections = {}
-    for path in sorted((workspace.data / "selection").glob("*.json")):
+    for path in map(Path, json_files_in(workspace.data / "selection")):
         try:
             selection = read_stored(path.read_bytes(), {1: format1.read_selection, 2: _read})
             selections[selection.source] = selection
@@ -56,7 +59,7 @@ def _read(data: bytes) -> Selection:
         replace(entry.build, requires=lines[entry.requires]) if entry.requires else entry.build
         for entry in file.builds
     )
-    return Selection(file.source, file.installer, file.channel, file.searched, builds)
+    return Selection(file.source, file.installer, file.channel, file.searched, builds, file.trouble)
 
 
 def save_selection(workspace: Workspace, selection: Selection) -> None:
@@ -66,6 +69,7 @@ def save_selection(workspace: Workspace, selection: Selection) -> None:
             "source": selection.source,
             "installer": selection.installer,
             "channel": selection.channel,
+            **({"trouble": selection.trouble} if selection.trouble else {}),
         },
         searched=selection.searched,
         requirements=[Requirements(name, lines) for lines, name in ids.items()],
@@ -87,7 +91,7 @@ def merge_selections(
         builds[key] = replace(builds[key], withdrawn="removed")
     for build in new.builds:
         earlier = builds.get(build.key)
-        is_same = earlier and earlier.is_same_file(build)
+        is_same = earlier and earlier != build and earlier.is_same_file(build)
         builds[build.key] = _completed(build, earlier) if earlier and is_same else build
     return replace(
         new,
@@ -99,7 +103,22 @@ def merge_selections(
 
 def _widest(scopes: Iterable[Scope]) -> tuple[Scope, ...]:
     """A whole search is not undone by a later one through a mirror."""
-    return tuple({(scope.spec, scope.platform): scope for scope in sorted(scopes)}.values())
+    widest: dict[tuple[str, str], Scope] = {}
+    for scope in sorted(scopes):
+        earlier = widest.get((scope.spec, scope.platform), scope)
+        was_configured = scope.was_configured or earlier.was_configured
+        widest[scope.spec, scope.platform] = replace(scope, was_configured=was_configured)
+    return tuple(widest.values())
+
+
+def selection_digest(selection: Selection | None) -> str:
+    return hashlib.sha256(msgspec.json.encode(selection)).hexdigest()
+
+
+def changes_in(selection: Selection, original: Selection | None) -> Selection:
+    """The same, without the builds that `original` has too."""
+    unchanged = set(original.builds) if original else set()
+    return replace(selection, builds=tuple(b for b in selection.builds if b not in unchanged))
 
 
 def _completed(new: Build, old: Build) -> Build:
@@ -109,9 +128,10 @@ def _completed(new: Build, old: Build) -> Build:
             new, requires=old.requires, stated_toolkit=old.stated_toolkit, cpu_only=old.cpu_only
         )
     code_in = new.code_in or (old.code_in if new.code_missing else "")
+    has_new_hash = bool(new.hashes - old.hashes)
     return replace(
         new,
-        manifest_sha256="" if new.hashes else new.manifest_sha256 or old.manifest_sha256,
+        manifest_sha256=new.manifest_sha256 or ("" if has_new_hash else old.manifest_sha256),
         published=new.published or old.published,
         requires_python=new.requires_python or old.requires_python,
         code_in=code_in,

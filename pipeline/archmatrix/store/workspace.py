@@ -21,6 +21,21 @@ def bundled_data() -> Path:
     return package / "data" if (package / "data").is_dir() else package.parents[1] / "data"
 
 
+def _unpack_bundle(data: Path) -> None:
+    """A wheel has its thousands of stored files in one archive, which hatch_build.py makes."""
+    bundle = data / "stored.tar.zst"
+    if not bundle.exists():
+        return
+    from archmatrix.common.streams import chunks_of
+    from archmatrix.measure.archives.tars import tar_members, unzstd
+
+    with bundle.open("rb") as file:
+        for member in tar_members(unzstd(chunks_of(file)), lambda path: True):
+            (data / member.path).parent.mkdir(parents=True, exist_ok=True)
+            (data / member.path).write_bytes(b"".join(member.chunks))
+    bundle.unlink()
+
+
 def _start_of(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -78,6 +93,7 @@ class Workspace:
             # Not copy2: an installed package may be read-only.
             skipped = shutil.ignore_patterns("cache")
             shutil.copytree(bundled_data(), copy, ignore=skipped, copy_function=shutil.copyfile)
+            _unpack_bundle(copy)
             copy.rename(self.data)
         except OSError:
             shutil.rmtree(copy, ignore_errors=True)
@@ -107,7 +123,7 @@ class Workspace:
         for copy in self.root.glob(".data-*.tmp"):
             shutil.rmtree(copy, ignore_errors=True)
         shutil.rmtree(self.cache / "scratch", ignore_errors=True)
-        for temporary in [*self.data.rglob(TEMPORARY), *self.reports.glob(TEMPORARY)]:
+        for temporary in [*self.data.rglob(TEMPORARY), *self.reports.rglob(TEMPORARY)]:
             if temporary.is_dir():
                 shutil.rmtree(temporary, ignore_errors=True)
             else:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import IO, Any
 
+import msgspec
+
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import printable
@@ -24,6 +26,17 @@ from archmatrix.model.platforms import platform_of
 
 _INDEX, _PATHS = "info/index.json", "info/paths.json"
 _BAD_JSON = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+
+
+class _PathEntry(msgspec.Struct, gc=False):
+    path: str = msgspec.field(name="_path")
+    path_type: str | None = None
+    size_in_bytes: int | None = None
+    sha256: str | None = None
+
+
+class _PathsFile(msgspec.Struct):
+    paths: list[_PathEntry]
 
 
 def is_conda(archive: Zip) -> bool:
@@ -67,15 +80,15 @@ class CondaArchive:
 
     def manifest(self, wanted: Wanted) -> list[Member] | None:
         try:
-            paths = json.loads(self._info[_PATHS])["paths"]
-            files = [
-                Member(path, entry["size_in_bytes"], (), entry["sha256"] + "")
-                for entry in paths
-                if wanted(path := member_path(entry["_path"]))
-                and entry.get("path_type") != "softlink"
-            ]
-        except _BAD_JSON:
+            paths = msgspec.json.decode(self._info[_PATHS], type=_PathsFile).paths
+        except (msgspec.DecodeError, *_BAD_JSON):
             return None
+        files = []
+        for entry in paths:
+            if entry.path_type != "softlink" and wanted(path := member_path(entry.path)):
+                if entry.size_in_bytes is None or entry.sha256 is None:
+                    return None
+                files.append(Member(path, entry.size_in_bytes, (), entry.sha256))
         # Equal hashes may be one file under two hard links, which only the tar can tell.
         distinct = len({file.claimed_sha256 for file in files}) == len(files)
         return files if paths and distinct else None

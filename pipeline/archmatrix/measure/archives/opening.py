@@ -3,6 +3,7 @@
 import os
 from typing import IO
 
+from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.measure.archives.conda import CondaArchive, TarArchive, is_conda
 from archmatrix.measure.archives.members import Archive
@@ -17,6 +18,8 @@ ZipArchive = CondaArchive | WheelArchive
 
 
 def open_archive(file: IO[bytes]) -> Archive:
+    limits.enforce(file.seek(0, os.SEEK_END), limits.ARCHIVE_BYTES, "the size of the archive")
+    file.seek(0)
     head = file.read(4)
     if head.startswith(b"BZh"):
         return TarArchive(file, threads=os.cpu_count() or 1)

@@ -25,6 +25,8 @@ class _ForwardFile:
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
         self.last_read = b""
+        self.header_bytes = 0
+        """Read for the current member. Newer Pythons read a huge header in many small steps."""
 
     def tell(self) -> int:
         return self._cursor.offset
@@ -37,7 +39,8 @@ class _ForwardFile:
     def read(self, size: int) -> bytes:
         if size < 0:
             raise DamagedError("a tar header has a bad size")
-        limits.enforce(size, limits.HEADER_BYTES, "the size of a tar header")
+        self.header_bytes += size
+        limits.enforce(self.header_bytes, limits.HEADER_BYTES, "the size of a tar header")
         self.last_read = self._cursor.read(size)
         return self.last_read
 
@@ -50,6 +53,7 @@ def tar_members(unpacked: Iterable[bytes], wanted: Wanted) -> Iterator[Member]:
         tar = tarfile.TarFile(fileobj=file, encoding="utf-8")  # type: ignore[arg-type]
         for number, entry in enumerate(iter(tar.next, None), 1):
             tar.members.clear()  # type: ignore[attr-defined]
+            file.header_bytes = 0
             limits.enforce(number, limits.MEMBERS, "the number of members")
             limits.enforce(cursor.offset + entry.size, limits.UNPACKED_BYTES, "the unpacked size")
             if entry.size < 0:

@@ -23,7 +23,7 @@ class Pairing:
         for row in rows:
             build = row.build
             is_known = row.distribution.metadata.requires is not None
-            if framework_of(build.name) and is_known and not build.withdrawn:
+            if framework_of(build.name) and is_known and not (build.withdrawn or build.label):
                 # Most pin one release. Filing them under it keeps the search linear.
                 pinned = _pinned_release(row.distribution)
                 shelf = build.source, build.platform, build.name, row.toolkit, pinned

@@ -26,7 +26,7 @@ from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.pages import file_stamp
 from archmatrix.sources.source import Listing, Offer, Source
 
-_LISTING_VERSION = 2
+_LISTING_VERSION = 3
 """Raise this when the same index would be listed differently, so that no cached listing is used."""
 _DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart")
 _NOT_GPU = re.compile(r"(?<![a-z0-9])(cpu|mps|nocuda|cudanone)", re.IGNORECASE)
@@ -62,11 +62,14 @@ def _read_channel(source: Source, folder: Path) -> Listing:
     names = {read_need(typed.rpartition("::")[2]).name for typed in source.packages}
     names |= {holder for name in names for holder in holder_names(name)}
     offers, removed, unreadable = [], [], 0
+    shelves: dict[str, list[str]] = {}
     for platform in source.platforms:
         path = index_path(folder, platform)
         if not path.exists():
             continue
         entries, gone = read_entries(path, source.location.url, platform, names)
+        if packages := [strip_extension(printable(entry.filename)) for entry in entries]:
+            shelves |= {f"{platform}/{name}": packages for name in names}
         found = []
         for entry in entries:
             try:
@@ -81,7 +84,7 @@ def _read_channel(source: Source, folder: Path) -> Listing:
             offers.append(Offer(each.build, urls))
         removed += [Build(source.name, platform, filename, "", "").key for filename in gone]
     skipped = f"skipped {count(unreadable, 'record')} that could not be read"
-    return Listing(tuple(offers), tuple(removed), (skipped,) if unreadable else ())
+    return Listing(tuple(offers), tuple(removed), (skipped,) if unreadable else (), shelves)
 
 
 def build_from(source: str, platform: str, filename: str, record: dict[str, Any]) -> Build:

@@ -24,7 +24,12 @@ class CondaKind:
         parse_match_spec(typed)
 
     def fetch_index(
-        self, source: Source, client: "Client", folder: Path, selected: Mapping[str, Build]
+        self,
+        source: Source,
+        client: "Client",
+        folder: Path,
+        selected: Mapping[str, Build],
+        allowance: int | None,
     ) -> list[str]:
         from archmatrix.sources.conda.repodata import fetch_channel
 
@@ -34,6 +39,9 @@ class CondaKind:
         from archmatrix.sources.conda.builds import list_channel
 
         return list_channel(source, folder)
+
+    def shelf_of(self, build: Build) -> str:
+        return f"{build.platform}/{build.name}"
 
     def listed_metadata(self, build: Build) -> Metadata:
         return build.as_metadata(build_string=build.package.rpartition("-")[2])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin
 
+import msgspec
 from rattler import Channel, PackageName, SparseRepoData
 
 from archmatrix.common import limits
@@ -19,8 +20,15 @@ from archmatrix.sources.http.client import Client, PassingError, RefusedError
 from archmatrix.sources.http.pages import fetch_page
 from archmatrix.sources.source import Source
 
-# rattler refuses a whole index for one odd record. A small one is then read the slow way.
-_LENIENT_BYTES = 64 * limits.MIB
+
+class _LooseIndex(msgspec.Struct):
+    """rattler refuses a whole index for one odd record. Here each stays text until it is wanted."""
+
+    info: dict[str, Any] | None = None
+    packages: dict[str, msgspec.Raw] | None = None
+    conda: dict[str, msgspec.Raw] | None = msgspec.field(default=None, name="packages.conda")
+    v3: dict[str, dict[str, msgspec.Raw]] | None = None
+    removed: list[Any] | None = None
 
 
 class Entry(NamedTuple):
@@ -105,26 +113,39 @@ def read_entries(
         if all(quote(record.file_name, safe="+!") == record.file_name for record in records):
             removed = [each.file_name for name in wanted for each in index.load_removed(name)]
             return [Entry(r.file_name, r.url, json.loads(r.to_json())) for r in records], removed
-    problem = "repodata.json is truncated or is not an index (a login page?)"
-    if size > _LENIENT_BYTES:
-        raise DamagedError("repodata.json has a record that is not valid" if names else problem)
     try:
-        whole = json.loads(decode(path.read_bytes()))
-        return _read_leniently(whole, f"{channel_url}/{platform}/", names)
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        return _read_leniently(_loose_index(path), f"{channel_url}/{platform}/", names)
+    except (msgspec.DecodeError, ValueError, AttributeError, RecursionError) as error:
+        problem = "repodata.json is truncated or is not an index (a login page?)"
         raise DamagedError(problem) from error
 
 
-def _read_leniently(index: Any, url: str, names: Collection[str]) -> tuple[list[Entry], list[str]]:
-    base = urljoin(url, ((index.get("info") or {}).get("base_url") or ".").rstrip("/") + "/")
-    files = {**(index.get("packages") or {}), **(index.get("packages.conda") or {})}
-    for extension in "tar.bz2", "conda":
-        newer = (index.get("v3") or {}).get(extension) or {}
-        files |= {f"{stem}.{extension}": record for stem, record in newer.items()}
-    removed = [name for name in index.get("removed") or () if isinstance(name, str)]
-    entries = {
-        strip_extension(filename): Entry(filename, base + quote(filename, errors="replace"), record)
-        for filename, record in sorted(files.items(), key=lambda item: item[0].endswith(".conda"))
-        if isinstance(record, dict) and record.get("name") in names and filename not in removed
+def _loose_index(path: Path) -> _LooseIndex:
+    data = path.read_bytes()
+    is_plain_utf8 = data.startswith(b"{") and not data.startswith(b"{\0")
+    return msgspec.json.decode(data if is_plain_utf8 else decode(data), type=_LooseIndex)
+
+
+def _read_leniently(
+    index: _LooseIndex, url: str, names: Collection[str]
+) -> tuple[list[Entry], list[str]]:
+    base = urljoin(url, ((index.info or {}).get("base_url") or ".").rstrip("/") + "/")
+    newer = {
+        f"{stem}.{extension}": text
+        for extension in ("tar.bz2", "conda")
+        for stem, text in (index.v3 or {}).get(extension, {}).items()
     }
-    return list(entries.values()), removed
+    removed = {name for name in index.removed or () if isinstance(name, str)}
+    quoted_names = [f'"{name}"'.encode() for name in names]
+    wanted = [
+        Entry(filename, base + quote(filename, errors="replace"), json.loads(bytes(text)))
+        for files in (index.packages or {}, index.conda or {}, newer)
+        for filename, text in files.items()
+        if filename not in removed and any(name in bytes(text) for name in quoted_names)
+    ]
+    entries = {
+        strip_extension(entry.filename): entry
+        for entry in sorted(wanted, key=lambda entry: entry.filename.endswith(".conda"))
+        if isinstance(entry.record, dict) and str(entry.record.get("name")) in names
+    }
+    return list(entries.values()), sorted(removed)

@@ -22,6 +22,7 @@ _ATTEMPTS = 4
 _MAX_RESUMES = 30
 _LONGEST_WAIT = 20  # times the pause, whatever Retry-After asks for
 _CONNECT_SECONDS = 5
+_REQUESTS_PER_PAUSE = 4
 _SLOWEST_BYTES_PER_SECOND = 2000
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504, 520, 522, 524, 527}
 
@@ -67,11 +68,16 @@ class Client:
         self.received = 0
         self._patience, self._on_bytes = patience, on_bytes
         self._session = requests.Session()
-        self._session.headers["User-Agent"] = f"archmatrix/{__version__}"
+        self._session.headers["User-Agent"] = _user_agent()
         self._session.max_redirects = 10
 
     def close(self) -> None:
         self._session.close()
+
+    def rest(self) -> None:
+        """Between many small requests, so that a source sees a modest rate."""
+        if not self.location.is_local:
+            time.sleep(self._patience.pause / _REQUESTS_PER_PAUSE)
 
     def get(self, url: str, headers: dict[str, str], method: str = "GET") -> requests.Response:
         """One attempt, always from the original URL: the target of a redirect may have expired."""
@@ -133,6 +139,12 @@ class Client:
                     raise
                 pause = self._patience.pause
                 time.sleep(min(max(error.wait, pause * 2 ** (failures - 2)), pause * _LONGEST_WAIT))
+
+
+def _user_agent() -> str:
+    """A contact lets the keepers of a source reach whoever runs this, instead of blocking it."""
+    contact = re.sub(r"[^!-~]+|[()]", " ", os.environ.get("ARCHMATRIX_CONTACT", "")).strip()
+    return f"archmatrix/{__version__}" + (f" (+{contact})" if contact else "")
 
 
 def _left_its_path(reply: requests.Response) -> bool:

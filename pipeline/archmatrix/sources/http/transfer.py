@@ -37,6 +37,7 @@ def first_found(urls: Sequence[str], use: Callable[[str], T]) -> T:
 
 def verify(path: Path, build: Build) -> None:
     size = path.stat().st_size
+    limits.enforce(size, limits.ARCHIVE_BYTES, "the size of the archive")
     if build.size is not None and size != build.size:
         raise DamagedError(f"the archive has {size:,} bytes, but the index says {build.size:,}")
     algorithm, expected = ("sha256", build.sha256) if build.sha256 else ("md5", build.md5)

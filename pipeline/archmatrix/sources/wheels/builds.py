@@ -9,12 +9,12 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
 from archmatrix.common.text import count, printable
-from archmatrix.model.builds import Build
+from archmatrix.model.builds import Build, split_wheel_label, strip_extension
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.platforms import platform_of
 from archmatrix.model.pythons import python_label
 from archmatrix.model.specs import parse_spec
-from archmatrix.model.versions import local_part
+from archmatrix.model.versions import canonical_name, local_part
 from archmatrix.packages.built_with import is_toolkit_package
 from archmatrix.packages.profiles import framework_of, profile_of
 from archmatrix.sources.source import Listing, Offer, Source
@@ -41,7 +41,10 @@ class WheelFile(Struct, frozen=True, omit_defaults=True):
 
 def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
     offers, unreadable = [], 0
+    shelves: dict[str, list[str]] = {}
     for file in files:
+        shelf = f"{file.variant}/{canonical_name(file.filename.partition('-')[0])}"
+        shelves.setdefault(shelf, []).append(strip_extension(printable(file.filename)))
         try:
             if build := wanted_build(source, file):
                 offers.append(Offer(build, file.urls))
@@ -54,12 +57,14 @@ def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
     ]
     if unreadable:
         warnings.append(f"skipped {count(unreadable, 'wheel')} whose file name does not parse")
-    return Listing(tuple(offers), warnings=tuple(warnings))
+    found = {shelf.rpartition("/")[2] for shelf in shelves}
+    without_page = sorted({parse_spec(typed).name for typed in source.packages} - found)
+    return Listing(tuple(offers), (), tuple(warnings), shelves, tuple(without_page))
 
 
 def listed_metadata(build: Build) -> Metadata:
     """Installers go by the tags in the file name, not by those inside."""
-    _, _, *rest = build.package.split("-")
+    _, _, *rest = split_wheel_label(build.package)[0].split("-")
     return build.as_metadata(tags=("-".join(rest[-3:]),) if len(rest) >= 3 else ())
 
 
@@ -77,7 +82,8 @@ def wanted_build(source: Source, file: WheelFile) -> Build | None:
 def _as_build(source: str, file: WheelFile) -> Build:
     if re.search(r"[/\\]", file.filename):
         raise InvalidWheelFilename(file.filename)
-    name, version, _, tags = parse_wheel_filename(file.filename)
+    stem, _ = split_wheel_label(file.filename.removesuffix(".whl"))
+    name, version, _, tags = parse_wheel_filename(f"{stem}.whl")
     return Build(
         source,
         min(platform_of(tag.platform) for tag in tags),

@@ -29,14 +29,22 @@ class WheelKind:
         parse_spec(typed)
 
     def fetch_index(
-        self, source: Source, client: "Client", folder: Path, selected: Mapping[str, Build]
+        self,
+        source: Source,
+        client: "Client",
+        folder: Path,
+        selected: Mapping[str, Build],
+        allowance: int | None,
     ) -> list[str]:
-        from archmatrix.sources.wheels.metadata import with_requirements
+        from archmatrix.sources.wheels.metadata import lacking_requirements, with_requirements
         from archmatrix.sources.wheels.walk import IndexWalk
 
         walk = IndexWalk(source, client, folder)
         files = walk.wheels(list(dict.fromkeys(parse_spec(each).name for each in source.packages)))
-        write_cached(folder / _FILES, with_requirements(source, client, files, selected, folder))
+        wanted = lacking_requirements(source, files, selected)
+        if not source.location.is_local:
+            wanted = wanted[:allowance]
+        write_cached(folder / _FILES, with_requirements(client, files, wanted, folder))
         return walk.faults
 
     def list_builds(self, source: Source, folder: Path) -> Listing:
@@ -44,6 +52,9 @@ class WheelKind:
         if files is None:
             raise DamagedError("its index is not in the cache; run `archmatrix fetch`")
         return list_index(source, files)
+
+    def shelf_of(self, build: Build) -> str:
+        return f"{build.variant}/{build.name}"
 
     def listed_metadata(self, build: Build) -> Metadata:
         return listed_metadata(build)

@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from archmatrix.measure.archives.zips import Zip
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.toolkits import toolkit_in
-from archmatrix.model.versions import local_part
+from archmatrix.model.versions import local_part, version_order
 from archmatrix.packages.profiles import framework_of
 from archmatrix.sources.http.client import Client, PassingError
 from archmatrix.sources.http.locations import is_local, local_path
@@ -26,46 +27,54 @@ from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.builds import WheelFile, wanted_build
 from archmatrix.sources.wheels.walk import PARALLEL_REQUESTS
 
-_MAX_FAULTS = 6
+# In a row. A server that is out is given up sooner than one that lacks some files.
+_MAX_FAULTS, _MAX_OUTAGES = 60, 6
 
 
-def with_requirements(
-    source: Source,
-    client: Client,
-    files: list[WheelFile],
-    selected: Mapping[str, Build],
-    folder: Path,
+def lacking_requirements(
+    source: Source, files: list[WheelFile], selected: Mapping[str, Build]
 ) -> list[WheelFile]:
-    """Each is fetched once, as the selection remembers the answer. A failure leaves it unknown."""
-    faults = 0
-
-    def completed(file: WheelFile) -> WheelFile:
-        nonlocal faults
-        if faults >= _MAX_FAULTS or not _is_needed(source, file, selected):
-            return file
-        try:
-            return replace(file, requires=_fetch_metadata(client, file, folder).requires)
-        except (SourceError, DamagedError) as error:
-            faults += isinstance(error, PassingError)
-            return file
-
-    folder.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        return list(threads.map(completed, files))
+    """Newest first, as archives are scanned. The selection remembers what was fetched before."""
+    lacking = {}
+    for file in files:
+        with suppress(ValueError):
+            build = wanted_build(source, file)
+            if build and _is_needed(build, file, selected.get(build.key)):
+                lacking[file] = build.published, version_order(build.version)
+    return sorted(lacking, key=lacking.__getitem__, reverse=True)
 
 
-def _is_needed(source: Source, file: WheelFile, selected: Mapping[str, Build]) -> bool:
-    try:
-        build = wanted_build(source, file)
-    except ValueError:
+def _is_needed(build: Build, file: WheelFile, earlier: Build | None) -> bool:
+    if build.cpu_only:  # its label says so, and then it pairs with no GPU build
         return False
-    if build is None:
-        return False
-    earlier = selected.get(build.key)
     if earlier and earlier.requires is not None and earlier.has_same_metadata(build):
         return False
     is_companion = framework_of(build.name) is not None
     return is_companion or (file.has_metadata and not toolkit_in(local_part(build.version)))
+
+
+def with_requirements(
+    client: Client, files: list[WheelFile], wanted: list[WheelFile], folder: Path
+) -> list[WheelFile]:
+    """All the files, with the requirements of the wanted ones. A failure leaves them unknown."""
+    faults = 0
+
+    def completed(file: WheelFile) -> WheelFile:
+        nonlocal faults
+        if faults >= _MAX_FAULTS:
+            return file
+        client.rest()
+        try:
+            file = replace(file, requires=_fetch_metadata(client, file, folder).requires)
+            faults = 0
+        except (SourceError, DamagedError) as error:
+            faults += _MAX_FAULTS // _MAX_OUTAGES if isinstance(error, PassingError) else 1
+        return file
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        done = dict(zip(wanted, threads.map(completed, wanted), strict=True))
+    return [done.get(file, file) for file in files]
 
 
 def _fetch_metadata(client: Client, file: WheelFile, folder: Path) -> Metadata:

@@ -1,37 +1,35 @@
-"""One page of a wheel index, in HTML or JSON, as the files and folders that it links to."""
+"""One page of a wheel index, in HTML or JSON, as the files and folders that it links to.
 
-import json
+Neither form is built up as a tree, which would take twenty times the size of the page.
+"""
+
 import re
-from dataclasses import dataclass
-from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from html.parser import HTMLParser
+from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
-from pypi_simple import (
-    DistributionPackage,
-    ProjectPage,
-    RepositoryPage,
-    UnsupportedRepoVersionError,
-)
+import msgspec
+from msgspec import Struct, field
 
+from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 
-_BAD_PAGE = (
-    ValueError,
-    KeyError,
-    TypeError,
-    AttributeError,
-    RecursionError,
-    UnsupportedRepoVersionError,
-)
+_BAD_PAGE = (ValueError, AssertionError, RecursionError, msgspec.DecodeError)
 _LOGIN = re.compile(r"<form|password|\b(log|sign)[ -]?in\b", re.IGNORECASE)
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
-@dataclass(frozen=True, slots=True)
-class PageEntry:
+class PageEntry(Struct, frozen=True, gc=False):
     """Anything that a page links to."""
 
     name: str
-    details: DistributionPackage
+    url: str
+    has_metadata: bool = False
+    metadata_sha256: str = ""
+    sha256: str = ""
+    md5: str = ""
+    size: int | None = None
+    is_yanked: bool = False
+    requires_python: str = ""
     published: str = ""
     """Only from JSON. download.pytorch.org's HTML gives the date of the last copy instead."""
 
@@ -41,17 +39,13 @@ class PageEntry:
 
 
 def folder_entry(folder_url: str, name: str, has_metadata: bool) -> PageEntry:
-    url = folder_url + quote(name, errors="surrogateescape")
-    details = DistributionPackage(
-        name, url, None, None, None, {}, None, None, has_metadata=has_metadata
-    )
-    return PageEntry(name, details)
+    return PageEntry(name, folder_url + quote(name, errors="surrogateescape"), has_metadata)
 
 
 def parse_page(text: str, url: str, content_type: str) -> list[PageEntry]:
-    is_json = "json" in content_type or text.lstrip().startswith("{")
+    is_json = "json" in content_type or re.match(r"\s*\{", text)
     try:
-        files = _from_json(json.loads(text), url) if is_json else _from_html(text, url)
+        files = _from_json(text, url) if is_json else _HtmlPage(url).read(text)
     except _BAD_PAGE as error:
         raise DamagedError("the page is truncated or is not a package index") from error
     # A front page has no packages either, but many links, and perhaps a search form.
@@ -61,28 +55,125 @@ def parse_page(text: str, url: str, content_type: str) -> list[PageEntry]:
     return files
 
 
-def _from_json(data: Any, url: str) -> list[PageEntry]:
-    if "projects" in data:
-        return [folder_entry(url, project["name"], False) for project in data["projects"]]
-    for file in data["files"]:  # the key's name before PEP 714
-        file.setdefault("core-metadata", file.get("dist-info-metadata"))
-    return [
-        PageEntry(
-            each.filename, each, each.upload_time.date().isoformat() if each.upload_time else ""
-        )
-        for each in ProjectPage.from_json_data(data, url).packages
-    ]
+def _check_version(version: str) -> None:
+    if version.partition(".")[0] != "1":  # PEP 629
+        raise ValueError(version)
 
 
-def _from_html(text: str, url: str) -> list[PageEntry]:
-    files = []
-    for link in RepositoryPage.from_html(text, url).links:
-        if "data-dist-info-metadata" in link.attrs:
-            link.attrs.setdefault("data-core-metadata", link.attrs["data-dist-info-metadata"])
-        # The name comes from the href: a find-links page has folders and %2B in its text.
-        path = urlsplit(link.url).path.removesuffix("index.html").rstrip("/")
-        name = unquote(path.rpartition("/")[2])
-        if link.text.endswith(".whl") and not name.endswith(".whl"):
-            name = link.text
-        files.append(PageEntry(name, DistributionPackage.from_link(link)))
-    return files
+class _JsonFile(Struct, rename="kebab"):
+    filename: str
+    url: str
+    hashes: dict[str, str] | None = None
+    size: int | None = None
+    yanked: bool | str | None = None
+    requires_python: str | None = None
+    upload_time: str | None = None
+    core_metadata: bool | dict[str, str] | None = None
+    dist_info_metadata: bool | dict[str, str] | None = None
+    """The name of `core_metadata` before PEP 714."""
+
+
+class _JsonProject(Struct):
+    name: str
+
+
+class _JsonMeta(Struct, rename="kebab"):
+    api_version: str = "1.0"
+
+
+class _JsonPage(Struct):
+    meta: _JsonMeta = field(default_factory=_JsonMeta)
+    projects: list[_JsonProject] | None = None
+    files: list[msgspec.Raw] | None = None
+
+
+def _from_json(text: str, url: str) -> list[PageEntry]:
+    page = msgspec.json.decode(text, type=_JsonPage)
+    _check_version(page.meta.api_version)
+    if page.projects is not None:
+        return [folder_entry(url, project.name, False) for project in page.projects]
+    if page.files is None:
+        raise ValueError("no files")
+    limits.enforce(len(page.files), limits.PAGE_LINKS, "the number of links")
+    decoder = msgspec.json.Decoder(_JsonFile, strict=False)
+    return [_json_entry(decoder.decode(raw), url) for raw in page.files]
+
+
+def _json_entry(file: _JsonFile, page_url: str) -> PageEntry:
+    hashes = file.hashes or {}
+    metadata = file.dist_info_metadata if file.core_metadata is None else file.core_metadata
+    date = _DATE.match(file.upload_time or "")
+    return PageEntry(
+        file.filename,
+        urldefrag(urljoin(page_url, file.url)).url,
+        has_metadata=metadata not in (None, False),
+        metadata_sha256=metadata.get("sha256", "").lower() if isinstance(metadata, dict) else "",
+        sha256=hashes.get("sha256", "").lower(),
+        md5=hashes.get("md5", "").lower(),
+        size=max(file.size or 0, 0) or None,  # some servers write 0 for a size they do not know
+        is_yanked=file.yanked not in (None, False),
+        requires_python=file.requires_python or "",
+        published=date[0] if date else "",
+    )
+
+
+class _HtmlPage(HTMLParser):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._base = url
+        self._entries: list[PageEntry] = []
+        self._link: dict[str, str] | None = None
+        self._text: list[str] = []
+
+    def read(self, text: str) -> list[PageEntry]:
+        self.feed(text)
+        self.close()
+        self._end_link()
+        return self._entries
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        values = {name: value or "" for name, value in attrs}
+        if tag == "a" and "href" in values:
+            self._end_link()
+            self._link = values
+        elif tag == "base" and "href" in values:
+            self._base = urljoin(self._base, values["href"])
+        elif tag == "meta" and values.get("name") == "pypi:repository-version":
+            _check_version(values.get("content", "1"))
+
+    def handle_data(self, data: str) -> None:
+        if self._link:
+            self._text.append(data)
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == "a":
+            self._end_link()
+
+    def _end_link(self) -> None:
+        if self._link:
+            self._entries.append(_html_entry(self._link, "".join(self._text).strip(), self._base))
+            limits.enforce(len(self._entries), limits.PAGE_LINKS, "the number of links")
+        self._link, self._text = None, []
+
+
+def _html_entry(link: dict[str, str], text: str, base: str) -> PageEntry:
+    url, fragment = urldefrag(urljoin(base, link["href"]))
+    # The name comes from the href: a find-links page has folders and %2B in its text.
+    path = urlsplit(url).path.removesuffix("index.html").rstrip("/")
+    name = unquote(path.rpartition("/")[2])
+    metadata = link.get("data-core-metadata", link.get("data-dist-info-metadata", ""))
+    return PageEntry(
+        text if text.endswith(".whl") and not name.endswith(".whl") else name,
+        url,
+        has_metadata=bool(re.fullmatch(r"true|\w+=[0-9a-f]+", metadata.lower())),
+        metadata_sha256=_digest("sha256", metadata),
+        sha256=_digest("sha256", fragment),
+        md5=_digest("md5", fragment),
+        is_yanked="data-yanked" in link,
+        requires_python=link.get("data-requires-python", ""),
+    )
+
+
+def _digest(algorithm: str, claim: str) -> str:
+    name, _, value = claim.partition("=")
+    return value.lower() if name == algorithm else ""

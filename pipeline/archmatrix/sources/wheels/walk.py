@@ -52,7 +52,7 @@ class IndexWalk:
         pages = {f"{projects[0]}/": self._page(f"{projects[0]}/")}
         pages |= self._pages(f"{project}/" for project in projects[1:])
         files = [file for page in pages.values() for file in page or ()]
-        variants = {_own_variant(file.details.url) for file in files} - {""}
+        variants = {_own_variant(file.url) for file in files} - {""}
         # The front page of a plain simple index names every project, so it is left alone.
         may_be_flat = not files and f"{self._root}/" != PYPI_SIMPLE_ENDPOINT
         if self._source.variants or variants or may_be_flat:
@@ -112,22 +112,21 @@ class IndexWalk:
         return list(found.values())
 
     def _wheel(self, entry: PageEntry, page_path: str) -> WheelFile:
-        details, source = entry.details, self._source
-        own = _own_variant(details.url)
+        source, own = self._source, _own_variant(entry.url)
         is_below_root = own and not self._root.endswith(f"/{own}")
         folder = f"{self._root}/{own if is_below_root else page_path}".rstrip("/")
         return WheelFile(
             filename=entry.name,
-            urls=candidates(details.url, source.location, folder, confined=source.confined),
+            urls=candidates(entry.url, source.location, folder, confined=source.confined),
             variant=own or self._variant_by_page(entry.name, page_path),
-            sha256=details.digests.get("sha256", "").lower(),
-            md5=details.digests.get("md5", "").lower(),
-            size=details.size,
-            yanked=details.is_yanked,
+            sha256=entry.sha256,
+            md5=entry.md5,
+            size=entry.size,
+            yanked=entry.is_yanked,
             published=entry.published,
-            requires_python=details.requires_python or "",
-            has_metadata=bool(details.has_metadata),
-            metadata_sha256=(details.metadata_digests or {}).get("sha256", "").lower(),
+            requires_python=entry.requires_python,
+            has_metadata=entry.has_metadata,
+            metadata_sha256=entry.metadata_sha256,
         )
 
     def _variant_by_page(self, filename: str, page_path: str) -> str:
