@@ -38,6 +38,7 @@ def many_records(folder: Path) -> None:
     show("`table --offline`, nothing new", "table", "--offline", "--dir", site, runs=3)
     show(f"`which`, {_RECORDS:,} records", "which", "--dir", site, "--gpu", "4090", runs=5)
     show("`merge` of 8 shards", "merge", "--dir", site, _shards(site, folder / "shards"))
+    _show_size("The libraries that a job carries", site / "job")
     _show_size("table.md", site / "reports/table.md")
     _show_size("The wheel", _built_wheel(site))
 
@@ -125,6 +126,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.fill:
         _scale.fill(arguments.fill[0], int(arguments.fill[1]))
+        Path(arguments.fill[0], "job").write_bytes(
+            bytes(_scale.largest_job_bytes(arguments.fill[0]))
+        )
         return
     print("| Work | Time | Peak memory | Cores busy |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:

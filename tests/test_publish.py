@@ -91,6 +91,18 @@ def test_a_row_that_waits_for_its_replaced_file_is_no_loss(site, remote, channel
     assert (len(site.unscanned), site.run("publish").status) == (2, 0)
 
 
+def test_nor_is_one_that_waits_for_the_holder_of_its_holder(site, remote, channel, server):
+    holder = "libtorch-2.1.0-cuda126_h1_0.conda"
+    channel.add(holder)
+    channel.add("pytorch-2.1.0-cuda126_py311_h2_0.conda", {}, ["libtorch 2.1.0.*"])
+    channel.add("pytorch-gpu-2.1.0-cuda126_h3_0.conda", {}, ["pytorch 2.1.0 cuda126_py311_h2_0"])
+    site.table(server.url, "--package", "pytorch-gpu")
+    assert (len(site.built_for), site.run("publish").status) == (3, 0)
+    channel.add(holder, HOPPER)
+    site.table(server.url, "--package", "pytorch-gpu", "--budget", "0")
+    assert (len(site.unscanned), site.run("publish").status) == (3, 0)
+
+
 def test_a_push_that_comes_second_is_rebased(site, remote, mirror, releases, tmp_path):
     git(tmp_path, "clone", remote, "other")
     git(tmp_path / "other", "commit", "--allow-empty", "-m", "Meanwhile")

@@ -10,7 +10,7 @@ import pytest
 
 from support.archives import AMPERE, HOPPER, LINUX, conda_package, cuda_runtime
 from support.binaries import library
-from support.server import status
+from support.server import stall_after, status
 
 DAY = 86_400
 
@@ -69,6 +69,66 @@ def test_only_its_own_healthy_listing_withdraws_a_build(site, on_day, index, mir
     assert site.column("withdrawn")[wheel("2.8.0+cu126")] == "removed"
     assert advised(site) == [wheel("2.7.0+cu126")]
     assert "| pypi | complete" in site.text("table.md")
+
+
+@pytest.mark.parametrize("flaw", ['<a href="torch-2.8', '<a href="http://[x/y">torch</a>'])
+def test_a_flawed_page_gives_what_it_can_and_withdraws_nothing(site, on_day, index, flaw):
+    index.add("torch-2.8.0+cu126")
+    on_day(0)
+    index.links.clear()
+    index.add("torch-2.9.0+cu126")
+    page = index.root / "torch/index.html"
+    page.write_text(page.read_text() + flaw)
+    on_day(1)
+    assert list(site.column("withdrawn").values()) == ["", ""]
+    assert "pypi has been failing" in site.text("table.md")
+
+
+def test_a_hashless_wheel_that_is_replaced_by_a_damaged_one_loses_its_row(site, on_day, index):
+    path = index.add("torch-2.8.0+cu126", hashed=False)
+    on_day(0)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:200])
+    on_day(1)
+    assert site.unscanned[wheel("2.8.0+cu126")].startswith("failed")
+    path.write_bytes(whole)
+    on_day(2)
+    assert list(site.built_for.values()) == [AMPERE]
+
+
+def test_a_mistyped_source_or_package_is_named_until_it_is_removed(site, on_day, channel, server):
+    channel.add("pytorch-2.0-cuda118_py311_0.conda")
+    forge = f'[sources.forge]\nchannel = "{server.url}/conda-forge"\n'
+    mistakes = f'packages = ["pytorch", "fais"]\n[sources.typo]\nindex = "{server.url}/typo"\n'
+    (site.root / "data/sources.toml").write_text(forge + mistakes)
+    on_day(0)
+    assert "(it lists nothing for fais)" in site.text("table.md")
+    assert "typo has been failing" in site.text("table.md")
+    (site.root / "data/sources.toml").write_text(forge)
+    on_day(1)
+    assert "Every source has been scanned completely" in site.text("table.md")
+
+
+def test_a_survey_names_a_source_that_has_left_the_mirror(site, index, channel, mirror):
+    index.add("torch-2.8.0+cu126")
+    channel.add("pytorch-2.0-cuda118_py311_0.conda")
+    site.table(mirror)
+    index.root.rename(mirror / "elsewhere")
+    site.run("survey", "--mirror", mirror, "--hand-over", "out")
+    site.run("table", "--offline")
+    assert site.text("table.md").count("(the mirror lacks it)") == 1
+
+
+def test_a_survey_that_dies_does_not_pass_for_a_quiet_day(site, on_day, index, server, spawn):
+    index.add("torch-2.8.0+cu126")
+    on_day(0)
+    index.add("torch-2.9.0+cu126")
+    server.fail("/torch/", stall_after(10))
+    survey = spawn("survey", "--dir", site.root, "--hand-over", "out")
+    assert server.stalled.wait(30)
+    survey.kill()
+    site.run("merge", "out")
+    assert "(the survey did not finish)" in site.text("table.md")
 
 
 def test_a_mirror_withdraws_nothing(site, index, mirror):

@@ -5,6 +5,7 @@ and toolkit has libraries of its own, and a ROCm wheel bundles some twenty of AM
 """
 
 import hashlib
+import pickle
 import random
 from functools import cache
 from itertools import count, islice, product
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from archmatrix.common.files import safe_name
 from archmatrix.model.builds import Selection
 from archmatrix.model.libraries import CodeSet, Library
+from archmatrix.runner.known import KnownLibraries
 from archmatrix.store.formats import indented
 from archmatrix.store.records import Records
 from archmatrix.store.selection import save_selection
@@ -38,6 +40,14 @@ def fill(folder, number):
         builds.append(build)
     builds.sort(key=lambda build: build.key)
     save_selection(workspace, Selection("pytorch-wheels", "pip", builds=tuple(builds)))
+
+
+def largest_job_bytes(folder):
+    """What a job carries to a worker, in known libraries."""
+    records, known = Records.load(workspace_in(folder), print).records.values(), KnownLibraries()
+    for record in records:
+        known.learn(record)
+    return max(len(pickle.dumps(known.for_build(each.build))) for each in list(records)[::100])
 
 
 @cache

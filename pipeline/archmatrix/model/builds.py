@@ -1,6 +1,7 @@
 """A file that a source publishes, and the builds that have been chosen from a source."""
 
 import re
+from collections.abc import Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from archmatrix.model.distributions import Installer, Metadata
 from archmatrix.model.versions import release_of
 
+_MAX_CHAIN = 4  # NAME-gpu, NAME, libNAME
 _EXTENSIONS = (".whl", ".conda", ".tar.bz2")
 
 
@@ -117,6 +119,17 @@ class Build(Struct, frozen=True, omit_defaults=True):
             self.requires_python,
             stated_toolkit=self.stated_toolkit,
         )
+
+
+def with_holders(build: Build, builds: Mapping[str, Build]) -> list[Build]:
+    """The build, the one that holds its kernels, and so on, as far as they are listed."""
+    chain = [build]
+    while chain[-1].code_in and len(chain) < _MAX_CHAIN:
+        holder = builds.get(build.key_of(chain[-1].code_in))
+        if holder is None:
+            break
+        chain.append(holder)
+    return chain
 
 
 class Scope(Struct, frozen=True, order=True, omit_defaults=True):

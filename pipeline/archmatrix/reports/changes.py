@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from archmatrix.common.text import count, listed
-from archmatrix.model.builds import Build
+from archmatrix.model.builds import Build, with_holders
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.versions import version_order
 from archmatrix.reports.markdown import escape
@@ -91,6 +91,7 @@ class Changes:
 def compare(old: Summary, new: Summary) -> Changes:
     before = {row.build.key: row for row in old.table}
     after = {row.build.key: row for row in new.rows}
+    old_builds, new_builds = ({r.build.key: r.build for r in each.rows} for each in (old, new))
 
     def is_lost(row: Row) -> bool:
         now = after.get(row.build.key)
@@ -102,12 +103,9 @@ def compare(old: Summary, new: Summary) -> Changes:
         return is_newly_deleted or (not now.in_table and row.state != "imported")
 
     def is_unexplained(row: Row, now: Row) -> bool:
-        holder = after.get(now.build.key_of(now.build.code_in))
-        was_holder = before.get(holder.build.key) if holder else None
-        pairs = [(row, now), *([(was_holder, holder)] if holder and was_holder else [])]
-        same_files = all(_claims(then) == _claims(today) for then, today in pairs)
         # An imported row gives way to whatever its scan finds.
-        return same_files and row.build.code_in == now.build.code_in and row.state != "imported"
+        same_files = _files_of(row.build, old_builds) == _files_of(now.build, new_builds)
+        return same_files and row.state != "imported"
 
     known = set(_shifts(old))
     return Changes(
@@ -128,8 +126,12 @@ def _new_architectures(rows: list[Row]) -> list[str]:
     ]
 
 
-def _claims(row: Row) -> tuple[object, ...]:
-    return row.build.hashes, row.build.size, row.build.manifest_sha256
+def _files_of(build: Build, builds: dict[str, Build]) -> list[tuple[object, ...]]:
+    """What the index says of it, and of the builds that hold its kernels."""
+    return [
+        (each.code_in, each.hashes, each.size, each.manifest_sha256)
+        for each in with_holders(build, builds)
+    ]
 
 
 class _Lane(NamedTuple):

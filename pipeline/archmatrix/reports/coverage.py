@@ -37,7 +37,7 @@ def source_statuses(
 
 
 def _files_that_do_not_come(rows: list[Row], failures: Mapping[str, Failure]) -> Trouble | None:
-    offered = (row.build for row in rows if row.state == "failed" and not row.build.withdrawn)
+    offered = (row.build for row in rows if not row.build.withdrawn)
     found = [each for build in offered if (each := failures.get(build.key)) and each.unanswered]
     if len(found) < UNANSWERED_LIMIT:
         return None

@@ -6,7 +6,8 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from operator import itemgetter
 
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
@@ -145,15 +146,15 @@ def _csv(name: str, rows: Iterable[Cells]) -> str:
     text = io.TextIOWrapper(data, "utf-8", newline="")
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
-    writer.writerows(
-        [
-            "'" + cell if (cell := row[column]).startswith(FORMULA_STARTS) else cell
-            for column in columns
-        ]
-        for row in rows
-    )
+    in_order = itemgetter(*columns)
+    writer.writerows(map(_never_a_formula, in_order(row)) for row in rows)
     text.flush()
     return data.getvalue().decode()
+
+
+@cache  # millions of cells have a few thousand values
+def _never_a_formula(cell: str) -> str:
+    return "'" + cell if cell.startswith(FORMULA_STARTS) else cell
 
 
 def _keep_as_text(rows: list[Cells], column: str) -> None:

@@ -151,6 +151,8 @@ class Batch:
         if outcome.failure:
             tally.failed.append(failure_of(job, outcome, self._records.failure(build)))
             self._records.save_failure(tally.failed[-1])
+            if not outcome.unanswered:
+                self._replacements.download_was_bad(build)
             progress.finished(
                 f"warning: failed {build.filename} ({build.source}): {outcome.failure}"
             )

@@ -26,6 +26,8 @@ from archmatrix.sources.source import Offer
 from archmatrix.store.records import Records
 
 _PARALLEL_CHECKS = 6
+_UNREADABLE = "unreadable"
+"""In place of a manifest's digest. It is that of no record."""
 _MAX_FAULTS = 6
 _DAILY_CHECKS = 120
 """Of remote files without a hash, over all shards. Where there are more, they take turns."""
@@ -38,6 +40,7 @@ class Replacements:
         self._validators = read_cached(dict[str, dict[str, str]], self._path) or {}
         self._faults = 0
         self._unchanged: list[Build] = []
+        self._suspected: set[str] = set()
 
     def remember(self, key: str, validators: dict[str, str]) -> None:
         self._validators[key] = validators
@@ -53,6 +56,7 @@ class Replacements:
         with ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:
             suspects = [offer for offer in threads.map(self._suspect, due) if offer]
         self._mark([offer.build for offer in suspects])
+        self._suspected = {offer.build.key for offer in suspects}
         for build in self._unchanged if not self._options.dry_run else ():
             record = self._records.records[build.key]
             vouched = _with_manifest(build.bare, "") if build.hashes else record.build
@@ -60,6 +64,12 @@ class Replacements:
             if confirmed != record:
                 self._records.save(confirmed)
         return suspects
+
+    def download_was_bad(self, build: Build) -> None:
+        """If that download was to show whether the file is still the same, it is not."""
+        record = self._records.current(build)
+        if record and build.key in self._suspected and not record.is_vouched_for(build):
+            self._mark([_with_manifest(build, _UNREADABLE)])
 
     def _due(self, offers: list[Offer]) -> list[Offer]:
         """A hash that has newly appeared is looked into at once, as is a local file."""

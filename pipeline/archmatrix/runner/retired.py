@@ -6,18 +6,20 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.model.builds import Build, Scope, Selection
+from archmatrix.model.builds import Build, Scope, Selection, with_holders
 from archmatrix.model.specs import name_in, parse_spec
 from archmatrix.model.versions import canonical_name
 from archmatrix.runner.options import Options
 from archmatrix.runner.selected import Selected
 from archmatrix.sources.config import load_config
 from archmatrix.store.records import Records
+from archmatrix.store.selection import remove_selection
 
 
 def clear_retired(options: Options, selected: Selected, records: Records) -> None:
     workspace = options.workspace
-    if options.dry_run or not any(each.was_configured for each in selected.selections.values()):
+    selections = selected.selections.values()
+    if options.dry_run or not any(each.was_configured or each.trouble for each in selections):
         return
     configs = {each.name: each for each in load_config(workspace.sources_file, workspace.root)}
     for name, selection in list(selected.selections.items()):
@@ -29,6 +31,11 @@ def clear_retired(options: Options, selected: Selected, records: Records) -> Non
             for scope in selection.searched
             if scope.was_configured and Scope(scope.spec, scope.platform) not in wanted
         ]
+        if not config and selection.trouble and not (selection.searched or selection.builds):
+            del selected.selections[name]  # it never answered
+            remove_selection(workspace, name)
+        elif not config and selection.trouble and not left:
+            selected.update(replace(selection, trouble=None), options)
         if not left:
             continue
         in_use = records.records.keys() | {offer.build.key for offer in selected.offers}
@@ -56,13 +63,8 @@ def _kept(
         return not _is_in(build, left) and build.key not in holders
 
     by_key = {build.key: build for build in selection.builds}
-    keys = {key for key, build in by_key.items() if key in in_use or stays(build)}
-    for key in list(keys):  # with the holders of their kernels
-        while (build := by_key.get(key)) and build.code_in:
-            key = build.key_of(build.code_in)
-            if key in keys:
-                break
-            keys.add(key)
+    staying = (build for key, build in by_key.items() if key in in_use or stays(build))
+    keys = {each.key for build in staying for each in with_holders(build, by_key)}
     return tuple(build for key, build in by_key.items() if key in keys)
 
 

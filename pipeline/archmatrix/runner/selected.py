@@ -3,9 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cache
 
-from archmatrix.model.builds import Build, Selection
+from msgspec.structs import replace
+
+from archmatrix.common.clock import today
+from archmatrix.model.builds import Build, Selection, Trouble
 from archmatrix.model.rows import Family, family_of
 from archmatrix.runner.options import Options
+from archmatrix.sources.config import SourceConfig
 from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.sources.source import Offer, Source
 from archmatrix.store.selection import changes_in, save_selection
@@ -33,6 +37,12 @@ class Selected:
             save_selection(options.workspace, selection)
             if options.hand_over:
                 save_selection(options.hand_over, changes_in(selection, self.original.get(name)))
+
+    def note_trouble(self, config: SourceConfig, reason: str | None, options: Options) -> None:
+        """None for a source that is well. A trouble that goes on keeps its first day."""
+        selection = self.selections.get(config.name, Selection(config.name, config.installer))
+        since = selection.trouble.since if selection.trouble else today().isoformat()
+        self.update(replace(selection, trouble=Trouble(since, reason) if reason else None), options)
 
     def builds(self) -> list[Build]:
         return [build for selection in self.selections.values() for build in selection.builds]

@@ -43,6 +43,11 @@ def merge_shards(
         selections |= with_selections_of(shard, selections, selected.original, sources)
     for selection in selections.values():
         selected.update(selection, options)
+    for shard, sources in zip(shards, outdated, strict=True):
+        if (note := read_note(shard)) and note.is_unfinished_survey:
+            for config in options.configs():
+                if config.name not in sources:
+                    selected.note_trouble(config, "the survey did not finish", options)
     merger = _RecordMerger(records, {build.key: build for build in selected.builds()})
     for shard, sources in zip(shards, outdated, strict=True):
         merger.take(Records.load(shard, warn), sources)

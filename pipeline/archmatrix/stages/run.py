@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from archmatrix.common.errors import DamagedError, NothingFitsError, UsageError
 from archmatrix.model.rows import Summary
 from archmatrix.runner.batch import Batch, Tally
@@ -52,6 +54,7 @@ class Result:
 def table(options: Options) -> Result:
     workspace = options.workspace
     with opened(workspace, fresh=options.names_its_sources):
+        _start_hand_over(options, is_survey=False)
         selected = _listed(options, None if options.budget is None else _METADATA_OF_BOUNDED_RUN)
         records = Records.load(workspace, warn, repack=True)
         records.hand_over = options.hand_over
@@ -65,6 +68,7 @@ def table(options: Options) -> Result:
 def survey(options: Options, folder: Workspace) -> Result:
     """Stages 1 and 2, once for all the shards."""
     with opened(options.workspace, fresh=options.names_its_sources):
+        _start_hand_over(options, is_survey=True)
         selected = _listed(options, None)
         hand_over_survey(folder, selected)
     if not selected.sources:
@@ -72,9 +76,13 @@ def survey(options: Options, folder: Workspace) -> Result:
     return Result(selected.faults)
 
 
-def _listed(options: Options, allowance: int | None) -> Selected:
+def _start_hand_over(options: Options, *, is_survey: bool) -> None:
     if options.hand_over and not options.dry_run:
-        write_note(options.hand_over, note_for(load_selections(options.workspace, warn)))
+        note = note_for(load_selections(options.workspace, warn))
+        write_note(options.hand_over, replace(note, is_unfinished_survey=is_survey))
+
+
+def _listed(options: Options, allowance: int | None) -> Selected:
     if options.survey:
         return selected_by_survey(options.survey, options)
     fetched = fetch(options, allowance)

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from archmatrix.common.clock import today
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import count, listed
-from archmatrix.model.builds import Scope, Selection, Trouble
+from archmatrix.model.builds import Scope, Selection
 from archmatrix.runner.options import Options
 from archmatrix.runner.progress import say, warn
 from archmatrix.runner.selected import Selected
@@ -43,8 +42,9 @@ def select(
     if troubles is not None and shows_health and not options.offline:
         for config in options.configs():
             if config.name in faults or config.name in result.sources:
-                known = result.selections.get(config.name, Selection(config.name, config.installer))
-                result.update(_with_trouble(known, faults.get(config.name)), options, save=save)
+                result.note_trouble(config, faults.get(config.name), options)
+            elif (known := result.selections.get(config.name)) and known.builds:
+                result.note_trouble(config, "the mirror lacks it", options)
     return result
 
 
@@ -61,11 +61,6 @@ def _gap(options: Options, source: Source, listing: Listing) -> str:
     if listing.without_page:
         return f"it lists nothing for {listed(listing.without_page)}"
     return "" if listing.shelves else "it lists none of its packages"
-
-
-def _with_trouble(selection: Selection, reason: str | None) -> Selection:
-    since = selection.trouble.since if selection.trouble else today().isoformat()
-    return replace(selection, trouble=Trouble(since, reason) if reason else None)
 
 
 def _with_listing(

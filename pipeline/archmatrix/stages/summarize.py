@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 from natsort import natsort_keygen
 
-from archmatrix.model.builds import Build, Selection
+from archmatrix.model.builds import Build, Selection, with_holders
 from archmatrix.model.code import NO_CODE, Code
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.records import Record
@@ -19,7 +19,6 @@ from archmatrix.store.records import Records
 from archmatrix.store.workspace import Workspace
 
 _IMPORTED = "it was imported as a bare list, which does not show what most of the code is built for"
-_MAX_CHAIN = 4  # NAME-gpu, NAME, libNAME
 _natural = natsort_keygen()
 
 
@@ -37,7 +36,7 @@ def summarize(
 
 def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
     build = _as_measured(build, records)
-    chain = _with_holders(build, builds)
+    chain = with_holders(build, builds)
     metadata = _metadata_of_all(chain, records)
     state, code, reason = _outcome(chain, records)
     return Row(build, state, describe(metadata, code), reason)
@@ -54,17 +53,6 @@ def _as_measured(build: Build, records: Records) -> Build:
     if was_split or kind_of(build.installer).holder_of(said):
         return replace(build, cpu_only=False)
     return replace(build, cpu_only=False, code_in="", code_missing="")
-
-
-def _with_holders(build: Build, builds: Mapping[str, Build]) -> list[Build]:
-    """The build, the one that holds its kernels, and so on, as far as they are listed."""
-    chain = [build]
-    while chain[-1].code_in and len(chain) < _MAX_CHAIN:
-        holder = builds.get(build.key_of(chain[-1].code_in))
-        if holder is None:
-            break
-        chain.append(holder)
-    return chain
 
 
 def _metadata_of_all(chain: list[Build], records: Records) -> Metadata:

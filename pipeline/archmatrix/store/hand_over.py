@@ -21,6 +21,7 @@ class Note(Struct, frozen=True):
     """A digest of the selection of each source."""
     addresses: dict[str, dict[str, tuple[str, ...]]] | None = None
     """From a survey: by source and build, where each file is, relative to the source's address."""
+    is_unfinished_survey: bool = False
 
     def is_behind(self, source: str, current: Selection | None) -> bool:
         return self.started_from.get(source, selection_digest(None)) != selection_digest(current)

@@ -1,4 +1,4 @@
-"""The builds chosen from each source. A run adds to them and never takes any away."""
+"""The builds chosen from each source. A listing adds to them and never takes any away."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable
@@ -79,7 +79,16 @@ def save_selection(workspace: Workspace, selection: Selection) -> None:
         ],
     )
     write_text(workspace.unsummarized, "")
-    write_text(workspace.data / "selection" / f"{safe_name(selection.source)}.json", text)
+    write_text(_path(workspace, selection.source), text)
+
+
+def remove_selection(workspace: Workspace, source: str) -> None:
+    write_text(workspace.unsummarized, "")
+    _path(workspace, source).unlink(missing_ok=True)
+
+
+def _path(workspace: Workspace, source: str) -> Path:
+    return workspace.data / "selection" / f"{safe_name(source)}.json"
 
 
 def merge_selections(

@@ -17,7 +17,7 @@ from archmatrix.model.builds import Build, strip_extension
 from archmatrix.model.distributions import Need
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.packages.built_with import is_toolkit_package, toolkit_of
-from archmatrix.packages.profiles import profiles
+from archmatrix.packages.profiles import default_packages, profiles
 from archmatrix.packages.vendors import is_vendor_package
 from archmatrix.sources.conda.holders import Candidate, with_holders
 from archmatrix.sources.conda.needs import holder_names, parse_match_spec, read_need, read_needs
@@ -60,7 +60,10 @@ def list_channel(source: Source, folder: Path) -> Listing:
 def _read_channel(source: Source, folder: Path) -> Listing:
     specs = [parse_match_spec(typed) for typed in source.packages]
     names = {read_need(typed.rpartition("::")[2]).name for typed in source.packages}
-    names |= {holder for name in names for holder in holder_names(name)}
+    holders = {holder for name in names for holder in holder_names(name)}
+    # Not every channel has all the default packages, or splits off its kernels.
+    unseen = names - holders - set(default_packages("conda"))
+    names |= holders
     offers, removed, unreadable = [], [], 0
     shelves: dict[str, list[str]] = {}
     for platform in source.platforms:
@@ -70,6 +73,7 @@ def _read_channel(source: Source, folder: Path) -> Listing:
         entries, gone = read_entries(path, source.location.url, platform, names)
         if packages := [strip_extension(printable(entry.filename)) for entry in entries]:
             shelves |= {f"{platform}/{name}": packages for name in names}
+        unseen -= {entry.record.get("name") for entry in entries}
         found = []
         for entry in entries:
             try:
@@ -84,7 +88,8 @@ def _read_channel(source: Source, folder: Path) -> Listing:
             offers.append(Offer(each.build, urls))
         removed += [Build(source.name, platform, filename, "", "").key for filename in gone]
     skipped = f"skipped {count(unreadable, 'record')} that could not be read"
-    return Listing(tuple(offers), tuple(removed), (skipped,) if unreadable else (), shelves)
+    warnings = (skipped,) if unreadable else ()
+    return Listing(tuple(offers), tuple(removed), warnings, shelves, tuple(sorted(unseen)))
 
 
 def build_from(source: str, platform: str, filename: str, record: dict[str, Any]) -> Build:

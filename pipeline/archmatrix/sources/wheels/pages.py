@@ -4,6 +4,7 @@ Neither form is built up as a tree, which would take twenty times the size of th
 """
 
 import re
+from collections.abc import Callable
 from html.parser import HTMLParser
 from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
@@ -15,7 +16,11 @@ from archmatrix.common.errors import DamagedError
 
 _BAD_PAGE = (ValueError, AssertionError, RecursionError, msgspec.DecodeError)
 _LOGIN = re.compile(r"<form|password|\b(log|sign)[ -]?in\b", re.IGNORECASE)
+_BAD_LINK = "a link on the page is not valid"
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+
+OnFlaw = Callable[[str], None]
 
 
 class PageEntry(Struct, frozen=True, gc=False):
@@ -42,10 +47,11 @@ def folder_entry(folder_url: str, name: str, has_metadata: bool) -> PageEntry:
     return PageEntry(name, folder_url + quote(name, errors="surrogateescape"), has_metadata)
 
 
-def parse_page(text: str, url: str, content_type: str) -> list[PageEntry]:
+def parse_page(text: str, url: str, content_type: str, on_flaw: OnFlaw) -> list[PageEntry]:
+    """`on_flaw` is told if the page may have more files than could be read."""
     is_json = "json" in content_type or re.match(r"\s*\{", text)
     try:
-        files = _from_json(text, url) if is_json else _HtmlPage(url).read(text)
+        files = _from_json(text, url, on_flaw) if is_json else _HtmlPage(url, on_flaw).read(text)
     except _BAD_PAGE as error:
         raise DamagedError("the page is truncated or is not a package index") from error
     # A front page has no packages either, but many links, and perhaps a search form.
@@ -87,7 +93,7 @@ class _JsonPage(Struct):
     files: list[msgspec.Raw] | None = None
 
 
-def _from_json(text: str, url: str) -> list[PageEntry]:
+def _from_json(text: str, url: str, on_flaw: OnFlaw) -> list[PageEntry]:
     page = msgspec.json.decode(text, type=_JsonPage)
     _check_version(page.meta.api_version)
     if page.projects is not None:
@@ -96,7 +102,13 @@ def _from_json(text: str, url: str) -> list[PageEntry]:
         raise ValueError("no files")
     limits.enforce(len(page.files), limits.PAGE_LINKS, "the number of links")
     decoder = msgspec.json.Decoder(_JsonFile, strict=False)
-    return [_json_entry(decoder.decode(raw), url) for raw in page.files]
+    entries = []
+    for raw in page.files:
+        try:
+            entries.append(_json_entry(decoder.decode(raw), url))
+        except _BAD_PAGE:
+            on_flaw(_BAD_LINK)
+    return entries
 
 
 def _json_entry(file: _JsonFile, page_url: str) -> PageEntry:
@@ -118,9 +130,9 @@ def _json_entry(file: _JsonFile, page_url: str) -> PageEntry:
 
 
 class _HtmlPage(HTMLParser):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, on_flaw: OnFlaw) -> None:
         super().__init__()
-        self._base = url
+        self._base, self._on_flaw = url, on_flaw
         self._entries: list[PageEntry] = []
         self._link: dict[str, str] | None = None
         self._text: list[str] = []
@@ -128,6 +140,8 @@ class _HtmlPage(HTMLParser):
     def read(self, text: str) -> list[PageEntry]:
         self.feed(text)
         self.close()
+        if self._link or text.rfind("<") > text.rfind(">"):
+            self._on_flaw("the page is cut short")
         self._end_link()
         return self._entries
 
@@ -151,7 +165,11 @@ class _HtmlPage(HTMLParser):
 
     def _end_link(self) -> None:
         if self._link:
-            self._entries.append(_html_entry(self._link, "".join(self._text).strip(), self._base))
+            text = "".join(self._text).strip()
+            try:
+                self._entries.append(_html_entry(self._link, text, self._base))
+            except ValueError:
+                self._on_flaw(_BAD_LINK)
             limits.enforce(len(self._entries), limits.PAGE_LINKS, "the number of links")
         self._link, self._text = None, []
 

@@ -95,7 +95,12 @@ class IndexWalk:
             if required or (isinstance(error, RefusedError) and error.status != 403):
                 raise
             return None
-        return parse_page(decode(copy.read_bytes()), page.final_url, page.content_type)
+        flaws: set[str] = set()
+        entries = parse_page(
+            decode(copy.read_bytes()), page.final_url, page.content_type, flaws.add
+        )
+        self.faults += [f"{path or 'front page'}: {flaw}" for flaw in sorted(flaws)]
+        return entries
 
     def _wheels_on(self, projects: list[str], pages: dict[str, list[PageEntry]]) -> list[WheelFile]:
         """A wheel that is on several pages is taken from the first that gives its hash."""
