@@ -87,13 +87,13 @@ def large_index(folder: Path) -> None:
 def large_wheel(folder: Path) -> None:
     path = folder / "wheels/torch-9.0+cu130-py3-none-linux_x86_64.whl"
     path.parent.mkdir()
-    container = _binaries.container("sm_80 sm_90", weight=8_000_000)
+    fatbin = _binaries.fatbin("sm_80 sm_90", weight=8_000_000)
     with (
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as wheel,
         wheel.open("torch/libtorch_cuda.so", "w", force_zip64=True) as library,
     ):
         for _ in range(750):
-            library.write(container)
+            library.write(fatbin)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     (path.parent / "index.html").write_text(f'<a href="{path.name}#sha256={digest}">wheel</a>')

@@ -197,7 +197,7 @@ def test_a_driver_that_dropped_the_card_comes_before_any_build(doctor, env):
     (problem,) = doctor("--json", "--gpu", "GTX 1080", "--driver", "595").json["problems"]
     assert "install R580" in problem["details"][0]
     assert problem["way_out"][0] == "Install the driver named above."
-    assert "torch==2.8.0+cu126" in problem["way_out"][2]
+    assert "+cu126 " in problem["way_out"][2]  # which release depends on this Python
 
 
 def test_a_package_with_alternatives_needs_another_torch_not_a_rebuild(doctor, env):

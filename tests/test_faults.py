@@ -313,6 +313,7 @@ def test_a_killed_run_leaves_no_worker_and_its_download_is_resumed(site, server,
     process = spawn("table", "--dir", site.root, "--mirror", server.url)
     assert server.stalled.wait(20)
     while not any(path.stat().st_size > 10_000 for path in site.root.rglob("download.partial")):
+        assert process.poll() is None
         time.sleep(0.01)
     process.kill()
     process.communicate(timeout=10)  # ends only once every process has closed its output

@@ -134,6 +134,7 @@ class Download:
             write_text(self._note, json.dumps(self.validators))
             for chunk in self._client.body(reply):
                 file.write(chunk)
+                file.flush()  # so that a killed run can resume from here
                 if file.tell() > (self._build.size or limits.ARCHIVE_BYTES):
                     raise DamagedError("the archive is larger than the index says")
             if file.tell() < (size or 0):
