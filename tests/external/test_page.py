@@ -122,9 +122,9 @@ def test_ten_thousand_builds_are_shown_a_page_at_a_time(visit, site):
     site.run("table", "--offline")
     page = visit((site.root / "reports/index.html").as_uri() + "#gpu=T4")
     assert re.search(r"torch==3\.\d+\.0\+cu\d+ ", page.inner_text(".best code"))
-    assert page.locator("#matrix tbody tr").count() == 60
-    page.locator("#matrix .more").click()
-    assert page.locator("#matrix tbody tr").count() == 120
+    assert page.locator("#matrix tbody tr").count() == 2 * 60  # one matrix for each vendor
+    page.locator("#matrix .more").first.click()
+    assert page.locator("#matrix tbody tr").count() == 3 * 60
     loaded = page.evaluate("performance.getEntriesByType('navigation')[0].duration")
     redrawn = page.evaluate(
         "(() => { const start = performance.now(); show(); return performance.now() - start })()"
