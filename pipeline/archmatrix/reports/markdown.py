@@ -20,7 +20,7 @@ from archmatrix.rules.findings import VENDOR_TITLES
 from archmatrix.rules.reference import Generation
 
 PAGES = "packages"
-_MAX_BYTES = 400_000  # GitHub shows a larger file as plain text, or not at all
+_MAX_BYTES = 400_000  # so that it stays quick to open on GitHub
 _ROOM_FOR_LINKS = 5_000
 _MAX_ODDITIES = 100
 _SYMBOLS = {"native": "✅", "jit": "JIT", "partial": "◐", "unknown": "?", "no": "–"}
