@@ -308,6 +308,26 @@ def test_stopped_in_any_stage_and_rerun_it_gives_the_same_bytes(
     assert site.stored() == undisturbed.stored()
 
 
+INTERRUPTING_A_NEW_WORKER = """
+import os, signal
+from archmatrix.cli import run
+os.register_at_fork(after_in_child=lambda: os.killpg(0, signal.SIGINT))
+run()
+"""
+
+
+def test_ctrl_c_while_a_worker_starts_gives_no_traceback(site, server, victim):
+    arguments = ["table", "--dir", site.root, "--mirror", server.url, "--source", "conda-forge"]
+    stopped = subprocess.run(
+        [sys.executable, "-c", INTERRUPTING_A_NEW_WORKER, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    assert stopped.returncode == 130
+    assert "Traceback" not in stopped.stderr
+
+
 def test_a_killed_run_leaves_no_worker_and_its_download_is_resumed(site, server, victim, spawn):
     server.fail(victim.name, stall_after(20_000), times=1)
     process = spawn("table", "--dir", site.root, "--mirror", server.url)

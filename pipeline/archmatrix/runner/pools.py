@@ -23,6 +23,7 @@ from archmatrix.runner.progress import say
 
 _DIED = "the worker died while scanning it (out of memory?)"
 _REPORT_EVERY_SECONDS = 0.25
+_INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
 
 
 class ClusterLostError(ArchmatrixError):
@@ -57,9 +58,10 @@ class LocalPool:
     def submit(self, job: Job) -> None:
         ours, theirs = self._context.Pipe(duplex=False)
         process = self._context.Process(target=_serve, args=(self._work, job, theirs), daemon=True)
-        process.start()
+        with _interrupts_held():
+            process.start()
+            self._running[ours] = process, job.build.key
         theirs.close()
-        self._running[ours] = process, job.build.key
 
     def wait(self, seconds: float) -> list[Outcome]:
         outcomes = []
@@ -85,9 +87,24 @@ class LocalPool:
             process.join()
 
 
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A new process inherits this, so Ctrl-C cannot reach it before it has its own handlers."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _serve(work: Work, job: Job, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     unreported, reported_at = 0, time.monotonic()
 
