@@ -48,17 +48,16 @@ def test_by_default_every_combination_in_the_index_gets_a_file(selected, contain
         "pytorch_1.10.2_cu_11.3.def",
         "pytorch_1.9.0_cu_11.1.def",
     ]
-    assert "torch 1.10.1+cu111: the version of torchvision and torchaudio is left to pip" in ran.err
+    assert "torch 1.10.1+cu111: the file leaves out torchvision and torchaudio" in ran.err
 
 
 def test_a_series_means_its_newest_patch_in_a_file_named_as_typed(selected, container, written):
     container("1.10", "11.3")
     text = written()["pytorch_1.10_cu_11.3.def"]
-    assert text.startswith("Bootstrap: docker\nFrom: python:3.9-slim\n")
-    assert (
-        "torch==1.10.2+cu113 torchvision==0.11.3+cu113 torchaudio==0.10.2+cu113 --index-url https://download.pytorch.org/whl/cu113\n"
-        in text
-    )
+    assert text.startswith("Bootstrap: docker\nFrom: python:3.9-slim-bookworm\n")
+    assert "--upgrade pip\n" in text
+    assert "torch==1.10.2+cu113 torchvision==0.11.3+cu113 torchaudio==0.10.2+cu113 " in text
+    assert '--index-url https://download.pytorch.org/whl/cu113 "numpy<2"\n' in text
     assert "has not been scanned" in text
     assert "driver 450.80.02" in text
 
@@ -68,7 +67,7 @@ def test_a_series_means_its_newest_patch_in_a_file_named_as_typed(selected, cont
     [
         ("1.10", "11.3", "torch==1.10.2+cu113 torchvision==0.11.3+cu113 torchaudio==0.10.2+cu113"),
         ("1.9", "cu111", "torch==1.9.0+cu111 torchvision==0.10.0+cu111 torchaudio==0.9.0"),
-        ("1.10", "11.1", "torch==1.10.1+cu111 torchvision torchaudio"),
+        ("1.10", "11.1", "torch==1.10.1+cu111"),
     ],
 )
 def test_a_users_own_template(selected, container, written, tmp_path, torch, cuda, expected):
@@ -81,6 +80,21 @@ def test_a_users_own_template(selected, container, written, tmp_path, torch, cud
     assert list(written().values()) == [
         f'{expected} -f https://download.pytorch.org/whl/torch_stable.html "$@"\n'
     ]
+
+
+@pytest.mark.parametrize("gpu", ["GTX 1080", "V100", "5090", "MI300X", "K80"])
+def test_with_a_gpu_it_takes_the_build_that_which_ranks_first(cli, written, gpu):
+    asking = "--gpu", gpu, "--platform", "linux-64"
+    cli("container", "--out", "out", *asking)
+    (text,) = written().values()
+    assert f" torch=={cli('which', '--json', *asking).json[0]['version']} " in text
+
+
+def test_a_folder_without_torchaudio_is_not_asked_for_it(cli, written):
+    cli("container", "2.15", "13.2", "--python", "3.12", "--platform=linux-aarch64", "--out=out")
+    (text,) = written().values()
+    (command,) = [line for line in text.splitlines() if "torch==2.15.0+cu132" in line]
+    assert "torchaudio" not in command
 
 
 def test_a_mistyped_placeholder_is_named(selected, container, tmp_path):
@@ -106,6 +120,7 @@ def test_with_gpus_it_writes_the_newest_build_that_runs_or_refuses(
 ):
     index.add("torch-2.8.0", AMPERE, cuda_runtime("12.8.90"))
     index.add("torch-2.7.1", HOPPER, cuda_runtime("12.6.77"))
+    (site.root / "data/sources.toml").write_text('[sources.pypi]\nindex = "pypi"')
     site.table(mirror)
     refused = container("2.8", "--gpu", "H100")
     assert (refused.status, "does not run on H100" in refused.err, written()) == (1, True, {})

@@ -123,8 +123,8 @@ def test_a_package_added_to_a_complete_source_makes_it_incomplete(site, index):
     site.run("table", "--offline")
     assert "never searched for vllm" in site.text("table.md")
     assert "scanned completely" not in site.text("table.md")
-    assert "mine: complete: 1 of 1" in site.run("which", "--gpu", "A100").out
-    assert "mine: never scanned" in site.run("which", "vllm", "--gpu", "A100").out
+    assert "has been scanned" not in site.run("which", "--gpu", "A100").out
+    assert "vllm has been scanned in mine" in site.run("which", "vllm", "--gpu", "A100").out
 
     site.run("table", "--package", "vllm")
     assert "Every source has been scanned completely" in site.text("table.md")

@@ -48,8 +48,8 @@ def test_text_from_packages_stays_text(site, channel, mirror, tmp_path, extensio
     install = site.run(
         "which", "--json", "--gpu", "A100", "--source", "conda-forge", "--platform", "linux-64"
     ).json[0]["install"]
-    assert shlex.split(install)[-1] == package.replace("-", "=")
-    assert install.split()[-1].startswith("'")
+    assert shlex.split(install)[-2] == package.replace("-", "=")
+    assert install.split()[-2].startswith("'")
 
 
 def test_a_file_name_with_a_path_in_it_is_skipped(site, channel, mirror):

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from archmatrix.cli import archmatrix as commands
 from archmatrix.reports.columns import TABLES
@@ -23,6 +24,7 @@ LAYERS = [
     "measure",
     "sources",
     "store rules",
+    "advice",
     "reports inventory",
     "runner",
     "stages",
@@ -56,9 +58,11 @@ def test_the_manuals_links_lead_somewhere():
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.lower()
 
 
-def test_the_readmes_example_gives_its_output(cli):
-    command, shown = re.search(r"\$ archmatrix (.*)\n([^`]*)```", MANUAL).groups()
-    assert cli(*shlex.split(command), "--platform", "linux-64").out.startswith(shown)
+@pytest.mark.parametrize(
+    ("command", "shown"), re.findall(r"\$ archmatrix (.*)\n([^`]*)\n```", MANUAL)
+)
+def test_the_manuals_examples_begin_as_shown(cli, command, shown):
+    assert cli(*shlex.split(command)).out.startswith(shown)
 
 
 def test_the_manuals_python_example_runs():

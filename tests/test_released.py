@@ -5,6 +5,7 @@ Each folder in released/ is named after a commit, and was written by that commit
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -18,6 +19,11 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: pat
 
 def published(release, name):
     return list(csv.DictReader((release / "reports" / name).read_text().splitlines()))
+
+
+def pins(command):
+    """The builds that it names. Its other words are mended as installers and indexes change."""
+    return re.findall(r" ([a-z]+==?[0-9][\w.+=]*)", command)
 
 
 @each_release
@@ -41,4 +47,5 @@ def test_its_data_and_reports_give_the_same_advice(cli, release, option):
     for gpu, commands in json.loads((release / "advice.json").read_text()).items():
         asking = "--gpu", gpu, "--driver", "570", "--platform", "linux-64"
         advised = cli("which", "--json", option, release, *asking).json
-        assert [each["install"] for each in advised if each["evidence"] == "scanned"] == commands
+        now = [each["install"] for each in advised if each["evidence"] == "scanned"]
+        assert list(map(pins, now)) == list(map(pins, commands))

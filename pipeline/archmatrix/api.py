@@ -64,12 +64,13 @@ def which(
     all: bool = False,
     dir: Where | None = None,
     data: Where | None = None,
+    for_: str | None = None,
 ) -> list[dict[str, Any]]:
     """The builds that run on all the GPUs, best first; with `all`, the others too."""
-    from archmatrix.questions.which import ask
+    from archmatrix.questions.which import advice_json, ask
 
-    advice = ask(spec, _fleet(gpu, driver, platform), python, _words(source), dir, data)
-    return advice.as_json(everything=all)
+    advice = ask(spec, _fleet(gpu, driver, platform), python, _words(source), dir, data, for_)
+    return advice_json(advice, everything=all, tool=for_)
 
 
 def detect() -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import csv
 import shutil
+from pathlib import Path
 
-from archmatrix.store.workspace import bundled_data
+PYTORCH_ALONE = Path(__file__).parents[1] / "released/e690ca3/data/sources.toml"
 
 
 class Site:
@@ -11,7 +12,7 @@ class Site:
         self.root, self._cli = root, cli
         # With a data/ of its own, it does not start from the bundled records.
         (root / "data").mkdir(parents=True)
-        shutil.copy(bundled_data() / "sources.toml", root / "data")
+        shutil.copy(PYTORCH_ALONE, root / "data")
 
     def run(self, command, *arguments):
         return self._cli(command, "--dir", self.root, *arguments)

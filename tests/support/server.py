@@ -58,6 +58,8 @@ class Handler(BaseHTTPRequestHandler):
         """`cut` ends the body early, and `then` is called with the rest of it."""
         self.record.status = status
         self.send_response(status)
+        if self.record.path.endswith("/") and body.startswith(b"<a "):  # installers insist
+            headers.setdefault("Content_Type", "text/html")
         for name, value in {"Content_Length": len(body), **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()

@@ -149,7 +149,7 @@ def _options(
     **plain: Any,
 ) -> "Options":
     deadline = time.monotonic() + parse_duration(max_time) if max_time else None
-    from archmatrix.model.platforms import parse_platform
+    from archmatrix.model.platforms import parse_source_platform
     from archmatrix.runner.options import Options
     from archmatrix.store.workspace import Workspace, workspace_in
 
@@ -161,7 +161,7 @@ def _options(
     return Options(
         workspace_in(folder),
         sources=tuple(name.lower() for name in sources),
-        platforms=tuple(dict.fromkeys(map(parse_platform, platforms))),
+        platforms=tuple(dict.fromkeys(map(parse_source_platform, platforms))),
         budget=None if budget.strip().lower() == "all" else parse_size(budget),
         shard=(int(share[1]), int(share[2])),
         deadline=deadline,

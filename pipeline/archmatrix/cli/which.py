@@ -9,8 +9,8 @@ from archmatrix.cli.output import mention, show, show_findings, show_json, show_
 from archmatrix.common.text import count, listed
 
 if TYPE_CHECKING:
+    from archmatrix.advice.ranking import Advice, Candidate
     from archmatrix.model.verdicts import Assessment
-    from archmatrix.questions.which import Advice, Candidate
 
 _SHOWN = 3
 
@@ -27,6 +27,12 @@ _SHOWN = 3
     "--source", "sources", multiple=True, metavar="NAME", help="Only this source. Repeatable."
 )
 @click.option("--all", "everything", is_flag=True, help="Show the verdict of every build.")
+@click.option(
+    "--for",
+    "tool",
+    type=click.Choice(["uv", "poetry", "pixi"], case_sensitive=False),
+    help="Print the settings for a project that this tool manages.",
+)
 @options.data_dir
 @click.option("--data", metavar="URL", help="Answer from somebody's published reports.")
 @options.json
@@ -38,45 +44,54 @@ def which(
     platform: str | None,
     sources: tuple[str, ...],
     everything: bool,
+    tool: str | None,
     folder: str | None,
     data: str | None,
     as_json: bool,
 ) -> int:
     """Find the newest builds that run on your GPUs."""
     from archmatrix.inventory.machines import fleet_for, with_gpus
-    from archmatrix.questions.which import ask
+    from archmatrix.questions.which import advice_json, ask, closing_remarks, what_to_change
 
-    advice = ask(spec, with_gpus(fleet_for(gpus, driver, platform)), python, sources, folder, data)
-    output.mention_detection(advice.fleet)
+    fleet = with_gpus(fleet_for(gpus, driver, platform))
+    advice = ask(spec, fleet, python, sources, folder, data, tool)
+    output.mention_detection(fleet)
+    is_for_programs = as_json or tool
+    remark = mention if is_for_programs else show
+    for line in what_to_change(advice):
+        remark(line)
     if as_json:
-        show_json(advice.as_json(everything=everything))
-        for line in filter(None, [advice.unknown_name(), advice.passed_over(), *advice.coverage()]):
-            mention(line)
-    else:
+        show_json(advice_json(advice, everything=everything, tool=tool))
+    elif tool:
+        _show_settings(advice, tool)
+    elif advice.best or everything:
         _show_advice(advice, everything)
-    return 0 if advice.usable else output.EXIT_NO
+    for line in closing_remarks(advice):
+        remark(line)
+    return 0 if advice.best else output.EXIT_NO
+
+
+def _show_settings(advice: "Advice", tool: str) -> None:
+    from archmatrix.advice.settings import settings_for
+
+    if best := advice.best:
+        mention(f"{_heading(advice)} {best.option.title}, {best.assessment.answer}")
+        for finding in advice.findings(best):
+            mention(f"- {finding.message}")
+        for line in settings_for(tool, advice.install(best)).split("\n"):
+            show(line)
 
 
 def _show_advice(advice: "Advice", everything: bool) -> None:
     show(_heading(advice))
     folded = _folded(advice.candidates)
     usable = [group for group in folded if group[0].is_usable]
-    if not usable:
-        what = f"{advice.wish.spec.name}{advice.wish.spec.specifier}"
-        none_fits = advice.unknown_name() or f"No build of {what} that fits has been scanned."
-        show()
-        show(f"No scanned build of {what} runs." if folded else none_fits, bold=True)
     for number, group in enumerate(folded if everything else usable[:_SHOWN], 1):
         _show_candidate(advice, number, group)
     show()
     if len(usable) > _SHOWN and not everything:
         older = count(len(usable) - _SHOWN, "older build runs", "older builds run")
         show(f"{older} too; --all shows every verdict.")
-    if passed_over := advice.passed_over():
-        show(f"{passed_over}.")
-    show("Scanned so far:")
-    for line in advice.coverage():
-        show(f"  {line}")
 
 
 def _heading(advice: "Advice") -> str:
@@ -95,7 +110,7 @@ def _folded(candidates: "list[Candidate]") -> "list[list[Candidate]]":
     """The Python builds of a release that get the same answer."""
     groups: dict[tuple[object, ...], list[Candidate]] = {}
     for each in candidates:
-        alike = each.row.family, each.evidence, each.assessment.answer, each.is_usable
+        alike = each.option.row.family, each.option.evidence, each.assessment.answer, each.is_usable
         groups.setdefault(alike, []).append(each)
     return list(groups.values())
 
@@ -103,25 +118,27 @@ def _folded(candidates: "list[Candidate]") -> "list[list[Candidate]]":
 def _through(assessment: "Assessment") -> str:
     """With several cards, it says which target serves which."""
     served = {card.name: verdict.via for card, verdict in assessment.verdicts.items()}
+    if not any(served.values()):
+        return ""
     if len(served) == 1:
         return f" through {listed(served.values())}"
     return f" through {listed(f'{via} on {card}' for card, via in served.items())}"
 
 
 def _show_candidate(advice: "Advice", number: int, group: "list[Candidate]") -> None:
-    from archmatrix.model.pythons import python_order, python_title
+    from archmatrix.model.pythons import python_range
 
-    first = group[0]
-    pythons = sorted({each.row.build.python for each in group} - {""}, key=python_order)
+    first, option = group[0], group[0].option
+    pythons = advice.catalogue.pythons_of([each.option for each in group])
     remarks = ""
     if first.is_usable:
         remarks += _through(first.assessment)
     if pythons and not advice.wish.python:
-        remarks += f", for Python {', '.join(map(python_title, pythons))}"
-    if first.evidence != "scanned":
-        remarks += f" [{first.evidence}]"
+        remarks += f", for Python {python_range(pythons)}"
+    if option.evidence != "scanned":
+        remarks += f" [{option.evidence}]"
     show()
-    show_verdict(f"{number}. {first.title}: ", first.assessment.answer, remarks)
+    show_verdict(f"{number}. {option.title}: ", first.assessment.answer, remarks)
     if first.is_usable:
-        show(f"   {advice.install(first)}", bold=True)
+        show(f"   {advice.command(first)}", bold=True)
     show_findings(advice.findings(first), "   ")

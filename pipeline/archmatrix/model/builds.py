@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from archmatrix.model.distributions import Installer, Metadata
+from archmatrix.model.platforms import NOARCH
 from archmatrix.model.versions import release_of
 
 _MAX_CHAIN = 4  # NAME-gpu, NAME, libNAME
@@ -113,12 +114,20 @@ class Build(Struct, frozen=True, omit_defaults=True):
             self.version,
             build_string,
             tags,
-            self.platform,
+            "" if self.platform == NOARCH else self.platform,
             self.python,
             self.requires,
             self.requires_python,
             stated_toolkit=self.stated_toolkit,
         )
+
+
+def unlisted_wheel(
+    source: str, platform: str, variant: str, name: str, version: str, python: str = ""
+) -> Build:
+    """One that is known to exist, though no index has shown its file."""
+    filename = f"{name.replace('-', '_')}-{version}.whl"
+    return Build(source, platform, filename, name, version, variant, python)
 
 
 def with_holders(build: Build, builds: Mapping[str, Build]) -> list[Build]:

@@ -38,6 +38,8 @@ class Metadata(Struct, frozen=True, omit_defaults=True):
     version_file: VersionFile | None = None
     stated_toolkit: str = ""
     """A toolkit that came without its evidence: from format 1, table.csv or a split package."""
+    python_classifiers: tuple[str, ...] = ()
+    """The Pythons that its release says it supports, such as 3.12."""
 
     @property
     def is_labelled_cpu(self) -> bool:

@@ -10,6 +10,8 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.text import suggestion
 
 DEFAULT_PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
+NOARCH = "noarch"
+"""Where a source files the packages that install on any platform."""
 _MUSL = "-musl"
 _KNOWN = (
     "linux-64",
@@ -58,6 +60,10 @@ def parse_platform(typed: str) -> str:
     if not found:
         raise UsageError(f"{typed!r} is not a platform; {suggestion(typed, _KNOWN)}")
     return found
+
+
+def parse_source_platform(typed: str) -> str:
+    return NOARCH if typed.lower() in (NOARCH, "any") else parse_platform(typed)
 
 
 def local_platform() -> str:

@@ -9,6 +9,8 @@ from packaging.tags import Tag, compatible_tags, cpython_tags, parse_tag
 from archmatrix.common.errors import UsageError
 from archmatrix.model.versions import numbers, satisfies
 
+RELEASED_PYTHONS = tuple(f"py3{minor}" for minor in range(6, 16))
+"""For lists to choose from. A later one is understood all the same."""
 _TYPED = re.compile(
     r"(?:python|py|cp)? ?([23])\.?([0-9]{1,2})(?:\.[0-9]+(?:(?:a|b|rc)[0-9]+)?\+?)?(t?)"
 )
@@ -32,6 +34,16 @@ def python_title(label: str) -> str:
 
 def python_order(label: str) -> tuple[tuple[int, ...], str]:
     return numbers(python_title(label)), label
+
+
+def python_range(labels: Iterable[str]) -> str:
+    """A range for a run without holes, and else a list."""
+    titles = [python_title(label) for label in labels]
+    plain = [title for title in titles if title.replace(".", "").isdigit() and "." in title]
+    versions = [numbers(title) for title in plain]
+    if len(plain) > 2 and versions[-1] == (versions[0][0], versions[0][1] + len(plain) - 1):
+        return ", ".join([f"{plain[0]}–{plain[-1]}", *(t for t in titles if t not in plain)])
+    return ", ".join(titles)
 
 
 @cache

@@ -10,6 +10,7 @@ from archmatrix.model.builds import Build, Trouble
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Installer
 from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.versions import numbers, version_order
 
 State = Literal[
     "scanned",
@@ -61,6 +62,20 @@ class Row(Struct, frozen=True):
     @property
     def family(self) -> Family:
         return family_of(self.build, self.toolkit)
+
+
+def newest_first(row: Row) -> tuple[object, ...]:
+    """A key for sorting in reverse."""
+    build = row.build
+    build_number = numbers(build.package.rpartition("_")[2])
+    return (
+        version_order(build.release),
+        (row.toolkit.is_cuda, row.toolkit.oldest),
+        build.source,
+        numbers(build.python),
+        build_number,
+        build.key,
+    )
 
 
 class Coverage(Struct, frozen=True):

@@ -9,7 +9,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from archmatrix.common.errors import UsageError
-from archmatrix.model.versions import canonical_name, satisfies
+from archmatrix.model.toolkits import Toolkit, toolkit_in
+from archmatrix.model.versions import canonical_name, local_part, satisfies
 
 _CONDA_SPELLING = re.compile(
     r"""(?P<name>\w[\w.-]*)
@@ -29,6 +30,13 @@ class Spec(Struct, frozen=True):
     def admits(self, version: str, build_string: str = "") -> bool:
         in_range = any(satisfies(version, choice) for choice in self.specifier.split("|"))
         return in_range and fnmatchcase(build_string, self.build)
+
+    def admits_build(self, version: str, build_string: str, toolkit: Toolkit) -> bool:
+        """As `admits`, but ==2.10.0+cu128 also finds a plain 2.10.0 built with CUDA 12.8."""
+        label = local_part(self.specifier)
+        if label and not local_part(version) and toolkit and toolkit_in(label) == toolkit:
+            version = f"{version}+{label}"
+        return self.admits(version, build_string)
 
 
 @cache

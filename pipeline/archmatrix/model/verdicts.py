@@ -60,6 +60,10 @@ class Verdict(Struct, frozen=True):
     def with_last(self, *findings: Finding) -> "Verdict":
         return replace(self, findings=(*self.findings, *findings)) if findings else self
 
+    def with_worst_first(self, *findings: Finding) -> "Verdict":
+        failing = [each for each in findings if each.severity == "fails"]
+        return self.with_first(*failing).with_last(*(f for f in findings if f not in failing))
+
     def has(self, finding_id: str) -> bool:
         return any(each.id == finding_id for each in self.findings)
 
@@ -92,6 +96,8 @@ class Assessment(Struct, frozen=True):
     verdicts: dict[Card, Verdict]
     conflicts: tuple[Finding, ...] = ()
     """With the packages beside it. They hold on any GPU, and are in each verdict too."""
+    inherited: frozenset[Finding] = frozenset()
+    """Those of its verdicts' findings that are about a package that it requires."""
 
     @property
     def answer(self) -> Answer:

@@ -13,6 +13,30 @@ from archmatrix.model.distributions import Installer
 from archmatrix.model.versions import canonical_name
 
 
+class Caveat(Struct, frozen=True, forbid_unknown_fields=True):
+    """What some builds need in order to be installed and imported today."""
+
+    versions: str = ""
+    channel: str = ""
+    system: str = ""
+    """These three say which builds. One that is left out holds for all."""
+    bound: str = ""
+    """A requirement to add to the install command."""
+    needs_default_index: bool = False
+    warning: str = ""
+    debian: str = ""
+    """The newest Debian on which they load, for an image."""
+
+
+class Elsewhere(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where builds are to be had that no scanned source has."""
+
+    platform: str
+    archs: str
+    """A regular expression for the GPUs that they are for."""
+    where: str
+
+
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """A package without an entry gets the defaults."""
 
@@ -51,6 +75,12 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """A conda package of its own whose build string says `cpu` or `cuda`."""
     extra_channels: dict[str, str] = {}
     """For a conda channel of its own, the channel that holds its dependencies."""
+    pythons: dict[str, tuple[int, int]] = {}
+    """The first and last Python 3.x that has wheels. The first versions that fit decide."""
+    caveats: tuple[Caveat, ...] = ()
+    elsewhere: tuple[Elsewhere, ...] = ()
+    index_packages: dict[str, dict[str, str]] = {}
+    """By toolkit and then versions, a package that it requires and only its own index has."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -98,6 +128,16 @@ def framework_of(companion: str) -> Profile | None:
 def main_framework() -> Profile:
     """The package that a question is about when it names none."""
     return next(each for each in profiles() if each.is_framework)
+
+
+def has_labelled_builds(name: str) -> bool:
+    """Whether one release of it comes as several, such as 2.8.0+cpu and 2.8.0+cu128."""
+    return (framework_of(name) or profile_of(name)).is_framework
+
+
+def is_scanned_first(name: str) -> bool:
+    """The main framework and its companions come before all else in a budget."""
+    return (framework_of(name) or whole_of(name)) == main_framework()
 
 
 def default_packages(installer: Installer) -> tuple[str, ...]:

@@ -4,30 +4,29 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
+from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.installing import install_of
+from archmatrix.advice.judging import on_evidence
+from archmatrix.advice.options import Option
+from archmatrix.advice.ranking import Advice, Candidate, Wish
 from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import listed
-from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Fleet
-from archmatrix.model.pythons import python_order, python_title
-from archmatrix.model.rows import Row, Summary
+from archmatrix.model.pythons import python_range, python_title
+from archmatrix.model.rows import Summary, newest_first
+from archmatrix.model.specs import Spec
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
-from archmatrix.model.verdicts import Assessment
 from archmatrix.model.versions import local_part, version_order
-from archmatrix.packages.pytorch.declared import DECLARER, declared_code
-from archmatrix.packages.pytorch.pairing import Pairing
+from archmatrix.packages.pytorch.declared import DECLARER
 from archmatrix.packages.pytorch.recipes import TAGGED_SOURCE, TORCH, Recipe, file_stem
-from archmatrix.reports.matrix import newest_first, verdicts_by_arch
+from archmatrix.reports.matrix import verdicts_by_arch
 from archmatrix.rules.arch_lists import capability
-from archmatrix.rules.assess import assess
 from archmatrix.rules.drivers import min_driver
 from archmatrix.rules.reference import generations
-from archmatrix.sources.wheels.install import index_options, index_url
+from archmatrix.sources.wheels.install import index_url
 
 ALL = "all"
-_UNSCANNED = Code(unmeasured="it has not been scanned; run `archmatrix table`")
 _RELEASES_NAMED = 12
 
 
@@ -55,17 +54,16 @@ class Containers:
 
 def plan_containers(summary: Summary, request: Request) -> Containers:
     _check(request)
-    pairing, result = Pairing(summary.rows), Containers()
-    rows = _matching(summary, request)
-    rows.sort(key=lambda row: _preference(row, pairing), reverse=True)
+    catalogue, result = Catalogue(summary), Containers()
+    wheels = _matching(catalogue, request)
     if request.fleet:
-        rows = [_best_for_fleet(rows, request.fleet, summary, result.notes)]
-    best_by_file: dict[str, Row] = {}
-    for row in rows:
-        release = row.build.release if request.release == ALL else request.release
-        best_by_file.setdefault(file_stem(release, row.distribution), row)
-    for name, row in sorted(best_by_file.items(), key=lambda item: newest_first(item[1])):
-        result.recipes[name] = _recipe(summary, request, row, pairing, result.notes)
+        wheels = _best_for_fleet(wheels, catalogue, request, result.notes)
+    best_by_file: dict[str, Option] = {}
+    for wheel in sorted(wheels, key=lambda each: _preference(each, catalogue), reverse=True):
+        release = wheel.build.release if request.release == ALL else request.release
+        best_by_file.setdefault(file_stem(release, wheel.row.distribution), wheel)
+    for name, wheel in sorted(best_by_file.items(), key=lambda item: newest_first(item[1].row)):
+        result.recipes[name] = _recipe(catalogue, request, wheel, result.notes)
     return result
 
 
@@ -78,68 +76,80 @@ def _check(request: Request) -> None:
         )
 
 
-def _preference(row: Row, pairing: Pairing) -> tuple[object, ...]:
-    release = version_order(row.build.release)
-    known_companions = sum(each is not None for each in pairing.companions(row).values())
-    is_labelled = bool(local_part(row.build.version))
-    is_final, is_measured = not release.is_prerelease, row.state == "scanned"
-    return is_final, release, is_measured, known_companions, is_labelled, newest_first(row)
-
-
-def _matching(summary: Summary, request: Request) -> list[Row]:
-    """Narrows the wheels step by step. The step that leaves none says what there is instead."""
-    wanted = TORCH.name if request.release == ALL else f"{TORCH.name} {request.release}"
-    wanted += f" for {request.toolkit.title}" if request.toolkit else ""
-
-    def refusal(choices: str) -> NothingFitsError:
-        never = _never_fetched(summary)
-        return NothingFitsError(
-            f"no wheel of {wanted} on {request.platform} is listed; there are wheels for {choices}"
-            + (f"\nThere may be more, as {never}" if never else "")
-        )
-
-    wheels = [row for row in summary.rows if _can_go_in_an_image(row, summary, request.platform)]
-    of_release = [row for row in wheels if _is_of_release(row, request.release)]
-    if not of_release:
-        if (never := _never_fetched(summary)) or not wheels:
-            why = f", as {never}" if never else ""
-            raise NothingFitsError(f"{wanted} on {request.platform} is not known{why}")
-        releases = sorted({row.build.release for row in wheels}, key=version_order)
-        raise refusal(f"{TORCH.name} {', '.join(releases[-_RELEASES_NAMED:])}")
-
-    of_toolkit = [row for row in of_release if _is_of_toolkit(row, request)]
-    if not of_toolkit:
-        toolkits = sorted({row.toolkit for row in of_release}, key=lambda t: (t.family, t.oldest))
-        raise refusal(", ".join(toolkit.title for toolkit in toolkits))
-
-    python = request.python
-    of_python = [r for r in of_toolkit if not python or r.distribution.metadata.fits_python(python)]
-    if not of_python:
-        wanted += f" and Python {python_title(python)}"
-        labels = sorted({row.build.python for row in of_toolkit}, key=python_order)
-        raise refusal(f"Python {', '.join(map(python_title, labels))}")
-    return of_python
-
-
-def _can_go_in_an_image(row: Row, summary: Summary, platform: str) -> bool:
-    build = row.build
+def _preference(wheel: Option, catalogue: Catalogue) -> tuple[object, ...]:
+    release = version_order(wheel.build.release)
     return (
-        (build.name, build.installer, build.platform) == (TORCH.name, "pip", platform)
-        and row.toolkit.is_exact
-        and row.state not in ("cpu-only", "no-gpu-code")
+        (not release.is_prerelease, release),
+        wheel.evidence == "scanned",
+        len(catalogue.company(wheel.row).companions),
+        bool(local_part(wheel.build.version)),
+        newest_first(wheel.row),
+    )
+
+
+def _wheels(catalogue: Catalogue, request: Request) -> list[Option]:
+    """A file needs no verdict, so a wheel of which nothing is known will do."""
+    options = catalogue.options(TORCH.name)
+    if request.release == ALL and not request.fleet:  # these are the files of the index
+        options = [each for each in options if not each.pythons]
+    judged = {option.build.key for option in options}
+    listed_only = (row for row in catalogue.rows(TORCH.name) if row.build.key not in judged)
+    every = *options, *(Option(row, "none") for row in listed_only)
+    return [each for each in every if _can_go_in_an_image(each, catalogue.summary, request)]
+
+
+def _can_go_in_an_image(wheel: Option, summary: Summary, request: Request) -> bool:
+    build = wheel.build
+    return (
+        (build.installer, build.platform) == ("pip", request.platform)
+        and wheel.row.toolkit.is_exact
+        and wheel.row.state not in ("cpu-only", "no-gpu-code")
         and not summary.why_not_offered(build)
         and not build.python.endswith("t")  # there is no such official image
     )
 
 
-def _is_of_release(row: Row, release: str) -> bool:
-    return release == ALL or f"{row.build.release}.".startswith(f"{release}.")
+def _matching(catalogue: Catalogue, request: Request) -> list[Option]:
+    """Narrows the wheels step by step. The step that leaves none says what there is instead."""
+    wanted = TORCH.name if request.release == ALL else f"{TORCH.name} {request.release}"
+    wanted += f" for {request.toolkit.title}" if request.toolkit else ""
+    never = _never_fetched(catalogue.summary)
+
+    def refusal(choices: str) -> NothingFitsError:
+        return NothingFitsError(
+            f"no wheel of {wanted} on {request.platform} is listed; there are wheels for {choices}"
+            + (f"\nThere may be more, as {never}" if never else "")
+        )
+
+    wheels = _wheels(catalogue, request)
+    of_release = [each for each in wheels if _is_of_release(each, request.release)]
+    if not of_release:
+        if never or not wheels:
+            why = f", as {never}" if never else ""
+            raise NothingFitsError(f"{wanted} on {request.platform} is not known{why}")
+        releases = sorted({each.build.release for each in wheels}, key=version_order)
+        raise refusal(f"{TORCH.name} {', '.join(releases[-_RELEASES_NAMED:])}")
+
+    of_toolkit = [each for each in of_release if _is_of_toolkit(each.row.toolkit, request)]
+    if not of_toolkit:
+        toolkits = sorted({e.row.toolkit for e in of_release}, key=lambda t: (t.family, t.oldest))
+        raise refusal(", ".join(toolkit.title for toolkit in toolkits))
+
+    of_python = [each for each in of_toolkit if each.fits_python(request.python)]
+    if not of_python:
+        wanted += f" and Python {python_title(request.python)}"
+        raise refusal(f"Python {python_range(catalogue.pythons_of(of_toolkit))}")
+    return of_python
 
 
-def _is_of_toolkit(row: Row, request: Request) -> bool:
+def _is_of_release(wheel: Option, release: str) -> bool:
+    return release == ALL or f"{wheel.build.release}.".startswith(f"{release}.")
+
+
+def _is_of_toolkit(toolkit: Toolkit, request: Request) -> bool:
     if request.toolkit:
-        return row.toolkit.may_be(request.toolkit)
-    return row.toolkit.is_cuda or bool(request.fleet)  # ROCm only where a GPU may call for it
+        return toolkit.may_be(request.toolkit)
+    return toolkit.is_cuda or bool(request.fleet)  # ROCm only where a GPU may call for it
 
 
 def _never_fetched(summary: Summary) -> str:
@@ -151,28 +161,30 @@ def _never_fetched(summary: Summary) -> str:
     return f"the index of {listed(names)} was never fetched; {how}"
 
 
-def _as_far_as_known(row: Row) -> Distribution:
-    if row.state == "scanned":
-        return row.distribution
-    return replace(row.distribution, code=declared_code(row.build) or _UNSCANNED)
-
-
-def _best_for_fleet(rows: list[Row], fleet: Fleet, summary: Summary, notes: list[str]) -> Row:
-    judged = [(row, assess([_as_far_as_known(row)], *fleet)[0]) for row in rows]
-    row, assessment = min(judged, key=lambda pair: pair[1].rank)
-    if not assessment.runs:
-        raise _none_runs(*judged[0], _never_fetched(summary))
-    for card, verdict in assessment.verdicts.items():
+def _best_for_fleet(
+    wheels: list[Option], catalogue: Catalogue, request: Request, notes: list[str]
+) -> list[Option]:
+    """The Python builds of the wheel that `which` ranks first."""
+    advice = Advice(
+        catalogue, Wish(Spec(TORCH.name), request.platform, request.python), request.fleet
+    )
+    wanted = {wheel.build for wheel in wheels}
+    judged = [each for each in advice.judged if each.option.build in wanted]
+    if not judged:
+        raise NothingFitsError("no wheel that fits has been scanned; run `archmatrix table`")
+    best = judged[0]
+    if not best.is_usable:
+        raise _none_runs(best, _never_fetched(catalogue.summary))
+    notes += [each.message for each in on_evidence(best.option, catalogue.summary)]
+    for card, verdict in best.assessment.verdicts.items():
         notes += [f"{card.name}: {finding.message}" for finding in verdict.findings]
-    if row.state != "scanned":
-        notes.append(
-            f"not measured: this build was chosen by the list that {DECLARER} declares for it"
-        )
-    return row
+    alike = (each for each in judged if each.rank == best.rank)
+    return [each.option for each in alike if each.option.row.family == best.option.row.family]
 
 
-def _none_runs(row: Row, assessment: Assessment, never: str) -> NothingFitsError:
-    card, verdict = next(pair for pair in assessment.verdicts.items() if not pair[1].runs)
+def _none_runs(best: Candidate, never: str) -> NothingFitsError:
+    row = best.option.row
+    card, verdict = next(pair for pair in best.assessment.verdicts.items() if not pair[1].runs)
     outcome = "is not known to run" if verdict.answer == "unknown" else "does not run"
     way_on = f", and {never}" if never else "; see `archmatrix which`"
     return NothingFitsError(
@@ -181,30 +193,28 @@ def _none_runs(row: Row, assessment: Assessment, never: str) -> NothingFitsError
     )
 
 
-def _recipe(
-    summary: Summary, request: Request, row: Row, pairing: Pairing, notes: list[str]
-) -> Recipe:
-    build = row.build
-    own_python = build.python.rstrip("+") if "." in python_title(build.python) else "py3"
+def _recipe(catalogue: Catalogue, request: Request, wheel: Option, notes: list[str]) -> Recipe:
+    row, summary = wheel.row, catalogue.summary
+    own_python = (wheel.pythons or [row.build.python])[-1].rstrip("+")
     recipe = Recipe(
         row.distribution,
-        {name: each.build.version for name, each in pairing.companions(row).items() if each},
-        request.python or own_python,
-        index_options(request.index_url or _public_index(summary, row, notes)),
-        tuple(_about_gpus(row)),
+        install_of(row, catalogue.company(row), summary),
+        request.python or (own_python if "." in python_title(own_python) else "py3"),
+        request.index_url or _public_index(summary, wheel, notes),
+        tuple(_about_gpus(wheel)),
         request.base_image,
     )
-    if recipe.left_to_pip:
+    if recipe.left_out:
         notes.append(
-            f"{build.name} {build.version}: the version of {listed(recipe.left_to_pip)} "
-            "is left to pip, as no matching build is known"
+            f"{row.build.name} {row.build.version}: the file leaves out {listed(recipe.left_out)}, "
+            "as no matching build is known"
         )
     return recipe
 
 
-def _public_index(summary: Summary, row: Row, notes: list[str]) -> str:
+def _public_index(summary: Summary, wheel: Option, notes: list[str]) -> str:
     """A folder on this machine is of no use inside the image."""
-    build = row.build
+    build = wheel.build
     url = index_url(build, summary.source(build.source))
     if not url or url.startswith(("http://", "https://")):
         return url
@@ -217,18 +227,14 @@ def _public_index(summary: Summary, row: Row, notes: list[str]) -> str:
     return url
 
 
-def _about_gpus(row: Row) -> Iterator[str]:
-    distribution = _as_far_as_known(row)
-    if distribution.code == _UNSCANNED:
+def _about_gpus(wheel: Option) -> Iterator[str]:
+    if wheel.evidence == "none":
         yield "GPUs: not known, as this build has not been scanned."
     else:
-        yield (
-            "GPUs:"
-            if row.state == "scanned"
-            else f"GPUs, as {DECLARER} declares them (not measured):"
-        )
-        yield from _generations_served(distribution)
-    if floor := min_driver(row.toolkit, row.build.platform):
+        is_declared = wheel.evidence == "declared"
+        yield f"GPUs, as {DECLARER} declares them (not measured):" if is_declared else "GPUs:"
+        yield from _generations_served(wheel.row.distribution)
+    if floor := min_driver(wheel.row.toolkit, wheel.build.platform):
         yield f"The host needs NVIDIA driver {floor} or newer."
 
 

@@ -13,6 +13,7 @@ from archmatrix.packages.profiles import profile_of, whole_of
 from archmatrix.packages.vendors import is_runtime_package, is_special_purpose, is_vendor_package
 from archmatrix.questions.as_json import Json, assessment_json
 from archmatrix.rules.assess import assess
+from archmatrix.rules.dependencies import is_only_a_compiler
 from archmatrix.rules.essence import one_library_of
 from archmatrix.rules.together import as_installed_with
 
@@ -86,12 +87,8 @@ def examine(environment: Environment, fleet: Fleet) -> Examination:
     return Examination(environment, fleet, installed, _gpu_packages(installed))
 
 
-def _is_only_a_compiler(distribution: Distribution) -> bool:
-    return not distribution.code.exists and bool(profile_of(distribution.name).compiles_at_run_time)
-
-
 def _only_bundles(distribution: Distribution) -> bool:
-    has_a_use = distribution.code.exists or _is_only_a_compiler(distribution)
+    has_a_use = distribution.code.exists or is_only_a_compiler(distribution)
     is_framework = profile_of(distribution.name).is_framework
     return bool(distribution.code.parts) and not has_a_use and not is_framework
 
@@ -99,7 +96,7 @@ def _only_bundles(distribution: Distribution) -> bool:
 def _excuse(distribution: Distribution, in_use: list[Distribution], *, is_leftover: bool) -> str:
     frameworks = (each for each in in_use if whole_of(each.name).is_framework)
     is_brought = any(need.name == distribution.name for each in frameworks for need in each.needs)
-    is_optional = _is_only_a_compiler(distribution) and is_brought
+    is_optional = is_only_a_compiler(distribution) and is_brought
     if is_optional or _only_bundles(distribution) or is_special_purpose(distribution.name):
         return "only special features use it"
     return "no installed package requires it" if is_leftover else ""
@@ -121,7 +118,7 @@ def _gpu_packages(installed: list[Examined]) -> list[Examined]:
         # Half of a split framework has no code. One that has none in either half is the patient.
         is_patient = profile_of(each.name).is_framework and not has_kernels
         has_code = each.distribution.code.exists or bool(each.libraries)
-        is_expected = is_patient or _is_only_a_compiler(each.distribution)
+        is_expected = is_patient or is_only_a_compiler(each.distribution)
         return has_code or (is_expected and bool(each.package.installed_by))
 
     return sorted(

@@ -69,8 +69,10 @@ def _failures(examination: Examination, summary: Summary) -> Iterator[Problem]:
 def _where_it_fails(each: Examined) -> Assessment:
     """Only the cards on which it fails by itself. Its conflicts are problems of their own."""
     whole, failing = each.assessment, {}
+    # A framework is replaced together with what it requires. Any other package is not.
+    of_others = {*whole.conflicts, *(() if each.is_framework else whole.inherited)}
     for card, verdict in whole.verdicts.items():
-        own = tuple(finding for finding in verdict.findings if finding not in whole.conflicts)
+        own = tuple(finding for finding in verdict.findings if finding not in of_others)
         alone = Verdict(verdict.answer, verdict.via, own)
         if not alone.runs:
             failing[card] = alone

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.ranking import Advice, Candidate, Wish
 from archmatrix.common.text import command_line, listed, quote
 from archmatrix.inventory.installed import Installed
 from archmatrix.model.machines import Fleet, gpus_of
@@ -17,7 +19,6 @@ from archmatrix.packages.profiles import main_framework
 from archmatrix.packages.pytorch.declared import DECLARER
 from archmatrix.packages.vendors import is_vendor_package
 from archmatrix.questions.doctor import Examination, Examined
-from archmatrix.questions.which import Advice, Candidate, Wish
 from archmatrix.rules.arch_lists import build_variable
 from archmatrix.rules.assess import assess
 
@@ -95,12 +96,12 @@ def another_framework(examination: Examination, summary: Summary, verb: str) -> 
     current = next((package for package in parts if package.installed_by), None)
     lines: list[str] = []
     for advice, candidate in _fitting(current, examination, summary):
-        is_declared = candidate.evidence == "declared"
+        is_declared = candidate.option.evidence == "declared"
         if lines and is_declared:
             continue
-        command = advice.install(candidate)
+        command = advice.command(candidate)
         remark = f", which {DECLARER} declares to run here (not measured)" if is_declared else ""
-        lines.append(f"{'Or, measured,' if lines else verb} {candidate.title}{remark}:")
+        lines.append(f"{'Or, measured,' if lines else verb} {candidate.option.title}{remark}:")
         lines.append(
             f"  {_aimed(command, examination, current.installed_by if current else 'pip')}"
         )
@@ -132,14 +133,14 @@ def _fitting(
         choices[:0] = (same_release, said.installer), (Spec(name), said.installer)
     for spec, installer in choices:
         wish = Wish(spec, environment.platform, python, installer=installer)
-        advice = Advice(summary, wish, examination.fleet)
+        advice = Advice(Catalogue(summary), wish, examination.fleet)
         yield from ((advice, candidate) for candidate in advice.usable)
 
 
 def _aimed(command: str, examination: Examination, installed_by: str) -> str:
     """The command, made to act on this environment whichever one is active."""
     environment = examination.environment
-    if command.startswith("conda"):
+    if not command.startswith("pip"):
         return f"{command} --prefix {quote(str(environment.prefix))}"
     python = quote(str(environment.interpreter or "python"))
     return f"uv {command} --python {python}" if installed_by == "uv" else f"{python} -m {command}"

@@ -9,11 +9,11 @@ from urllib.parse import quote
 from archmatrix.common.files import safe_name
 from archmatrix.common.text import count, listed
 from archmatrix.model.code import Code
-from archmatrix.model.pythons import python_order
+from archmatrix.model.pythons import python_order, python_range
 from archmatrix.model.rows import Row, SourceStatus, Summary
 from archmatrix.model.versions import local_part, version_order
 from archmatrix.packages.profiles import profile_of, title_of
-from archmatrix.reports.matrix import Line, Mark, python_range
+from archmatrix.reports.matrix import Line, Mark
 from archmatrix.reports.oddities import lacking_beside_siblings, unlike_declared
 from archmatrix.rules.arch_lists import capability
 from archmatrix.rules.findings import VENDOR_TITLES

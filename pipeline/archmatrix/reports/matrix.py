@@ -10,12 +10,11 @@ from msgspec import Struct
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Gpu, Machine
-from archmatrix.model.pythons import python_order, python_title
-from archmatrix.model.rows import Row, Summary
+from archmatrix.model.pythons import python_order
+from archmatrix.model.rows import Row, Summary, newest_first
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
-from archmatrix.model.versions import numbers, version_order
 from archmatrix.packages.profiles import profile_of, title_of
 from archmatrix.rules.arch_lists import capability
 from archmatrix.rules.assess import assess
@@ -69,27 +68,6 @@ class Line(Struct, frozen=True):
     def supports(self, generation: Generation) -> tuple[str, ...]:
         """The capabilities of this generation that it runs on."""
         return tuple(arch for arch in generation.archs if self.verdict(arch).runs)
-
-
-def newest_first(row: Row) -> tuple[object, ...]:
-    """A key for sorting in reverse."""
-    build = row.build
-    build_number = numbers(build.package.rpartition("_")[2])
-    return (
-        version_order(build.release),
-        (row.toolkit.is_cuda, row.toolkit.oldest),
-        build.source,
-        numbers(build.python),
-        build_number,
-        build.key,
-    )
-
-
-def most_advisable(row: Row) -> tuple[object, ...]:
-    """A key for sorting in reverse, among builds that run equally well."""
-    release = version_order(row.build.release)
-    is_wheel = row.build.installer == "pip"
-    return not release.is_prerelease, release, row.in_table, is_wheel, newest_first(row)
 
 
 def fold(summary: Summary) -> list[Line]:
@@ -173,16 +151,6 @@ def _cell(verdicts: dict[str, Verdict], generation: Generation) -> tuple[Mark, .
         return tuple(by_mark)
     marks = [m._replace(capabilities=tuple(only)) for m, only in by_mark.items() if m.state != "no"]
     return tuple(sorted(marks, key=lambda mark: STATES.index(mark.state)))
-
-
-def python_range(labels: Iterable[str]) -> str:
-    """A range for a run without holes, and else a list."""
-    titles = [python_title(label) for label in labels]
-    plain = [title for title in titles if title.replace(".", "").isdigit() and "." in title]
-    versions = [numbers(title) for title in plain]
-    if len(plain) > 2 and versions[-1] == (versions[0][0], versions[0][1] + len(plain) - 1):
-        return ", ".join([f"{plain[0]}–{plain[-1]}", *(t for t in titles if t not in plain)])
-    return ", ".join(titles)
 
 
 def source_title(name: str) -> str:

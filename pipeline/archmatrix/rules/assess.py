@@ -12,6 +12,7 @@ from archmatrix.model.verdicts import Assessment, Card, Finding, Verdict, worst
 from archmatrix.packages.profiles import profile_of
 from archmatrix.rules import findings
 from archmatrix.rules.compilers import judge_compiler, with_its_compiler
+from archmatrix.rules.dependencies import gpu_dependencies, inherited
 from archmatrix.rules.essence import essence_of, one_library_of
 from archmatrix.rules.gpu_names import is_for_data_centres
 from archmatrix.rules.kernels import judge_kernels
@@ -23,17 +24,51 @@ def assess(
     distributions: Sequence[Distribution], *machines: Machine, every_library: bool = False
 ) -> list[Assessment]:
     """One assessment for each of the distributions, which are taken to be installed together."""
-    cards = _cards(machines)
-    assessments = []
-    for distribution in distributions:
-        essence = essence_of(as_installed_with(distribution, distributions))
-        conflicts = conflicts_with(distribution, distributions)
+    together = _Together(distributions, _cards(machines), every_library)
+    return [together.assess(distribution) for distribution in distributions]
+
+
+def assess_first(distributions: Sequence[Distribution], *machines: Machine) -> Assessment:
+    """As `assess`, where the others only come with the first."""
+    return _Together(distributions, _cards(machines), False).assess(distributions[0])
+
+
+class _Together:
+    def __init__(
+        self, installed: Sequence[Distribution], cards: list[tuple[Card, str]], every_library: bool
+    ) -> None:
+        self._installed, self._cards, self._every_library = installed, cards, every_library
+        self._done: dict[Distribution, Assessment] = {}
+
+    def assess(self, package: Distribution) -> Assessment:
+        if package not in self._done:
+            # Entered first without its dependencies, as two packages may require each other.
+            self._done[package] = self._by_itself(package)
+            self._done[package] = self._with_dependencies(self._done[package])
+        return self._done[package]
+
+    def _by_itself(self, package: Distribution) -> Assessment:
+        essence = essence_of(as_installed_with(package, self._installed))
+        conflicts = conflicts_with(package, self._installed)
         verdicts = {}
-        for card, platform in cards:
-            verdict = _judge(essence, card.gpu.target, card.driver, platform, every_library)
+        for card, platform in self._cards:
+            verdict = _judge(essence, card.gpu.target, card.driver, platform, self._every_library)
             verdicts[card] = _with_compat_hint(verdict, card, essence).with_first(*conflicts)
-        assessments.append(Assessment(distribution, verdicts, conflicts))
-    return assessments
+        return Assessment(package, verdicts, conflicts)
+
+    def _with_dependencies(self, alone: Assessment) -> Assessment:
+        package, verdicts = alone.distribution, dict(alone.verdicts)
+        loading = [card for card, verdict in verdicts.items() if verdict.kernels_load]
+        if len(self._installed) == 1 or not loading:
+            return alone
+        every: list[Finding] = []
+        for dependency in gpu_dependencies(package, self._installed):
+            theirs = self.assess(dependency).verdicts
+            for card in loading:
+                found = list(inherited(package, dependency, theirs[card]))
+                verdicts[card] = verdicts[card].with_worst_first(*found)
+                every += found
+        return Assessment(package, verdicts, alone.conflicts, frozenset(every))
 
 
 @cache

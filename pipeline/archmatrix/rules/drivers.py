@@ -50,6 +50,7 @@ def parse_driver(typed: str) -> Driver:
     return Driver(match[1].replace(",", "."))
 
 
+@cache
 def is_known_toolkit(toolkit: Toolkit) -> bool:
     return toolkit.oldest <= max(map(numbers, NVIDIA.toolkits))
 
@@ -126,6 +127,13 @@ def driver_for_cuda(version: str, platform: str = "linux") -> Driver | None:
     return Driver(str(_floor_on(platform, release.driver).branch)) if release else None
 
 
+@cache
+def driver_branches(platform: str) -> list[int]:
+    """Oldest first: each that came with a toolkit."""
+    return sorted({_floor_on(platform, each.driver).branch for each in NVIDIA.toolkits.values()})
+
+
+@cache
 def end_of_support(capability: int) -> EndOfSupport | None:
     if not capability or capability in NVIDIA.tegra.capabilities:  # Jetsons are numbered apart
         return None

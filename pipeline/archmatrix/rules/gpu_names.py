@@ -9,7 +9,7 @@ from typing import NamedTuple
 from archmatrix.common.errors import UsageError
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
-from archmatrix.rules.pasted_gpus import bare_name
+from archmatrix.rules.pasted_gpus import bare_name, pasting_data, without_spacing
 from archmatrix.rules.reference import AMD, NVIDIA, gpu_names, places
 
 # Memory, form factor and packaging, none of which changes the architecture.
@@ -69,12 +69,28 @@ def _catalogue() -> dict[str, list[_Card]]:
 def search_data() -> dict[str, object]:
     """The catalogue and its spelling rules, for the web page's search box."""
     cards = [
-        {"name": card.name, "arch": card.arch, "model": model, "series": sorted(card.series)}
+        {
+            "name": card.name,
+            "arch": card.arch,
+            "model": model,
+            "series": sorted(card.series),
+            "arm": is_only_on_arm(Gpu(card.name, card.arch)),
+            "compat": is_for_data_centres(Gpu(card.name, card.arch)),
+        }
         for model, alike in _catalogue().items()
         for card in alike
     ]
-    noise = re.sub(r"\s*\n\s*| (?=\|)|(?<=\|) ", "", _NOISE.pattern)
-    return {"cards": cards, "noise": noise, "series": sorted(_SERIES), "vendors": sorted(_VENDORS)}
+    return {
+        "cards": cards,
+        "noise": without_spacing(_NOISE),
+        "glued": _GLUED.pattern,
+        "series": sorted(_SERIES),
+        "brands": sorted(_BRANDS),
+        "vendors": sorted(_VENDORS),
+        "capabilities": list(NVIDIA.first_toolkit),
+        "arm": [arch for arch in gpu_names() if is_only_on_arm(Gpu(arch, arch))],
+        **pasting_data(),
+    }
 
 
 def find_gpu(typed: str) -> Gpu:

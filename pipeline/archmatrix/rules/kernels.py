@@ -38,6 +38,10 @@ def driver_steps(package: Distribution, arch: str) -> list[Driver]:
         return []
     end = drivers.end_of_support(gpu.number)
     steps = {str(end.dropped_in)} if end else set()
+    if floor := drivers.card_floor(gpu.number, package.metadata.platform):
+        steps.add(floor.version)
+    if not package.code.targets:
+        steps.add("0")
     alternatives = [one_library_of(package, part) for part in package.code.alternatives]
     for each in alternatives or [package]:
         if via := best_target(each.code.built_for, arch, each.toolkit):
@@ -45,8 +49,6 @@ def driver_steps(package: Distribution, arch: str) -> list[Driver]:
             steps |= {
                 demand.floor.version for demand in _demands(each, reach_of(each, gpu), via, gpu)
             }
-            if floor := drivers.card_floor(gpu.number, package.metadata.platform):
-                steps.add(floor.version)
     return [Driver(version) for version in sorted(steps, key=numbers)]
 
 

@@ -29,6 +29,22 @@ _MAKERS_AND_THEIR_LINES = re.compile(
 )
 
 
+def without_spacing(verbose: re.Pattern[str]) -> str:
+    """As JavaScript reads it. An escaped space, or one in brackets, belongs to the pattern."""
+    pieces = re.findall(r"\\.|\[[^]]*\]|\S", verbose.pattern)
+    return "".join(pieces)
+
+
+def pasting_data() -> dict[str, object]:
+    """These patterns, for the web page's search box."""
+    return {
+        "instances": list(places().instances.items()),
+        "wrappings": _WRAPPINGS,
+        "processors": list(places().processors.items()),
+        "makers": without_spacing(_MAKERS_AND_THEIR_LINES),
+    }
+
+
 def bare_name(pasted: str) -> str:
     """In lower case. What no pattern knows is left as it is, and so is never guessed at."""
     text = " ".join(pasted.lower().split())

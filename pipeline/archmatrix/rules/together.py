@@ -30,14 +30,26 @@ def _toolkit(distribution: Distribution, others: Sequence[Distribution]) -> Tool
 
 
 def _cudnn(distribution: Distribution, others: Sequence[Distribution]) -> Cudnn | None:
-    own = distribution.cudnn
-    if own and not own.need:  # it is built in
-        return own
-    if not own and not whole_of(distribution.name).uses_cudnn:
+    """The one to judge by its version. One that was measured is judged by its code instead."""
+    if measured_cudnn(distribution, others):
         return None
-    installed = [each for each in others if is_cudnn(each.name)]
-    required = [each for each in installed if own and own.need and each.name == own.need.name]
-    return next((Cudnn(each.version) for each in required or installed), own)
+    installed = _installed_cudnns(distribution, others)
+    return Cudnn(installed[0].version) if installed else distribution.cudnn
+
+
+def measured_cudnn(package: Distribution, others: Sequence[Distribution]) -> Distribution | None:
+    return next((each for each in _installed_cudnns(package, others) if each.code.built_for), None)
+
+
+def _installed_cudnns(package: Distribution, others: Sequence[Distribution]) -> list[Distribution]:
+    """Those that it may load, the one that it requires first."""
+    own = package.cudnn
+    is_built_in = own and not own.need
+    if is_built_in or is_cudnn(package.name) or not (own or whole_of(package.name).uses_cudnn):
+        return []
+    required = own.need.name if own and own.need else ""
+    installed = (each for each in others if is_cudnn(each.name))
+    return sorted(installed, key=lambda each: each.name != required)
 
 
 def conflicts_with(companion: Distribution, others: Sequence[Distribution]) -> tuple[Finding, ...]:

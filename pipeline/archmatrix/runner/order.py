@@ -8,6 +8,7 @@ from typing import NamedTuple
 from archmatrix.model.builds import Build
 from archmatrix.model.rows import Family
 from archmatrix.model.versions import numbers, version_order
+from archmatrix.packages.profiles import is_scanned_first
 from archmatrix.runner.selected import listed_family
 from archmatrix.sources.source import Offer
 from archmatrix.store.records import Records
@@ -19,11 +20,12 @@ class _Delay(NamedTuple):
     failed_before: bool
     has_a_record: bool
     is_withdrawn: bool
+    is_of_the_ecosystem: bool
     release_has_a_row: bool
 
 
 def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Records) -> list[Offer]:
-    """Those with the least reason to wait come first. Among equals, sources take turns."""
+    """Those with the least reason to wait come first. Equals take turns."""
     waiting = sorted(offers, key=lambda offer: _newness(offer.build), reverse=True)
     with_a_row = _measured_families(selected, records) if waiting else set()
     by_delay: dict[_Delay, list[Offer]] = defaultdict(list)
@@ -33,12 +35,13 @@ def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Record
             failed_before=bool(records.failure(build)),
             has_a_record=bool(records.current(build)),
             is_withdrawn=bool(build.withdrawn),
+            is_of_the_ecosystem=not is_scanned_first(build.name),
             release_has_a_row=family in with_a_row,
         )
         by_delay[delay].append(offer)
         if not delay.failed_before:
             with_a_row.add(family)  # it will have one, once this build has had its turn
-    return [offer for delay in sorted(by_delay) for offer in _sources_in_turn(by_delay[delay])]
+    return [offer for delay in sorted(by_delay) for offer in _in_turn(by_delay[delay])]
 
 
 def _newness(build: Build) -> tuple[object, ...]:
@@ -51,9 +54,11 @@ def _measured_families(builds: Iterable[Build], records: Records) -> set[Family]
     return {listed_family(build) for build in builds if build.key in measured}
 
 
-def _sources_in_turn(offers: list[Offer]) -> list[Offer]:
-    by_source = defaultdict(list)
+def _in_turn(offers: list[Offer]) -> list[Offer]:
+    """By source, and in the ecosystem by package too, as its versions cannot be compared."""
+    queues = defaultdict(list)
     for offer in offers:
-        by_source[offer.build.source].append(offer)
-    rounds = zip_longest(*(by_source[name] for name in sorted(by_source)))
+        build = offer.build
+        queues[build.source, "" if is_scanned_first(build.name) else build.name].append(offer)
+    rounds = zip_longest(*(queues[name] for name in sorted(queues)))
     return [offer for one_each in rounds for offer in one_each if offer]

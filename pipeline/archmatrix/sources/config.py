@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode, suggestion
 from archmatrix.model.distributions import Installer
-from archmatrix.model.platforms import DEFAULT_PLATFORMS, parse_platform
+from archmatrix.model.platforms import DEFAULT_PLATFORMS, parse_source_platform
 from archmatrix.packages.profiles import default_packages
 from archmatrix.sources.http.locations import is_url, locate
 
@@ -88,7 +88,7 @@ def _source(name: str, table: object, platforms: list[str], base: Path) -> Sourc
         installer=installer,
         where=keys["channel" if installer == "conda" else "index"].strip(),
         packages=tuple(keys.get("packages", default_packages(installer))),
-        platforms=tuple(map(parse_platform, keys.get("platforms", platforms))),
+        platforms=tuple(map(parse_source_platform, keys.get("platforms", platforms))),
         mirror=keys.get("mirror", "").strip(),
         variants=keys.get("variants", False),
         base=base,

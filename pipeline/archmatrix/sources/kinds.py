@@ -1,6 +1,6 @@
 """The one interface behind which conda channels and wheel indexes differ."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from archmatrix.model.builds import Build
 from archmatrix.model.code import NO_CODE, Code
 from archmatrix.model.distributions import Distribution, Installer, Metadata, Need
-from archmatrix.model.rows import SourceStatus
+from archmatrix.model.installs import Install
 from archmatrix.packages.built_with import cudnn_of, toolkit_of
 from archmatrix.sources.conda.kind import CondaKind
 from archmatrix.sources.source import Listing, Offer, Source
@@ -65,10 +65,8 @@ class SourceKind(Protocol):
 
     # Install
 
-    def pin(self, build: Build) -> str: ...
-
-    def install_words(self, build: Build, source: SourceStatus, others: Iterable[str]) -> list[str]:
-        """The command that installs exactly this build, and the `others`."""
+    def install_words(self, install: Install) -> list[str]:
+        """The command that installs exactly these builds. The bounds come last."""
 
 
 _KINDS: dict[Installer, SourceKind] = {"conda": CondaKind(), "pip": WheelKind()}
@@ -88,6 +86,7 @@ def metadata_of(build: Build, inside: Metadata | None = None) -> Metadata:
         listed,
         requires_python=listed.requires_python or inside.requires_python,
         version_file=inside.version_file,
+        python_classifiers=inside.python_classifiers,
     )
     was_kept_whole = bool(inside.name)  # not so in format 1
     if was_kept_whole and not kind.index_outranks_archive:

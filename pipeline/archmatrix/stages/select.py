@@ -102,7 +102,9 @@ def _add_offers(result: Selected, source: Source, listing: Listing) -> None:
     wanted = [Offer(builds[key], urls[key]) for key in urls if not builds[key].cpu_only]
     result.sources[source.name] = source
     result.offers += wanted
-    say(f"{source.name}: {count(len(wanted), 'GPU build')} of {', '.join(source.packages)}")
+    packages = source.packages
+    named = ", ".join(packages) if len(packages) <= 5 else count(len(packages), "package")
+    say(f"{source.name}: {count(len(wanted), 'GPU build')} of {named}")
     for warning in listing.warnings:
         warn(f"{source.name}: {warning}")
 

@@ -1,6 +1,7 @@
 """summary.json: every row in one file, so that a question need not open thousands of records."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -12,6 +13,7 @@ from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import VersionFile
 from archmatrix.model.rows import Row, SourceStatus, State, Summary
+from archmatrix.model.specs import name_in
 from archmatrix.model.versions import canonical_name
 from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.store import format1
@@ -29,6 +31,8 @@ class _StoredRow(Struct, omit_defaults=True):
     """This and `code` are ids."""
     version_file: VersionFile | None = None
     reason: str = ""
+    python_classifiers: str = ""
+    """Parted by spaces."""
 
 
 class _StoredCode(Struct):
@@ -61,7 +65,8 @@ def dump_summary(summary: Summary) -> str:
         )
         requires = None if said.requires is None else requires_ids[said.requires]
         code = code_ids[row.code]
-        return _StoredRow(build, row.state, code, requires, said.version_file, row.reason)
+        pythons = " ".join(said.python_classifiers)
+        return _StoredRow(build, row.state, code, requires, said.version_file, row.reason, pythons)
 
     return one_per_line(
         {},
@@ -73,7 +78,7 @@ def dump_summary(summary: Summary) -> str:
 
 
 def parse_summary(data: bytes, names: Collection[str] | None = None) -> Summary:
-    """`names` are the packages whose rows are needed. Leaving out the others is quicker."""
+    """With `names`, only those packages and what they require are read, which is quicker."""
     readers: dict[int, Callable[[bytes], Summary]] = {
         1: format1.read_summary,
         2: partial(_read, names=names),
@@ -81,15 +86,36 @@ def parse_summary(data: bytes, names: Collection[str] | None = None) -> Summary:
     return read_stored(data, readers)
 
 
+def _with_required(
+    rows: Sequence[_StoredRow], lines: Mapping[str, tuple[str, ...]], names: Collection[str]
+) -> list[_StoredRow]:
+    """The rows of these packages, of those that they require, and so on."""
+    requirements = defaultdict(set)
+    for row in rows:
+        if row.requires:
+            requirements[canonical_name(row.build.name)].add(row.requires)
+    wanted, waiting = set(), set(names)
+    while waiting:
+        wanted.add(name := waiting.pop())
+        required = {line for each in requirements.get(name, ()) for line in lines[each]}
+        waiting |= {name_in(line) for line in required if "extra ==" not in line} - wanted
+    return [row for row in rows if canonical_name(row.build.name) in wanted]
+
+
 def _read(data: bytes, names: Collection[str] | None) -> Summary:
     file = msgspec.json.decode(data, type=_SummaryFile)
-    wanted = [row for row in file.rows if names is None or canonical_name(row.build.name) in names]
+    lines = {each.id: each.lines for each in file.requirements}
+    wanted = file.rows if names is None else _with_required(file.rows, lines, names)
     used = {row.code for row in wanted}
     codes = {c.id: msgspec.json.decode(c.code, type=Code) for c in file.codes if c.id in used}
-    lines = {each.id: each.lines for each in file.requirements}
     rows = []
     for row in wanted:
         requires = lines[row.requires] if row.requires else None
-        said = replace(metadata_of(row.build), requires=requires, version_file=row.version_file)
+        said = replace(
+            metadata_of(row.build),
+            requires=requires,
+            version_file=row.version_file,
+            python_classifiers=tuple(row.python_classifiers.split()),
+        )
         rows.append(Row(row.build, row.state, describe(said, codes[row.code]), row.reason))
     return Summary(file.sources, tuple(rows))

@@ -24,12 +24,14 @@ from archmatrix.model.platforms import platform_of_tags
 from archmatrix.model.pythons import expand_tags, python_label
 
 _DIST_INFO = re.compile(r"[^/]+\.dist-info/(RECORD|METADATA|WHEEL)")
+_PYTHON_CLASSIFIER = re.compile(r"^Programming Language :: Python :: (3\.[0-9]{1,2})$", re.M)
 
 
 def parse_metadata(text: str, wheel_file: str = "", version_file: str = "") -> Metadata:
     """From the texts of METADATA, WHEEL and version.py."""
     fields = HeaderParser().parsestr(text.partition("\n\n")[0])
     tags = tuple(map(printable, re.findall(r"^Tag: *(\S+)", wheel_file, re.MULTILINE)))
+    classifiers = "\n".join(map(str, fields.get_all("Classifier", ())))
     return Metadata(
         "pip",
         printable(str(fields.get("Name", ""))),
@@ -40,6 +42,7 @@ def parse_metadata(text: str, wheel_file: str = "", version_file: str = "") -> M
         requires=tuple(" ".join(str(line).split()) for line in fields.get_all("Requires-Dist", ())),
         requires_python=printable(str(fields.get("Requires-Python", ""))),
         version_file=parse_version_file(version_file),
+        python_classifiers=tuple(dict.fromkeys(_PYTHON_CLASSIFIER.findall(classifiers))),
     )
 
 

@@ -11,6 +11,7 @@ from archmatrix.model.rows import Family, Row
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.versions import version_order
 from archmatrix.packages.profiles import framework_of, profile_of
+from archmatrix.packages.releases import pythons_of_release
 
 _Shelf = tuple[str, str, str, Toolkit, Version | None]
 """A companion's source, platform, name and toolkit, and the one release that it pins, if any."""
@@ -29,12 +30,18 @@ class Pairing:
                 shelf = build.source, build.platform, build.name, row.toolkit, pinned
                 self._shelves[shelf].append(row)
 
-    def companions(self, framework: Row) -> dict[str, Row | None]:
-        """None for a companion of which no matching build is known."""
-        found: dict[str, Row | None] = {}
+    def companions(self, framework: Row, *, is_all_listed: bool) -> list[Row]:
+        """One for each companion of which a matching build is known.
+
+        Where an index is listed only in part, another Python's build stands for an unseen one.
+        """
+        found = []
         for name in profile_of(framework.build.name).companions:
             rows = self._candidates(framework, name)
-            found[name] = next((row for row in rows if _same_python(row, framework)), None)
+            fitting = [row for row in rows if _same_python(row, framework)]
+            if not fitting and not is_all_listed:
+                fitting = [row for row in rows if _released_for_its_python(row, framework)]
+            found += fitting[:1]
         return found
 
     def _candidates(self, framework: Row, name: str) -> list[Row]:
@@ -71,6 +78,10 @@ def _preference(row: Row) -> tuple[bool, Version, str]:
 def _same_python(companion: Row, framework: Row) -> bool:
     theirs, wanted = companion.distribution.metadata, framework.build.python
     return theirs.python == wanted or python_fits(theirs.tags, theirs.python, "", wanted or "py3")
+
+
+def _released_for_its_python(companion: Row, framework: Row) -> bool:
+    return framework.build.python in pythons_of_release(companion.distribution.metadata)
 
 
 def _pairs(companion: Row, framework: Row) -> bool:

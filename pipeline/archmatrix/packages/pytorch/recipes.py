@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,9 +11,11 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.templating import fill
 from archmatrix.common.text import command_line, listed, quote, suggestion
 from archmatrix.model.distributions import Distribution
+from archmatrix.model.installs import Install, index_options, is_page_of_links
 from archmatrix.model.pythons import python_title
 from archmatrix.model.versions import numbers
 from archmatrix.packages.profiles import profile_of
+from archmatrix.packages.releases import caveats_of
 
 TORCH = profile_of("torch")
 TAGGED_SOURCE = "pytorch-wheels"
@@ -22,22 +25,27 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _DOCKER_PLATFORMS = {"linux-64": "", "linux-aarch64": "--platform=linux/arm64 "}
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _FIND_LINKS_STOPS_AT = (2, 4)  # torch_stable.html has not been regenerated since
+_OLDEST_ON_BOOKWORM = (3, 7)  # the images of older Pythons stopped at an older Debian
 
 
 class Recipe(Struct, frozen=True):
     torch: Distribution
-    companions: dict[str, str]
-    """Versions by package name. A companion that is missing is left to pip."""
+    install: Install
     python: str
-    index_options: tuple[str, ...]
-    """What pip is told to find it: nothing for PyPI, else an option and an address."""
+    index_url: str
+    """Empty for PyPI."""
     about_gpus: tuple[str, ...]
     """Lines for its help text."""
     base_image: str = ""
 
     @property
-    def left_to_pip(self) -> list[str]:
-        return [name for name in TORCH.companions if name not in self.companions]
+    def versions(self) -> dict[str, str]:
+        return {build.name: build.version for build in self.install.builds}
+
+    @property
+    def left_out(self) -> list[str]:
+        """Naming a companion that the index lacks would stop the image's build."""
+        return [name for name in TORCH.companions if name not in self.versions]
 
 
 def file_stem(release: str, torch: Distribution) -> str:
@@ -46,32 +54,42 @@ def file_stem(release: str, torch: Distribution) -> str:
 
 
 def render(recipe: Recipe, file_format: str) -> str:
-    versions = {"torch": recipe.torch.version, **recipe.companions}
-    pins = [
-        f"{name}=={versions[name]}" if name in versions else name
-        for name in ("torch", *TORCH.companions)
-    ]
-    pip = ["python3", "-m", "pip", "install", "--no-cache-dir"]
     return fill(
         _TEMPLATES / ("Dockerfile" if file_format == "docker" else "apptainer.def"),
-        # A wheel brings its own CUDA libraries, so the image needs only the right Python.
-        base_image=recipe.base_image or f"python:{python_title(recipe.python)}-slim",
+        base_image=recipe.base_image or _base_image(recipe),
         platform_option=_DOCKER_PLATFORMS.get(recipe.torch.metadata.platform, ""),
-        install=command_line([*pip, *pins, *recipe.index_options]),
+        commands=list(_commands(recipe)),
         help=_help(recipe),
         is_rocm=not recipe.torch.toolkit.is_cuda,
     )
 
 
+def _base_image(recipe: Recipe) -> str:
+    """A wheel brings its own CUDA libraries, so the image needs only the right Python."""
+    version = python_title(recipe.python)
+    debian = next((each.debian for each in caveats_of(recipe.install.build) if each.debian), "")
+    is_frozen = "." in version and numbers(version) < _OLDEST_ON_BOOKWORM
+    return f"python:{version}-slim" + (f"-{debian}" if debian and not is_frozen else "")
+
+
+def _commands(recipe: Recipe) -> Iterator[str]:
+    pip = ["python3", "-m", "pip", "install", "--no-cache-dir"]
+    if recipe.index_url.startswith(_PYTORCH_INDEX):
+        # Older images have pip 23.0.1, which rejects this index's typing_extensions.
+        yield command_line([*pip, "--upgrade", "pip"])
+    pins = [f"{name}=={version}" for name, version in recipe.versions.items()]
+    options = index_options(recipe.index_url, beside_pypi=recipe.install.needs_default_index)
+    yield command_line([*pip, *pins, *options, *recipe.install.bounds])
+
+
 def _help(recipe: Recipe) -> list[str]:
-    torch = recipe.torch
-    companions = (f"{name} {version}" for name, version in recipe.companions.items())
+    packages = listed(f"{name} {version}" for name, version in recipe.versions.items())
     lines = [
-        f"{listed([f'torch {torch.version}', *companions])}, for {torch.toolkit.title} and Python "
-        f"{python_title(recipe.python)} on {torch.metadata.platform}."
+        f"{packages}, for {recipe.torch.toolkit.title} and Python "
+        f"{python_title(recipe.python)} on {recipe.torch.metadata.platform}."
     ]
-    if recipe.left_to_pip:
-        lines.append(f"The version of {listed(recipe.left_to_pip)} is left to pip.")
+    if recipe.left_out:
+        lines.append(f"It has no {' or '.join(recipe.left_out)}, as no matching build is known.")
     return [*lines, *recipe.about_gpus]
 
 
@@ -81,13 +99,15 @@ def fill_template(text: str, recipe: Recipe) -> str:
         "python_version": python_title(recipe.python),
         "index_url": _simple_index(recipe),
         "find_links": _find_links(recipe),
+        "other_requirements": command_line(recipe.install.bounds),
     }
     for name in ("torch", *TORCH.companions):
-        version = recipe.torch.version if name == "torch" else recipe.companions.get(name)
-        values[f"{name}_version"] = values[f"{name}_package_version"] = version or "any"
-        if not version:  # without its == the requirement is left to pip
-            placeholder = f"{name}(_package)?_version"
-            text = re.sub(rf"==\$(\{{{placeholder}\}}|{placeholder}\b)", "", text)
+        version = recipe.versions.get(name, "none")
+        values[f"{name}_version"] = values[f"{name}_package_version"] = version
+    for name in recipe.left_out:
+        placeholder = f"{name}(_package)?_version"
+        requirement = rf"{name}==\$(\{{{placeholder}\}}|{placeholder}\b)"
+        text = re.sub(rf""" ?(["']?){requirement}\1""", "", text)
     try:
         return string.Template(text).substitute(values)
     except KeyError as error:
@@ -100,8 +120,8 @@ def fill_template(text: str, recipe: Recipe) -> str:
 
 
 def _simple_index(recipe: Recipe) -> str:
-    if recipe.index_options:
-        return recipe.index_options[-1].rstrip("/")
+    if recipe.index_url:
+        return recipe.index_url.rstrip("/")
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
     return PYPI_SIMPLE_ENDPOINT.rstrip("/")
@@ -110,8 +130,8 @@ def _simple_index(recipe: Recipe) -> str:
 def _find_links(recipe: Recipe) -> str:
     """What follows `pip install -f`: one page for all packages, or else a page for each."""
     index = _simple_index(recipe)
-    if index.endswith((".html", ".htm")):
+    if is_page_of_links(index):
         return quote(index)
     if index.startswith(_PYTORCH_INDEX) and numbers(recipe.torch.release) < _FIND_LINKS_STOPS_AT:
         return f"{_PYTORCH_INDEX}/torch_stable.html"
-    return " -f ".join(quote(f"{index}/{name}/") for name in ("torch", *TORCH.companions))
+    return " -f ".join(quote(f"{index}/{name}/") for name in recipe.versions)

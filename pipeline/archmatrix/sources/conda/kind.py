@@ -1,12 +1,13 @@
 """Conda's side of `SourceKind`. Reading an index needs slow imports, so they wait until then."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from archmatrix.common.errors import DamagedError
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Metadata, Need
+from archmatrix.model.installs import Install
 from archmatrix.model.rows import SourceStatus
 from archmatrix.packages.profiles import profiles
 from archmatrix.sources.conda.needs import holder_names, parse_match_spec, read_needs
@@ -64,17 +65,20 @@ class CondaKind:
             claim = " ".join(identity).strip() or "nothing"
             raise DamagedError(f"the archive is another build: it says it is {claim}")
 
-    def pin(self, build: Build) -> str:
-        return _exact_spec(build.package)
+    def install_words(self, install: Install) -> list[str]:
+        # conda refuses a CUDA build where it finds no driver, as on a login node.
+        is_told = install.driver_cuda and not install.build.platform.startswith("win")
+        override = [f"CONDA_OVERRIDE_CUDA={install.driver_cuda}"] if is_told else []
+        options = [word for channel in channels_of(install.source) for word in ("-c", channel)]
+        packages = (name for build in install.builds for name in (build.package, build.code_in))
+        pins = map(_exact_spec, filter(None, packages))
+        return [*override, "conda", "install", *options, *pins, *install.bounds]
 
-    def install_words(self, build: Build, source: SourceStatus, others: Iterable[str]) -> list[str]:
-        channels = [source.home or f"<URL of {source.name}>"]
-        for profile in profiles():
-            if source.home in profile.extra_channels:
-                channels.append(profile.extra_channels[source.home])
-        options = [word for channel in channels for word in ("-c", channel)]
-        holder = [_exact_spec(build.code_in)] if build.code_in else []
-        return ["conda", "install", *options, self.pin(build), *holder, *others]
+
+def channels_of(source: SourceStatus) -> list[str]:
+    """Its own, and any that holds the dependencies of its packages."""
+    extra = (each.extra_channels.get(source.home) for each in profiles())
+    return [source.home or f"<URL of {source.name}>", *filter(None, extra)]
 
 
 def _exact_spec(package: str) -> str:

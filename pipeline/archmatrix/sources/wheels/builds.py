@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion
 from archmatrix.common.text import count, printable
 from archmatrix.model.builds import Build, split_wheel_label, strip_extension
 from archmatrix.model.distributions import Metadata
-from archmatrix.model.platforms import platform_of
+from archmatrix.model.platforms import NOARCH, platform_of
 from archmatrix.model.pythons import python_label
 from archmatrix.model.specs import parse_spec
 from archmatrix.model.versions import canonical_name, local_part
@@ -86,7 +86,7 @@ def _as_build(source: str, file: WheelFile) -> Build:
     name, version, _, tags = parse_wheel_filename(f"{stem}.whl")
     return Build(
         source,
-        min(platform_of(tag.platform) for tag in tags),
+        min(NOARCH if tag.platform == "any" else platform_of(tag.platform) for tag in tags),
         printable(file.filename),
         name,
         str(version),

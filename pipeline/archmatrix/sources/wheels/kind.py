@@ -1,6 +1,6 @@
 """The side of `SourceKind` for wheels. Reading an index needs slow imports, which wait for it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,11 +8,11 @@ from archmatrix.common.errors import DamagedError
 from archmatrix.common.typed_files import read_cached, write_cached
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Metadata, Need
-from archmatrix.model.rows import SourceStatus
+from archmatrix.model.installs import Install, index_options
 from archmatrix.model.specs import parse_spec
 from archmatrix.sources.source import Listing, Offer, Source
 from archmatrix.sources.wheels.builds import WheelFile, list_index, listed_metadata
-from archmatrix.sources.wheels.install import index_options, index_url
+from archmatrix.sources.wheels.install import index_url, pin
 from archmatrix.sources.wheels.needs import applying_needs
 
 if TYPE_CHECKING:
@@ -70,11 +70,7 @@ class WheelKind:
 
         verify_wheel(archive, offer.build)
 
-    def pin(self, build: Build) -> str:
-        return f"{build.name}=={build.version}"
-
-    def install_words(self, build: Build, source: SourceStatus, others: Iterable[str]) -> list[str]:
-        options = index_options(index_url(build, source))
-        # To pip, an installed 2.8.0+cu128 already satisfies ==2.8.0.
-        force = [] if "+" in build.version else ["--force-reinstall"]
-        return ["pip", "install", self.pin(build), *others, *options, *force]
+    def install_words(self, install: Install) -> list[str]:
+        url = index_url(install.build, install.source)
+        options = index_options(url, beside_pypi=install.needs_default_index)
+        return ["pip", "install", *map(pin, install.builds), *options, *install.bounds]

@@ -17,7 +17,7 @@ from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import local_part, version_order
-from archmatrix.packages.profiles import framework_of
+from archmatrix.packages.profiles import framework_of, is_scanned_first
 from archmatrix.sources.http.client import Client, PassingError
 from archmatrix.sources.http.locations import is_local, local_path
 from archmatrix.sources.http.pages import fetch_page
@@ -34,13 +34,14 @@ _MAX_FAULTS, _MAX_OUTAGES = 60, 6
 def lacking_requirements(
     source: Source, files: list[WheelFile], selected: Mapping[str, Build]
 ) -> list[WheelFile]:
-    """Newest first, as archives are scanned. The selection remembers what was fetched before."""
+    """In the order of scanning. The selection remembers what was fetched before."""
     lacking = {}
     for file in files:
         with suppress(ValueError):
             build = wanted_build(source, file)
             if build and _is_needed(build, file, selected.get(build.key)):
-                lacking[file] = build.published, version_order(build.version)
+                newness = build.published, version_order(build.version)
+                lacking[file] = is_scanned_first(build.name), newness
     return sorted(lacking, key=lacking.__getitem__, reverse=True)
 
 

@@ -1,0 +1,161 @@
+"""A summary, arranged for advice: the options of each package, and what comes with each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from archmatrix.advice.options import Option, is_all_listed, is_waiting, options_among
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Need
+from archmatrix.model.platforms import NOARCH
+from archmatrix.model.pythons import python_order
+from archmatrix.model.rows import Family, Row, Summary
+from archmatrix.model.versions import release_of, version_order
+from archmatrix.packages.profiles import framework_of, profile_of
+from archmatrix.packages.pytorch.declared import claims, series_of
+from archmatrix.packages.pytorch.pairing import Pairing
+from archmatrix.packages.vendors import is_vendor_package
+
+
+class Company(Struct, frozen=True):
+    """What is installed with an option."""
+
+    pinned: tuple[Row, ...]
+    """The GPU packages that it pins, and that those pin, as far as they are known."""
+    companions: tuple[Build, ...]
+    measured_companions: tuple[Row, ...]
+
+    @property
+    def judged_rows(self) -> tuple[Row, ...]:
+        return *self.pinned, *self.measured_companions
+
+
+class Catalogue:
+    def __init__(self, summary: Summary) -> None:
+        self.summary = summary
+        self._pairing = Pairing(summary.rows)
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        for row in summary.rows:
+            self._rows[profile_of(row.build.name).name].append(row)
+        self._options: dict[str, list[Option]] = {}
+        self._siblings: dict[Family, list[Option]] = defaultdict(list)
+        self._by_release: dict[str, dict[object, list[Row]]] = {}
+        self._pins_of: dict[tuple[Family, tuple[Need, ...]], list[list[Row]]] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._rows)
+
+    def rows(self, name: str) -> list[Row]:
+        return self._rows.get(profile_of(name).name, [])
+
+    def options(self, name: str) -> list[Option]:
+        """Under any of its names. The most advisable come first."""
+        name = profile_of(name).name
+        if name not in self._options:
+            self._options[name] = options_among(self.rows(name), name, self.summary)
+            for option in self._options[name]:
+                if option.evidence == "sibling":
+                    self._siblings[option.row.family].append(option)
+        return self._options[name]
+
+    def pythons_of(self, alike: Sequence[Option]) -> list[str]:
+        """Of some options of one family, with those of their siblings. Oldest first."""
+        self.options(alike[0].build.name)
+        every = *alike, *self._siblings[alike[0].row.family]
+        return sorted({label for each in every for label in each.python_labels}, key=python_order)
+
+    def unjudged(self, name: str) -> list[Row]:
+        """Builds that are offered, and of whose release and toolkit nothing is known yet."""
+        judged = {option.row.family for option in self.options(name)}
+        waiting = (row for row in self.rows(name) if is_waiting(row) and row.family not in judged)
+        return [row for row in waiting if not self.summary.why_not_offered(row.build)]
+
+    def company(self, row: Row) -> Company:
+        listed = is_all_listed(row.build, self.summary)
+        paired = self._pairing.companions(row, is_all_listed=listed)
+        builds = {each.build.name: each.build for each in paired}
+        claim = claims().get(series_of(row.build))
+        if claim and claim.build.version == row.build.version and not listed:
+            builds = {each.name: each for each in claim.companions} | builds
+        in_order = (name for name in profile_of(row.build.name).companions if name in builds)
+        return Company(
+            self._pinned_by(row),
+            tuple(builds[name] for name in in_order),
+            tuple(each for each in paired if each.state == "scanned"),
+        )
+
+    def _pinned_by(self, first: Row) -> tuple[Row, ...]:
+        found, waiting = {first.distribution.name: first}, [first]
+        while waiting:
+            for admitted in self._pins(waiting.pop(0)):
+                fitting = (each for each in admitted if each.build.python == first.build.python)
+                # Another Python's build has the same kernels, and pip is told the same.
+                pinned = next(fitting, admitted[0] if first.build.installer == "pip" else None)
+                if pinned and pinned.distribution.name not in found:
+                    found[pinned.distribution.name] = pinned
+                    waiting.append(pinned)
+        return tuple(found.values())[1:]
+
+    def _pins(self, row: Row) -> list[list[Row]]:
+        """For each package that it pins, the known builds that will do. The best come first."""
+        key = row.family, row.distribution.needs
+        if key not in self._pins_of:
+            needs: dict[str, list[Need]] = defaultdict(list)
+            for need in row.distribution.needs:
+                needs[need.name].append(need)
+            pins = (each for each in needs.values() if any(_settles_a_build(n, row) for n in each))
+            self._pins_of[key] = [found for each in pins if (found := self._admitted_by(each, row))]
+        return self._pins_of[key]
+
+    def _admitted_by(self, needs: list[Need], row: Row) -> list[Row]:
+        name = needs[0].name
+        toolkit = row.toolkit if _must_match(row, name) else None
+        exact = next((need.lowest for need in needs if need.constraint == f"=={need.lowest}"), "")
+        return [
+            each
+            for each in self._installable(name).get(exact and version_order(release_of(exact)), ())
+            if _is_within_reach(each.build, row.build)
+            and (not toolkit or each.toolkit.may_be(toolkit))
+            and all(_admits(need, each) for need in needs)
+        ]
+
+    def _installable(self, name: str) -> dict[object, list[Row]]:
+        """By release, and all of them under the empty string."""
+        if name not in self._by_release:
+            rows = [option.row for option in self.options(name)] if self.rows(name) else []
+            if profile_of(name).is_framework:  # on Windows, PyPI's is CPU-only
+                rows += (r for r in self.rows(name) if r.state in ("cpu-only", "no-gpu-code"))
+            self._by_release[name] = {"": rows}
+            for row in rows:
+                self._by_release[name].setdefault(version_order(row.build.release), []).append(row)
+        return self._by_release[name]
+
+
+def _settles_a_build(need: Need, row: Row) -> bool:
+    """A framework is named in the command, so there one series will do, or a companion's range."""
+    if profile_of(need.name).is_framework:
+        return bool((need.built_with and need.is_bounded) or framework_of(row.build.name))
+    return need.constraint == f"=={need.lowest}"
+
+
+def _must_match(row: Row, name: str) -> bool:
+    """Where a requirement leaves the toolkit open, that of the package settles it."""
+    is_open = row.build.installer == "conda" or not any(
+        need.name == name and need.is_bounded for need in row.distribution.needs
+    )
+    return is_open and profile_of(name).is_framework
+
+
+def _is_within_reach(other: Build, build: Build) -> bool:
+    if other.installer != build.installer or other.platform not in (build.platform, NOARCH):
+        return False
+    # PyTorch's index has the very files of NVIDIA's that PyPI has.
+    is_same_everywhere = other.installer == "pip" and is_vendor_package(other.name)
+    return is_same_everywhere or (other.source, other.variant) == (build.source, build.variant)
+
+
+def _admits(need: Need, row: Row) -> bool:
+    said = row.distribution.metadata
+    return need.admits(said.version, said.build_string)

@@ -1,0 +1,122 @@
+"""An install as the settings of a project that uv, Poetry or pixi manages."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+
+from archmatrix.model.builds import Build
+from archmatrix.model.installs import Install, is_page_of_links
+from archmatrix.model.toolkits import toolkit_in
+from archmatrix.model.versions import satisfies
+from archmatrix.packages.profiles import profile_of
+from archmatrix.sources.conda.kind import channels_of
+from archmatrix.sources.wheels.install import index_url
+
+TAKES_CONDA = frozenset({"pixi"})
+
+
+def settings_for(tool: str, install: Install) -> str:
+    return "\n".join(_WRITERS[tool](install))
+
+
+def _toml(value: str | list[str]) -> str:
+    return json.dumps(value)  # for strings and lists of them, JSON is TOML
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
+
+
+def _index(install: Install) -> tuple[str, str]:
+    """Its name and address. Both are empty for PyPI."""
+    url = index_url(install.build, install.source)
+    words = re.findall("[a-z0-9]+", f"{install.source.name} {install.build.variant}".lower())
+    return ("-".join(words), url) if url else ("", "")
+
+
+def _only_in_its_index(install: Install) -> list[str]:
+    """These tools ignore the source of a package that is not a direct dependency."""
+    return [
+        package
+        for build in install.builds
+        for versions, package in _index_packages(build).items()
+        if satisfies(build.release, versions)
+    ]
+
+
+def _index_packages(build: Build) -> dict[str, str]:
+    return profile_of(build.name).index_packages.get(toolkit_in(build.variant).family, {})
+
+
+def _dependencies(install: Install) -> Iterator[str]:
+    pins = [f"{build.name}=={build.version}" for build in install.builds]
+    yield "[project]"
+    yield "dependencies = ["
+    for requirement in (*pins, *_only_in_its_index(install), *install.bounds):
+        yield f"    {_toml(requirement)},"
+    yield "]"
+
+
+def _from_its_index(install: Install) -> list[str]:
+    return [*(build.name for build in install.builds), *_only_in_its_index(install)]
+
+
+def _uv(install: Install) -> Iterator[str]:
+    yield "# In pyproject.toml"
+    yield from _dependencies(install)
+    name, url = _index(install)
+    if url:
+        yield f"\n[[tool.uv.index]]\nname = {_toml(name)}\nurl = {_toml(url)}\nexplicit = true"
+        if is_page_of_links(url):
+            yield 'format = "flat"'
+        yield "\n[tool.uv.sources]"
+        for package in _from_its_index(install):
+            yield f"{_key(package)} = {{ index = {_toml(name)} }}"
+
+
+def _poetry(install: Install) -> Iterator[str]:
+    yield "# In pyproject.toml"
+    yield from _dependencies(install)
+    name, url = _index(install)
+    if url:
+        yield f"\n[[tool.poetry.source]]\nname = {_toml(name)}\nurl = {_toml(url)}"
+        yield 'priority = "explicit"'
+        yield "\n[tool.poetry.dependencies]"
+        for package in _from_its_index(install):
+            yield f"{_key(package)} = {{ source = {_toml(name)} }}"
+
+
+def _pixi(install: Install) -> Iterator[str]:
+    yield "# In pixi.toml"
+    yield from _pixi_wheels(install) if install.build.installer == "pip" else _pixi_conda(install)
+    for bound in install.bounds:
+        name, operator, version = bound.partition("<")
+        yield f"{_key(name)} = {_toml(operator + version)}"
+
+
+def _pixi_wheels(install: Install) -> Iterator[str]:
+    _, url = _index(install)
+    index = f", index = {_toml(url)}" if url else ""
+    versions = {build.name: f"=={build.version}" for build in install.builds}
+    yield "[pypi-dependencies]"
+    for package in _from_its_index(install):
+        yield f"{_key(package)} = {{ version = {_toml(versions.get(package, '*'))}{index} }}"
+
+
+def _pixi_conda(install: Install) -> Iterator[str]:
+    yield f"[workspace]\nchannels = {_toml(channels_of(install.source))}"
+    if install.driver_cuda:
+        yield f"\n[system-requirements]\ncuda = {_toml(install.driver_cuda)}"
+    yield "\n[dependencies]"
+    for build in install.builds:
+        for package in filter(None, (build.package, build.code_in)):
+            name, version, label = package.rsplit("-", 2)
+            yield f"{_key(name)} = {{ version = {_toml('==' + version)}, build = {_toml(label)} }}"
+
+
+_WRITERS: dict[str, Callable[[Install], Iterator[str]]] = {
+    "uv": _uv,
+    "poetry": _poetry,
+    "pixi": _pixi,
+}
+TOOLS = tuple(_WRITERS)

@@ -1,0 +1,38 @@
+"""What a profile, or a package's own metadata, says about one release."""
+
+from functools import cache
+
+from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Metadata
+from archmatrix.model.versions import release_of, satisfies
+from archmatrix.packages.profiles import Caveat, profile_of
+
+
+def pythons_of_release(metadata: Metadata) -> tuple[str, ...]:
+    """Those that it has wheels for, as far as that is known without its index. Oldest first."""
+    if metadata.installer != "pip":  # conda wants the build string, which cannot be guessed
+        return ()
+    by_classifiers = (
+        f"py{version.replace('.', '')}"
+        for version in metadata.python_classifiers
+        if satisfies(f"{version}.99", metadata.requires_python)
+    )
+    return _by_profile(metadata.name, release_of(metadata.version)) or tuple(by_classifiers)
+
+
+@cache
+def _by_profile(name: str, release: str) -> tuple[str, ...]:
+    for versions, (first, last) in profile_of(name).pythons.items():
+        if satisfies(release, versions):
+            return tuple(f"py3{minor}" for minor in range(first, last + 1))
+    return ()
+
+
+def caveats_of(build: Build, channel: str = "") -> list[Caveat]:
+    return [
+        caveat
+        for caveat in profile_of(build.name).caveats
+        if satisfies(build.release, caveat.versions)
+        and caveat.channel in ("", channel)
+        and build.platform.startswith(caveat.system)
+    ]
