@@ -51,6 +51,9 @@ def isolated(tmp_path, monkeypatch):
         "HSA_",
         "VIRTUAL_ENV",
         "NETRC",
+        "PIP_",
+        "UV_",
+        "XDG_",
     )
     for name in list(os.environ):
         if name.startswith(prefixes) or name.lower().endswith("_proxy"):

@@ -1,10 +1,14 @@
 """`archmatrix doctor`, on real virtual environments with small packages in them."""
 
 import json
+import os
+import shutil
 import sys
+from functools import partial
 
 import pytest
 
+from archmatrix.inventory import loader, measuring
 from archmatrix.model.platforms import local_platform
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import REAL, library
@@ -234,6 +238,103 @@ def test_a_compiler_that_refuses_the_card_fails_unless_torch_brought_it(
     env.install("triton-3.4.0", {"triton/_C.so": (REAL / "host.so").read_bytes()})
     ran = doctor("--json", "--gpu", "P100")
     assert (verdicts(ran)["triton"], ran.status) == ("no", int(not required_by_torch))
+
+
+def problems(ran):
+    return {each["problem"].split()[0]: each for each in ran.json["problems"]}
+
+
+def test_an_extension_that_requires_another_torch(doctor, env):
+    env.install_torch()
+    env.install("xformers-0.0.30", {"xformers/_C.so": library(HOPPER)}, ["torch==2.7.0"])
+    (problem,) = problems(doctor("--json", "--gpu", "H100")).values()
+    assert problem["details"] == ["xformers 0.0.30 requires torch==2.7.0, and 2.8.0 is installed"]
+
+
+def test_a_library_is_looked_for_where_the_loader_would(doctor, env, tmp_path, monkeypatch):
+    monkeypatch.setattr(loader, "_LOADERS_CACHE", tmp_path / "ld.so.cache")
+    monkeypatch.setattr(loader, "_SYSTEM_FOLDERS", ())
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    host = (REAL / "host.so").read_bytes()
+    env.install("ctranslate2-4.6.0", {"ctranslate2.libs/libct2.so": library(HOPPER)})
+    env.install("nvidia_cublas-13.1", {"nvidia/cu13/lib/libcublas.so.13": host})
+    problem = problems(doctor("--json", "--gpu", "H100"))["ctranslate2"]
+    assert "it needs libcublas.so.12" in problem["details"][0]
+    assert problem["way_out"][1].endswith("pip install nvidia-cublas-cu12")
+
+    (tmp_path / "libcublas.so.12").write_bytes(host)
+    (tmp_path / "ld.so.cache").write_bytes(b"\0%s/libcublas.so.12\0" % bytes(tmp_path))
+    assert doctor("--gpu", "H100").status == 0
+
+    (tmp_path / "ld.so.cache").unlink()
+    env.install("nvidia_cublas_cu12-12.8", {"nvidia/cublas/lib/libcublas.so.12": host})
+    ran = doctor("--gpu", "H100")
+    assert (ran.status, "nvidia/cublas/lib on the library path" in ran.out) == (0, True)
+
+
+@pytest.mark.parametrize("is_removed", [True, False])
+def test_files_that_went_with_another_wheel(doctor, env, is_removed):
+    metadata = env.install_torch() / "METADATA"
+    metadata.write_text(metadata.read_text() + "Requires-Dist: nvidia-nccl-cu13==2.30\n")
+    path = "nvidia/nccl/lib/libnccl.so.2"
+    env.install("nvidia_nccl_cu13-2.30", {path: library(HOPPER)})
+    other = env.install("nvidia_nccl_cu12-2.27", {path: library(f"sm_70 {HOPPER}")})
+    if is_removed:
+        shutil.rmtree(other)
+        (env.site_packages / path).unlink()
+    (problem,) = problems(doctor("--json", "--gpu", "H100")).values()
+    assert problem["way_out"][1].endswith("--force-reinstall --no-deps nvidia-nccl-cu13==2.30")
+
+
+def test_a_stranded_companion_is_matched_or_removed_and_never_rebuilt(
+    site, doctor, env, index, mirror
+):
+    env.install_torch("sm_70 sm_80")
+    files = {"torchvision/_C.so": library(HOPPER), "torchvision/version.py": b"cuda = '13.0'"}
+    env.install("torchvision-0.29.1", files, ["torch>=2.14"])
+    (site.root / "data/sources.toml").write_text("[sources.pypi]\nindex = 'pypi'")
+    add = partial(index.add, code="sm_70 sm_80", tag=f"{PYTHON}-{PYTHON}-{LINUX}")
+    add("torch-2.8.0", requires=cuda_runtime("12.8.90"))
+    site.table(mirror)
+    (problem,) = problems(doctor("--json", "--gpu", "V100")).values()
+    assert problem["way_out"][-1].endswith("pip uninstall torchvision")
+
+    add("torchvision-0.23.0", requires=["torch==2.8.0", *cuda_runtime("12.8.90")])
+    site.table(mirror)
+    (problem,) = problems(doctor("--json", "--gpu", "V100")).values()
+    assert "torchvision==0.23.0" in problem["way_out"][-1]
+
+
+def test_only_an_extension_of_torch_is_rebuilt_with_its_variable(doctor, env):
+    env.install_torch()
+    env.install("faiss_gpu_cu12-1.12.0", {"faiss/_swig.so": library(AMPERE)})
+    env.install("ops-1", {"ops/_C.so": library(AMPERE)}, ["torch"])
+    ways_out = {
+        name: str(p["way_out"]) for name, p in problems(doctor("--json", "--gpu=H100")).items()
+    }
+    assert "TORCH_CUDA_ARCH_LIST" in ways_out["ops"]
+    assert "TORCH" not in ways_out["faiss-gpu-cu12"]
+
+
+def test_an_amd_card_is_sent_to_the_rocm_wheels(doctor, env):
+    env.install_torch()
+    assert "torch==2.8.0+rocm6.4" in doctor("--gpu", "MI300X").out
+
+
+def test_it_reads_again_only_the_files_that_have_changed(doctor, env, monkeypatch):
+    env.install_torch("sm_80 sm_90")
+    monkeypatch.setattr(measuring, "_CLOCK_TICK_SECONDS", -1)
+    assert doctor("--gpu", "H100").status == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(measuring, "read_library", None)
+        assert doctor("--gpu", "H100").status == 0
+
+    path = env.site_packages / "torch/lib/libtorch_cuda.so"
+    before = path.stat()
+    path.write_bytes(library("sm_80 sm_86"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    assert doctor("--gpu", "H100").status == 1
 
 
 def test_the_installed_cudnn_decides_and_not_the_required_one(doctor, env):

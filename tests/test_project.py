@@ -55,7 +55,9 @@ def test_the_manuals_links_lead_somewhere():
     for page, text in PAGES.items():
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", text):
             linked = (page.parent / target).read_text("utf-8")
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.lower()
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.lower().replace(
+                ",", ""
+            )
 
 
 @pytest.mark.parametrize(

@@ -43,14 +43,36 @@ def check(
     cuda: str | None = None,
     platform: str | None = None,
     every_library: bool = False,
+    fleet: Where | None = None,
+    python: str | None = None,
+    extra: OneOrMore | None = None,
+    group: OneOrMore | None = None,
+    environment: OneOrMore | None = None,
+    strict: bool = False,
+    offline: bool = False,
+    mirror: Where | None = None,
+    dir: Where | None = None,
 ) -> list[dict[str, Any]]:
-    """A verdict for each file, or for the list `archs`, on each GPU. By default, the local GPUs."""
-    from archmatrix.questions.check import prepare
+    """A verdict for each file, lock file or spec, or for the list `archs`, on each GPU."""
+    from archmatrix.model.projects import Request
+    from archmatrix.model.pythons import parse_python
+    from archmatrix.questions.check import checks_json, prepare
 
     listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
-    fleet = _fleet(gpu, driver, platform)
-    checker = prepare(_paths(paths), listed, fleet, _text(cuda), every_library)
-    return [each.as_json() for path in checker.paths for each in checker.check(path)]
+    request = Request(
+        parse_python(python) if python else "",
+        extras=tuple(_words(extra)),
+        groups=tuple(_words(group)),
+        environments=tuple(_words(environment)),
+        mirror=_text(mirror) or "",
+        offline=offline,
+        folder=_text(dir),
+        strict=strict,
+        every_library=every_library,
+    )
+    machines = _fleet(gpu, driver, platform, fleet)
+    checker = prepare(_paths(paths), listed, machines, _text(cuda), request)
+    return checks_json(each for path in checker.paths for each in checker.check(path))
 
 
 def which(
@@ -65,12 +87,14 @@ def which(
     dir: Where | None = None,
     data: Where | None = None,
     for_: str | None = None,
+    fleet: Where | None = None,
 ) -> list[dict[str, Any]]:
     """The builds that run on all the GPUs, best first; with `all`, the others too."""
     from archmatrix.questions.which import advice_json, ask
 
-    advice = ask(spec, _fleet(gpu, driver, platform), python, _words(source), dir, data, for_)
-    return advice_json(advice, everything=all, tool=for_)
+    machines = _fleet(gpu, driver, platform, fleet)
+    advice = ask(spec, machines, python, _words(source), dir, data, for_)
+    return advice_json(advice, everything=all, tool=for_, may_split=bool(fleet))
 
 
 def detect() -> dict[str, Any]:
@@ -81,10 +105,12 @@ def detect() -> dict[str, Any]:
     return machine_json(this_machine())
 
 
-def _fleet(gpu: OneOrMore | None, driver: str | None, platform: str | None) -> "Fleet":
+def _fleet(
+    gpu: OneOrMore | None, driver: str | None, platform: str | None, file: Where | None
+) -> "Fleet":
     from archmatrix.inventory.machines import fleet_for, with_gpus
 
-    return with_gpus(fleet_for(_words(gpu), _text(driver), platform))
+    return with_gpus(fleet_for(_words(gpu), _text(driver), platform, _text(file)))
 
 
 def _paths(given: Iterable[Where | Iterable[Where]]) -> list[str]:

@@ -9,6 +9,14 @@ from pathlib import Path
 
 import pytest
 
+_AT_THE_START = dict(os.environ)
+
+
+@pytest.fixture
+def installing():
+    """The variables as they were before the tests closed the network, so that pip can install."""
+    return dict(_AT_THE_START)
+
 
 @pytest.fixture
 def program():

@@ -11,7 +11,6 @@ import nbformat
 import pytest
 
 PROJECT = Path(__file__).parents[2]
-PIP_SETTINGS = dict(os.environ)  # as they were before the tests closed the network
 
 
 def test_actionlint_passes(program):
@@ -21,7 +20,14 @@ def test_actionlint_passes(program):
 def test_zizmor_passes():
     zizmor = Path(sys.executable).with_name("zizmor")
     subprocess.run(
-        [zizmor, "--offline", "--strict-collection", PROJECT / ".github/workflows"], check=True
+        [
+            zizmor,
+            "--offline",
+            "--strict-collection",
+            PROJECT / ".github/workflows",
+            PROJECT / "action.yml",
+        ],
+        check=True,
     )
 
 
@@ -45,9 +51,11 @@ def test_the_notebook_says_when_pascal_was_dropped(monkeypatch):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installed_elsewhere_it_works_in_an_empty_folder(tmp_path, channel, mirror, origin):
+def test_installed_elsewhere_it_works_in_an_empty_folder(
+    tmp_path, channel, mirror, installing, origin
+):
     def pip(python, *arguments):
-        subprocess.run([python, "-m", "pip", "--quiet", *arguments], check=True, env=PIP_SETTINGS)
+        subprocess.run([python, "-m", "pip", "--quiet", *arguments], check=True, env=installing)
 
     requirement = f"git+{PROJECT.as_uri()}"
     if origin == "wheel":

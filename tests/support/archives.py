@@ -71,7 +71,7 @@ def conda_package(filename, files, record=None, compress=zstandard.compress):
     ]
     info = {
         "info/index.json": json.dumps(record or {}).encode(),
-        "info/paths.json": json.dumps({"paths": paths}).encode(),
+        "info/paths.json": json.dumps({"paths_version": 1, "paths": paths}).encode(),
     }
     if filename.endswith(".tar.bz2"):
         return bz2.compress(tar(files | info))

@@ -10,11 +10,13 @@ from dataclasses import replace
 import msgspec
 
 from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.fleets import fewest_builds
 from archmatrix.advice.ranking import Advice, Wish
 from archmatrix.common.text import listed
 from archmatrix.model.machines import Driver, Fleet, Machine, gpus_of
 from archmatrix.model.pythons import python_order, python_title
 from archmatrix.model.specs import Spec
+from archmatrix.model.verdicts import cards_of
 from archmatrix.model.versions import version_order
 from archmatrix.packages.profiles import profile_of
 from archmatrix.rules.drivers import driver_branches
@@ -33,7 +35,7 @@ PHRASES = {
     "other_platform": "No build of {name} is known for {platform}; there are some for {others}.",
     "no_build": "No build of {name} with GPU code has been scanned.",
     "no_code": "No known build of {name} runs on {gpus}; it has to be built from source.",
-    "apart": "No one build of {name} runs on {gpus}; each needs its own.",
+    "apart": "No one build of {name} runs on {gpus}, so install several.",
     "passed_over": "{title} was passed over: {reason}.",
     "no_python": "no build of it for Python {python} is known",
     "unscanned": "{name} {release} has not been scanned yet, and may run too.",
@@ -47,12 +49,21 @@ def _say(phrase: str, **values: object) -> str:
 
 def ways_on(advice: Advice) -> list[str]:
     """For a wish that nothing meets: each single change that is enough, or else the bare facts."""
+    if _each_has_its_own(advice):
+        cards = listed(card.name for card in cards_of(advice.fleet))
+        return [_say("apart", name=advice.wish.spec.name, gpus=cards)]
     changes = [*_driver(advice), *_python(advice), *_source(advice), *_release(advice)]
     lines = [
         _say("other_change" if number else "first_change", change=change, title=title)
         for number, (change, title) in enumerate(changes or _driver_and_python(advice))
     ]
     return lines or [_dead_end(advice)]
+
+
+def _each_has_its_own(advice: Advice) -> bool:
+    if len(cards_of(advice.fleet)) == 1:
+        return False
+    return all(part.best for part in fewest_builds(advice))
 
 
 _Change = tuple[str, str]

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 )
 @options.gpu
 @options.driver
+@options.fleet
 @click.option(
     "--run", "trial", is_flag=True, help="Also start torch and launch a kernel on each GPU."
 )
@@ -35,6 +36,7 @@ def doctor(
     env: str | None,
     gpus: tuple[str, ...],
     driver: str | None,
+    fleet: str | None,
     trial: bool,
     timeout: str,
     folder: str | None,
@@ -48,18 +50,17 @@ def doctor(
     from archmatrix.questions.bug_report import system_json
     from archmatrix.questions.doctor import examine
     from archmatrix.questions.problems import find_problems
-    from archmatrix.questions.stored import stored_summary
 
     seconds, environment = parse_duration(timeout), find_environment(env)
-    examination = examine(environment, fleet_for(gpus, driver))
+    examination = examine(environment, fleet_for(gpus, driver, file=fleet))
     steps = run_probe(PROBE, environment, seconds) if trial else []
-    problems = find_problems(examination, stored_summary(folder), steps)
+    problems = find_problems(examination, folder, steps)
     system = system_json(examination)
     if as_json:
         show_json(
             {
                 "system": system,
-                "packages": [each.as_json() for each in examination.gpu_packages],
+                "packages": examination.packages_json(),
                 "problems": [asdict(problem) for problem in problems],
                 "run": [step._asdict() for step in steps],
             }
@@ -92,24 +93,42 @@ def _show_problems(examination: "Examination", problems: "list[Problem]") -> Non
 
 
 def _show_packages(examination: "Examination") -> None:
+    from archmatrix.model.verdicts import cards_of
     from archmatrix.packages.vendors import is_vendor_package
 
     packages = examination.gpu_packages
     show()
     show("GPU packages", bold=True)
+    if len(cards_of(examination.fleet)) > 1:
+        return _show_grid(examination)
     names = aligned([(each.name, each.distribution.version, "|") for each in packages])
     for name, each in zip(names, packages, strict=True):
-        assessment, remarks = each.assessment, ""
-        answers = {card.name: verdict.answer for card, verdict in assessment.verdicts.items()}
-        if len(set(answers.values())) > 1:
-            remarks += f" ({', '.join(f'{card}: {answer}' for card, answer in answers.items())})"
-        if each.excuse and not assessment.runs:
-            remarks += f", but {each.excuse}"
+        assessment, excuse, remarks = each.assessment, each.judged.excuse, ""
+        if excuse and not assessment.runs:
+            remarks = f", but {excuse}"
         elif any(verdict.is_blocked for verdict in assessment.verdicts.values()):
-            remarks += ", but it will fail"
+            remarks = ", but it will fail"
         show_verdict(f"  {name.removesuffix('|')}", assessment.answer, remarks)
-        if assessment.runs and not each.excuse and not is_vendor_package(each.name):
+        if assessment.runs and not excuse and not is_vendor_package(each.name):
             show_findings(assessment.findings, "    ")
+    return None
+
+
+def _show_grid(examination: "Examination") -> None:
+    from archmatrix.model.verdicts import cards_of
+    from archmatrix.packages.vendors import is_vendor_package
+    from archmatrix.questions.grids import BRACKETS, cell_for, column_of, has_brackets
+
+    cards, packages = cards_of(examination.fleet), examination.gpu_packages
+    rows = [
+        [f"{each.name} {each.distribution.version}", *(cell_for(each.judged, c) for c in cards)]
+        for each in packages
+    ]
+    output.show_grid(list(map(column_of, cards)), rows)
+    show_notes([BRACKETS] if has_brackets(rows) else [], "  ")
+    for each in packages:
+        if each.assessment.runs and not each.judged.excuse and not is_vendor_package(each.name):
+            show_notes((f"{each.name}: {f.message}" for f in each.assessment.findings), "  ")
 
 
 def _show_report(system: dict[str, Any]) -> None:

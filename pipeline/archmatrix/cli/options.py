@@ -37,6 +37,9 @@ driver = single_option(
     metavar="VERSION",
     help="The NVIDIA driver, such as 580 or 570.124.06.",
 )
+fleet = single_option(
+    "--fleet", metavar="FILE", help="Machines, as TOML or as the CSV that nvidia-smi prints."
+)
 engine = click.option(
     "--engine",
     type=click.Choice(["native", "cuobjdump"], case_sensitive=False),

@@ -20,6 +20,7 @@ _COLOURS = {
     "old-driver": "yellow",
     "unknown": "yellow",
     "no": "red",
+    "fails": "red",
 }
 
 Input = TypeVar("Input")
@@ -41,6 +42,17 @@ def show_verdict(before: str, answer: str, after: str = "") -> None:
     )
 
 
+def show_grid(headings: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]]) -> None:
+    """Packages against machines. Each heading has two lines."""
+    top = [["", *line] for line in zip(*headings, strict=True) if any(line)]
+    table = [[printable(cell) for cell in row] for row in (*top, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        padded = zip(row, map(str.ljust, row, [*widths[:-1], 0]), strict=True)
+        coloured = (click.style(text, fg=_COLOURS.get(cell)) for cell, text in padded)
+        click.echo("  " + "  ".join(coloured))
+
+
 def show_notes(notes: Iterable[str], indent: str) -> None:
     for note in notes:
         show(f"{indent}- {note}")
@@ -57,10 +69,11 @@ def mention_detection(fleet: "Fleet") -> None:
 
 
 def answer_each(
-    inputs: Iterable[Input], answer: Callable[[Input], list[Answer]]
+    inputs: Iterable[Input], answer: Callable[[Input], Sequence[Answer]]
 ) -> tuple[list[Answer], bool]:
     """The answers, and whether all inputs were read. One that is not does not hide the others."""
-    answers, all_read = [], True
+    answers: list[Answer] = []
+    all_read = True
     for each in inputs:
         try:
             answers += answer(each)

@@ -19,6 +19,7 @@ _SHOWN = 3
 @click.argument("spec", default="torch")
 @options.gpu
 @options.driver
+@options.fleet
 @options.single_option("--python", metavar="VERSION", help="Such as 3.12. Default: any.")
 @options.single_option(
     "--platform", metavar="SUBDIR", help="Such as win-64. Default: this machine's."
@@ -40,6 +41,7 @@ def which(
     spec: str,
     gpus: tuple[str, ...],
     driver: str | None,
+    fleet: str | None,
     python: str | None,
     platform: str | None,
     sources: tuple[str, ...],
@@ -51,24 +53,42 @@ def which(
 ) -> int:
     """Find the newest builds that run on your GPUs."""
     from archmatrix.inventory.machines import fleet_for, with_gpus
-    from archmatrix.questions.which import advice_json, ask, closing_remarks, what_to_change
+    from archmatrix.questions import which as question
 
-    fleet = with_gpus(fleet_for(gpus, driver, platform))
-    advice = ask(spec, fleet, python, sources, folder, data, tool)
-    output.mention_detection(fleet)
-    is_for_programs = as_json or tool
-    remark = mention if is_for_programs else show
-    for line in what_to_change(advice):
+    machines = with_gpus(fleet_for(gpus, driver, platform, fleet))
+    advice = question.ask(spec, machines, python, sources, folder, data, tool)
+    output.mention_detection(machines)
+    remark = mention if as_json or tool else show
+    for line in question.what_to_change(advice):
         remark(line)
     if as_json:
-        show_json(advice_json(advice, everything=everything, tool=tool))
+        show_json(
+            question.advice_json(advice, everything=everything, tool=tool, may_split=bool(fleet))
+        )
     elif tool:
         _show_settings(advice, tool)
+    elif (parts := question.split_of(advice)) and not everything:
+        _show_split(parts, has_one_for_all=bool(advice.best))
+        return 0 if advice.best else output.EXIT_NO
     elif advice.best or everything:
         _show_advice(advice, everything)
-    for line in closing_remarks(advice):
+    for line in question.closing_remarks(advice):
         remark(line)
     return 0 if advice.best else output.EXIT_NO
+
+
+def _show_split(parts: "list[Advice]", *, has_one_for_all: bool) -> None:
+    from archmatrix.questions.which import what_to_change
+
+    if has_one_for_all:
+        show("One build serves all of these only by JIT (see --all). These are native:")
+    for number, part in enumerate(parts, 1):
+        show()
+        show(_heading(part))
+        if part.best:
+            _show_candidate(part, number, [part.best])
+        for line in what_to_change(part):
+            show(line)
 
 
 def _show_settings(advice: "Advice", tool: str) -> None:
@@ -98,7 +118,8 @@ def _heading(advice: "Advice") -> str:
     from archmatrix.model.pythons import python_title
 
     machines = [
-        listed(gpu.label for gpu in machine.distinct_gpus)
+        (f"{machine.name}: " if machine.name else "")
+        + listed(gpu.label for gpu in machine.distinct_gpus)
         + (f", driver {machine.driver.version}" if machine.driver else "")
         for machine in advice.fleet
     ]

@@ -7,7 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -39,6 +39,10 @@ class Installed:
     """Whether it is known to have been installed by name, and not as a dependency."""
     module_folder: Path | None = None
     """The folder that holds its version.py, if it has one."""
+    recorded_sizes: dict[Path, int] = field(default_factory=dict)
+    """Of its shared libraries, by its RECORD."""
+    lost: tuple[Path, ...] = ()
+    """Those of them that are gone, or that another package has overwritten."""
 
     @property
     def name(self) -> str:
@@ -56,18 +60,37 @@ def installed_packages(environment: Environment) -> list[Installed]:
             if path not in conda_folders and (found := _pip_package(path)):
                 by_pip.setdefault(found.name, found)  # an earlier folder shadows a later one
     # pip overwrites conda's files and leaves conda's record, so pip's claim comes first.
-    packages = _with_one_owner_each([*by_pip.values(), *by_conda, *_unowned(environment)])
+    intact = _without_lost_files(list(by_pip.values()))
+    packages = _with_one_owner_each([*intact, *by_conda, *_unowned(environment)])
     return [
         _as_seen_from(environment, each) for each in packages if each.installed_by or each.files
     ]
 
 
+def _without_lost_files(packages: list[Installed]) -> list[Installed]:
+    """NVIDIA's wheels for two toolkits share file names, so one can undo the other.
+
+    A size that no other package recorded is only a patched file.
+    """
+    claims = {(path, size) for each in packages for path, size in each.recorded_sizes.items()}
+
+    def is_lost(path: Path, recorded: int) -> bool:
+        size = path.stat().st_size if path.is_file() else None
+        return size is None or (size != recorded and (path, size) in claims)
+
+    def checked(package: Installed) -> Installed:
+        lost = tuple(path for path, size in package.recorded_sizes.items() if is_lost(path, size))
+        return replace(package, files=tuple(f for f in package.files if f not in lost), lost=lost)
+
+    return list(map(checked, packages))
+
+
 def _with_one_owner_each(packages: list[Installed]) -> list[Installed]:
-    seen: set[Path] = set()
+    seen: set[str] = set()
 
     def unseen(paths: Iterable[Path]) -> Iterator[Path]:
         for path in paths:
-            if path.is_file() and (real := path.resolve()) not in seen:
+            if path.is_file() and (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 yield path
 
@@ -144,14 +167,20 @@ def _pip_package(path: Path) -> Installed | None:
         (*files, *(_built_in_place(project) if project else ())),
         editable=bool(project) or is_develop,
         is_requested=(path / "REQUESTED").exists() and not is_by_uv,  # uv marks every package
+        recorded_sizes={
+            folder / name: int(size)
+            for name, size in recorded.items()
+            if size.isdecimal() and is_shared_library(name)
+        },
     )
 
 
-def _recorded_files(dist_info: Path) -> list[str]:
-    """Not `Distribution.files`, which from Python 3.12 looks up every file on disk."""
+def _recorded_files(dist_info: Path) -> dict[str, str]:
+    """With their sizes. Not `Distribution.files`, which looks up every file on disk."""
     with suppress(csv.Error):
-        return [row[0] for row in csv.reader(_read(dist_info / "RECORD").splitlines()) if row]
-    return []
+        rows = csv.reader(_read(dist_info / "RECORD").splitlines())
+        return {row[0]: row[-1] for row in rows if row}
+    return {}
 
 
 def _editable_project(dist_info: Path) -> Path | None:

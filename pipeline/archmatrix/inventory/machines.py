@@ -8,18 +8,34 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import listed, printable
+from archmatrix.inventory.fleets import PYPROJECT, fleet_in_pyproject, implied_by, read_fleet
 from archmatrix.model.machines import Driver, Fleet, Gpu, Machine
 from archmatrix.model.platforms import local_platform, parse_platform
 from archmatrix.rules.drivers import driver_for_cuda, newest_cuda, parse_driver
-from archmatrix.rules.gpu_names import find_gpu, is_integrated, is_only_on_arm
+from archmatrix.rules.gpu_names import find_gpu, is_integrated
 
 
-def fleet_for(gpus: Sequence[str], driver: str | None, platform: str | None = None) -> Fleet:
+def fleet_for(
+    gpus: Sequence[str], driver: str | None, platform: str | None = None, file: str | None = None
+) -> Fleet:
     """From what the user typed. GPUs that are named never borrow the local driver."""
-    fleet = named_fleet(gpus, driver) if gpus else [_without_integrated(this_machine(driver))]
+    fleet = [*named_fleet(gpus, driver), *(read_fleet(file) if file else ())]
+    if not fleet and (fleet := fleet_in_pyproject()):
+        fleet[0] = replace(fleet[0], notes=(f"the machines are those of {PYPROJECT}",))
+    if not fleet:
+        fleet = [_without_integrated(this_machine(driver))]
+    elif driver:
+        fleet = [replace(each, driver=each.driver or parse_driver(driver)) for each in fleet]
     if platform:
         return [replace(machine, platform=parse_platform(platform)) for machine in fleet]
+    if any(machine.platform for machine in fleet):  # a V100 beside a Jetson is not on Arm
+        return [replace(each, platform=each.platform or usual_platform()) for each in fleet]
     return fleet
+
+
+def usual_platform() -> str:
+    """For a machine that was named without one. A Mac is never meant, having no such GPU."""
+    return "linux-64" if local_platform().startswith("osx") else local_platform()
 
 
 def with_gpus(fleet: Fleet) -> Fleet:
@@ -38,7 +54,7 @@ def why_no_gpu(machine: Machine) -> str:
 
 def common_platform(fleet: Fleet) -> str:
     """The platform to find builds for: that of the fleet, or else this machine's."""
-    return next((machine.platform for machine in fleet if machine.platform), local_platform())
+    return next((machine.platform for machine in fleet if machine.platform), usual_platform())
 
 
 def named_fleet(typed: Sequence[str], driver: str | None) -> list[Machine]:
@@ -46,9 +62,7 @@ def named_fleet(typed: Sequence[str], driver: str | None) -> list[Machine]:
     shared = parse_driver(driver) if driver else None
     fleet: list[Machine] = []
     for gpu, own_driver in (each for text in typed for each in _named_gpus(text)):
-        machine = Machine(
-            (gpu,), own_driver or shared, "linux-aarch64" if is_only_on_arm(gpu) else ""
-        )
+        machine = Machine((gpu,), own_driver or shared, implied_by((gpu,)))
         if fleet and replace(fleet[-1], gpus=machine.gpus) == machine:
             machine = replace(machine, gpus=(*fleet.pop().gpus, gpu))
         fleet.append(machine)
@@ -98,8 +112,8 @@ def _named_in_variable(named: str) -> Machine:
         gpus = tuple(find_gpu(name) for name in re.split("[,;\n]", named) if name.strip())
     except UsageError as error:
         raise UsageError(f"ARCHMATRIX_GPU: {error}") from error
-    platform = "linux-aarch64" if any(map(is_only_on_arm, gpus)) else ""
-    return Machine(gpus, None, platform, notes=("the GPUs are those named in ARCHMATRIX_GPU",))
+    note = "the GPUs are those named in ARCHMATRIX_GPU"
+    return Machine(gpus, None, implied_by(gpus), notes=(note,))
 
 
 def _with_compat(driver: Driver, cuda: str) -> Driver:

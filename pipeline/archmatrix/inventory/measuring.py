@@ -1,21 +1,29 @@
 """Installed packages, as distributions."""
 
-from collections.abc import Generator, Iterator, Sequence
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from archmatrix.common.errors import ArchmatrixError
+from archmatrix.common.files import stamp_of
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
 from archmatrix.inventory.installed import Installed
 from archmatrix.measure.archives.members import Member, Wanted
+from archmatrix.measure.binaries.reader import read_library
 from archmatrix.measure.package import Method, measure_package
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
+from archmatrix.model.libraries import Library
 from archmatrix.rules.weighing import weigh
 from archmatrix.sources.kinds import describe
+from archmatrix.store import user_cache
 
 _PACKAGES_AT_A_TIME = 2
+_CLOCK_TICK_SECONDS = 0.05
 
 
 class _OnDisk:
@@ -41,16 +49,53 @@ def _chunks(path: Path) -> Iterator[bytes]:
         yield from chunks_of(file)
 
 
-def measure_installed(packages: Sequence[Installed]) -> list[Distribution]:
+class Inspected(NamedTuple):
+    distribution: Distribution
+    libraries: tuple[Library, ...]
+
+
+_Stamped = dict[str, tuple[str, Library]]
+"""By path, a file's stamp and what was measured in it."""
+
+
+class _Remembering:
+    """An engine that reads a file only if it has been touched since it was last measured."""
+
+    def __init__(self, earlier: _Stamped) -> None:
+        self._earlier, self._started = earlier, time.time()
+        self.now: _Stamped = {}
+
+    def __call__(self, path: str, chunks: Iterable[bytes]) -> Library:
+        if not Path(path).is_file():  # its name was not printable
+            return read_library(path, chunks)
+        stamp = stamp_of(path)
+        earlier_stamp, library = self._earlier.get(path, ("", None))
+        if library is None or earlier_stamp != stamp:
+            library = read_library(path, chunks)
+        # A file that changed a moment ago could change again without its dates moving.
+        is_settled = Path(path).stat().st_ctime < self._started - _CLOCK_TICK_SECONDS
+        if is_settled and stamp_of(path) == stamp:
+            self.now[path] = stamp, library
+        return library
+
+
+def measure_installed(packages: Sequence[Installed], prefix: Path) -> list[Inspected]:
+    earlier = user_cache.recall(_Stamped, "environments", str(prefix)) or {}
+    engine = _Remembering(earlier)
     with ThreadPoolExecutor(_PACKAGES_AT_A_TIME) as threads:
-        return list(threads.map(_measure, packages))
+        inspected = list(threads.map(partial(_measure, method=Method(engine)), packages))
+    if engine.now != earlier:
+        user_cache.keep("environments", str(prefix), engine.now)
+    return inspected
 
 
-def _measure(package: Installed) -> Distribution:
+def _measure(package: Installed, method: Method) -> Inspected:
+    libraries: tuple[Library, ...] = ()
     try:
-        code = weigh(measure_package(_OnDisk(package), Method()), package.name)
+        libraries = measure_package(_OnDisk(package), method)
+        code = weigh(libraries, package.name)
     except OSError as error:
         code = Code(unmeasured=f"a library could not be read: {error.filename}: {error.strerror}")
     except ArchmatrixError as error:
         code = Code(unmeasured=f"a library could not be read: {error}")
-    return describe(package.metadata, code)
+    return Inspected(describe(package.metadata, code), libraries)

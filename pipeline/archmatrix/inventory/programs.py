@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,10 +23,12 @@ def run(
     seconds: float,
     *,
     without: Collection[str] = (),
+    variables: Mapping[str, str] | None = None,
     give_up: threading.Event | None = None,
 ) -> Ran:
     """`without` names environment variables that the program must not see."""
     environment = {name: value for name, value in os.environ.items() if name not in without}
+    environment.update(variables or {})
     # Files, not pipes, which a grandchild or a process stuck in the driver would hold open.
     # An empty folder, so that a child Python imports nothing from ours.
     with (

@@ -56,6 +56,7 @@ class Machine(Struct, frozen=True):
     """The newest CUDA that the driver supports."""
     notes: tuple[str, ...] = ()
     """Remarks on how its GPUs were found."""
+    name: str = ""
 
     @property
     def distinct_gpus(self) -> tuple[Gpu, ...]:

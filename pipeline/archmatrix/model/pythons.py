@@ -83,15 +83,16 @@ def python_fits(tags: tuple[str, ...], label: str, requires_python: str, wanted:
     return fits and satisfies(f"{version}.99", requires_python)  # any patch release will do
 
 
+def abis_of(version: tuple[int, ...], is_free_threaded: bool) -> list[str]:
+    interpreter = f"cp{version[0]}{version[1]}"
+    if is_free_threaded:
+        return [f"{interpreter}t"]
+    return [f"{interpreter}m", f"{interpreter}mu"] if version < (3, 8) else [interpreter]
+
+
 @cache
 def _accepted_by(version: tuple[int, ...], is_free_threaded: bool) -> set[tuple[str, str]]:
     """The interpreter and ABI of each tag that this CPython installs."""
-    interpreter = f"cp{version[0]}{version[1]}"
-    if is_free_threaded:
-        abis = [f"{interpreter}t"]
-    elif version < (3, 8):
-        abis = [f"{interpreter}m", f"{interpreter}mu"]
-    else:
-        abis = [interpreter]
+    interpreter, abis = f"cp{version[0]}{version[1]}", abis_of(version, is_free_threaded)
     tags = [*cpython_tags(version, abis, ["any"]), *compatible_tags(version, interpreter, ["any"])]
     return {(tag.interpreter, tag.abi) for tag in tags}

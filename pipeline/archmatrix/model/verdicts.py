@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from archmatrix.common.text import listed
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.machines import Driver, Gpu
+from archmatrix.model.machines import Driver, Fleet, Gpu, Machine
 
 Answer = Literal["native", "jit", "old-driver", "unknown", "no"]
 BEST_TO_WORST: tuple[Answer, ...] = ("native", "jit", "old-driver", "unknown", "no")
@@ -75,18 +75,35 @@ class Card(Struct, frozen=True):
     driver: Driver | None = None
     shows_driver: bool = False
     """Set where the fleet has several drivers, so that the GPU's name is not enough."""
+    platform: str = ""
+    machine_name: str = ""
 
     @property
     def name(self) -> str:
-        return self.gpu.name + self._on_driver
+        return self._with_machine(self.gpu.name)
 
     @property
     def label(self) -> str:
-        return self.gpu.label + self._on_driver
+        return self._with_machine(self.gpu.label)
 
     @property
-    def _on_driver(self) -> str:
-        return f" on driver {self.driver.version}" if self.shows_driver and self.driver else ""
+    def machine(self) -> Machine:
+        """As if this were its only GPU."""
+        return Machine((self.gpu,), self.driver, self.platform, name=self.machine_name)
+
+    def _with_machine(self, gpu: str) -> str:
+        driver = f" on driver {self.driver.version}" if self.shows_driver and self.driver else ""
+        return (f"{self.machine_name}: " if self.machine_name else "") + gpu + driver
+
+
+def cards_of(fleet: Fleet) -> list[Card]:
+    shows_driver = len({machine.driver for machine in fleet}) > 1
+    every = (
+        Card(gpu, machine.driver, shows_driver, machine.platform, machine.name)
+        for machine in fleet
+        for gpu in machine.gpus
+    )
+    return list(dict.fromkeys(every))
 
 
 class Assessment(Struct, frozen=True):

@@ -63,6 +63,10 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """Its compiler refuses NVIDIA cards below this: 70 for 7.0."""
     needs_exact_toolkit: str = ""
     """The versions of it that load no library but the one for exactly their framework's toolkit."""
+    is_an_extension: bool = False
+    """It is built against the main framework, and has source code from which to rebuild it."""
+    loads: dict[str, dict[str, tuple[str, ...]]] = {}
+    """By system and then versions, the libraries that it opens at run time without linking."""
     marks_cuda_by_platform: bool = False
     """All its wheels share one METADATA, and one that requires no CUDA there is CPU-only."""
     scanned_by_default: dict[Installer, tuple[str, ...]] = {}
@@ -128,6 +132,13 @@ def framework_of(companion: str) -> Profile | None:
 def main_framework() -> Profile:
     """The package that a question is about when it names none."""
     return next(each for each in profiles() if each.is_framework)
+
+
+@cache
+def has_profile(name: str) -> bool:
+    """Only GPU packages have one."""
+    profile = whole_of(name)
+    return framework_of(name) is not None or profile != Profile(profile.name)
 
 
 def has_labelled_builds(name: str) -> bool:

@@ -28,6 +28,14 @@ def _by_profile(name: str, release: str) -> tuple[str, ...]:
     return ()
 
 
+def loaded_at_run_time(metadata: Metadata) -> list[str]:
+    by_versions = profile_of(metadata.name).loads.get(metadata.platform.partition("-")[0], {})
+    fitting = (
+        names for versions, names in by_versions.items() if satisfies(metadata.version, versions)
+    )
+    return [name for names in fitting for name in names]
+
+
 def caveats_of(build: Build, channel: str = "") -> list[Caveat]:
     return [
         caveat

@@ -18,6 +18,7 @@ def verdict_json(card: Card, verdict: Verdict) -> Json:
         "gpu": card.gpu.name,
         "arch": card.gpu.arch,
         "driver": card.driver.version if card.driver else None,
+        "machine": card.machine_name or None,
         "verdict": verdict.answer,
         "runs": verdict.runs,
         "via": verdict.via or None,

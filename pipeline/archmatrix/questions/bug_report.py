@@ -29,7 +29,7 @@ def system_json(examination: Examination) -> Json:
 
 def _framework_build(examination: Examination) -> Json | None:
     for each in examination.installed:
-        if each.is_framework and each.package.module_folder:
+        if each.judged.is_framework and each.package.module_folder:
             return build_facts(each.distribution, each.package.module_folder)
     return None
 

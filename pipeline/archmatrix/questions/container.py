@@ -19,7 +19,8 @@ from archmatrix.model.specs import Spec
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.versions import local_part, version_order
 from archmatrix.packages.pytorch.declared import DECLARER
-from archmatrix.packages.pytorch.recipes import TAGGED_SOURCE, TORCH, Recipe, file_stem
+from archmatrix.packages.pytorch.index import SOURCE
+from archmatrix.packages.pytorch.recipes import TORCH, Recipe, file_stem
 from archmatrix.reports.matrix import verdicts_by_arch
 from archmatrix.rules.arch_lists import capability
 from archmatrix.rules.drivers import min_driver
@@ -218,7 +219,7 @@ def _public_index(summary: Summary, wheel: Option, notes: list[str]) -> str:
     url = index_url(build, summary.source(build.source))
     if not url or url.startswith(("http://", "https://")):
         return url
-    home, label = summary.source(TAGGED_SOURCE).home, local_part(build.version)
+    home, label = summary.source(SOURCE).home, local_part(build.version)
     url = f"{home}/{build.variant or label}" if home and label else ""
     notes.append(
         f"{build.source} has no public address, so {url or 'PyPI'} stands in; "

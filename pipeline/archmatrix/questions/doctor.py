@@ -2,53 +2,51 @@
 
 from dataclasses import dataclass
 
+from archmatrix.inventory import lacks
 from archmatrix.inventory.environment import Environment
 from archmatrix.inventory.installed import Installed, installed_packages
-from archmatrix.inventory.measuring import measure_installed
+from archmatrix.inventory.loader import Loader
+from archmatrix.inventory.measuring import Inspected, measure_installed
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Fleet
 from archmatrix.model.specs import name_in
 from archmatrix.model.verdicts import Assessment
-from archmatrix.packages.profiles import profile_of, whole_of
-from archmatrix.packages.vendors import is_runtime_package, is_special_purpose, is_vendor_package
+from archmatrix.packages.profiles import profile_of
+from archmatrix.packages.vendors import is_runtime_package
 from archmatrix.questions.as_json import Json, assessment_json
-from archmatrix.rules.assess import assess
-from archmatrix.rules.dependencies import is_only_a_compiler
-from archmatrix.rules.essence import one_library_of
-from archmatrix.rules.together import as_installed_with
+from archmatrix.rules.environments import (
+    Judged,
+    assess_libraries,
+    judge_environment,
+    with_conflicts,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Examined:
     package: Installed
-    assessment: Assessment
-    libraries: dict[str, Assessment]
-    excuse: str = ""
-    """Why a bad verdict on it fails no environment, if that is so."""
+    judged: Judged
+    has_lost_files: bool = False
+    missing_libraries: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.package.name
 
     @property
-    def distribution(self) -> Distribution:
-        return self.assessment.distribution
+    def assessment(self) -> Assessment:
+        return self.judged.assessment
 
     @property
-    def is_framework(self) -> bool:
-        return whole_of(self.name).is_framework
+    def distribution(self) -> Distribution:
+        return self.judged.distribution
 
-    def as_json(self) -> Json:
-        return {
-            "name": self.name,
-            "version": self.package.metadata.version,
-            **assessment_json(self.assessment),
-            "advisory": bool(self.excuse),
-            "built_for": list(self.distribution.code.built_for),
-            "libraries": [
-                {"path": path, **assessment_json(each)} for path, each in self.libraries.items()
-            ],
-        }
+    @property
+    def is_gpu_package(self) -> bool:
+        """Files that no package owns count only by their code, and never by their name."""
+        code = self.distribution.code
+        is_real = bool(self.package.installed_by or code.exists or code.parts)
+        return self.has_lost_files or (self.judged.is_gpu_package and is_real)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,75 +54,65 @@ class Examination:
     environment: Environment
     fleet: Fleet
     installed: list[Examined]
-    gpu_packages: list[Examined]
-    """Those with GPU code, and a framework with or without."""
+
+    @property
+    def gpu_packages(self) -> list[Examined]:
+        """Those with GPU code, and a framework with or without."""
+        found = (each for each in self.installed if each.is_gpu_package)
+        return sorted(found, key=lambda each: each.judged.place_in_a_list)
 
     @property
     def framework(self) -> Examined | None:
         owned = (each for each in self.installed if each.package.installed_by)
         return next((each for each in owned if profile_of(each.name).is_framework), None)
 
+    def packages_json(self) -> list[Json]:
+        return list(map(self._package_json, self.gpu_packages))
+
+    def _package_json(self, each: Examined) -> Json:
+        others = [other.distribution for other in self.installed]
+        libraries = assess_libraries(each.distribution, others, self.fleet)
+        return {
+            "name": each.name,
+            "version": each.package.metadata.version,
+            **assessment_json(each.assessment),
+            "advisory": bool(each.judged.excuse),
+            "built_for": list(each.distribution.code.built_for),
+            "libraries": [
+                {"path": path, **assessment_json(one)} for path, one in libraries.items()
+            ],
+        }
+
 
 def examine(environment: Environment, fleet: Fleet) -> Examination:
     packages = installed_packages(environment)
-    distributions = measure_installed(packages)
+    inspected = measure_installed(packages, environment.prefix)
     leftovers = _leftovers(packages)
-    in_use = [each for each in distributions if each.name not in leftovers]
-    together = iter(assess(in_use, *fleet))
-    installed = []
-    for package, distribution in zip(packages, distributions, strict=True):
-        is_leftover = distribution.name in leftovers
-        assessment = assess([distribution], *fleet)[0] if is_leftover else next(together)
-        as_installed = as_installed_with(distribution, in_use)
-        libraries = {
-            part.path: assess([one_library_of(as_installed, part)], *fleet)[0]
-            for part in distribution.code.parts
-        }
-        excuse = _excuse(distribution, in_use, is_leftover=is_leftover)
-        if _only_bundles(distribution):
-            assessment = _by_worst_library(assessment, list(libraries.values()))
-        installed.append(Examined(package, assessment, libraries, excuse))
-    return Examination(environment, fleet, installed, _gpu_packages(installed))
+    judged = judge_environment([each.distribution for each in inspected], fleet, leftovers)
+    loader = Loader(environment, packages)
+    in_use = [package for package in packages if package.name not in leftovers]
+    lost = {path.name for package in in_use for path in package.lost}
+    installed = [
+        Examined(package, verdict)
+        if package.name in leftovers
+        else _with_its_files(package, measured, verdict, loader, lost)
+        for package, measured, verdict in zip(packages, inspected, judged, strict=True)
+    ]
+    return Examination(environment, fleet, installed)
 
 
-def _only_bundles(distribution: Distribution) -> bool:
-    has_a_use = distribution.code.exists or is_only_a_compiler(distribution)
-    is_framework = profile_of(distribution.name).is_framework
-    return bool(distribution.code.parts) and not has_a_use and not is_framework
-
-
-def _excuse(distribution: Distribution, in_use: list[Distribution], *, is_leftover: bool) -> str:
-    frameworks = (each for each in in_use if whole_of(each.name).is_framework)
-    is_brought = any(need.name == distribution.name for each in frameworks for need in each.needs)
-    is_optional = is_only_a_compiler(distribution) and is_brought
-    if is_optional or _only_bundles(distribution) or is_special_purpose(distribution.name):
-        return "only special features use it"
-    return "no installed package requires it" if is_leftover else ""
-
-
-def _by_worst_library(whole: Assessment, libraries: list[Assessment]) -> Assessment:
-    verdicts = {
-        card: max((each.verdicts[card] for each in libraries), key=lambda verdict: verdict.rank)
-        for card in whole.verdicts
-    }
-    return Assessment(whole.distribution, verdicts, whole.conflicts)
-
-
-def _gpu_packages(installed: list[Examined]) -> list[Examined]:
-    """The framework first, and the vendors' packages last."""
-    has_kernels = any(each.distribution.code.exists for each in installed if each.is_framework)
-
-    def is_shown(each: Examined) -> bool:
-        # Half of a split framework has no code. One that has none in either half is the patient.
-        is_patient = profile_of(each.name).is_framework and not has_kernels
-        has_code = each.distribution.code.exists or bool(each.libraries)
-        is_expected = is_patient or is_only_a_compiler(each.distribution)
-        return has_code or (is_expected and bool(each.package.installed_by))
-
-    return sorted(
-        filter(is_shown, installed),
-        key=lambda each: (not each.is_framework, is_vendor_package(each.name), each.name),
-    )
+def _with_its_files(
+    package: Installed, inspected: Inspected, judged: Judged, loader: Loader, lost: set[str]
+) -> Examined:
+    """A library that is among the `lost` is the problem of the package that lost it."""
+    has_lost_files = lacks.has_lost_gpu_files(package, inspected)
+    missing = [name for name in lacks.missing_libraries(inspected, loader) if name not in lost]
+    findings = [
+        *([lacks.on_lost_files(package)] if has_lost_files else ()),
+        *([lacks.on_missing_libraries(missing)] if missing else ()),
+        *lacks.on_libraries_out_of_sight(inspected, loader),
+    ]
+    return Examined(package, with_conflicts(judged, findings), has_lost_files, tuple(missing))
 
 
 def _leftovers(installed: list[Installed]) -> set[str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from archmatrix.common.errors import DamagedError, UsageError
 from archmatrix.common.files import Where
 from archmatrix.model.rows import Summary
+from archmatrix.sources.config import SourceConfig, load_config
 from archmatrix.store.fetched import fetched_sources
 from archmatrix.store.summary import FILENAME, parse_summary
 from archmatrix.store.workspace import Workspace, bundled_data, workspace_in
@@ -16,12 +17,20 @@ from archmatrix.store.workspace import Workspace, bundled_data, workspace_in
 
 def stored_summary(folder: Where | None, names: Collection[str] | None = None) -> Summary:
     """Of `folder`, by default the current one; or the bundled data where it has none."""
+    workspace = _workspace(folder)
+    return _with_private_homes(_up_to_date(workspace, names), workspace)
+
+
+def stored_sources(folder: Where | None) -> list[SourceConfig]:
+    workspace = _workspace(folder)
+    return load_config(workspace.sources_file, workspace.root)
+
+
+def _workspace(folder: Where | None) -> Workspace:
     if folder is not None and not Path(folder).expanduser().is_dir():
         raise UsageError(f"{folder} is not a folder")
     workspace = workspace_in(folder or ".")
-    if not workspace.is_ours:
-        workspace = Workspace(bundled_data())
-    return _with_private_homes(_up_to_date(workspace, names), workspace)
+    return workspace if workspace.is_ours else Workspace(bundled_data())
 
 
 def _up_to_date(workspace: Workspace, names: Collection[str] | None) -> Summary:

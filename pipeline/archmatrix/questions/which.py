@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.fleets import fewest_builds
 from archmatrix.advice.ranking import Advice, Candidate, Wish
 from archmatrix.advice.remarks import on_coverage, passed_over, ways_on
 from archmatrix.advice.settings import TAKES_CONDA, TOOLS, settings_for
@@ -15,6 +16,7 @@ from archmatrix.model.machines import Fleet
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.rows import Summary
 from archmatrix.model.specs import parse_spec
+from archmatrix.model.verdicts import cards_of
 from archmatrix.packages.profiles import main_framework, related_names
 from archmatrix.questions.as_json import Json, assessment_json, findings_json
 from archmatrix.questions.stored import stored_summary
@@ -74,7 +76,21 @@ def closing_remarks(advice: Advice) -> list[str]:
     return [line for line in (passed_over(advice), on_coverage(advice)) if line]
 
 
-def advice_json(advice: Advice, *, everything: bool, tool: str | None = None) -> list[Json]:
+def split_of(advice: Advice) -> list[Advice]:
+    """Empty if one build will do. An old one that every card has to compile does not."""
+    best = advice.best
+    if len(cards_of(advice.fleet)) == 1 or (best and best.assessment.answer == "native"):
+        return []
+    parts = fewest_builds(advice)
+    return parts if len(parts) > 1 and any(part.best for part in parts) else []
+
+
+def advice_json(
+    advice: Advice, *, everything: bool, tool: str | None = None, may_split: bool = False
+) -> list[Json]:
+    """Unless `may_split`, each entry is judged on all the GPUs, as was released."""
+    if may_split and not (advice.best or everything):
+        return [_candidate_json(part, part.best, tool) for part in split_of(advice) if part.best]
     shown = advice.candidates if everything else advice.usable
     return [_candidate_json(advice, candidate, tool) for candidate in shown]
 

@@ -1,14 +1,14 @@
 """Does it run? Every command and report gets its verdicts from `assess`."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Driver, Machine
 from archmatrix.model.targets import Target, parse_target
-from archmatrix.model.verdicts import Assessment, Card, Finding, Verdict, worst
+from archmatrix.model.verdicts import Assessment, Card, Finding, Verdict, cards_of, worst
 from archmatrix.packages.profiles import profile_of
 from archmatrix.rules import findings
 from archmatrix.rules.compilers import judge_compiler, with_its_compiler
@@ -24,18 +24,18 @@ def assess(
     distributions: Sequence[Distribution], *machines: Machine, every_library: bool = False
 ) -> list[Assessment]:
     """One assessment for each of the distributions, which are taken to be installed together."""
-    together = _Together(distributions, _cards(machines), every_library)
+    together = _Together(distributions, cards_of(machines), every_library)
     return [together.assess(distribution) for distribution in distributions]
 
 
 def assess_first(distributions: Sequence[Distribution], *machines: Machine) -> Assessment:
     """As `assess`, where the others only come with the first."""
-    return _Together(distributions, _cards(machines), False).assess(distributions[0])
+    return _Together(distributions, cards_of(machines), False).assess(distributions[0])
 
 
 class _Together:
     def __init__(
-        self, installed: Sequence[Distribution], cards: list[tuple[Card, str]], every_library: bool
+        self, installed: Sequence[Distribution], cards: list[Card], every_library: bool
     ) -> None:
         self._installed, self._cards, self._every_library = installed, cards, every_library
         self._done: dict[Distribution, Assessment] = {}
@@ -51,8 +51,9 @@ class _Together:
         essence = essence_of(as_installed_with(package, self._installed))
         conflicts = conflicts_with(package, self._installed)
         verdicts = {}
-        for card, platform in self._cards:
-            verdict = _judge(essence, card.gpu.target, card.driver, platform, self._every_library)
+        for card in self._cards:
+            machine = card.gpu.target, card.driver, card.platform
+            verdict = _judge(essence, *machine, self._every_library)
             verdicts[card] = _with_compat_hint(verdict, card, essence).with_first(*conflicts)
         return Assessment(package, verdicts, conflicts)
 
@@ -69,17 +70,6 @@ class _Together:
                 verdicts[card] = verdicts[card].with_worst_first(*found)
                 every += found
         return Assessment(package, verdicts, alone.conflicts, frozenset(every))
-
-
-@cache
-def _cards(machines: tuple[Machine, ...]) -> list[tuple[Card, str]]:
-    """Each with the platform of its machine."""
-    shows_driver = len({machine.driver for machine in machines}) > 1
-    return [
-        (Card(gpu, machine.driver, shows_driver), machine.platform)
-        for machine in machines
-        for gpu in machine.distinct_gpus
-    ]
 
 
 @lru_cache(maxsize=4096)

@@ -1,14 +1,15 @@
 """What packages that are installed together change about each other."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from archmatrix.model.distributions import Cudnn, Distribution
+from archmatrix.model.distributions import Cudnn, Distribution, Need
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.model.verdicts import Finding
+from archmatrix.model.verdicts import Finding, Severity
 from archmatrix.packages.built_with import is_cudnn
-from archmatrix.packages.profiles import framework_of, profile_of, whole_of
+from archmatrix.packages.profiles import framework_of, has_profile, profile_of, whole_of
+from archmatrix.packages.vendors import is_vendor_package
 
 
 def as_installed_with(distribution: Distribution, others: Sequence[Distribution]) -> Distribution:
@@ -52,7 +53,45 @@ def _installed_cudnns(package: Distribution, others: Sequence[Distribution]) -> 
     return sorted(installed, key=lambda each: each.name != required)
 
 
-def conflicts_with(companion: Distribution, others: Sequence[Distribution]) -> tuple[Finding, ...]:
+def conflicts_with(package: Distribution, others: Sequence[Distribution]) -> tuple[Finding, ...]:
+    if len(others) == 1:
+        return ()
+    return _other_toolkit(package, others) or tuple(_other_versions(package, others))
+
+
+def _other_versions(package: Distribution, others: Sequence[Distribution]) -> Iterator[Finding]:
+    """Only between GPU packages. An installer finds the rest."""
+    if not (package.code.exists or has_profile(package.name)):
+        return
+    for need in package.needs:
+        present = [each for each in others if _is_meant_by(need, package, each)]
+        if present and not any(need.admits(e.version, e.metadata.build_string) for e in present):
+            found = present[0]
+            message = f"{package.name} {package.version} requires {need.name}{_spaced(need)}"
+            # People replace a vendor's library or a compiler on purpose, and it mostly works.
+            is_compiler = profile_of(found.name).compiles_at_run_time and not found.code.targets
+            severity: Severity = (
+                "warns" if is_vendor_package(found.name) or is_compiler else "fails"
+            )
+            yield Finding(
+                "version-mismatch", severity, f"{message}, and {found.version} is installed"
+            )
+
+
+def _spaced(need: Need) -> str:
+    return need.constraint if need.constraint[:1] in "<>=!~" else f" {need.constraint}"
+
+
+def _is_meant_by(need: Need, package: Distribution, other: Distribution) -> bool:
+    is_gpu_package = other.code.exists or has_profile(other.name)
+    can_be_compared = package.metadata.installer in ("pip", other.metadata.installer)
+    is_named = need.name in profile_of(other.name).names
+    return bool(
+        is_named and need.constraint and other.version and is_gpu_package and can_be_compared
+    )
+
+
+def _other_toolkit(companion: Distribution, others: Sequence[Distribution]) -> tuple[Finding, ...]:
     """A companion has to be built with the toolkit of its framework."""
     profile = framework_of(companion.name)
     if profile is None:

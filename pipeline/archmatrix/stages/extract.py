@@ -40,7 +40,7 @@ def downloaded(job: Job) -> Iterator[tuple[Archive, Method]]:
     method = Method(
         engine,
         job.known,
-        takes_hashes=True,
+        takes_hashes=job.hashes_libraries or not is_vouched_for,
         checks_claims=not is_vouched_for,
         trusts_manifest=in_parts,
     )

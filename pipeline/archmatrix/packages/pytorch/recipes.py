@@ -15,15 +15,15 @@ from archmatrix.model.installs import Install, index_options, is_page_of_links
 from archmatrix.model.pythons import python_title
 from archmatrix.model.versions import numbers
 from archmatrix.packages.profiles import profile_of
+from archmatrix.packages.pytorch.index import INDEX
 from archmatrix.packages.releases import caveats_of
 
 TORCH = profile_of("torch")
-TAGGED_SOURCE = "pytorch-wheels"
-"""The source that has the builds with a local version such as +cu126."""
+
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _DOCKER_PLATFORMS = {"linux-64": "", "linux-aarch64": "--platform=linux/arm64 "}
-_PYTORCH_INDEX = "https://download.pytorch.org/whl"
+
 _FIND_LINKS_STOPS_AT = (2, 4)  # torch_stable.html has not been regenerated since
 _OLDEST_ON_BOOKWORM = (3, 7)  # the images of older Pythons stopped at an older Debian
 
@@ -74,7 +74,7 @@ def _base_image(recipe: Recipe) -> str:
 
 def _commands(recipe: Recipe) -> Iterator[str]:
     pip = ["python3", "-m", "pip", "install", "--no-cache-dir"]
-    if recipe.index_url.startswith(_PYTORCH_INDEX):
+    if recipe.index_url.startswith(INDEX):
         # Older images have pip 23.0.1, which rejects this index's typing_extensions.
         yield command_line([*pip, "--upgrade", "pip"])
     pins = [f"{name}=={version}" for name, version in recipe.versions.items()]
@@ -132,6 +132,6 @@ def _find_links(recipe: Recipe) -> str:
     index = _simple_index(recipe)
     if is_page_of_links(index):
         return quote(index)
-    if index.startswith(_PYTORCH_INDEX) and numbers(recipe.torch.release) < _FIND_LINKS_STOPS_AT:
-        return f"{_PYTORCH_INDEX}/torch_stable.html"
+    if index.startswith(INDEX) and numbers(recipe.torch.release) < _FIND_LINKS_STOPS_AT:
+        return f"{INDEX}/torch_stable.html"
     return " -f ".join(quote(f"{index}/{name}/") for name in recipe.versions)

@@ -115,6 +115,9 @@ function deadEnd(wish) {
 }
 
 function waysOn(wish) {
+  if (wish.cards.length > 1 && wish.cards.every((card) => best({ ...wish, cards: [card] }))) {
+    return [say("apart", { name: wish.pack.name, gpus: listed(wish.cards.map((card) => cardName(card, wish.cards))) })];
+  }
   const single = [otherDriver(wish), otherPython(wish), otherSource(wish)].filter(Boolean);
   const changes = single.length ? single : [otherDriverAndPython(wish)].filter(Boolean);
   const lines = changes.map(([change, title], number) => say(number ? "other_change" : "first_change", { change, title }));

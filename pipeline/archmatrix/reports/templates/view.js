@@ -23,6 +23,7 @@ function chosenCards() {
   byId("hint").textContent = [
     ...refusedFromUrl,
     typedDriver && !driver ? "The driver is ignored: give it as nvidia-smi shows it, such as 570.124.06." : "",
+    distinct(found.map(({ gpu }) => Boolean(gpu?.arm))).length > 1 && !unclear ? "These are usually on different platforms, so ask about each alone." : "",
     unclear?.problem ?? (known.join(" ") || "Try:"),
   ].filter(Boolean).join(" ");
   byId("options").replaceChildren(...(found.length

@@ -32,6 +32,10 @@ class Location:
     def below(self, name: str) -> "Location":
         return replace(self, url=f"{self.url}/{quote(name)}")
 
+    def at(self, url: str) -> "Location":
+        """Another address on the same host, with the same credentials."""
+        return replace(self, url=url)
+
     def is_own_host(self, url: str) -> bool:
         return urlsplit(url)[:2] == urlsplit(self.url)[:2]
 
@@ -51,6 +55,12 @@ class Location:
         query = "" if parts.query == self.query else parts.query
         url = urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query))
         return public + url.removeprefix(private) if public and url.startswith(private) else url
+
+
+def without_credentials(text: str) -> str:
+    """For the messages of other programs, which may quote an address."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return _TOKEN.sub("", re.sub(r"(://[^\s?]*)\?[^\s`)]*", r"\1", text))
 
 
 def is_url(where: str) -> bool:

@@ -47,7 +47,7 @@ def verify(path: Path, build: Build) -> None:
                 file, lambda: hashlib.new(algorithm, usedforsecurity=False)
             )
         if digest.hexdigest() != expected:
-            raise DamagedError(f"the archive's {algorithm} is not the one in the index")
+            raise DamagedError(f"the archive's {algorithm} is not the one that is listed")
 
 
 def probe(client: Client, url: str, earlier: dict[str, str]) -> tuple[int | None, dict[str, str]]:

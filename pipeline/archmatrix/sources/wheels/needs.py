@@ -56,12 +56,12 @@ def _read_line(line: str) -> tuple[Need, str] | None:
 @cache
 def marker_holds(marker: str, platform: str, python: str) -> bool:
     try:
-        return not marker or Marker(marker).evaluate(_environment(platform, python))
+        return not marker or Marker(marker).evaluate(marker_environment(platform, python))
     except (UndefinedComparison, UndefinedEnvironmentName):
         return False
 
 
-def _environment(platform: str, python: str) -> dict[str, str]:
+def marker_environment(platform: str, python: str) -> dict[str, str]:
     """Every value is given, so that the answer is the same on whichever machine asks."""
     system, processor = system_and_processor(platform or "linux-64")
     platform_system, sys_platform, os_name = _SYSTEMS.get(system, _SYSTEMS["linux"])

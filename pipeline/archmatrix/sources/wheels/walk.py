@@ -47,6 +47,13 @@ class IndexWalk:
             raise SourceError("its pages list no packages (a login or error page?)")
         return self._wheels_on(projects, pages)
 
+    def files_of(self, project: str, *, is_flat: bool) -> list[PageEntry]:
+        """From one page alone, as an installer would read it. `is_flat` is for --find-links."""
+        page = self._page("", required=True) if is_flat else self._page(f"{project}/")
+        prefixes = (canonical_name(entry.name) for entry in page or ())
+        named = zip(page or (), prefixes, strict=True)
+        return [entry for entry, name in named if re.match(rf"{project}-[0-9]", name)]
+
     def _walk(self, projects: list[str]) -> dict[str, list[PageEntry] | None]:
         # The first page is asked for alone, so that a dead host is given up on once.
         pages = {f"{projects[0]}/": self._page(f"{projects[0]}/")}
@@ -81,6 +88,7 @@ class IndexWalk:
         url = self._root if required else f"{self._root}/{path}"
         if self._source.location.is_local and local_path(url).is_dir():
             names = sorted(entry.name for entry in local_path(url).iterdir())
+            url = url.rstrip("/") + "/"
             page_name = next((name for name in ("index.html", "index.json") if name in names), None)
             if not page_name:
                 return [folder_entry(url, name, f"{name}.metadata" in names) for name in names]

@@ -1,0 +1,1 @@
+"""Lock files, requirements files and specs, as the pins that they would install."""

@@ -1,0 +1,169 @@
+"""Requirements files, what `pip freeze` and `pip list` print, pip's report, and single specs."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import decode
+from archmatrix.inventory.projects.addresses import as_url, wheel_pin
+from archmatrix.inventory.projects.choices import selections, truncated
+from archmatrix.inventory.projects.wheels import UNKNOWN_MARKER, holds
+from archmatrix.model.projects import DEFAULT, Choice, Pin, Project, Requirements, Target
+from archmatrix.model.pythons import parse_python
+from archmatrix.model.versions import canonical_name
+from archmatrix.packages.pytorch.index import index_for_label
+
+_WRITTEN_FOR = re.compile(r"^#.*(?:--python-version[ =]|with Python )(3\.[0-9]+)", re.MULTILINE)
+_CONDAS_BUILD_FOLDER = re.compile(r"file://.*/work$")
+
+
+@dataclass
+class _Gathered:
+    """From a file and those that it includes."""
+
+    requirements: list[tuple[Any, Path]] = field(default_factory=list)
+    """Each with the folder of its file."""
+    constraints: list[str] = field(default_factory=list)
+    index: str = ""
+    extra_indexes: list[str] = field(default_factory=list)
+    find_links: list[str] = field(default_factory=list)
+    read: set[Path] = field(default_factory=set)
+
+
+def read_requirements(text: str, folder: Path, *, is_complete: bool = False) -> Project:
+    """`is_complete` says that it lists a whole environment, so that nothing is to be resolved."""
+    gathered = _Gathered()
+    _gather(text, folder, gathered, are_constraints=False)
+    stated = _WRITTEN_FOR.search(text)
+    return Project(
+        lambda target: [_choice(gathered, target, is_complete)],
+        python=parse_python(stated[1]) if stated else "",
+    )
+
+
+def read_pip_list(text: str, folder: Path) -> Project:
+    rows = (line.split() for line in text.splitlines()[2:])
+    lines = [f"{row[0]}=={row[1]}" for row in rows if len(row) > 1 and row[1][0].isdigit()]
+    return read_requirements("\n".join(lines), folder, is_complete=True)
+
+
+def read_pip_json(value: Any, folder: Path) -> Project:
+    """Of `pip list --format json`, or of `pip install --report`."""
+    if isinstance(value, list):
+        lines = [f"{each['name']}=={each['version']}" for each in value]
+    else:
+        lines = list(map(_reported, value["install"]))
+    return read_requirements("\n".join(lines), folder, is_complete=True)
+
+
+def _reported(item: dict[str, Any]) -> str:
+    download = item["download_info"]
+    sha256 = download.get("archive_info", {}).get("hashes", {}).get("sha256")
+    return f"{item['metadata']['name']} @ {download['url']}" + (
+        f"#sha256={sha256}" if sha256 else ""
+    )
+
+
+def _parsed(text: str) -> Any:
+    from pip_requirements_parser import RequirementsFile
+
+    expanded = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1], name[0]), text)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "requirements.txt")  # it takes only a path
+        copy.write_text(expanded, "utf-8-sig")
+        parsed = RequirementsFile.from_file(str(copy))
+    for invalid in parsed.invalid_lines:  # its text is not quoted, as it may hold a password
+        raise UsageError(f"line {invalid.line_number} is not a requirement as pip writes them")
+    return parsed
+
+
+def _gather(text: str, folder: Path, into: _Gathered, *, are_constraints: bool) -> None:
+    if text.rstrip().endswith("\\"):
+        raise truncated("its last line is to be continued")
+    parsed = _parsed(text)
+    for requirement in parsed.requirements:
+        if any(re.fullmatch("sha256:.{0,63}", each) for each in requirement.hash_options):
+            raise truncated(f"a hash of {requirement.name} is too short")
+        if are_constraints:
+            into.constraints += [_as_line(requirement)] if not requirement.link else []
+        else:
+            into.requirements.append((requirement, folder))
+    for options in (line.options for line in parsed.options):
+        into.index = options.get("index_url", into.index)
+        into.extra_indexes += options.get("extra_index_urls", ())
+        into.find_links += (as_url(each, folder) for each in options.get("find_links", ()))
+        for name in options.get("requirements", ()):
+            _include(name, folder, into, are_constraints=are_constraints)
+        for name in options.get("constraints", ()):
+            _include(name, folder, into, are_constraints=True)
+
+
+def _include(name: str, folder: Path, into: _Gathered, *, are_constraints: bool) -> None:
+    if "://" in name:
+        raise UsageError("it includes a file by its URL; save that file beside it")
+    path = (folder / name).resolve()
+    if path in into.read:
+        return
+    into.read.add(path)
+    try:
+        _gather(decode(path.read_bytes()), path.parent, into, are_constraints=are_constraints)
+    except OSError as error:
+        raise UsageError(f"it includes {name}: {error.strerror}") from error
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from error
+
+
+def _as_line(requirement: Any) -> str:
+    return str(requirement.req) + (f"; {requirement.marker}" if requirement.marker else "")
+
+
+def _choice(gathered: _Gathered, target: Target, is_complete: bool) -> Choice:
+    selections(target)
+    pins, lines = [], []
+    for requirement, folder in gathered.requirements:
+        applies = holds(str(requirement.marker or ""), target, {"extra": frozenset()})
+        if applies is None:
+            pins.append(Pin("pip", requirement.name, obstacle=UNKNOWN_MARKER))
+        elif applies and requirement.name:  # without a name it is the project's own folder
+            pins.append(_pin(requirement, folder))
+            lines += [] if requirement.link else [str(requirement.req)]
+    inferred = list(_inferred_indexes(gathered, pins))
+    loose = Requirements(
+        tuple(lines),
+        tuple(gathered.constraints),
+        gathered.index,
+        (*gathered.extra_indexes, *inferred),
+        tuple(gathered.find_links),
+    )
+    places = (*loose.extra_indexes, loose.index, *loose.find_links)
+    notes = tuple(f"it names no index for its pins, so {url} is assumed" for url in inferred)
+    placed = tuple(pin if pin.url else replace(pin, places=places) for pin in pins)
+    # With hashes pip insists that every package be listed.
+    is_closed = is_complete or (bool(pins) and all(pin.hashes or pin.sha256 for pin in pins))
+    return Choice(DEFAULT, placed, notes, None if is_closed else loose, is_resolved=is_closed)
+
+
+def _pin(requirement: Any, folder: Path) -> Pin:
+    hashes = tuple(h[7:].lower() for h in requirement.hash_options if h.startswith("sha256:"))
+    if link := requirement.link:
+        pin = wheel_pin(requirement.name, "", link.url, folder)
+        if _CONDAS_BUILD_FOLDER.match(link.url):
+            return replace(pin, obstacle="conda installed it; check `conda list --explicit`")
+        return replace(pin, sha256=pin.sha256 or "".join(hashes[:1]))
+    specifier = str(requirement.specifier or "")
+    exact = re.fullmatch(r"===?([^,*]+)(,===\1)?", ",".join(sorted(specifier.split(","), key=len)))
+    name = canonical_name(requirement.name)
+    return Pin("pip", name, exact[1] if exact else "", specifier=specifier, hashes=hashes)
+
+
+def _inferred_indexes(gathered: _Gathered, pins: list[Pin]) -> Iterator[str]:
+    if not (gathered.index or gathered.extra_indexes or gathered.find_links):
+        urls = (index_for_label(pin.name, pin.version) for pin in pins if not pin.url)
+        yield from dict.fromkeys(filter(None, urls))

@@ -1,0 +1,109 @@
+"""What a lock file, a requirements file or a spec would install."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from archmatrix.model.distributions import Installer
+
+DEFAULT = "default"
+"""The label of what is installed when nothing is chosen."""
+
+
+class Pin(Struct, frozen=True):
+    """One package, with as much as is known of its archive."""
+
+    installer: Installer
+    name: str
+    version: str = ""
+    filename: str = ""
+    url: str = ""
+    """As it was written, so it may hold credentials. It is never shown."""
+    sha256: str = ""
+    md5: str = ""
+    size: int | None = None
+    specifier: str = ""
+    hashes: tuple[str, ...] = ()
+    """These two narrow the search where no file is named."""
+    build_string: str = ""
+    places: tuple[str, ...] = ()
+    """The indexes or channels to look in. For a wheel, none means the default index."""
+    requires: tuple[str, ...] = ()
+    """The names of its dependencies, where the file gives them."""
+    obstacle: str = ""
+    """Why there is no archive to examine."""
+    is_suspect: bool = False
+    """Its archive is not the one that was promised, so it could hold anything."""
+    fork: str = ""
+    """Set where the file holds several builds of it, and does not say which is installed."""
+
+    def __repr__(self) -> str:
+        return f"Pin({self.title})"
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.version}" if self.version else f"{self.name}{self.specifier}"
+
+
+class Requirements(Struct, frozen=True):
+    """Those that a resolver has yet to turn into pins."""
+
+    lines: tuple[str, ...]
+    constraints: tuple[str, ...] = ()
+    index: str = ""
+    """Empty for the default one."""
+    extra_indexes: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+
+
+class Choice(Struct, frozen=True):
+    """One environment that a project can install."""
+
+    label: str
+    pins: tuple[Pin, ...]
+    notes: tuple[str, ...] = ()
+    loose: Requirements | None = None
+    is_resolved: bool = True
+    """False if its pins may need packages that it does not list."""
+
+
+class Request(Struct, frozen=True):
+    """How a project is to be checked."""
+
+    python: str = ""
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    environments: tuple[str, ...] = ()
+    mirror: str = ""
+    offline: bool = False
+    folder: str | None = None
+    strict: bool = False
+    every_library: bool = False
+
+
+class Target(Struct, frozen=True):
+    platform: str
+    python: str
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    choices: Callable[[Target], list[Choice]]
+    platforms: tuple[str, ...] = ()
+    """Empty if it is not locked for particular ones."""
+    requires_python: str = ""
+    python: str = ""
+    """The one that it was written for, where it says."""
+
+
+class Waiver(Struct, frozen=True):
+    """A failure that a project has decided to live with."""
+
+    package: str
+    gpu: str
+    """As it was typed."""
+    arch: str
+    reason: str

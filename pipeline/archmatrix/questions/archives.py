@@ -1,0 +1,142 @@
+"""What is in the archives of a project: by the data, by the user's cache, or measured now."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from archmatrix.inventory.projects import hints
+from archmatrix.inventory.projects.places import Found, Places
+from archmatrix.inventory.projects.wheels import fitness
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.projects import Pin, Target
+from archmatrix.questions.known_builds import KnownBuilds
+from archmatrix.rules.weighing import weigh
+from archmatrix.sources.kinds import describe
+from archmatrix.store import user_cache
+from archmatrix.store.user_cache import Measurement
+
+if TYPE_CHECKING:
+    from archmatrix.sources.http.client import Patience
+
+_PAGES_AT_A_TIME = 6
+_OFFLINE = "it has not been measured before, and nothing is fetched offline"
+
+
+class Archive(Struct, frozen=True):
+    pin: Pin
+    distribution: Distribution
+    evidence: str = ""
+    """Empty if it was not looked into, as it could not be or did not have to be."""
+    why_not: str = ""
+    """Set if it could not be."""
+    note: str = ""
+
+
+class Archives:
+    def __init__(self, known: KnownBuilds, places: Places, target: Target) -> None:
+        self._known, self._places, self._target = known, places, target
+        self._done: dict[Pin, Archive] = {}
+
+    def __getitem__(self, pin: Pin) -> Archive:
+        return self._done[pin]
+
+    def is_likely(self, pin: Pin) -> bool:
+        return hints.suggests_gpu_code(pin, self._known.scanned_names)
+
+    def examine(self, pins: Iterable[Pin]) -> None:
+        """All in one go, so that the user is told once how much will be downloaded."""
+        unknown = []
+        for pin in dict.fromkeys(pin for pin in pins if pin not in self._done):
+            if archive := self._without_network(pin):
+                self._done[pin] = archive
+            elif self._places.offline and self._places.is_out_of_reach(pin.url):
+                self._done[pin] = self._by_name(pin) or self._unexamined(pin, _OFFLINE)
+            else:
+                unknown.append(pin)
+        if unknown:
+            self._done |= self._from_sources(unknown)
+
+    def _without_network(self, pin: Pin) -> Archive | None:
+        if hints.is_labelled_cpu(pin) or hints.is_taken_for_pure_python(
+            pin, self._known.scanned_names
+        ):
+            return Archive(pin, describe(hints.metadata_by_name(pin)))
+        if pin.obstacle:
+            return self._unexamined(pin, pin.obstacle)
+        found = [each for digest in _digests(pin) if (each := self._by_digest(pin, digest))]
+        if len(found) > 1 or pin.hashes:  # those are of every platform's wheels
+            found = [each for each in found if fitness(each.pin.filename, self._target)]
+        return next(iter(found), None)
+
+    def _by_digest(self, pin: Pin, digest: str) -> Archive | None:
+        row = self._known.with_digest(digest)
+        pin = replace(pin, sha256=digest) if pin.hashes else pin
+        if row and not row.is_borrowed:
+            return Archive(replace(pin, filename=row.filename), row.distribution, row.evidence)
+        if measurement := user_cache.recall(Measurement, "archives", digest):
+            return self._measured(replace(pin, filename=measurement.filename), measurement)
+        if row and self._places.offline:
+            return Archive(replace(pin, filename=row.filename), row.distribution, row.evidence)
+        return None
+
+    def _by_name(self, pin: Pin) -> Archive | None:
+        """Offline, the data stands in for the index that would have given its hash."""
+        if pin.filename or pin.hashes or not (row := self._known.listed_as(pin, self._target)):
+            return None
+        named = replace(pin, version=row.distribution.version, sha256=row.sha256)
+        return Archive(replace(named, filename=row.filename), row.distribution, row.evidence)
+
+    def _measured(self, pin: Pin, measurement: Measurement, note: str = "") -> Archive:
+        said = replace(measurement.contents.metadata, python=self._target.python)
+        code = weigh(measurement.contents.libraries, said.name)
+        return Archive(pin, describe(said, code), "scanned", note=note)
+
+    def _unexamined(self, pin: Pin, why: str) -> Archive:
+        code = Code(unmeasured=why if self.is_likely(pin) else "")
+        return Archive(pin, describe(hints.metadata_by_name(pin), code), why_not=why)
+
+    def _from_sources(self, pins: list[Pin]) -> dict[Pin, Archive]:
+        from archmatrix.sources.http.client import Patience
+        from archmatrix.stages.on_demand import Demand, OnDemand
+
+        patience = Patience.from_environment()
+        archives, asked_for = {}, {}
+        demands: dict[str, Demand] = {}  # several pins may come to one file
+        for pin, found in self._find(pins, patience):
+            if archive := self._without_network(found.pin):
+                archives[pin] = replace(archive, note=found.note)
+            else:
+                key = found.pin.sha256 or found.addresses[0].url
+                demands.setdefault(key, Demand.of(found, is_likely=self.is_likely(found.pin)))
+                asked_for[pin] = demands[key], found.note
+        OnDemand(patience).measure(list(demands.values()))
+        for pin, (demand, note) in asked_for.items():
+            if demand.measurement:
+                archives[pin] = self._measured(demand.pin, demand.measurement, note)
+            else:
+                failed = replace(demand.pin, is_suspect=demand.is_damaged)
+                archives[pin] = self._unexamined(failed, demand.failure)
+        return archives
+
+    def _find(self, pins: Sequence[Pin], patience: "Patience") -> Iterator[tuple[Pin, Found]]:
+        folder = user_cache.writable_folder() / "indexes"
+        if wheels := [pin for pin in pins if pin.installer == "pip"]:
+            from archmatrix.inventory.projects.finding_wheels import WheelFinder
+
+            finder = WheelFinder(self._places, self._target, folder, patience)
+            with ThreadPoolExecutor(_PAGES_AT_A_TIME) as threads:
+                yield from zip(wheels, threads.map(finder.find, wheels), strict=True)
+        if packages := [pin for pin in pins if pin.installer == "conda"]:
+            from archmatrix.inventory.projects.finding_conda import CondaFinder
+
+            channels = CondaFinder(self._places, self._target.platform, folder, patience)
+            yield from zip(packages, channels.find_all(packages), strict=True)
+
+
+def _digests(pin: Pin) -> tuple[str, ...]:
+    own = pin.sha256 or pin.md5
+    return (own,) if own else pin.hashes

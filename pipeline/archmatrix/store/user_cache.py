@@ -1,0 +1,72 @@
+"""What `check` and `doctor` have measured, in the user's own cache folder. Safe to delete."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from archmatrix.common.files import short_digest
+from archmatrix.common.typed_files import read_cached
+from archmatrix.model.records import READER_VERSION, Contents
+
+T = TypeVar("T")
+
+
+class Measurement(Struct, frozen=True):
+    filename: str
+    contents: Contents
+    validators: dict[str, str] = {}
+    """The server's ETag and date, for an archive that is known only by its address."""
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("ARCHMATRIX_CACHE"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("archmatrix", appauthor=False)
+
+
+def writable_folder() -> Path:
+    """For downloads. The system's temporary folder is the last resort, as it is often small."""
+    with suppress(OSError):
+        (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return _stand_in()
+
+
+@cache
+def _stand_in() -> Path:
+    folder = tempfile.mkdtemp(prefix="archmatrix-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _path(shelf: str, key: str) -> Path:
+    """A better reader starts afresh. No text from a lock file becomes a path."""
+    name = key if key.isalnum() and key.isascii() and len(key) <= 64 else short_digest(key)
+    return cache_folder() / f"reader-{READER_VERSION}" / shelf / f"{name}.json"
+
+
+def recall(kind: type[T], shelf: str, key: str) -> T | None:
+    with suppress(OSError):
+        return read_cached(kind, _path(shelf, key))
+    return None
+
+
+def keep(shelf: str, key: str, value: object) -> None:
+    """Several commands may run at once, and one without a writable cache still answers."""
+    path = _path(shelf, key)
+    own_copy = path.with_suffix(f".{os.getpid()}.tmp")
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        own_copy.write_bytes(msgspec.json.encode(value))
+        own_copy.replace(path)

@@ -1,0 +1,57 @@
+"""The Action and the pre-commit hook, installed from this checkout and run on a small project."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+PROJECT = Path(__file__).parents[2]
+LOCKS = PROJECT / "tests/locks"
+MACHINE = "[[tool.archmatrix.machine]]\ngpu = 'P100'\ndriver = '535'\nplatform = 'linux-64'\n"
+WAIVER = "[[tool.archmatrix.waiver]]\npackage = 'torch'\ngpu = 'P100'\nreason = 'it is retiring'\n"
+
+
+@pytest.fixture
+def variables(installing, tmp_path):
+    """pip may reach its index, to install archmatrix. The check itself is given a mirror."""
+    shutil.copy(LOCKS / "pylock.toml", tmp_path)
+    (tmp_path / "pyproject.toml").write_text(MACHINE)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    caches = {
+        "PRE_COMMIT_HOME": str(tmp_path / "hooks"),
+        "ARCHMATRIX_CACHE": str(tmp_path / "kept"),
+    }
+    return installing | {"PATH": path, **caches}
+
+
+def test_the_action_writes_a_summary_and_fails_the_job_until_there_is_a_waiver(variables, tmp_path):
+    install, _, check = yaml.safe_load((PROJECT / "action.yml").read_text())["runs"]["steps"]
+    summary = tmp_path / "summary.md"
+    variables |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str(PROJECT)}
+    variables |= {"GITHUB_STEP_SUMMARY": str(summary), "FILES": " pylock.toml \n\n", "FLEET": ""}
+    variables |= {"OPTIONS": f"--mirror={LOCKS / 'mirror'}\n--strict\n"}
+
+    def run(step):
+        return subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], env=variables)
+
+    assert run(install).returncode == 0
+    assert run(check).returncode == 1
+    assert "| torch 2.8.0 | ❌ no |" in summary.read_text()
+    (tmp_path / "pyproject.toml").write_text(MACHINE + WAIVER)
+    assert run(check).returncode == 0
+
+
+def test_the_hook_stops_a_lock_file_that_fails(variables, program, tmp_path):
+    head = subprocess.check_output(["git", "-C", PROJECT, "rev-parse", "HEAD"], text=True).strip()
+    hook = {"id": "archmatrix", "args": [f"--mirror={LOCKS / 'mirror'}"]}
+    config = {"repos": [{"repo": str(PROJECT), "rev": head, "hooks": [hook]}]}
+    (tmp_path / ".pre-commit-config.yaml").write_text(yaml.safe_dump(config))
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    subprocess.run(["git", "add", "pylock.toml", "pyproject.toml"], check=True)
+    command = [program("pre-commit"), "run"]
+    ran = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert (ran.returncode, "torch 2.8.0 fails on" in ran.stdout) == (1, True), ran.stdout

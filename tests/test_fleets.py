@@ -1,0 +1,75 @@
+"""Fleets as people write them down, and `which` for one that no single build serves."""
+
+from pathlib import Path
+
+import pytest
+
+ARCHS = "--archs", "7.0 9.0", "--cuda", "12.8", "--json"
+
+
+def saved(text, encoding="utf-8"):
+    Path("fleet").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    return "--fleet", "fleet"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[[machine]]\ngpu = "V100"\ndriver = "470.57.02"\n'
+        '[[machine]]\nGPU = ["H100"]\ndriver = 535',
+        "name, driver_version\nTesla V100-SXM2-16GB, 470.57.02\n\nname, driver_version\n"
+        "NVIDIA H100 80GB HBM3, 535\nNVIDIA H100 80GB HBM3, 535\n",
+        "node1: Tesla V100-SXM2-16GB, 470.57.02\nnode2: NVIDIA H100 PCIe, 535",
+        "driver_version;name\n470.57.02;V100\n535;H100",
+    ],
+)
+def test_each_machine_has_its_own_driver(cli, text, encoding):
+    entries = cli("check", *ARCHS, *saved(text, encoding)).json
+    assert [(each["arch"], each["driver"], each["verdict"]) for each in entries] == [
+        *(("sm_70", "470.57.02", "old-driver"), ("sm_90", "535", "native"))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[[machine]]\ngpu = 'T4'\ndrivr = '535'", "did you mean 'driver'"),
+        ("[[machine]]\ngpu = 'T4'\ndriver = 535.10", "in quotes"),
+        ("[[machine]]\nname = 'a'", "has no gpu"),
+        ("name, driver_version\nNo devices were found", "line 2: unknown GPU"),
+        ("name, driver_version\nTesla T4", "line 2: it has no driver"),
+        ("", "names no machine"),
+    ],
+)
+def test_a_fault_in_a_fleet_is_named(cli, text, message):
+    ran = cli("check", *ARCHS, *saved(text))
+    assert (ran.status, message in ran.err) == (2, True)
+
+
+def test_which_proposes_the_fewest_builds_that_serve_a_fleet(cli):
+    fleet = saved("GTX 1080 Ti, 535\nV100, 580\nH100, 535\nRTX 5090, 570\nGH200, 580")
+    asking = "which", "torch<=2.16.0", "--python", "3.12", "--source", "pypi", *fleet
+    ran = cli(*asking)
+    assert (ran.status, ran.out.startswith("No one build of torch runs on")) == (1, True)
+    served = {
+        (each["version"], each["platform"]): [verdict["arch"] for verdict in each["verdicts"]]
+        for each in cli(*asking, "--json").json
+    }
+    assert served == {
+        ("2.10.0", "linux-64"): ["sm_70", "sm_90", "sm_120"],
+        ("2.7.1", "linux-64"): ["sm_61"],
+        ("2.16.0", "linux-aarch64"): ["sm_90"],
+    }
+
+
+def test_an_old_build_that_every_card_would_compile_is_not_the_answer(cli):
+    out = cli("which", "--gpu", "GTX 1080,5090", "--source", "pypi", "--platform", "linux-64").out
+    assert "only by JIT" in out.splitlines()[0]
+    assert "torch==2.7.1" in out
+
+
+def test_doctor_shows_a_grid_for_a_fleet(site, env):
+    env.install_torch()
+    out = site.run("doctor", "--env", env.root, *saved("V100, 535\nH100, 535")).out
+    assert "torch 2.8.0  no    native" in out
