@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import archmatrix
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
-from archmatrix.model.machines import Driver, any_machine_with
+from archmatrix.model.machines import Driver, Gpu, Machine
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.verdicts import BEST_TO_WORST
 from archmatrix.model.versions import numbers
@@ -384,7 +384,7 @@ def subject(names, toolkit):
 
 
 def judge(distribution, gpu, driver):
-    machine = any_machine_with(gpu, driver and Driver(".".join(map(str, driver))))
+    machine = Machine((Gpu(gpu, gpu),), driver and Driver(".".join(map(str, driver))))
     (verdict,) = assess([distribution], machine)[0].verdicts.values()
     return verdict
 

@@ -112,7 +112,7 @@ class Catalogue:
     def _admitted_by(self, needs: list[Need], row: Row) -> list[Row]:
         name = needs[0].name
         toolkit = row.toolkit if _must_match(row, name) else None
-        exact = next((need.lowest for need in needs if need.constraint == f"=={need.lowest}"), "")
+        exact = next((need.lowest for need in needs if need.is_exact), "")
         return [
             each
             for each in self._installable(name).get(exact and version_order(release_of(exact)), ())
@@ -136,8 +136,8 @@ class Catalogue:
 def _settles_a_build(need: Need, row: Row) -> bool:
     """A framework is named in the command, so there one series will do, or a companion's range."""
     if profile_of(need.name).is_framework:
-        return bool((need.built_with and need.is_bounded) or framework_of(row.build.name))
-    return need.constraint == f"=={need.lowest}"
+        return need.keeps_to_a_series or framework_of(row.build.name) is not None
+    return need.is_exact
 
 
 def _must_match(row: Row, name: str) -> bool:

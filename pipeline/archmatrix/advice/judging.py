@@ -79,6 +79,6 @@ def on_installing(option: Option, company: Company) -> Iterator[Finding]:
 
 def _on_unjudged(need: Need) -> str:
     required = f"{need.name}{need.constraint}"
-    if need.built_with and need.is_bounded:
+    if need.keeps_to_a_series:
         return f"it requires {required}, which has not been scanned"
     return f"it takes any {required}; first install one that runs here"

@@ -17,7 +17,7 @@ from archmatrix.common.text import decode, listed
 if TYPE_CHECKING:
     from archmatrix.model.verdicts import Verdict
     from archmatrix.questions.check import Check
-    from archmatrix.questions.project_verdicts import EnvironmentCheck
+    from archmatrix.questions.projects.verdicts import EnvironmentCheck
 
 
 def _repeatable(name: str, plural: str, what: str) -> Callable[[Command], Command]:

@@ -11,8 +11,8 @@ from archmatrix.cli.output import aligned, show, show_findings, show_json, show_
 from archmatrix.common.text import count, parse_duration
 
 if TYPE_CHECKING:
-    from archmatrix.questions.doctor import Examination
-    from archmatrix.questions.problems import Problem
+    from archmatrix.questions.doctor.examination import Examination
+    from archmatrix.questions.doctor.problems import Problem
 
 
 @click.command()
@@ -47,9 +47,9 @@ def doctor(
     from archmatrix.inventory.machines import fleet_for
     from archmatrix.inventory.trial import run_probe
     from archmatrix.packages.pytorch.bug_report import PROBE
-    from archmatrix.questions.bug_report import system_json
-    from archmatrix.questions.doctor import examine
-    from archmatrix.questions.problems import find_problems
+    from archmatrix.questions.doctor.bug_report import system_json
+    from archmatrix.questions.doctor.examination import examine
+    from archmatrix.questions.doctor.problems import find_problems
 
     seconds, environment = parse_duration(timeout), find_environment(env)
     examination = examine(environment, fleet_for(gpus, driver, file=fleet))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from archmatrix.cli.output import show, show_grid, show_notes
 
 if TYPE_CHECKING:
-    from archmatrix.questions.project_verdicts import EnvironmentCheck
+    from archmatrix.questions.projects.verdicts import EnvironmentCheck
 
 _FOR_CPUS = "It is for machines without a GPU, and is not counted."
 _MARKS = {
@@ -21,8 +21,8 @@ _MARKS = {
 
 def show_environments(checks: "Sequence[EnvironmentCheck]") -> None:
     from archmatrix.questions.grids import column_of
-    from archmatrix.questions.project_failures import explain
-    from archmatrix.questions.project_report import grid_of, remarks_on, title_of
+    from archmatrix.questions.projects.failures import explain
+    from archmatrix.questions.projects.report import grid_of, remarks_on, title_of
 
     for number, check in enumerate(checks):
         if number:
@@ -46,8 +46,8 @@ def show_environments(checks: "Sequence[EnvironmentCheck]") -> None:
 
 def show_markdown(checks: "Sequence[EnvironmentCheck]") -> None:
     from archmatrix.questions.grids import column_of
-    from archmatrix.questions.project_failures import explain
-    from archmatrix.questions.project_report import grid_of, remarks_on, title_of
+    from archmatrix.questions.projects.failures import explain
+    from archmatrix.questions.projects.report import grid_of, remarks_on, title_of
     from archmatrix.reports.markdown import escape
 
     for check in checks:

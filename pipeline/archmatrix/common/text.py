@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from archmatrix.common.errors import UsageError
 
+_MAX_NAMED = 4
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -53,6 +54,13 @@ def listed(words: Iterable[str]) -> str:
     """Join as in a sentence: "a, b and c"."""
     *first, last = list(words) or [""]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def some_of(names: list[str]) -> str:
+    """As `listed`, but a long list ends in "and 9 more"."""
+    shown = names[: _MAX_NAMED - 1]
+    rest = f"{len(names) - len(shown):,} more"
+    return listed(names if len(names) <= _MAX_NAMED else [*shown, rest])
 
 
 def format_size(size: float) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from archmatrix.common.text import listed
+from archmatrix.common.text import listed, some_of
 from archmatrix.inventory.installed import Installed
 from archmatrix.inventory.loader import Loader
 from archmatrix.inventory.measuring import Inspected
@@ -11,7 +11,6 @@ from archmatrix.model.verdicts import Finding
 from archmatrix.packages.profiles import has_profile
 from archmatrix.packages.releases import loaded_at_run_time
 from archmatrix.packages.vendors import is_vendor_library, is_vendor_package
-from archmatrix.rules.losses import some_of
 
 
 def has_lost_gpu_files(package: Installed, inspected: Inspected) -> bool:

@@ -67,6 +67,15 @@ class Need(Struct, frozen=True, cache_hash=True):
     is_bounded: bool = False
     """Whether it rules out some later version."""
 
+    @property
+    def is_exact(self) -> bool:
+        return self.constraint == f"=={self.lowest}"
+
+    @property
+    def keeps_to_a_series(self) -> bool:
+        """It admits the version that the package was built against, and at most its patches."""
+        return bool(self.built_with) and self.is_bounded
+
     def admits(self, version: str, build_string: str = "") -> bool:
         raise NotImplementedError
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from archmatrix.model.targets import parse_target
 from archmatrix.model.versions import numbers
@@ -70,5 +71,5 @@ def gpus_of(fleet: Fleet) -> tuple[Gpu, ...]:
     return tuple(dict.fromkeys(gpu for machine in fleet for gpu in machine.gpus))
 
 
-def any_machine_with(arch: str, driver: Driver | None = None) -> Machine:
-    return Machine((Gpu(arch, arch),), driver)
+def without_drivers(fleet: Fleet) -> Fleet:
+    return [replace(machine, driver=None) for machine in fleet]

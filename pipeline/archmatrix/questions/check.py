@@ -20,7 +20,7 @@ from archmatrix.rules.arch_lists import parse_arch_list
 from archmatrix.rules.assess import assess
 
 if TYPE_CHECKING:
-    from archmatrix.questions.project_verdicts import EnvironmentCheck
+    from archmatrix.questions.projects.verdicts import EnvironmentCheck
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ def checks_json(results: "Iterable[Check | EnvironmentCheck]") -> list[Json]:
         if isinstance(each, Check):
             entries.append({"path": each.path, **verdict_json(each.card, each.verdict)})
         else:
-            from archmatrix.questions.project_report import project_json
+            from archmatrix.questions.projects.report import project_json
 
             entries += project_json(each)
     return entries
@@ -69,7 +69,7 @@ class Checker:
 
     def check(self, path: str | None) -> "Sequence[Check | EnvironmentCheck]":
         if path is not None and is_project(path):
-            from archmatrix.questions.project import check_project
+            from archmatrix.questions.projects.checking import check_project
 
             return check_project(path, self.fleet, self.request)
         checks = []

@@ -1,7 +1,6 @@
 """Which container files does a request for a torch and a CUDA version come to?"""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from archmatrix.advice.catalogue import Catalogue
@@ -11,20 +10,15 @@ from archmatrix.advice.options import Option
 from archmatrix.advice.ranking import Advice, Candidate, Wish
 from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import listed
-from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Fleet
 from archmatrix.model.pythons import python_range, python_title
 from archmatrix.model.rows import Summary, newest_first
 from archmatrix.model.specs import Spec
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.versions import local_part, version_order
-from archmatrix.packages.pytorch.declared import DECLARER
 from archmatrix.packages.pytorch.index import SOURCE
 from archmatrix.packages.pytorch.recipes import TORCH, Recipe, file_stem
-from archmatrix.reports.matrix import verdicts_by_arch
-from archmatrix.rules.arch_lists import capability
-from archmatrix.rules.drivers import min_driver
-from archmatrix.rules.reference import generations
+from archmatrix.questions.container_help import about_gpus
 from archmatrix.sources.wheels.install import index_url
 
 ALL = "all"
@@ -81,6 +75,7 @@ def _preference(wheel: Option, catalogue: Catalogue) -> tuple[object, ...]:
     release = version_order(wheel.build.release)
     return (
         (not release.is_prerelease, release),
+        not wheel.pythons,  # a file that an index lists comes before a claim
         wheel.evidence == "scanned",
         len(catalogue.company(wheel.row).companions),
         bool(local_part(wheel.build.version)),
@@ -202,7 +197,7 @@ def _recipe(catalogue: Catalogue, request: Request, wheel: Option, notes: list[s
         install_of(row, catalogue.company(row), summary),
         request.python or (own_python if "." in python_title(own_python) else "py3"),
         request.index_url or _public_index(summary, wheel, notes),
-        tuple(_about_gpus(wheel)),
+        tuple(about_gpus(wheel)),
         request.base_image,
     )
     if recipe.left_out:
@@ -226,30 +221,3 @@ def _public_index(summary: Summary, wheel: Option, notes: list[str]) -> str:
         "give --index-url to change it"
     )
     return url
-
-
-def _about_gpus(wheel: Option) -> Iterator[str]:
-    if wheel.evidence == "none":
-        yield "GPUs: not known, as this build has not been scanned."
-    else:
-        is_declared = wheel.evidence == "declared"
-        yield f"GPUs, as {DECLARER} declares them (not measured):" if is_declared else "GPUs:"
-        yield from _generations_served(wheel.row.distribution)
-    if floor := min_driver(wheel.row.toolkit, wheel.build.platform):
-        yield f"The host needs NVIDIA driver {floor} or newer."
-
-
-def _generations_served(distribution: Distribution) -> Iterator[str]:
-    vendor = "nvidia" if distribution.toolkit.is_cuda else "amd"
-    columns = generations(vendor, distribution.metadata.platform)
-    verdicts = verdicts_by_arch(distribution, columns)
-    for generation in columns:
-        served = [
-            capability(arch) + (" by JIT" if verdicts[arch].answer == "jit" else "")
-            for arch in generation.archs
-            if verdicts[arch].runs
-        ]
-        is_whole = len(served) == len(generation.archs)
-        examples = f", such as {listed(generation.cards)}" if is_whole else ""
-        if served:
-            yield f"  {generation.name} ({', '.join(served)}){examples}"

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.dead_ends import ways_on
 from archmatrix.advice.fleets import fewest_builds
 from archmatrix.advice.ranking import Advice, Candidate, Wish
-from archmatrix.advice.remarks import on_coverage, passed_over, ways_on
+from archmatrix.advice.remarks import on_coverage, passed_over
 from archmatrix.advice.settings import TAKES_CONDA, TOOLS, settings_for
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import Where

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.dead_ends import known_pythons
 from archmatrix.advice.installing import command_of, install_of
 from archmatrix.advice.judging import on_evidence, on_installing
 from archmatrix.advice.options import Option
-from archmatrix.advice.remarks import PHRASES, known_pythons, partly_listed
+from archmatrix.advice.phrases import PHRASES
+from archmatrix.advice.remarks import partly_listed
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
 from archmatrix.model.pythons import RELEASED_PYTHONS, python_order, python_range, python_title
 from archmatrix.model.rows import Summary

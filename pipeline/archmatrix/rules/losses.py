@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from archmatrix.common.text import count, listed
+from archmatrix.common.text import count, listed, some_of
 from archmatrix.model.code import Part, Share
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.targets import Target, parse_target, sort_targets
@@ -103,9 +103,3 @@ def _such_as(shares: Sequence[Share]) -> str:
     ordered = sorted(shares, key=lambda share: (bool(share.guest), -share.stored_bytes))
     names = list(dict.fromkeys(name for share in ordered for name in share.kernels))
     return f", with kernels such as {listed(names[:_MAX_NAMED])}" if names else ""
-
-
-def some_of(names: list[str]) -> str:
-    shown = names[: _MAX_NAMED - 1]
-    rest = f"{len(names) - len(shown):,} more"
-    return listed(names if len(names) <= _MAX_NAMED else [*shown, rest])

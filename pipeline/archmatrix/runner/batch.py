@@ -12,12 +12,13 @@ from archmatrix.model.builds import Build
 from archmatrix.model.records import UNANSWERED_LIMIT, Failure, engine_strength
 from archmatrix.model.rows import Family
 from archmatrix.runner.budget import BudgetedQueue
+from archmatrix.runner.cluster import ClusterLostError, ClusterPool
 from archmatrix.runner.failures import failure_of
 from archmatrix.runner.job import Artifacts, Job, Outcome, Step, Work
 from archmatrix.runner.known import KnownLibraries
 from archmatrix.runner.options import Options
 from archmatrix.runner.plan import Plan, needs_scan
-from archmatrix.runner.pools import ClusterLostError, ClusterPool, LocalPool, Pool
+from archmatrix.runner.pools import LocalPool, Pool
 from archmatrix.runner.progress import Progress, say, warn
 from archmatrix.runner.replaced import Replacements
 from archmatrix.runner.selected import Selected, listed_family

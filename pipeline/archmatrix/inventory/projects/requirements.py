@@ -158,7 +158,7 @@ def _pin(requirement: Any, folder: Path) -> Pin:
             return replace(pin, obstacle="conda installed it; check `conda list --explicit`")
         return replace(pin, sha256=pin.sha256 or "".join(hashes[:1]))
     specifier = str(requirement.specifier or "")
-    exact = re.fullmatch(r"===?([^,*]+)(,===\1)?", ",".join(sorted(specifier.split(","), key=len)))
+    exact = re.search(r"==([^,*=]+)(,|$)", specifier)
     name = canonical_name(requirement.name)
     return Pin("pip", name, exact[1] if exact else "", specifier=specifier, hashes=hashes)
 

@@ -80,7 +80,7 @@ class _UvLock:
         selection = selection if self._clash(with_default) else with_default
         sets = {"extra": frozenset(self._marker_names(selection))}
         waiting = [edge for root in self._roots for edge in _edges_of_root(root, selection)]
-        followed: set[tuple[int, str]] = set()
+        followed: set[tuple[str, ...]] = set()
         while waiting:
             edge = waiting.pop()
             applies = holds(edge.get("marker", ""), target, sets)
@@ -89,9 +89,10 @@ class _UvLock:
             if not applies:
                 continue
             package = self._package(edge)
+            identity = package["name"], package.get("version", ""), str(package.get("source"))
             for extra in "", *edge.get("extra", ()):
-                if (id(package), extra) not in followed:
-                    followed.add((id(package), extra))
+                if (*identity, extra) not in followed:
+                    followed.add((*identity, extra))
                     waiting += _edges(package, extra)
                     yield from () if extra else self._pins_of(package, target)
 

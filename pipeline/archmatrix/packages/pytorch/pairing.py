@@ -66,7 +66,7 @@ def _needs_of_framework(companion: Distribution) -> list[Need]:
 
 def _pinned_release(companion: Distribution) -> Version | None:
     for need in _needs_of_framework(companion):
-        if need.constraint == f"=={need.lowest}":
+        if need.is_exact:
             return version_order(need.lowest.partition("+")[0])
     return None
 

@@ -1,5 +1,6 @@
 // Looks up the verdicts that reports/page_advice.py worked out, and takes the steps of
-// advice/ranking.py and advice/remarks.py. A wish is {pack, cards, platform, python, source}.
+// advice/ranking.py, dead_ends.py and remarks.py.
+// A wish is {pack, cards, platform, python, source}.
 const BEST_TO_WORST = ["native", "jit", "old-driver", "unknown", "no"];
 const OUT_OF_THE_RACE = [1, 1, 0];
 const say = (phrase, values) => data.phrases[phrase].replace(/\{(\w+)\}/g, (_, name) => values[name]);

@@ -8,7 +8,7 @@ from archmatrix.packages.profiles import main_framework, related_names
 from archmatrix.packages.pytorch.bug_report import ALSO_REPORTED, build_facts
 from archmatrix.questions.as_json import Json
 from archmatrix.questions.detect import machine_json
-from archmatrix.questions.doctor import Examination
+from archmatrix.questions.doctor.examination import Examination
 
 
 def system_json(examination: Examination) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from archmatrix.advice.mends import Replacement, driver_that_mends, replacements
 from archmatrix.common.text import listed
 from archmatrix.model.verdicts import Assessment, Card
-from archmatrix.questions.project_verdicts import EnvironmentCheck, Package
+from archmatrix.questions.projects.verdicts import EnvironmentCheck, Package
 from archmatrix.rules.environments import Failure, Judged, failures
 from archmatrix.sources.wheels.install import index_url
 

@@ -13,7 +13,7 @@ from archmatrix.inventory.projects.wheels import fitness
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.projects import Pin, Target
-from archmatrix.questions.known_builds import KnownBuilds
+from archmatrix.questions.projects.known_builds import KnownBuilds
 from archmatrix.rules.weighing import weigh
 from archmatrix.sources.kinds import describe
 from archmatrix.store import user_cache

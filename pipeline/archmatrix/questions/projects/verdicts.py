@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from archmatrix.advice.catalogue import Catalogue
-from archmatrix.common.text import count
+from archmatrix.common.text import count, some_of
 from archmatrix.model.machines import Fleet
 from archmatrix.model.projects import Choice, Target, Waiver
 from archmatrix.model.verdicts import Assessment, Card, Finding, Severity, Verdict, cards_of, worst
 from archmatrix.model.versions import numbers
 from archmatrix.packages.profiles import whole_of
 from archmatrix.packages.vendors import is_runtime_package
-from archmatrix.questions.archives import Archive
+from archmatrix.questions.projects.archives import Archive
 from archmatrix.rules.environments import Judged, by_itself, judge_environment
 from archmatrix.rules.findings import not_examined
-from archmatrix.rules.losses import some_of
 
 _NO_GPU_PACKAGE = Finding("cpu-only", "fails", "none of its packages has GPU code")
 _UNRESOLVED = not_examined("no GPU code was found, but not all that it installs was seen")

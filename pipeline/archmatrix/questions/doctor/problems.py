@@ -9,8 +9,8 @@ from archmatrix.inventory.trial import Step
 from archmatrix.model.machines import gpus_of
 from archmatrix.model.verdicts import Assessment
 from archmatrix.packages.profiles import framework_of, main_framework
-from archmatrix.questions.doctor import Examination, Examined
-from archmatrix.questions.remedies import Remedies
+from archmatrix.questions.doctor.examination import Examination, Examined
+from archmatrix.questions.doctor.remedies import Remedies
 from archmatrix.rules.environments import Failure, failures
 
 

@@ -1,4 +1,4 @@
-"""What in this environment will fail on my GPU?"""
+"""Examines an environment: what is installed, its verdicts, and the files that it lacks."""
 
 from dataclasses import dataclass
 

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from archmatrix.advice.catalogue import Catalogue
 from archmatrix.advice.mends import Replacement, replacements
 from archmatrix.advice.ranking import Advice, Wish
-from archmatrix.advice.remarks import without_drivers
 from archmatrix.common.text import command_line, listed, quote
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.machines import Fleet, gpus_of
+from archmatrix.model.machines import Fleet, gpus_of, without_drivers
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.specs import Spec
 from archmatrix.model.toolkits import Toolkit
@@ -22,7 +21,7 @@ from archmatrix.model.verdicts import Assessment
 from archmatrix.packages.profiles import framework_of, main_framework, profile_of, related_names
 from archmatrix.packages.pytorch.declared import DECLARER
 from archmatrix.packages.vendors import VENDORS, is_vendor_package
-from archmatrix.questions.doctor import Examination, Examined
+from archmatrix.questions.doctor.examination import Examination, Examined
 from archmatrix.questions.stored import stored_summary
 from archmatrix.rules.arch_lists import build_variable
 from archmatrix.rules.assess import assess

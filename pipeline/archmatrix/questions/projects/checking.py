@@ -1,4 +1,4 @@
-"""Will this project run on these machines?"""
+"""From a lock file or spec to its environments, their archives and their verdicts."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,9 +18,9 @@ from archmatrix.model.machines import Fleet, Machine
 from archmatrix.model.projects import Choice, Pin, Project, Request, Target
 from archmatrix.model.verdicts import Finding
 from archmatrix.packages.profiles import profile_of, related_names
-from archmatrix.questions.archives import Archive, Archives
-from archmatrix.questions.known_builds import KnownBuilds
-from archmatrix.questions.project_verdicts import EnvironmentCheck, Rules, judge_choices
+from archmatrix.questions.projects.archives import Archive, Archives
+from archmatrix.questions.projects.known_builds import KnownBuilds
+from archmatrix.questions.projects.verdicts import EnvironmentCheck, Rules, judge_choices
 from archmatrix.questions.stored import stored_sources, stored_summary
 
 _UNLISTED = "{requirer} requires it, and the file does not list it"
@@ -107,11 +107,10 @@ def _also_pinned(choice: Choice, archives: Archives) -> Iterator[Pin]:
     present = {name for pin in choice.pins for name in profile_of(pin.name).names}
     for pin in (pin for pin in choice.pins if pin.installer == "pip"):
         for need in archives[pin].distribution.needs:
-            is_exact = need.constraint == f"=={need.lowest}"
             wanted = Pin(
                 "pip", need.name, need.lowest, specifier=need.constraint, places=pin.places
             )
-            if is_exact and need.name not in present and archives.is_likely(wanted):
+            if need.is_exact and need.name not in present and archives.is_likely(wanted):
                 present.add(need.name)
                 unlisted = _UNLISTED.format(requirer=pin.title)
                 yield replace(wanted, obstacle=unlisted) if choice.is_resolved else wanted

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from archmatrix.common.text import count
+from archmatrix.common.text import count, some_of
 from archmatrix.model.projects import DEFAULT
 from archmatrix.model.pythons import python_title
 from archmatrix.model.verdicts import Card
 from archmatrix.packages.vendors import is_runtime_package
 from archmatrix.questions.as_json import Json, findings_json, verdict_json
 from archmatrix.questions.grids import BRACKETS, cell_for, cell_of, has_brackets
-from archmatrix.questions.project_failures import explain
-from archmatrix.questions.project_verdicts import EnvironmentCheck, Package
-from archmatrix.rules.losses import some_of
+from archmatrix.questions.projects.failures import explain
+from archmatrix.questions.projects.verdicts import EnvironmentCheck, Package
 
 
 def title_of(check: EnvironmentCheck, *, is_one_of_several: bool) -> str:

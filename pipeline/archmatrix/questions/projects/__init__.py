@@ -1,0 +1,1 @@
+"""Will this project run on these machines? `checking.py` tells the whole way."""
