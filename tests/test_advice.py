@@ -96,6 +96,8 @@ def test_a_label_finds_the_plain_build_with_that_toolkit(bundled):
         ("--gpu gfx1032", "repo.amd.com"),
         ("torchao==0.13.0 --gpu K80", "built from source"),
         ("cupy --gpu T4", "cupy-cuda12x"),
+        ("torchvision --gpu MI300X", "Ask for torch instead"),
+        ("torch==2.9.0 --gpu T4", "has been scanned; torch 2.9.1"),
     ],
 )
 def test_when_nothing_fits_the_first_line_says_what_to_change(bundled, asking, first_line):
@@ -122,6 +124,29 @@ def test_a_build_is_judged_with_the_torch_that_it_pins(bundled):
     (passed_over,) = bundled("torchvision==0.23.0", "--all", *asking).json
     assert (passed_over["verdict"], passed_over["runs"]) == ("native", False)
     assert passed_over["notes"][0].startswith("it requires torch 2.8.0, which fails here")
+
+
+def test_its_own_pin_outranks_the_range_of_a_package_that_it_pins(bundled):
+    (best,) = bundled("vllm==0.35.0", "--json", "--gpu", "H100").json
+    assert "torch==2.16" not in best["install"]
+
+
+def test_a_command_names_only_a_torch_that_exists_for_that_python(bundled):
+    best = bundled("torchvision", "--json", "--gpu", "T4", "--python", "3.10").json[0]
+    assert "torch==2.14.1" in best["install"]
+    assert "torchaudio that you have must be of the matching release" in best["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("spec", "command"),
+    [
+        ("tensorflow==2.20.0", '"tensorflow[and-cuda]==2.20.0" "nvidia-cudnn-cu12<9.11"'),
+        ("jax-cuda12-plugin==0.6.2", '"jax-cuda12-plugin[with-cuda]==0.6.2" jax==0.6.2 "nvidia'),
+        ("xgboost[dask]==3.0.5", '"xgboost[dask]==3.0.5"'),
+    ],
+)
+def test_a_command_has_the_extras_that_bring_cuda(bundled, spec, command):
+    assert command in bundled(spec, "--json", "--gpu", "V100").json[0]["install"]
 
 
 def test_a_wide_range_of_torch_is_left_to_the_user(bundled):

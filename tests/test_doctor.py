@@ -286,6 +286,23 @@ def test_files_that_went_with_another_wheel(doctor, env, is_removed):
     assert problem["way_out"][1].endswith("--force-reinstall --no-deps nvidia-nccl-cu13==2.30")
 
 
+def test_of_two_packages_in_use_that_share_a_file_the_frameworks_keeps_it(doctor, env):
+    metadata = env.install_torch() / "METADATA"
+    metadata.write_text(metadata.read_text() + "Requires-Dist: nvidia-nccl-cu13==2.30\n")
+    path = "nvidia/nccl/lib/libnccl.so.2"
+    env.install("xgboost-3", {"xgboost/libxgboost.so": library(HOPPER)}, ["nvidia-nccl-cu12"])
+    env.install("nvidia_nccl_cu12-2.27", {path: library(f"sm_70 {HOPPER}")})
+    env.install("nvidia_nccl_cu13-2.30", {path: library(HOPPER)})
+    assert doctor("--gpu", "H100").status == 0
+
+
+def test_a_recent_companion_needs_only_the_same_major_toolkit(doctor, env):
+    env.install_torch()
+    files = {"torchvision/_C.so": library(HOPPER), "torchvision/version.py": b"cuda = '12.6'"}
+    env.install("torchvision-0.29.2", files)
+    assert doctor("--gpu", "H100").status == 0
+
+
 def test_a_stranded_companion_is_matched_or_removed_and_never_rebuilt(
     site, doctor, env, index, mirror
 ):

@@ -21,7 +21,7 @@ def saved(text, encoding="utf-8"):
         "name, driver_version\nTesla V100-SXM2-16GB, 470.57.02\n\nname, driver_version\n"
         "NVIDIA H100 80GB HBM3, 535\nNVIDIA H100 80GB HBM3, 535\n",
         "node1: Tesla V100-SXM2-16GB, 470.57.02\nnode2: NVIDIA H100 PCIe, 535",
-        "driver_version;name\n470.57.02;V100\n535;H100",
+        "Driver Version;Name\n470.57.02;V100\n535;H100",
     ],
 )
 def test_each_machine_has_its_own_driver(cli, text, encoding):
@@ -63,10 +63,10 @@ def test_which_proposes_the_fewest_builds_that_serve_a_fleet(cli):
     }
 
 
-def test_an_old_build_that_every_card_would_compile_is_not_the_answer(cli):
-    out = cli("which", "--gpu", "GTX 1080,5090", "--source", "pypi", "--platform", "linux-64").out
-    assert "only by JIT" in out.splitlines()[0]
-    assert "torch==2.7.1" in out
+def test_a_build_whose_cudnn_lacks_a_card_does_not_serve_the_fleet(cli):
+    asking = "--gpu", "GTX 1080,5090", "--source", "pypi", "--platform", "linux-64"
+    assert "torch==2.7.1" in cli("which", *asking).out
+    assert cli("which", *asking, "--json").json == []
 
 
 def test_doctor_shows_a_grid_for_a_fleet(site, env):

@@ -12,6 +12,7 @@ import zstandard
 
 import archmatrix
 from archmatrix.common import limits
+from archmatrix.common.files import replacing
 from support.archives import AMPERE, conda_package, zipped
 from support.binaries import elf, fatbin, library
 
@@ -194,3 +195,14 @@ def test_bad_usage_gets_a_line_that_names_the_way_out(cli, typed, said):
     assert (ran.status, ran.out) == (2, "")
     assert said in ran.err
     assert ran.err.count("\n") <= 2
+
+
+def test_two_writers_of_one_file_do_not_spoil_each_other(tmp_path):
+    path = tmp_path / "cache/page"
+    with replacing(path) as slow:
+        slow.write(b"the slow writer's")
+        with replacing(path) as quick:
+            quick.write(b"the quick one's")
+        assert path.read_bytes() == b"the quick one's"
+    assert path.read_bytes() == b"the slow writer's"
+    assert list(path.parent.iterdir()) == [path]

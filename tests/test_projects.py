@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import archmatrix
-from archmatrix.inventory.projects import resolving
-from support.archives import LINUX, sha256
+from archmatrix.inventory.projects import uv
+from support.archives import LINUX, Index, sha256
 from support.binaries import library
 from support.server import status
 
@@ -53,7 +53,7 @@ def check(site, project):
 
 @pytest.fixture
 def without_uv(monkeypatch):
-    monkeypatch.setattr(resolving, "_find_uv", lambda: None)
+    monkeypatch.setattr(uv, "find_uv", lambda: None)
 
 
 def examined(entry):
@@ -197,6 +197,7 @@ def test_each_variant_wheel_is_judged_under_its_label(check, index, server):
     [
         ("uv.lock", lambda text: text[: text.index('[[package]]\nname = "pure"')], "cut short"),
         ("uv.lock", lambda text: text[:-40], "cut short"),
+        ("uv.lock", lambda text: re.sub(r"wheels = [^\]]*/pure-[^\]]*\]", "", text), "no files"),
         ("poetry.lock", lambda text: text[: text.index("[extras]")], "cut short"),
         ("pixi.lock", lambda text: text[: text.rindex("- conda:")], "cut short"),
         ("conda-lock.yml", lambda text: text[: text.rindex("  url:")], "cut short"),
@@ -320,6 +321,70 @@ def test_includes_variables_and_a_label_without_its_index(check, monkeypatch, wi
 )
 def test_what_pip_and_conda_list(check, text):
     assert examined(check(write("listed", text), "--json", "--gpu", "T4").json[0]) == WHEELS
+
+
+def add_wheel(mirror, release, code, requires=()):
+    return Index(mirror / "pypi").add(release, code, requires, f"py3-none-{LINUX}")
+
+
+def test_a_package_without_a_wheel_does_not_hide_the_others(check, mirror):
+    add_wheel(mirror, "app-1", {}, ["kernels>=1"])
+    Index(mirror / "pypi").link("docopt", "docopt-0.6.tar.gz", "docopt-0.6.tar.gz")
+    loose = write("requirements.txt", "torch\napp\ndocopt==0.6\nnonesuch")
+    ran = check(loose, "--gpu", "V100", "--mirror", mirror)
+    assert "kernels 1.0 fails on" in ran.out
+    assert "(docopt 0.6): it comes as source code" in ran.out
+    assert "(nonesuch): no index lists it" in ran.out
+
+
+def test_what_a_wheel_given_by_its_address_requires_is_judged(check, mirror):
+    app = add_wheel(mirror, "app-1", {}, ["kernels>=1"])
+    assert "kernels 1.0 fails on" in check(f"app @ {app.as_uri()}", "--gpu=V100").out
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "verdict"),
+    [
+        ("torch==2.8.0\ngit+https://git.example/flash-attention.git@v2", [], "unknown"),
+        ("torch==2.8.0\n./third_party/ops", ["--strict"], "unknown"),
+        ("torch==2.8.0\ntorch<2", [], "unknown"),
+        ("--no-binary torch\ntorch==2.8.0", [], "unknown"),
+        ("early>0", [], "native"),
+        ("--pre\nearly>0", [], "no"),
+    ],
+)
+def test_requirements_are_read_as_pip_reads_them(check, mirror, text, options, verdict):
+    index = Index(mirror / "pypi")
+    for release, code in ("early-1", "sm_70 sm_80"), ("early-2rc1", "sm_80 sm_90"):
+        index.add(release, code, tag=f"py3-none-{LINUX}")
+    ran = check(write("requirements.txt", text), "--json", "--gpu", "V100", *options)
+    assert ran.json[0]["verdict"] == verdict
+
+
+def test_strict_does_not_pass_what_was_not_resolved(check, without_uv):
+    assert check("torch==2.8.0", "--gpu", "H100", "--strict").status == 1
+
+
+def test_a_listing_of_another_file_does_not_stand_for_the_hash(check, index, server, mirror):
+    filler = {"data/weights.dat": random.Random(1).randbytes(1_200_000)}
+    real = index.add("big-1", {**filler, "big/k.so": library("sm_90")})
+    Index(mirror / "other/pypi").add("big-1", filler)
+    lock_of(real, url=f"{server.url}/other")
+    check("pylock.toml", "--gpu", "V100", "--python", "3.11")
+    ran = check(lock_of(real, url=server.url), "--gpu", "V100", "--python", "3.11")
+    assert "big 1 fails on" in ran.out
+
+
+def test_uvs_default_groups_are_read_from_beside_the_lock(project, check):
+    write("pyproject.toml", "[tool.uv]\ndefault-groups = ['train']")
+    assert check(project("uv.lock"), "--gpu", "V100", "--environment", "default").status == 1
+
+
+def test_a_mend_names_the_companions_that_change_with_it(cli):
+    pins = write("requirements.txt", "torch==2.6.0\ntorchvision==0.21.0")
+    asking = "--offline", "--python", "3.11", "--gpu", "5090@570", "--platform", "linux-64"
+    out = cli("check", pins, *asking).out
+    assert "Use torch==2.7.1+cu128 and torchvision==0.22.1+cu128 from" in out
 
 
 def test_a_mistyped_path_is_not_looked_for_on_an_index(check, server):

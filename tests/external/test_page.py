@@ -136,6 +136,13 @@ def test_a_link_is_followed_or_its_fault_is_named(visit):
     expect(visit(f"{PAGE}#gpu=4090&platform=os2").locator("#hint")).to_contain_text("“os2”")
 
 
+@pytest.mark.parametrize("cards", ["T4,MI300X", "T4,GH200"])
+def test_cards_that_no_one_build_serves_get_a_command_each(visit, cli, cards):
+    commands = visit(f"{PAGE}#gpu={cards}").locator(".none code").all_text_contents()
+    assert len(commands) == 2
+    assert all(command in cli("which", "--gpu", cards).out for command in commands)
+
+
 def test_typing_leaves_an_opened_build_open(visit):
     page = visit(f"{PAGE}#gpu=T4")
     page.locator("summary").first.click()

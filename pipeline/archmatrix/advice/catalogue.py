@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from archmatrix.advice.options import Option, is_all_listed, is_waiting, options_among
 from archmatrix.model.builds import Build
@@ -15,6 +16,7 @@ from archmatrix.model.versions import release_of, version_order
 from archmatrix.packages.profiles import framework_of, profile_of
 from archmatrix.packages.pytorch.declared import claims, series_of
 from archmatrix.packages.pytorch.pairing import Pairing
+from archmatrix.packages.releases import pythons_of_release
 from archmatrix.packages.vendors import is_vendor_package
 
 
@@ -55,10 +57,18 @@ class Catalogue:
         name = profile_of(name).name
         if name not in self._options:
             self._options[name] = options_among(self.rows(name), name, self.summary)
+            self._options[name] = list(map(self._as_its_framework_allows, self._options[name]))
             for option in self._options[name]:
                 if option.evidence == "sibling":
                     self._siblings[option.row.family].append(option)
         return self._options[name]
+
+    def _as_its_framework_allows(self, option: Option) -> Option:
+        if option.build.installer != "pip" or profile_of(option.build.name).is_framework:
+            return option
+        pinned = (row.distribution for row in self._pinned_by(option.row))
+        frameworks = (each.metadata for each in pinned if profile_of(each.name).is_framework)
+        return replace(option, only_pythons=next(map(pythons_of_release, frameworks), ()))
 
     def pythons_of(self, alike: Sequence[Option]) -> list[str]:
         """Of some options of one family, with those of their siblings. Oldest first."""
@@ -89,7 +99,12 @@ class Catalogue:
     def _pinned_by(self, first: Row) -> tuple[Row, ...]:
         found, waiting = {first.distribution.name: first}, [first]
         while waiting:
-            for admitted in self._pins(waiting.pop(0)):
+            for candidates in self._pins(waiting.pop(0)):
+                # What the first asks for outranks the wider range of a package that it pins.
+                own = [n for n in first.distribution.needs if n.name == candidates[0].build.name]
+                admitted = [each for each in candidates if all(_admits(n, each) for n in own)]
+                if not admitted:
+                    continue
                 fitting = (each for each in admitted if each.build.python == first.build.python)
                 # Another Python's build has the same kernels, and pip is told the same.
                 pinned = next(fitting, admitted[0] if first.build.installer == "pip" else None)

@@ -15,7 +15,7 @@ from archmatrix.model.machines import Driver, Machine, gpus_of, without_drivers
 from archmatrix.model.pythons import python_order, python_title
 from archmatrix.model.specs import Spec
 from archmatrix.model.verdicts import cards_of
-from archmatrix.packages.profiles import profile_of
+from archmatrix.packages.profiles import framework_of, profile_of
 from archmatrix.rules.drivers import driver_branches
 
 
@@ -24,12 +24,43 @@ def ways_on(advice: Advice) -> list[str]:
     if _each_has_its_own(advice):
         cards = listed(card.name for card in cards_of(advice.fleet))
         return [say("apart", name=advice.wish.spec.name, gpus=cards)]
+    if nearest := _instead_of_unscanned(advice):
+        return [nearest]
     changes = [*_driver(advice), *_python(advice), *_source(advice), *_release(advice)]
     lines = [
         say("other_change" if number else "first_change", change=change, title=title)
         for number, (change, title) in enumerate(changes or _driver_and_python(advice))
     ]
+    name = advice.wish.spec.name
+    if framework := framework_of(name):
+        return [*lines, say("with_framework", name=name, framework=framework.name)]
+    if lines and (where := _elsewhere(advice)):
+        return [*lines, say("also_elsewhere", where=where)]
     return lines or [_dead_end(advice)]
+
+
+def _instead_of_unscanned(advice: Advice) -> str:
+    """Where the very release that was asked for is unknown, another patch of it may not be."""
+    spec = advice.wish.spec
+    series = re.fullmatch(r"==([0-9]+\.[0-9]+)\.[0-9]+", spec.specifier)
+    if not series or any(
+        spec.admits(row.build.version) for row in advice.catalogue.rows(spec.name)
+    ):
+        return ""
+    best = advice.wishing(replace(advice.wish, spec=Spec(spec.name, f"=={series[1]}.*"))).best
+    return (
+        say("not_scanned", wanted=spec.name + spec.specifier, title=best.option.title)
+        if best
+        else ""
+    )
+
+
+def _elsewhere(advice: Advice) -> str:
+    for place in profile_of(advice.wish.spec.name).elsewhere:
+        has_the_card = any(re.fullmatch(place.archs, gpu.arch) for gpu in gpus_of(advice.fleet))
+        if place.platform == advice.wish.platform and has_the_card:
+            return place.where
+    return ""
 
 
 def _each_has_its_own(advice: Advice) -> bool:
@@ -120,9 +151,8 @@ def _dead_end(advice: Advice) -> str:
         return say("several", title=best.option.title)
     if len(gpus) > 1 and all(at_large.on([Machine((gpu,))]).best for gpu in gpus):
         return say("apart", **facts)
-    for place in profile_of(name).elsewhere:
-        if place.platform == platform and any(re.fullmatch(place.archs, g.arch) for g in gpus):
-            return say("elsewhere", where=place.where, **facts)
+    if where := _elsewhere(advice):
+        return say("elsewhere", where=where, **facts)
     platforms = sorted({option.platform for option in advice.catalogue.options(name)})
     if not platforms:
         return say("no_build", **facts)

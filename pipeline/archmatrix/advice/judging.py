@@ -66,6 +66,13 @@ def on_installing(option: Option, company: Company) -> Iterator[Finding]:
             f"no matching {' or '.join(unknown)} is known, so the command names none; "
             "uninstall one that you have, or it may no longer import",
         )
+    for row in company.pinned:
+        others = set(profile_of(row.build.name).companions) - {option.build.name}
+        if others:
+            message = (
+                f"it replaces your {row.build.name}; a {' or '.join(sorted(others))} that you have"
+            )
+            yield Finding("companion", "notes", f"{message} must be of the matching release")
     for row in (option.row, *company.pinned):
         for caveat in caveats_of(row.build):
             if caveat.warning:

@@ -28,6 +28,8 @@ class Option(Struct, frozen=True):
     evidence: Evidence
     pythons: tuple[str, ...] = ()
     """Set for a claim, which stands for several files that no index has listed."""
+    only_pythons: tuple[str, ...] = ()
+    """Set where the framework that comes with it is for fewer Pythons than it is itself."""
 
     @property
     def build(self) -> Build:
@@ -52,7 +54,9 @@ class Option(Struct, frozen=True):
             return self.pythons
         if not (label.endswith("+") or label == "py3"):
             return (label,)
-        fitting = tuple(filter(said.fits_python, RELEASED_PYTHONS))
+        fitting = tuple(filter(said.fits_python, self.only_pythons or RELEASED_PYTHONS))
+        if not fitting:
+            return ()
         return (f"{fitting[0]}+",) if RELEASED_PYTHONS[-1] in fitting else fitting
 
     def fits_python(self, python: str) -> bool:
@@ -61,6 +65,8 @@ class Option(Struct, frozen=True):
             return self.evidence != "sibling"
         if self.pythons:
             return python in self.pythons
+        if self.only_pythons and python.rstrip("t") not in self.only_pythons:
+            return False
         return self.row.distribution.metadata.fits_python(python)
 
 

@@ -98,8 +98,8 @@ class Advice:
         return replace(self, fleet=fleet)
 
     def install(self, candidate: Candidate) -> Install:
-        summary = self.catalogue.summary
-        return install_of(candidate.option.row, candidate.company, summary, gpus_of(self.fleet))
+        summary, gpus, extras = self.catalogue.summary, gpus_of(self.fleet), self.wish.spec.extras
+        return install_of(candidate.option.row, candidate.company, summary, gpus, extras)
 
     def command(self, candidate: Candidate) -> str:
         return command_of(self.install(candidate))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from archmatrix.model.builds import Build
 from archmatrix.model.installs import Install, is_page_of_links
+from archmatrix.model.specs import name_in
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import satisfies
 from archmatrix.packages.profiles import profile_of
@@ -49,7 +50,7 @@ def _index_packages(build: Build) -> dict[str, str]:
 
 
 def _dependencies(install: Install) -> Iterator[str]:
-    pins = [f"{build.name}=={build.version}" for build in install.builds]
+    pins = [f"{install.name_of(build)}=={build.version}" for build in install.builds]
     yield "[project]"
     yield "dependencies = ["
     for requirement in (*pins, *_only_in_its_index(install), *install.bounds):
@@ -90,8 +91,8 @@ def _pixi(install: Install) -> Iterator[str]:
     yield "# In pixi.toml"
     yield from _pixi_wheels(install) if install.build.installer == "pip" else _pixi_conda(install)
     for bound in install.bounds:
-        name, operator, version = bound.partition("<")
-        yield f"{_key(name)} = {_toml(operator + version)}"
+        name = name_in(bound)
+        yield f"{_key(name)} = {_toml(bound.removeprefix(name))}"
 
 
 def _pixi_wheels(install: Install) -> Iterator[str]:
@@ -100,7 +101,10 @@ def _pixi_wheels(install: Install) -> Iterator[str]:
     versions = {build.name: f"=={build.version}" for build in install.builds}
     yield "[pypi-dependencies]"
     for package in _from_its_index(install):
-        yield f"{_key(package)} = {{ version = {_toml(versions.get(package, '*'))}{index} }}"
+        has_extras = install.extras and package == install.build.name
+        extras = f", extras = {_toml(list(install.extras))}" if has_extras else ""
+        version = _toml(versions.get(package, "*"))
+        yield f"{_key(package)} = {{ version = {version}{extras}{index} }}"
 
 
 def _pixi_conda(install: Install) -> Iterator[str]:

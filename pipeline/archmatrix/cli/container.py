@@ -35,9 +35,7 @@ from archmatrix.common.text import decode
 )
 @options.gpu
 @options.driver
-@options.single_option(
-    "--python", metavar="VERSION", help="Default: the newest that has all three packages."
-)
+@options.single_option("--python", metavar="VERSION", help="Default: one whose build was measured.")
 @options.single_option(
     "--platform", metavar="SUBDIR", help="linux-64 or linux-aarch64. Default: this machine's."
 )

@@ -1,5 +1,6 @@
 """The command `which`."""
 
+import itertools
 from typing import TYPE_CHECKING
 
 import click
@@ -67,11 +68,12 @@ def which(
         )
     elif tool:
         _show_settings(advice, tool)
-    elif (parts := question.split_of(advice)) and not everything:
-        _show_split(parts, has_one_for_all=bool(advice.best))
-        return 0 if advice.best else output.EXIT_NO
-    elif advice.best or everything:
-        _show_advice(advice, everything)
+    else:
+        if advice.best or everything:
+            _show_advice(advice, everything)
+        if parts := question.split_of(advice):
+            _show_split(parts, has_one_for_all=bool(advice.best))
+            return 0 if advice.best else output.EXIT_NO
     for line in question.closing_remarks(advice):
         remark(line)
     return 0 if advice.best else output.EXIT_NO
@@ -81,12 +83,13 @@ def _show_split(parts: "list[Advice]", *, has_one_for_all: bool) -> None:
     from archmatrix.questions.which import what_to_change
 
     if has_one_for_all:
-        show("One build serves all of these only by JIT (see --all). These are native:")
-    for number, part in enumerate(parts, 1):
+        show("One build serves all of these only by JIT. Apart, they can have native code:")
+    numbers = itertools.count(1)
+    for part in parts:
         show()
         show(_heading(part))
         if part.best:
-            _show_candidate(part, number, [part.best])
+            _show_candidate(part, next(numbers), [part.best])
         for line in what_to_change(part):
             show(line)
 

@@ -30,7 +30,7 @@ def printable(text: str) -> str:
 
 def quote(word: str) -> str:
     """For a shell. Double quotes where they suffice, since those also work on Windows."""
-    if re.fullmatch(r"[\w+=@%:,./<>* -]+", word, re.ASCII) and shlex.quote(word) != word:
+    if re.fullmatch(r"[\w+=@%:,./<>*\[\] -]+", word, re.ASCII) and shlex.quote(word) != word:
         return f'"{word}"'
     return shlex.quote(word)
 

@@ -63,7 +63,8 @@ def _settings_in(path: Path) -> _Table:
 
 
 def _own_settings(table: _Table) -> _Table:
-    settings = table.get("tool", {}).get("archmatrix", {})
+    tools = table.get("tool")
+    settings = tools.get("archmatrix", {}) if isinstance(tools, dict) else {}
     return _checked(settings, optional=("machine", "waiver"))
 
 
@@ -130,8 +131,8 @@ def _from_nvidia_smi(text: str) -> list[Machine]:
         ]
         if not any(cells) or line.startswith("#"):
             continue
-        if "name" in map(str.lower, cells):
-            columns = [cell.lower() for cell in cells]
+        if "name" in map(str.lower, cells) or "driver_version" in cells:
+            columns = ["driver_version" if "driver" in c.lower() else c.lower() for c in cells]
             continue
         row = dict(zip(columns, cells, strict=False))
         with _naming(f"line {number}"):

@@ -11,11 +11,17 @@ class Install(Struct, frozen=True):
     """The one that was advised, and then those that have to match it."""
     source: SourceStatus
     bounds: tuple[str, ...] = ()
-    """On packages whose newest release would break it, such as numpy<2."""
+    """On other packages, of which not every release will do, such as numpy<2."""
     needs_default_index: bool = False
     """Its own index lacks something that it requires."""
     driver_cuda: str = ""
     """The CUDA version that its installer wants to find in a driver, if it looks for one."""
+    extras: tuple[str, ...] = ()
+    """Of the advised build."""
+
+    def name_of(self, build: Build) -> str:
+        extras = self.extras if build == self.build else ()
+        return f"{build.name}[{','.join(extras)}]" if extras else build.name
 
     @property
     def build(self) -> Build:

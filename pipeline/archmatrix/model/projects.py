@@ -34,7 +34,7 @@ class Pin(Struct, frozen=True):
     obstacle: str = ""
     """Why there is no archive to examine."""
     is_suspect: bool = False
-    """Its archive is not the one that was promised, so it could hold anything."""
+    """Its archive is not the one that was promised, or there is none that could be installed."""
     fork: str = ""
     """Set where the file holds several builds of it, and does not say which is installed."""
 
@@ -55,6 +55,14 @@ class Requirements(Struct, frozen=True):
     """Empty for the default one."""
     extra_indexes: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
+    uses_indexes: bool = True
+    allows_prereleases: bool = False
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """In the order in which uv tries them."""
+        indexes = (*self.extra_indexes, self.index) if self.uses_indexes else ()
+        return *indexes, *self.find_links
 
 
 class Choice(Struct, frozen=True):
@@ -66,6 +74,8 @@ class Choice(Struct, frozen=True):
     loose: Requirements | None = None
     is_resolved: bool = True
     """False if its pins may need packages that it does not list."""
+    is_in_doubt: bool = False
+    """A resolver has failed on it, so it may not even install."""
 
 
 class Request(Struct, frozen=True):

@@ -53,6 +53,12 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """Packages that are released with it, and must be built with the same toolkit."""
     stable_abi_from: str = ""
     """From this release a companion works with every later framework, and may not name it."""
+    any_minor_from: str = ""
+    """From this release a companion needs only the major version of its framework's toolkit."""
+    toolkit_extras: tuple[str, ...] = ()
+    """The extras without which it brings no CUDA libraries."""
+    used_through: str = ""
+    """The package that people import, which has the same version and has to be asked for too."""
     uses_cudnn: bool = False
     """It loads the cuDNN that is installed, even if it does not require one."""
     arch_flags_in: tuple[str, ...] = ()

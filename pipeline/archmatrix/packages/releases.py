@@ -36,6 +36,14 @@ def loaded_at_run_time(metadata: Metadata) -> list[str]:
     return [name for names in fitting for name in names]
 
 
+def toolkit_extras_of(metadata: Metadata) -> tuple[str, ...]:
+    """Those of its profile that this release has."""
+    markers = " ".join(metadata.requires or ()).replace("'", '"')
+    return tuple(
+        e for e in profile_of(metadata.name).toolkit_extras if f'extra == "{e}"' in markers
+    )
+
+
 def caveats_of(build: Build, channel: str = "") -> list[Caveat]:
     return [
         caveat

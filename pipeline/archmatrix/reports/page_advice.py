@@ -14,7 +14,7 @@ from archmatrix.model.platforms import DEFAULT_PLATFORMS
 from archmatrix.model.pythons import RELEASED_PYTHONS, python_order, python_range, python_title
 from archmatrix.model.rows import Summary
 from archmatrix.model.versions import version_order
-from archmatrix.packages.profiles import main_framework, profile_of, title_of
+from archmatrix.packages.profiles import framework_of, main_framework, profile_of, title_of
 from archmatrix.packages.vendors import is_vendor_package
 from archmatrix.reports.page_verdicts import PageVerdicts
 from archmatrix.rules.drivers import driver_branches
@@ -57,6 +57,7 @@ class _Packages:
             "name": name,
             "names": profile_of(name).names,
             "title": title_of(name),
+            "framework": framework.name if (framework := framework_of(name)) else "",
             "pythons": [python_title(label) for label in known_pythons(catalogue, name)],
             "partly": partly_listed(catalogue, name),
             "waiting": [(*each, newness[each[-1]]) for each in sorted(waiting)],

@@ -9,7 +9,8 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Driver, Machine
 from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.verdicts import Assessment, Card, Finding, Verdict, cards_of, worst
-from archmatrix.packages.profiles import profile_of
+from archmatrix.packages.profiles import profile_of, whole_of
+from archmatrix.packages.vendors import VENDORS
 from archmatrix.rules import findings
 from archmatrix.rules.compilers import judge_compiler, with_its_compiler
 from archmatrix.rules.dependencies import gpu_dependencies, inherited
@@ -109,6 +110,8 @@ def _judge_code(
     if every_library:
         verdict = _with_every_library(verdict, package, gpu, driver)
     verdict = verdict.with_first(*findings.on_cudnn(package.cudnn, gpu))
+    if VENDORS.cudnn_guest in verdict.without and whole_of(package.name).uses_cudnn:
+        verdict = verdict.with_first(findings.BUILT_IN_CUDNN_LACKS_IT)
     return with_its_compiler(verdict, package, gpu) if verdict.kernels_load else verdict
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from archmatrix.model.code import Code, Part, Share
 from archmatrix.model.distributions import Distribution, Metadata, unpackaged
-from archmatrix.packages.profiles import profile_of
+from archmatrix.packages.profiles import profile_of, whole_of
 from archmatrix.rules.shares import own_shares
 
 
@@ -20,7 +20,8 @@ def _deciding(metadata: Metadata) -> Metadata:
     profile = profile_of(metadata.name)
     if profile.needs_exact_toolkit:
         return Metadata("pip", metadata.name, metadata.version, platform=metadata.platform)
-    return unpackaged(metadata.platform, metadata.name if profile.compiles_at_run_time else "")
+    is_needed = profile.compiles_at_run_time or whole_of(metadata.name).uses_cudnn
+    return unpackaged(metadata.platform, metadata.name if is_needed else "")
 
 
 def one_library_of(distribution: Distribution, part: Part) -> Distribution:

@@ -23,6 +23,11 @@ DRIVER_UNCHECKED = Finding(
 )
 
 
+BUILT_IN_CUDNN_LACKS_IT = Finding(
+    "dependency", "fails", "its built-in cuDNN has no code for this card, so convolutions will fail"
+)
+
+
 def not_examined(reason: str) -> Finding:
     return Finding("not-examined", "warns", reason)
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from archmatrix.model.distributions import Cudnn, Distribution, Need
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Finding, Severity
+from archmatrix.model.versions import version_order
 from archmatrix.packages.built_with import is_cudnn
 from archmatrix.packages.profiles import framework_of, has_profile, profile_of, whole_of
 from archmatrix.packages.vendors import is_vendor_package
@@ -102,7 +103,10 @@ def _other_toolkit(companion: Distribution, others: Sequence[Distribution]) -> t
     if companion.metadata.is_labelled_cpu:
         message = f"{companion.name} is a CPU-only build, so its GPU operators fail"
         return (Finding("cpu-only", "fails", message),)
-    if companion.toolkit and not companion.toolkit.may_be(framework.toolkit):
+    since, toolkit = profile_of(companion.name).any_minor_from, companion.toolkit
+    if since and version_order(companion.release) >= version_order(since):
+        toolkit = Toolkit(toolkit.family, toolkit.major)
+    if toolkit and not toolkit.may_be(framework.toolkit):
         message = (
             f"{framework.name} is built with {framework.toolkit.title} and {companion.name} with "
             f"{companion.toolkit.title}; it may refuse to load"

@@ -46,14 +46,16 @@ class Demand:
     """Those that are left to try."""
     is_likely: bool
     """To hold GPU code. Then only the whole file and its hash are believed."""
+    listing_key: str
+    """For what only a listing has shown, which the hash alone may not vouch for."""
     size: int | None = None
     measurement: Measurement | None = None
     failure: str = ""
     is_damaged: bool = False
 
     @classmethod
-    def of(cls, found: Found, *, is_likely: bool) -> "Demand":
-        return cls(found.pin, list(found.addresses), is_likely, found.pin.size)
+    def of(cls, found: Found, listing_key: str, *, is_likely: bool) -> "Demand":
+        return cls(found.pin, list(found.addresses), is_likely, listing_key, found.pin.size)
 
     @property
     def is_open(self) -> bool:
@@ -175,19 +177,17 @@ def _list(client: Client, demand: Demand, copy: Path) -> None:
             archive = open_remote(remote)
             kind_of(build.installer).verify(archive, Offer(build, (url,)), in_parts=True)
             if archive.manifest(lambda p: is_shared_library(p) or is_other_binary(p)) == []:
-                _keep(demand, Measurement(build.filename, Contents(archive.metadata())))
+                demand.measurement = Measurement(build.filename, Contents(archive.metadata()))
+                user_cache.keep("listings", demand.listing_key, demand.measurement)
     finally:
         copy.unlink(missing_ok=True)
 
 
-def _keep(demand: Demand, measurement: Measurement) -> None:
-    demand.measurement = measurement
-    user_cache.keep("archives", demand.cache_key, measurement)
-
-
 def _conclude(demand: Demand, outcome: Outcome) -> None:
     if outcome.record:
-        _keep(demand, Measurement(demand.pin.filename, outcome.record.contents, outcome.validators))
+        contents = outcome.record.contents
+        demand.measurement = Measurement(demand.pin.filename, contents, outcome.validators)
+        user_cache.keep("archives", demand.cache_key, demand.measurement)
     else:
         demand.fail_here(outcome.failure, is_damaged=not outcome.unanswered)
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from archmatrix.common.files import short_digest
+from archmatrix.common.files import replacing, short_digest
 from archmatrix.common.typed_files import read_cached
 from archmatrix.model.records import READER_VERSION, Contents
 
@@ -63,10 +63,6 @@ def recall(kind: type[T], shelf: str, key: str) -> T | None:
 
 
 def keep(shelf: str, key: str, value: object) -> None:
-    """Several commands may run at once, and one without a writable cache still answers."""
-    path = _path(shelf, key)
-    own_copy = path.with_suffix(f".{os.getpid()}.tmp")
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        own_copy.write_bytes(msgspec.json.encode(value))
-        own_copy.replace(path)
+    """A command without a writable cache still answers."""
+    with suppress(OSError), replacing(_path(shelf, key)) as file:
+        file.write(msgspec.json.encode(value))

@@ -19,6 +19,12 @@ def as_url(where: str, folder: Path) -> str:
     return where if "://" in where else (folder / where).resolve().as_uri()
 
 
+def name_of_source(address: str) -> str:
+    """A guess from a repository, folder or sdist, for a requirement that gives no name."""
+    last = filename_in(address.rstrip("/")).partition("@")[0]
+    return re.sub(r"(-[0-9].*|\.git|\.zip|\.tar\.gz)$", "", last) or "unnamed"
+
+
 def conda_pin(address: str, folder: Path) -> Pin:
     """From an address that may end in #HASH."""
     url, fragment = urldefrag(address)
@@ -26,7 +32,8 @@ def conda_pin(address: str, folder: Path) -> Pin:
     parts = strip_extension(filename).rsplit("-", 2)
     is_whole = filename.endswith((".conda", ".tar.bz2")) and len(parts) == 3
     if not is_whole or (digest and len(digest) not in _BY_LENGTH):
-        raise truncated(f"the line of {filename!r} is not the address of a conda package")
+        # It is not quoted, as a cut address may end in its token.
+        raise truncated("an address is not that of a conda package with a whole hash")
     name, version, build_string = parts
     pin = Pin("conda", name, version, filename, as_url(url, folder), build_string=build_string)
     return replace(pin, **{_BY_LENGTH[len(digest)]: digest}) if digest else pin

@@ -60,7 +60,7 @@ def _pins(packages: Iterable[Any], folder: Path) -> Iterator[Pin]:
             record = package.package_record
             pin = replace(conda_pin(location, folder), size=record.size)
             requires = record.depends
-        elif "://" in location or location.endswith(".whl"):  # else it is the project's own code
+        elif location.rstrip("/") != ".":  # which is the project itself
             pin = wheel_pin(package.name, str(package.version or ""), location, folder)
             lines = getattr(package, "requires_dist", ())
             requires = [line for line in lines if "extra" not in line]

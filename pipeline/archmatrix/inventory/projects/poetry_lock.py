@@ -101,8 +101,7 @@ class _PoetryLock:
     def _pins_of(self, package: _Table, target: Target) -> list[Pin]:
         source = package.get("source", {})
         kind, where = source.get("type", ""), source.get("url", "")
-        if kind == "directory":
-            return []
+
         places = (where,) if kind == "legacy" else ()
         pin = Pin("pip", _name(package), package["version"], places=places)
         pin = replace(pin, requires=_requires(package))

@@ -76,7 +76,7 @@ def _bare(package: Package) -> Pin:
 
 def _pins_of(package: Package, folder: Path, target: Target) -> list[Pin]:
     pin = _bare(package)
-    if package.directory:  # the project's own code
+    if package.directory and package.directory.path.rstrip("/") == ".":  # the project itself
         return []
     files = []
     for file in filter(None, [*(package.wheels or ()), package.archive, package.sdist]):

@@ -19,7 +19,7 @@ STANDARD_INPUT = "-"
 _LARGEST = 64 << 20
 _HEAD_BYTES = 4096
 _ARCHIVES = (".whl", ".conda", ".tar.bz2")
-_SPEC = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w, .-]*\])? *([<>=!~;].*)?")
+_SPEC = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w, .-]*\])? *([<>=!~;].*|@ *[\w+]+://.*)?")
 _FILE_ENDING = re.compile(r"\.(lock|toml|txt|in|ya?ml|json|whl|conda|bz2|gz|zip)$", re.IGNORECASE)
 _NOT_A_PROJECT = (
     "not a library, an archive (.whl, .conda, .tar.bz2), a lock file or a requirements file"
@@ -33,7 +33,7 @@ _OTHER_TOOLS = {
 
 def is_spec(typed: str) -> bool:
     """An existing path always wins, and a mistyped one is not looked for on an index."""
-    has_a_version = bool(re.search("[<>=]", typed))
+    has_a_version = bool(re.search("[<>=@]", typed))
     is_like_a_file = bool(_FILE_ENDING.search(typed)) or _is_named_as_binary(typed)
     is_like_a_spec = bool(_SPEC.fullmatch(typed.strip())) and (has_a_version or not is_like_a_file)
     return is_like_a_spec and not Path(typed).expanduser().exists()
@@ -89,7 +89,9 @@ def _as_damage() -> Iterator[None]:
     """These formats have no schema to check ahead, so a fault shows where a part is used."""
     try:
         yield
-    except (KeyError, TypeError, AttributeError, IndexError) as error:
+    except UsageError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         missing = f": it lacks {error}" if isinstance(error, KeyError) else ""
         raise UsageError(f"it is cut short or damaged{missing}") from error
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
-from archmatrix.inventory.projects.addresses import as_url, wheel_pin
+from archmatrix.inventory.projects.addresses import as_url, name_of_source, wheel_pin
 from archmatrix.inventory.projects.choices import selections, truncated
-from archmatrix.inventory.projects.wheels import UNKNOWN_MARKER, holds
+from archmatrix.inventory.projects.wheels import SOURCE_ONLY, UNKNOWN_MARKER, holds
 from archmatrix.model.projects import DEFAULT, Choice, Pin, Project, Requirements, Target
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import canonical_name
@@ -30,10 +30,13 @@ class _Gathered:
 
     requirements: list[tuple[Any, Path]] = field(default_factory=list)
     """Each with the folder of its file."""
-    constraints: list[str] = field(default_factory=list)
+    constraints: list[Any] = field(default_factory=list)
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)
     find_links: list[str] = field(default_factory=list)
+    flags: set[str] = field(default_factory=set)
+    """Those of `pre` and `no_index` that are given."""
+    never_binary: set[str] = field(default_factory=set)
     read: set[Path] = field(default_factory=set)
 
 
@@ -92,10 +95,13 @@ def _gather(text: str, folder: Path, into: _Gathered, *, are_constraints: bool) 
         if any(re.fullmatch("sha256:.{0,63}", each) for each in requirement.hash_options):
             raise truncated(f"a hash of {requirement.name} is too short")
         if are_constraints:
-            into.constraints += [_as_line(requirement)] if not requirement.link else []
+            into.constraints += [] if requirement.link else [requirement]
         else:
             into.requirements.append((requirement, folder))
     for options in (line.options for line in parsed.options):
+        into.flags |= {name for name in ("pre", "no_index") if options.get(name)}
+        named = ",".join(options.get("no_binary", ())).split(",")
+        into.never_binary |= set(map(canonical_name, named))
         into.index = options.get("index_url", into.index)
         into.extra_indexes += options.get("extra_index_urls", ())
         into.find_links += (as_url(each, folder) for each in options.get("find_links", ()))
@@ -128,32 +134,53 @@ def _choice(gathered: _Gathered, target: Target, is_complete: bool) -> Choice:
     selections(target)
     pins, lines = [], []
     for requirement, folder in gathered.requirements:
-        applies = holds(str(requirement.marker or ""), target, {"extra": frozenset()})
+        applies = _applies(requirement, target)
         if applies is None:
             pins.append(Pin("pip", requirement.name, obstacle=UNKNOWN_MARKER))
-        elif applies and requirement.name:  # without a name it is the project's own folder
-            pins.append(_pin(requirement, folder))
+        elif applies and not _is_the_project_itself(requirement):
+            pins.append(_as_restricted(_pin(requirement, folder), gathered, target))
             lines += [] if requirement.link else [str(requirement.req)]
     inferred = list(_inferred_indexes(gathered, pins))
     loose = Requirements(
         tuple(lines),
-        tuple(gathered.constraints),
+        tuple(map(_as_line, gathered.constraints)),
         gathered.index,
-        (*gathered.extra_indexes, *inferred),
+        (*gathered.extra_indexes, *os.environ.get("PIP_EXTRA_INDEX_URL", "").split(), *inferred),
         tuple(gathered.find_links),
+        uses_indexes="no_index" not in gathered.flags,
+        allows_prereleases="pre" in gathered.flags,
     )
-    places = (*loose.extra_indexes, loose.index, *loose.find_links)
     notes = tuple(f"it names no index for its pins, so {url} is assumed" for url in inferred)
-    placed = tuple(pin if pin.url else replace(pin, places=places) for pin in pins)
+    placed = tuple(pin if pin.url else replace(pin, places=loose.places) for pin in pins)
     # With hashes pip insists that every package be listed.
-    is_closed = is_complete or (bool(pins) and all(pin.hashes or pin.sha256 for pin in pins))
+    is_closed = is_complete or any(pin.hashes for pin in pins)
     return Choice(DEFAULT, placed, notes, None if is_closed else loose, is_resolved=is_closed)
+
+
+def _applies(requirement: Any, target: Target) -> bool | None:
+    return holds(str(requirement.marker or ""), target, {"extra": frozenset()})
+
+
+def _is_the_project_itself(requirement: Any) -> bool:
+    return not requirement.name and bool(re.fullmatch(r"\./?(\[.*\])?", requirement.link.url))
+
+
+def _as_restricted(pin: Pin, gathered: _Gathered, target: Target) -> Pin:
+    """By the constraints and by --no-binary."""
+    if not pin.url and gathered.never_binary & {pin.name, ":all:"}:
+        return replace(pin, obstacle=SOURCE_ONLY)
+    bounds = (
+        str(each.specifier)
+        for each in gathered.constraints
+        if canonical_name(each.name) == pin.name and _applies(each, target)
+    )
+    return replace(pin, specifier=",".join(filter(None, [pin.specifier, *bounds])))
 
 
 def _pin(requirement: Any, folder: Path) -> Pin:
     hashes = tuple(h[7:].lower() for h in requirement.hash_options if h.startswith("sha256:"))
     if link := requirement.link:
-        pin = wheel_pin(requirement.name, "", link.url, folder)
+        pin = wheel_pin(requirement.name or name_of_source(link.url), "", link.url, folder)
         if _CONDAS_BUILD_FOLDER.match(link.url):
             return replace(pin, obstacle="conda installed it; check `conda list --explicit`")
         return replace(pin, sha256=pin.sha256 or "".join(hashes[:1]))

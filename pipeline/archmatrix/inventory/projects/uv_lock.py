@@ -1,13 +1,16 @@
 """uv.lock. It lists every package for every platform and extra, so its graph has to be walked."""
 
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
+from archmatrix.common.text import decode
 from archmatrix.inventory.projects.choices import Selection, forked, selections, too_new, truncated
 from archmatrix.inventory.projects.wheels import (
     SOURCE_ONLY,
@@ -18,10 +21,10 @@ from archmatrix.inventory.projects.wheels import (
     pick_wheels,
 )
 from archmatrix.model.projects import Choice, Pin, Project, Target
+from archmatrix.model.versions import canonical_name
 
 _Table = dict[str, Any]
-_DEFAULT_GROUP = "dev"
-_OWN_CODE = {"editable", "virtual", "directory"}
+
 _HARMLESS_PREVIEWS = {"lock-without-metadata"}
 
 
@@ -46,12 +49,14 @@ class _UvLock:
         if not self._roots and not manifest:
             raise truncated("it does not list the project itself")
         self._roots = self._roots or [_as_package(manifest)]
+        self._groups = {name for root in self._roots for name in root.get("dev-dependencies", ())}
+        stated = _default_groups(folder / "pyproject.toml")
+        self._default_groups = self._groups if stated == "all" else set(map(canonical_name, stated))
 
     def choices(self, target: Target) -> list[Choice]:
         extras = {name for root in self._roots for name in root.get("optional-dependencies", ())}
-        groups = {name for root in self._roots for name in root.get("dev-dependencies", ())}
         found: list[Choice] = []
-        for selection in selections(target, extras, groups):
+        for selection in selections(target, extras, self._groups):
             found += forked(selection.label, list(self._pins(selection, target)))
         return found
 
@@ -76,7 +81,7 @@ class _UvLock:
     def _pins(self, selection: Selection, target: Target) -> Iterator[Pin]:
         if clash := self._clash(selection):
             raise UsageError(f"{' and '.join(clash)} cannot be installed together")
-        with_default = selection._replace(groups=selection.groups | {_DEFAULT_GROUP})
+        with_default = selection._replace(groups=selection.groups | self._default_groups)
         selection = selection if self._clash(with_default) else with_default
         sets = {"extra": frozenset(self._marker_names(selection))}
         waiting = [edge for root in self._roots for edge in _edges_of_root(root, selection)]
@@ -106,7 +111,7 @@ class _UvLock:
 
     def _pins_of(self, package: _Table, target: Target) -> list[Pin]:
         source = package.get("source", {})
-        if source.keys() & _OWN_CODE:
+        if package in self._roots:
             return []
         pin = Pin(
             "pip",
@@ -116,6 +121,8 @@ class _UvLock:
             requires=tuple(edge["name"] for edge in _edges(package, "")),
         )
         entries = [*package.get("wheels", ()), *filter(None, [package.get("sdist")])]
+        if "registry" in source and not entries:
+            raise truncated(f"{pin.name} has no files")
         files = [self._file(pin, entry, source) for entry in entries]
         return pick_wheels(pin, files, target) if files else [replace(pin, obstacle=SOURCE_ONLY)]
 
@@ -127,6 +134,16 @@ class _UvLock:
         filename = entry.get("filename") or filename_in(url)
         hashes = digests(entry.get("hash", ""))
         return replace(pin, filename=filename, url=url, size=entry.get("size"), **hashes)
+
+
+def _default_groups(pyproject: Path) -> str | list[str]:
+    """The lock does not record which groups a plain `uv sync` installs."""
+    with suppress(OSError, tomllib.TOMLDecodeError, KeyError):
+        stated: str | list[str] = tomllib.loads(decode(pyproject.read_bytes()))["tool"]["uv"][
+            "default-groups"
+        ]
+        return stated
+    return ["dev"]
 
 
 def _own_folder(package: _Table) -> str:

@@ -109,7 +109,7 @@ def pick_wheels(package: Pin, files: Sequence[Pin], target: Target) -> list[Pin]
     if any(not file.filename.endswith(".whl") for file in files):
         return [replace(package, obstacle=SOURCE_ONLY)]
     where = f"Python {python_title(target.python)} on {target.platform}"
-    return [replace(package, obstacle=f"it has no wheel for {where}")]
+    return [replace(package, obstacle=f"it has no wheel for {where}", is_suspect=True)]
 
 
 def _worst_first(files: Iterable[Pin], target: Target) -> list[Pin]:

@@ -1,6 +1,7 @@
 """Examines an environment: what is installed, its verdicts, and the files that it lacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from archmatrix.inventory import lacks
 from archmatrix.inventory.environment import Environment
@@ -90,6 +91,7 @@ def examine(environment: Environment, fleet: Fleet) -> Examination:
     leftovers = _leftovers(packages)
     judged = judge_environment([each.distribution for each in inspected], fleet, leftovers)
     loader = Loader(environment, packages)
+    packages = _without_fair_losses(packages, leftovers)
     in_use = [package for package in packages if package.name not in leftovers]
     lost = {path.name for package in in_use for path in package.lost}
     installed = [
@@ -99,6 +101,24 @@ def examine(environment: Environment, fleet: Fleet) -> Examination:
         for package, measured, verdict in zip(packages, inspected, judged, strict=True)
     ]
     return Examination(environment, fleet, installed)
+
+
+def _without_fair_losses(packages: list[Installed], leftovers: set[str]) -> list[Installed]:
+    """Two packages in use may own one file. Only one can have it, and the framework's comes first.
+
+    Mending the other would undo that one again.
+    """
+    frameworks = (each for each in packages if profile_of(each.name).is_framework)
+    first = {name_in(line) for each in frameworks for line in each.metadata.requires or ()}
+    owners = {path: each.name for each in packages for path in each.files}
+
+    def is_unfair(package: Installed, path: Path) -> bool:
+        owner = owners.get(path)
+        if package.name in leftovers:
+            return True
+        return owner is None or owner in leftovers or (package.name in first and owner not in first)
+
+    return [replace(p, lost=tuple(path for path in p.lost if is_unfair(p, path))) for p in packages]
 
 
 def _with_its_files(

@@ -16,7 +16,7 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.machines import Fleet, gpus_of, without_drivers
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.specs import Spec
-from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.toolkits import Toolkit, toolkit_in
 from archmatrix.model.verdicts import Assessment
 from archmatrix.packages.profiles import framework_of, main_framework, profile_of, related_names
 from archmatrix.packages.pytorch.declared import DECLARER
@@ -87,7 +87,10 @@ class Remedies:
         wheels = [VENDORS.wheels.get(name, "") for name in each.missing_libraries]
         if all(wheels) and each.package.installed_by != "conda":
             command = f"pip install {' '.join(dict.fromkeys(wheels))}"
-            return "Install NVIDIA's wheel with it:", self._aimed(command, each)
+            advice = (
+                "Install NVIDIA's wheel with it, and put that wheel's folder on the library path:"
+            )
+            return advice, self._aimed(command, each)
         return ("Install the toolkit that has it, or put its folder on the library path.",)
 
     def for_lost_files(self, each: Examined) -> _Lines:
@@ -104,6 +107,7 @@ class Remedies:
                 continue
             remark = f", which {DECLARER} declares to run here (not measured)" * is_declared
             lines.append(f"{'Or, measured,' if lines else verb} {candidate.option.title}{remark}:")
+            lines += self._clearing_the_way(replacement) if each.judged.is_framework else ()
             lines.append(self._aimed(advice.command(candidate), each))
             lines += self._on_stranded(replacement) if each.judged.is_framework else ()
             if not is_declared:
@@ -124,6 +128,13 @@ class Remedies:
             theirs = replacement.candidate.option.row.distribution
             if each.judged.is_framework or not framework or _accepts(theirs, framework):
                 yield replacement
+
+    def _clearing_the_way(self, replacement: Replacement) -> _Lines:
+        """pip would take an overwritten wheel of an earlier toolkit for installed, and skip it."""
+        major = replacement.candidate.option.row.toolkit.major
+        hollow = (each for each in self._examination.installed if each.package.lost)
+        wanted = [each for each in hollow if toolkit_in(each.name).major == major]
+        return (self._uninstall(wanted),) if wanted else ()
 
     def _on_stranded(self, replacement: Replacement) -> _Lines:
         named = {build.name for build in replacement.advice.install(replacement.candidate).builds}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from archmatrix.sources.http.client import Patience
 
 _PAGES_AT_A_TIME = 6
-_OFFLINE = "it has not been measured before, and nothing is fetched offline"
+_OFFLINE = "it is not known by its hash, and nothing is fetched offline"
 
 
 class Archive(Struct, frozen=True):
@@ -54,27 +54,38 @@ class Archives:
             if archive := self._without_network(pin):
                 self._done[pin] = archive
             elif self._places.offline and self._places.is_out_of_reach(pin.url):
-                self._done[pin] = self._by_name(pin) or self._unexamined(pin, _OFFLINE)
+                self._done[pin] = self._by_name(pin) or self._without_an_index(pin, _OFFLINE)
             else:
                 unknown.append(pin)
         if unknown:
             self._done |= self._from_sources(unknown)
 
     def _without_network(self, pin: Pin) -> Archive | None:
-        if hints.is_labelled_cpu(pin) or hints.is_taken_for_pure_python(
-            pin, self._known.scanned_names
-        ):
+        is_pure = hints.is_taken_for_pure_python(pin, self._known.scanned_names)
+        if is_pure or hints.is_labelled_cpu(pin):
             return Archive(pin, describe(hints.metadata_by_name(pin)))
         if pin.obstacle:
             return self._unexamined(pin, pin.obstacle)
-        found = [each for digest in _digests(pin) if (each := self._by_digest(pin, digest))]
-        if len(found) > 1 or pin.hashes:  # those are of every platform's wheels
-            found = [each for each in found if fitness(each.pin.filename, self._target)]
-        return next(iter(found), None)
+        if not (digest := pin.sha256 or pin.md5):
+            return None
+        if archive := self._by_digest(pin, digest):
+            return archive
+        listing = user_cache.recall(Measurement, "listings", self._listing_key(pin))
+        return self._measured(pin, listing) if listing else None
+
+    def _listing_key(self, pin: Pin) -> str:
+        return repr((pin.sha256 or pin.md5, self._places.mirror or (pin.url, pin.places)))
+
+    def _without_an_index(self, pin: Pin, why: str) -> Archive:
+        """Only the index shows which of several hashes is installed, so this is a last resort."""
+        known = (self._by_digest(replace(pin, sha256=each), each) for each in pin.hashes)
+        ranked = [(fitness(each.pin.filename, self._target) or (), each) for each in known if each]
+        rank, best = max(ranked, key=lambda pair: pair[0], default=((), None))
+        return best if rank and best else self._unexamined(pin, why)
 
     def _by_digest(self, pin: Pin, digest: str) -> Archive | None:
         row = self._known.with_digest(digest)
-        pin = replace(pin, sha256=digest) if pin.hashes else pin
+
         if row and not row.is_borrowed:
             return Archive(replace(pin, filename=row.filename), row.distribution, row.evidence)
         if measurement := user_cache.recall(Measurement, "archives", digest):
@@ -107,11 +118,14 @@ class Archives:
         archives, asked_for = {}, {}
         demands: dict[str, Demand] = {}  # several pins may come to one file
         for pin, found in self._find(pins, patience):
-            if archive := self._without_network(found.pin):
+            if found.pin.obstacle and not found.pin.is_suspect:
+                archives[pin] = self._without_an_index(found.pin, found.pin.obstacle)
+            elif archive := self._without_network(found.pin):
                 archives[pin] = replace(archive, note=found.note)
             else:
                 key = found.pin.sha256 or found.addresses[0].url
-                demands.setdefault(key, Demand.of(found, is_likely=self.is_likely(found.pin)))
+                listing_key, is_likely = self._listing_key(found.pin), self.is_likely(found.pin)
+                demands.setdefault(key, Demand.of(found, listing_key, is_likely=is_likely))
                 asked_for[pin] = demands[key], found.note
         OnDemand(patience).measure(list(demands.values()))
         for pin, (demand, note) in asked_for.items():
@@ -135,8 +149,3 @@ class Archives:
 
             channels = CondaFinder(self._places, self._target.platform, folder, patience)
             yield from zip(packages, channels.find_all(packages), strict=True)
-
-
-def _digests(pin: Pin) -> tuple[str, ...]:
-    own = pin.sha256 or pin.md5
-    return (own,) if own else pin.hashes

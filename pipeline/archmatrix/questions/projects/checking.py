@@ -22,18 +22,18 @@ from archmatrix.questions.projects.archives import Archive, Archives
 from archmatrix.questions.projects.known_builds import KnownBuilds
 from archmatrix.questions.projects.verdicts import EnvironmentCheck, Rules, judge_choices
 from archmatrix.questions.stored import stored_sources, stored_summary
-
-_UNLISTED = "{requirer} requires it, and the file does not list it"
+from archmatrix.sources.http.locations import without_credentials
 
 
 def check_project(typed: str, fleet: Fleet, request: Request) -> list[EnvironmentCheck]:
+    shown = printable(without_credentials(typed))
     try:
-        return list(_check(typed, fleet, request))
+        return list(_check(typed, shown, fleet, request))
     except UsageError as error:
-        raise UsageError(f"{printable(typed)}: {error}") from error
+        raise UsageError(f"{shown}: {error}") from error
 
 
-def _check(typed: str, fleet: Fleet, request: Request) -> Iterator[EnvironmentCheck]:
+def _check(typed: str, shown: str, fleet: Fleet, request: Request) -> Iterator[EnvironmentCheck]:
     project, folder = read_project(typed), folder_of(typed)
     places = Places(stored_sources(request.folder), request.mirror, request.offline)
     waivers = tuple(waivers_in(folder) or waivers_in(Path()))
@@ -41,7 +41,7 @@ def _check(typed: str, fleet: Fleet, request: Request) -> Iterator[EnvironmentCh
         if project.platforms and platform not in project.platforms:
             message = f"it is locked for {listed(project.platforms)}, and this is {platform}"
             yield EnvironmentCheck.refused(
-                typed, machines, Finding("wrong-platform", "fails", message)
+                shown, machines, Finding("wrong-platform", "fails", message)
             )
             continue
         asked = Target(platform, request.python, request.extras, request.groups)
@@ -54,7 +54,7 @@ def _check(typed: str, fleet: Fleet, request: Request) -> Iterator[EnvironmentCh
         if is_spec(typed):
             _refuse_if_unknown(examined[0][1])
         rules = Rules(waivers, request.strict, request.every_library)
-        yield from judge_choices(typed, examined, machines, target, catalogue, rules)
+        yield from judge_choices(shown, examined, machines, target, catalogue, rules)
 
 
 def _by_platform(fleet: Fleet, project: Project) -> dict[str, list[Machine]]:
@@ -110,10 +110,17 @@ def _also_pinned(choice: Choice, archives: Archives) -> Iterator[Pin]:
             wanted = Pin(
                 "pip", need.name, need.lowest, specifier=need.constraint, places=pin.places
             )
-            if need.is_exact and need.name not in present and archives.is_likely(wanted):
-                present.add(need.name)
-                unlisted = _UNLISTED.format(requirer=pin.title)
-                yield replace(wanted, obstacle=unlisted) if choice.is_resolved else wanted
+            if need.name in present or not archives.is_likely(wanted):
+                continue
+            if need.is_exact and not choice.is_resolved:
+                yield wanted
+            elif need.is_exact or (profile_of(need.name).is_framework and not choice.is_resolved):
+                why = "the file does not list it" if choice.is_resolved else "it was not resolved"
+                unknown = replace(wanted, version=need.lowest if need.is_exact else "")
+                yield replace(unknown, obstacle=f"{pin.title} requires it, and {why}")
+            else:
+                continue
+            present.add(need.name)
 
 
 def _refuse_if_unknown(archives: list[Archive]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from archmatrix.advice.mends import Replacement, driver_that_mends, replacements
 from archmatrix.common.text import listed
 from archmatrix.model.verdicts import Assessment, Card
+from archmatrix.packages.profiles import profile_of
 from archmatrix.questions.projects.verdicts import EnvironmentCheck, Package
 from archmatrix.rules.environments import Failure, Judged, failures
 from archmatrix.sources.wheels.install import index_url
@@ -59,7 +60,7 @@ def _mends(failure: Failure, check: EnvironmentCheck) -> Iterator[str]:
 
     for_all = _replacement(failure, check, list(check.verdicts))
     if for_all and for_all.candidate.assessment.answer == "native":
-        yield f"Use {_title(for_all)}."
+        yield f"Use {_title(for_all, check)}."
         if not by_build and (driver := driver_that_mends(together, failing)):
             yield f"Or {driver}."
         return
@@ -71,7 +72,7 @@ def _mends(failure: Failure, check: EnvironmentCheck) -> Iterator[str]:
     if another := _replacement(failure, check, by_build):
         is_apart = len(by_build) < len(check.verdicts)
         where = f" for {names}; no known build serves every machine" if is_apart else ""
-        yield f"Use {_title(another)}{where}."
+        yield f"Use {_title(another, check)}{where}."
     else:
         yield f"No known build runs on {names}. Build it yourself, or waive it in pyproject.toml."
 
@@ -86,20 +87,24 @@ def _replacement(
     return next(replacements(failure.package.distribution, check.catalogue, fleet, *where), None)
 
 
-def _title(replacement: Replacement) -> str:
-    install, option = (
-        replacement.advice.install(replacement.candidate),
-        replacement.candidate.option,
-    )
-    build = install.build
-    if build.installer == "conda":
-        what = (
-            f"{'='.join(build.package.rsplit('-', 2))} from {install.source.home or build.source}"
-        )
+def _title(replacement: Replacement, check: EnvironmentCheck) -> str:
+    """With those of the project's packages that have to change along with it."""
+    install = replacement.advice.install(replacement.candidate)
+    present = {package.judged.name for package in check.packages}
+    builds = [install.build, *(build for build in install.builds[1:] if build.name in present)]
+    if install.build.installer == "conda":
+        pins = ["=".join(build.package.rsplit("-", 2)) for build in builds]
+        place = install.source.home or install.source.name
     else:
-        what = f"{build.name}=={build.version} from {index_url(build, install.source) or 'PyPI'}"
+        pins = [f"{build.name}=={build.version}" for build in builds]
+        place = index_url(install.build, install.source) or "PyPI"
+    companions = present.intersection(profile_of(install.build.name).companions)
+    pins += [f"a matching {name}" for name in sorted(companions - {b.name for b in builds})]
     bounds = f", with {listed(install.bounds)}" if install.bounds else ""
-    return what + bounds + ("" if option.evidence == "scanned" else f" [{option.evidence}]")
+    evidence = replacement.candidate.option.evidence
+    return f"{listed(pins)} from {place}{bounds}" + (
+        f" [{evidence}]" if evidence != "scanned" else ""
+    )
 
 
 def _conflicts(package: Package, check: EnvironmentCheck) -> Iterator[Explained]:

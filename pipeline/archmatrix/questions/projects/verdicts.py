@@ -116,8 +116,18 @@ def judge_choices(
         alike = tuple(choice.label for choice, _ in others)
         facts = _with_its_python(target, first), packages, len(archives), notes, alike
         checks.append(EnvironmentCheck(path, first.label, verdicts, *facts, catalogue=catalogue))
-    has_one_for_gpus = not all(check.is_for_cpus for check in checks)
-    return [replace(each, is_advisory=each.is_for_cpus and has_one_for_gpus) for each in checks]
+    return [replace(each, is_advisory=_is_covered(each, checks)) for each in checks]
+
+
+def _is_covered(check: EnvironmentCheck, every: list[EnvironmentCheck]) -> bool:
+    """It is made for CPUs, and any GPU code in it is also judged in one that is made for GPUs."""
+
+    def with_code(each: EnvironmentCheck) -> set[str]:
+        return {p.title for p in each.packages if p.judged.distribution.code.exists}
+
+    for_gpus = [each for each in every if not each.is_for_cpus]
+    judged = {title for each in for_gpus for title in with_code(each)}
+    return check.is_for_cpus and bool(for_gpus) and with_code(check) <= judged
 
 
 def _with_its_python(target: Target, choice: Choice) -> Target:
@@ -182,5 +192,10 @@ def _verdict(packages: list[Package], card: Card, choice: Choice, rules: Rules) 
         severity: Severity = "fails" if rules.strict else "warns"
         found.append(Finding("not-examined", severity, f"{message}: {some_of(unexamined)}"))
         answers += ["unknown"] if rules.strict else []
+    if choice.is_in_doubt or (rules.strict and not choice.is_resolved):
+        answers.append("unknown")
+        found.append(not_examined("its requirements were not resolved, so more may be installed"))
+    if "old-driver" in answers:  # a failure that is certain says more than a doubt
+        answers = [answer for answer in answers if answer != "unknown"]
     without = {name for verdict in counting.values() for name in verdict.without}
     return Verdict(worst(answers or ["native"]), "", tuple(found), tuple(sorted(without)))

@@ -22,11 +22,13 @@ function judge(option, cards) {
   return { option, verdicts, answer, runs, rank, isUsable: runs && !option.obstacle };
 }
 
+const isOnOnePlatform = (wish) => wish.cards.every((card) => wish.platformOf(card) === wish.platform);
 const isInScope = (option, wish) => ["", wish.platform].includes(option.platform) && ["", option.source].includes(wish.source);
 
 function judged(wish) {
   const python = data.pythons.indexOf(wish.python);
   const options = wish.pack.options.filter((option) => isInScope(option, wish) && option.fits.includes(python));
+  if (!isOnOnePlatform(wish)) return [];
   return options.map((option) => judge(option, wish.cards)).sort((a, b) => compare(a.rank, b.rank));
 }
 
@@ -103,25 +105,37 @@ function otherDriverAndPython(wish) {
   return null;
 }
 
+function elsewhere({ pack, platform, cards }) {
+  return pack.elsewhere.find(([own, archs]) => own === platform && cards.some((card) => whole(archs, card.gpu.arch)))?.[2];
+}
+
+// For cards that no one build serves: each with the best build of its own, on its own platform.
+function eachAlone(wish) {
+  const wishes = wish.cards.map((card) => ({ ...wish, cards: [card], platform: wish.platformOf(card) }));
+  const builds = wish.cards.length > 1 ? wishes.map(best) : [];
+  return builds.every(Boolean) ? builds : [];
+}
+
 function deadEnd(wish) {
   const gpus = distinct(wish.cards.map((card) => label(card.gpu)));
   const facts = { name: wish.pack.name, gpus: listed(gpus), platform: wish.platform };
   const atLarge = withoutDrivers({ ...wish, python: "", source: "" });
   if (best(atLarge)) return say("several", { title: best(atLarge).option.title });
   if (gpus.length > 1 && atLarge.cards.every((card) => best({ ...atLarge, cards: [card] }))) return say("apart", facts);
-  const place = wish.pack.elsewhere.find(([platform, archs]) => platform === wish.platform && wish.cards.some((card) => whole(archs, card.gpu.arch)));
-  if (place) return say("elsewhere", { ...facts, where: place[2] });
+  if (elsewhere(wish)) return say("elsewhere", { ...facts, where: elsewhere(wish) });
   const others = listed(distinct(wish.pack.options.map((option) => option.platform)).sort());
   return judged(atLarge).length ? say("no_code", facts) : say("other_platform", { ...facts, others });
 }
 
 function waysOn(wish) {
-  if (wish.cards.length > 1 && wish.cards.every((card) => best({ ...wish, cards: [card] }))) {
+  if (eachAlone(wish).length) {
     return [say("apart", { name: wish.pack.name, gpus: listed(wish.cards.map((card) => cardName(card, wish.cards))) })];
   }
   const single = [otherDriver(wish), otherPython(wish), otherSource(wish)].filter(Boolean);
   const changes = single.length ? single : [otherDriverAndPython(wish)].filter(Boolean);
   const lines = changes.map(([change, title], number) => say(number ? "other_change" : "first_change", { change, title }));
+  if (wish.pack.framework) return [...lines, say("with_framework", wish.pack)];
+  if (lines.length && elsewhere(wish)) return [...lines, say("also_elsewhere", { where: elsewhere(wish) })];
   return lines.length ? lines : [deadEnd(wish)];
 }
 

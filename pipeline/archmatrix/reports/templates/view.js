@@ -23,7 +23,7 @@ function chosenCards() {
   byId("hint").textContent = [
     ...refusedFromUrl,
     typedDriver && !driver ? "The driver is ignored: give it as nvidia-smi shows it, such as 570.124.06." : "",
-    distinct(found.map(({ gpu }) => Boolean(gpu?.arm))).length > 1 && !unclear ? "These are usually on different platforms, so ask about each alone." : "",
+
     unclear?.problem ?? (known.join(" ") || "Try:"),
   ].filter(Boolean).join(" ");
   byId("options").replaceChildren(...(found.length
@@ -41,6 +41,7 @@ function chosenWish() {
     cards,
     pack: data.packages.find((pack) => pack.name === byId("package").value),
     platform: byId("platform").value || implied,
+    platformOf: (card) => byId("platform").value || (card.gpu.arm ? "linux-aarch64" : "linux-64"),
     python: byId("python").value,
     source: byId("source").value,
   };
@@ -85,10 +86,11 @@ function explanation(candidate) {
 
 function topPanel(wish, candidates) {
   const found = bestOf(candidates);
-  const remarks = closingRemarks(wish, candidates).map((line) => make("p", { class: "soft remark" }, line));
+  const remarks = (isOnOnePlatform(wish) ? closingRemarks(wish, candidates) : []).map((line) => make("p", { class: "soft remark" }, line));
   if (!found) {
     const [first, ...others] = waysOn(wish);
-    return make("div", { class: "panel none" }, make("h2", { class: "remark" }, first), others.map((line) => make("p", { class: "remark" }, line)), remarks);
+    return make("div", { class: "panel none" }, make("h2", { class: "remark" }, first), others.map((line) => make("p", { class: "remark" }, line)),
+      eachAlone(wish).flatMap((own) => [make("h3", {}, `For ${own.verdicts[0].card.gpu.name}: ${own.option.title} `, evidence(own)), commandBox(own)]), remarks);
   }
   return make("div", { class: "panel best" },
     make("p", { class: "soft" }, `The best build for ${listed(wish.cards.map((card) => cardName(card, wish.cards)))} on ${wish.platform}`),

@@ -18,7 +18,7 @@ def index_url(build: Build, source: SourceStatus) -> str:
     return f"{source.home}/{build.variant}" if build.variant and not is_whole else source.home
 
 
-def pin(build: Build) -> str:
+def pin(name: str, build: Build) -> str:
     """To pip, an installed 2.8.0+cpu satisfies ==2.8.0. It does not satisfy ===2.8.0."""
     is_ambiguous = has_labelled_builds(build.name) and not local_part(build.version)
-    return f"{build.name}=={build.version}" + (f",==={build.version}" if is_ambiguous else "")
+    return f"{name}=={build.version}" + (f",==={build.version}" if is_ambiguous else "")

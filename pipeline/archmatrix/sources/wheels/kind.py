@@ -73,4 +73,5 @@ class WheelKind:
     def install_words(self, install: Install) -> list[str]:
         url = index_url(install.build, install.source)
         options = index_options(url, beside_pypi=install.needs_default_index)
-        return ["pip", "install", *map(pin, install.builds), *options, *install.bounds]
+        pins = (pin(install.name_of(build), build) for build in install.builds)
+        return ["pip", "install", *pins, *options, *install.bounds]
