@@ -27,7 +27,7 @@ _SYMBOLS = {"native": "✅", "jit": "JIT", "partial": "◐", "unknown": "?", "no
 _LEGEND = (
     "✅ native code · JIT: runs once the driver has compiled its PTX, so the first start is slow · "
     "◐ partial: only a few kernels, so it fails · – no code · ? unknown · "
-    "† its cuDNN has dropped the card, so convolutions fail. "
+    "† its cuDNN lacks the card, so convolutions fail. "
     "A number limits a mark to that compute capability. "
     "Driver is the oldest that runs the native code; JIT can need a newer one."
 )
