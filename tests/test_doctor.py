@@ -335,7 +335,10 @@ def test_only_an_extension_of_torch_is_rebuilt_with_its_variable(doctor, env):
 
 def test_an_amd_card_is_sent_to_the_rocm_wheels(doctor, env):
     env.install_torch()
-    assert "torch==2.8.0+rocm6.4" in doctor("--gpu", "MI300X").out
+    out = doctor("--gpu", "MI300X").out
+    assert "--index-url https://download.pytorch.org/whl/rocm" in out
+    # The environment has the Python that runs the tests, and 2.8.0 has no wheels for 3.14.
+    assert ("torch==2.8.0+rocm6.4" in out) == (sys.version_info < (3, 14))
 
 
 def test_it_reads_again_only_the_files_that_have_changed(doctor, env, monkeypatch):

@@ -285,7 +285,8 @@ def test_without_uv_it_judges_what_is_named_and_pinned_and_says_so(check, withou
 
 
 def test_offline_a_spec_is_looked_up_in_the_data(cli):
-    ran = cli("check", "torch==2.8.0", "--offline", "--gpu=GTX 1080", "--platform=linux-64")
+    target = "--platform=linux-64", "--python=3.11"
+    ran = cli("check", "torch==2.8.0", "--offline", "--gpu=GTX 1080", *target)
     assert ran.status == 1
     assert "Use torch==2.8.0+cu126" in ran.out
     assert "nothing can be resolved offline" in ran.out
