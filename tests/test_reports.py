@@ -145,3 +145,12 @@ def test_a_list_that_outgrows_table_md_moves_to_a_page_of_its_own_whole():
     assert len(pages["table.md"].encode()) < 400_000
     assert (pages["table.md"].count("\n| **2."), f"({name})" in pages["table.md"]) == (2000, True)
     assert pages[name].count("+cu128 (Python 3.10–3.14) | sm_50,") == 2000
+
+
+def test_the_page_takes_two_spellings_of_a_release_to_be_equally_new(site, index, channel, mirror):
+    index.add("torch-2.0.0", AMPERE, cuda_runtime("12.6.77"))
+    channel.add("pytorch-2.0-cuda118_py311_0.conda", AMPERE)
+    site.table(mirror)
+    page = site.text("index.html")
+    newness = dict(re.findall(r'"release":"(\w+ [0-9.]+)"[^{}]*?"newness":([0-9]+)', page))
+    assert newness["pytorch 2.0"] == newness["torch 2.0.0"]

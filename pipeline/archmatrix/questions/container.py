@@ -123,7 +123,7 @@ def _matching(catalogue: Catalogue, request: Request) -> list[Option]:
         if never or not wheels:
             why = f", as {never}" if never else ""
             raise NothingFitsError(f"{wanted} on {request.platform} is not known{why}")
-        releases = sorted({each.build.release for each in wheels}, key=version_order)
+        releases = sorted(dict.fromkeys(each.build.release for each in wheels), key=version_order)
         raise refusal(f"{TORCH.name} {', '.join(releases[-_RELEASES_NAMED:])}")
 
     of_toolkit = [each for each in of_release if _is_of_toolkit(each.row.toolkit, request)]

@@ -40,7 +40,7 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
             lists = ([name.strip() for name in cell.split(",") if name.strip()] for cell in values)
             frame[column] = pandas.Series(lists, dtype=object)
         elif column in _ORDERS:
-            categories = sorted(set(values) - {""}, key=_ORDERS[column])
+            categories = sorted(filter(None, dict.fromkeys(values)), key=_ORDERS[column])
             frame[column] = pandas.Categorical(
                 [v or None for v in values], categories, ordered=True
             )

@@ -41,6 +41,13 @@ def advice_data(summary: Summary) -> dict[str, object]:
     }
 
 
+def _newness(releases: set[str]) -> dict[str, int]:
+    """Each one's place, oldest first. Two spellings of a release, as 2.0 and 2.0.0, share one."""
+    in_order = sorted({version_order(release) for release in releases})
+    places = {version: place for place, version in enumerate(in_order)}
+    return {release: places[version_order(release)] for release in releases}
+
+
 class _Packages:
     def __init__(self, catalogue: Catalogue, pythons: list[str]) -> None:
         self._catalogue, self._pythons = catalogue, pythons
@@ -50,8 +57,7 @@ class _Packages:
         catalogue = self._catalogue
         unjudged = [row.build for row in catalogue.unjudged(name)]
         builds = *unjudged, *(option.build for option in catalogue.options(name))
-        releases = sorted({build.release for build in builds}, key=version_order)
-        newness = {release: position for position, release in enumerate(releases)}
+        newness = _newness({build.release for build in builds})
         waiting = {(build.platform, build.source, build.release) for build in unjudged}
         return {
             "name": name,
