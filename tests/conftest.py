@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -10,12 +11,21 @@ import pytest
 from hypothesis import settings
 
 from archmatrix.cli import main
+from archmatrix.reports import page
+from archmatrix.store import workspace
 from support.archives import Channel, Index
 from support.environments import Environment
+from support.golden import REAL_DATA
 from support.reports import Site
 from support.server import Server
 
 GUARD = Path(__file__).with_name("guard")
+WITHOUT_THE_PAGE = f"""
+import {page.__name__} as page
+from archmatrix.cli import run
+page.render = lambda summary, lines: ""
+run()
+"""
 runpy.run_path(str(GUARD / "sitecustomize.py"))
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
@@ -64,6 +74,30 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def frozen_data(tmp_path_factory):
+    """Real records that no daily scan changes, without the one that is larger than all others."""
+    root = tmp_path_factory.mktemp("frozen")
+    left_out = shutil.ignore_patterns("flashinfer_cubin-*", "summary.json")
+    shutil.copytree(REAL_DATA / "data", root / "data", ignore=left_out)
+    assert main(["summarize", "--dir", str(root)]) == 0
+    return root / "data"
+
+
+@pytest.fixture(autouse=True)
+def bundled_data(monkeypatch, frozen_data):
+    monkeypatch.setattr(workspace, "_BUNDLED", frozen_data)
+
+
+@pytest.fixture(autouse=True)
+def web_page(request, monkeypatch):
+    """The page takes longer than all the rest of a run, so only tests marked `page` get one."""
+    is_wanted = bool(request.node.get_closest_marker("page"))
+    if not is_wanted:
+        monkeypatch.setattr(page, "render", lambda summary, lines: "")
+    return is_wanted
+
+
 @pytest.fixture
 def cli(capfd):
     def run(*arguments):
@@ -75,12 +109,13 @@ def cli(capfd):
 
 
 @pytest.fixture
-def spawn():
+def spawn(web_page):
     """Starts the real command, for tests that signal it or limit it."""
     started = []
 
     def start(*arguments, **options):
-        command = [sys.executable, "-m", "archmatrix", *map(str, arguments)]
+        program = ["-m", "archmatrix"] if web_page else ["-c", WITHOUT_THE_PAGE]
+        command = [sys.executable, *program, *map(str, arguments)]
         started.append(
             subprocess.Popen(
                 command,

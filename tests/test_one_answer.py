@@ -1,12 +1,14 @@
-"""`scan`, `check`, `which`, `doctor` and the table are asked about one wheel, and must agree."""
+"""Every command is asked about the same packages, and all must give one verdict and one remedy."""
 
 import sys
+from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import pytest
 
 from archmatrix.model.platforms import local_platform
-from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
+from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime, sha256
 from support.binaries import REAL, library
 
 pytestmark = pytest.mark.skipif(local_platform() != "linux-64", reason="the wheels are for it")
@@ -68,13 +70,36 @@ CASES = {
 }
 
 
+def project_of(wheels, server):
+    """A lock file that names these wheels, and nothing that they require."""
+    packages = [
+        f"[[packages]]\nname = '{path.parent.name}'\n[[packages.wheels]]\n"
+        f"url = '{server.url}/pypi/{path.parent.name}/{quote(path.name)}'\n"
+        f"hashes.sha256 = '{sha256(path.read_bytes())}'\n"
+        for path in wheels
+    ]
+    Path("pylock.toml").write_text("lock-version = '1.0'\ncreated-by = 'x'\n" + "".join(packages))
+    return "pylock.toml"
+
+
+@pytest.fixture
+def publish(index):
+    return lambda release, files, requires=(): index.add(
+        release, files, requires, f"{PYTHON}-{PYTHON}-{LINUX}"
+    )
+
+
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_every_command_gives_the_same_answer(site, index, server, env, cli, case):
+def test_every_command_gives_the_same_answer(site, publish, server, env, cli, case):
     name = case.release.partition("-")[0].replace("_", "-")
-    path = index.add(case.release, case.files, case.requires, f"{PYTHON}-{PYTHON}-{LINUX}")
+    path = publish(case.release, case.files, case.requires)
     env.unpack(path)
-    site.table(server.url, "--package", name)
     machine = "--gpu", case.gpu, "--driver", case.driver, "--json"
+    required = [publish(line.replace("-", "_").replace("==", "-"), {}) for line in pins(case)]
+    lock = project_of([path, *required], server)
+    before_a_scan = site.run("check", lock, *machine)
+    site.table(server.url, "--package", name)
+    after_a_scan = site.run("check", lock, *machine)
 
     scan = cli("scan", "--json", path)
     check = cli("check", path, *machine)
@@ -85,6 +110,26 @@ def test_every_command_gives_the_same_answer(site, index, server, env, cli, case
     lists = [scan.json[0]["built_for"], installed["built_for"]]
     assert [*map(" ".join, lists), *site.built_for.values()] == [case.built_for] * 3
     verdicts = [check.json[0], which.json[0]["verdicts"][0], installed["verdicts"][0]]
-    assert [each["verdict"] for each in verdicts] == [case.verdict] * 3
-    assert [each["notes"] for each in verdicts] == [verdicts[0]["notes"]] * 3
-    assert [ran.status for ran in (check, which, doctor)] == [int(not case.runs)] * 3
+    verdicts += [ran.json[0]["packages"][0] for ran in (before_a_scan, after_a_scan)]
+    assert [each["verdict"] for each in verdicts] == [case.verdict] * 5
+    assert [each["notes"] for each in verdicts] == [verdicts[0]["notes"]] * 5
+    commands = check, which, doctor, before_a_scan, after_a_scan
+    assert [ran.status for ran in commands] == [int(not case.runs)] * 5
+
+
+def pins(case):
+    return [line.partition(";")[0].strip() for line in case.requires]
+
+
+def test_every_command_advises_the_same_build(site, publish, server, env):
+    publish("torch-2.7.0+cu126", kernels("sm_70 sm_80"))
+    publish("torch-2.8.0+cu126", kernels("sm_70 sm_80"))
+    installed = publish("torch-2.8.0+cu128", kernels(AMPERE))
+    env.unpack(installed)
+    site.table(server.url)
+    for asking in (
+        ("which", "torch==2.8.0", "--source", "pypi"),
+        ("doctor", "--env", env.root),
+        ("check", project_of([installed], server)),
+    ):
+        assert "torch==2.8.0+cu126" in site.run(*asking, "--gpu", "V100").out

@@ -29,6 +29,7 @@ def releases(channel, index):
     index.add("torch-2.8.0", "sm_70 sm_80 sm_120", cuda_runtime("12.8.90"))
 
 
+@pytest.mark.page
 def test_three_shards_equal_one_run_and_a_second_run_makes_no_commit(
     site, workflow, remote, server, releases
 ):

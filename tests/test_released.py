@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.archives import AMPERE
 from support.interface import interface
 
 RELEASES = sorted(Path(__file__).with_name("released").iterdir())
@@ -26,10 +27,9 @@ def pins(command):
     return re.findall(r" ([a-z]+==?[0-9][\w.+=]*)", command)
 
 
-@each_release
-def test_every_option_argument_column_and_json_key_is_still_there(release):
-    promised = (release / "interface.txt").read_text().splitlines()
-    assert sorted(set(promised) - set(interface())) == []
+def test_every_option_argument_column_and_json_key_is_still_there():
+    promised = [(release / "interface.txt").read_text().splitlines() for release in RELEASES]
+    assert sorted(set().union(*promised) - set(interface())) == []
 
 
 @each_release
@@ -39,6 +39,12 @@ def test_its_data_gives_the_same_rows(site, release):
     for name in "table.csv", "unscanned.csv":
         then, now = published(release, name), site.csv(name)
         assert [{column: row[column] for column in then[0]} for row in now] == then
+
+
+@pytest.mark.parametrize("release", [each for each in RELEASES if (each / "hand-over").is_dir()])
+def test_its_hand_over_folders_are_merged(site, release):
+    assert site.run("merge", release / "hand-over").status == 0
+    assert site.built_for == {"torch-2.8.0+cu126-cp311-cp311-manylinux_2_28_x86_64": AMPERE}
 
 
 @each_release

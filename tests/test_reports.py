@@ -90,6 +90,7 @@ def test_the_datapackage_describes_every_column(scanned):
         )
 
 
+@pytest.mark.page
 def test_the_picture_is_valid_and_the_page_asks_for_nothing_else(scanned):
     assert "2.10.0" in "".join(ElementTree.fromstring(scanned.text("matrix.svg")).itertext())
     assert not re.search(r"\b(src|href)=.(https?:)?//|@import|fetch\(", scanned.text("index.html"))
@@ -147,6 +148,7 @@ def test_a_list_that_outgrows_table_md_moves_to_a_page_of_its_own_whole():
     assert pages[name].count("+cu128 (Python 3.10–3.14) | sm_50,") == 2000
 
 
+@pytest.mark.page
 def test_the_page_takes_two_spellings_of_a_release_to_be_equally_new(site, index, channel, mirror):
     index.add("torch-2.0.0", AMPERE, cuda_runtime("12.6.77"))
     channel.add("pytorch-2.0-cuda118_py311_0.conda", AMPERE)

@@ -171,6 +171,7 @@ def test_it_answers_from_a_published_table(cli, site, index, mirror, server, pla
     assert ran.json[0]["install"] == "pip install torch==7.0.0,===7.0.0"
 
 
+@pytest.mark.page
 def test_an_unpublished_channel_is_never_taken_for_a_public_one_of_that_name(site, which, channel):
     channel.add("pytorch-9.0-cuda126_py311_0.conda")
     site.run("table", "--channel", f"mine={channel.root}")

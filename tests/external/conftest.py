@@ -12,6 +12,17 @@ import pytest
 _AT_THE_START = dict(os.environ)
 
 
+@pytest.fixture(autouse=True)
+def bundled_data():
+    """These tests run on the project's own data, and not on the frozen records."""
+
+
+@pytest.fixture(autouse=True)
+def web_page():
+    """They also write every report."""
+    return True
+
+
 @pytest.fixture
 def installing():
     """The variables as they were before the tests closed the network, so that pip can install."""

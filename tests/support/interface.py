@@ -18,6 +18,7 @@ import archmatrix
 from archmatrix.cli import archmatrix as commands
 from support.binaries import REAL
 from support.environments import Environment
+from support.golden import REAL_DATA
 
 _KEYED_BY_TARGET = ("targets", "embedded")
 
@@ -65,15 +66,22 @@ def keys(value, path):
 def json_keys(folder):
     env = Environment(Path(folder, "env"))
     env.install_torch()
-    questions = {
-        "scan": [REAL / "mixed.so"],
-        "check": [REAL / "mixed.so", "--gpu", "H100"],
-        "which": ["--gpu", "V100", "--platform", "linux-64", "--all"],
-        "doctor": ["--env", env.root, "--run"],
-        "detect": [],
-    }
+    data = "--dir", REAL_DATA
+    on_linux = "--platform", "linux-64"
+    fleet = Path(folder, "fleet.toml")
+    fleet.write_text("[[machine]]\nname = 'old'\ngpu = 'GTX 1080'\ndriver = '535'")
+    spec = "torch==2.8.0", "--offline", "--python", "3.11", "--fleet", fleet
+    questions = [
+        ("scan", REAL / "mixed.so"),
+        ("check", REAL / "mixed.so", "--gpu", "H100"),
+        ("check", *spec, *on_linux, *data),
+        ("which", "--gpu", "V100", "--all", *on_linux, *data),
+        ("which", "--gpu", "V100", "--for", "uv", *on_linux, *data),
+        ("doctor", "--env", env.root, "--run", *data),
+        ("detect",),
+    ]
     machine = {"ARCHMATRIX_GPU": "A100,V100", "ARCHMATRIX_DRIVER": "570", "PATH": ""}
-    for name, arguments in questions.items():
+    for name, *arguments in questions:
         command = [sys.executable, "-m", "archmatrix", name, "--json", *arguments]
         ran = subprocess.run(command, capture_output=True, env=machine, cwd=folder)
         yield from keys(json.loads(ran.stdout), f"{name} --json ")

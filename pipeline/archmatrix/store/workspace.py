@@ -13,12 +13,13 @@ from archmatrix.common.text import decode
 
 _OUR_FILE = re.compile(r'\s*\{\s*"format": *[0-9]+,\s*"sources?"')
 _OUR_SOURCES = re.compile(r"sources\b.*\b(channel|index)\s*=", re.IGNORECASE | re.DOTALL)
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package when installed from a wheel, and beside it in a checkout.
+_BUNDLED = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1] / "data"
 
 
 def bundled_data() -> Path:
-    """Inside the package when installed from a wheel, and beside it in a checkout."""
-    package = Path(__file__).parents[1]
-    return package / "data" if (package / "data").is_dir() else package.parents[1] / "data"
+    return _BUNDLED
 
 
 def _unpack_bundle(data: Path) -> None:
