@@ -7,14 +7,15 @@ from hypothesis import strategies as st
 import archmatrix
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
-from archmatrix.model.machines import Driver, Gpu, Machine
+from archmatrix.model.machines import Card, Driver, Gpu
+from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.verdicts import BEST_TO_WORST
 from archmatrix.model.versions import numbers
-from archmatrix.rules.assess import assess
 from archmatrix.rules.drivers import end_of_support
-from archmatrix.rules.kernels import driver_steps
 from archmatrix.rules.reference import NVIDIA, gpu_names
+from archmatrix.verdict.assess import verdicts_of
+from archmatrix.verdict.drivers import driver_steps
 from support.archives import AMPERE, HOPPER, cuda_runtime, wheel
 from support.binaries import REAL, elf, fatbin, library
 
@@ -384,9 +385,8 @@ def subject(names, toolkit):
 
 
 def judge(distribution, gpu, driver):
-    machine = Machine((Gpu(gpu, gpu),), driver and Driver(".".join(map(str, driver))))
-    (verdict,) = assess([distribution], machine)[0].verdicts.values()
-    return verdict
+    card = Card(Gpu(gpu, gpu), driver and Driver(".".join(map(str, driver))))
+    return verdicts_of(distribution, [card])[card]
 
 
 def badness(*case):
@@ -425,7 +425,7 @@ def test_a_verdict_names_a_target_of_the_build_or_says_why_not(names, toolkit, g
 @given(targets, toolkits, gpus, drivers)
 def test_a_verdict_changes_only_at_the_steps_that_the_page_is_given(names, toolkit, gpu, driver):
     case = subject(names, toolkit)
-    steps = [(*numbers(step.version), 0, 0)[:3] for step in driver_steps(case, gpu)]
+    steps = sorted((*numbers(e.version), 0, 0)[:3] for e in driver_steps(case, parse_target(gpu)))
     assert judge(case, gpu, driver) == judge(
         case, gpu, max((s for s in steps if s <= driver), default=None)
     )

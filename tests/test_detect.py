@@ -221,7 +221,7 @@ def test_a_processors_own_gpu_is_not_judged_beside_a_card(cli, tool):
 def test_doctor_says_when_a_gpu_could_not_be_told(cli, tool):
     tool("nvidia-smi", SMI.format(gpus=[("GeForce GT 730", ""), *MIXED], is_old=True))
     venv.create("env")
-    assert "left out: 'GeForce GT 730' could be" in cli("doctor", "--env", "env").out
+    assert "left out: 'GeForce GT 730' could be" in cli("doctor", "--env", "env").err
 
 
 def test_a_hung_way_does_not_stop_the_others(driver_library, tool, monkeypatch):

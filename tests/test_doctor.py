@@ -92,7 +92,7 @@ def test_the_way_out_keeps_the_release_the_python_and_the_installer(
     (env.install_torch() / "INSTALLER").write_text(installer)
     ran = doctor("--gpu", "GTX 1080")
     assert ran.status == 1
-    assert ran.out.index("will fail") < ran.out.index("GPU packages")
+    assert ran.out.index("fails on GeForce GTX 1080") < ran.out.index("For a bug report")
     assert (
         f"{'uv' if installer == 'uv' else f'{env.root}/bin/python -m'} "
         "pip install torch==2.8.0+cu126" in ran.out
@@ -193,15 +193,15 @@ def test_libraries_left_behind_by_an_earlier_torch_fail_nothing(doctor, env):
     env.install("nvidia_cublas_cu12-12.6", {"nvidia/libcublas.so.12": library("sm_60 sm_70")})
     env.install("nvidia_cudnn_cu13-9.24", {"nvidia/libcudnn.so.9": library(HOPPER)})
     ran = doctor("--gpu", "GTX 1080")
-    assert (ran.status, "no, but no installed package requires it" in ran.out) == (0, True)
+    assert (ran.status, "no installed package requires nvidia-cudnn" in ran.out) == (0, True)
 
 
 def test_a_driver_that_dropped_the_card_comes_before_any_build(doctor, env):
     env.install_torch()
     (problem,) = doctor("--json", "--gpu", "GTX 1080", "--driver", "595").json["problems"]
     assert "install R580" in problem["details"][0]
-    assert problem["way_out"][0] == "Install the driver named above."
-    assert "+cu126 " in problem["way_out"][2]  # which release depends on this Python
+    assert problem["way_out"][0].startswith("Go back to driver R580 and use torch==")
+    assert "+cu126 " in problem["way_out"][1]  # which release depends on this Python
 
 
 def test_a_package_with_alternatives_needs_another_torch_not_a_rebuild(doctor, env):

@@ -1,5 +1,7 @@
 """Every command is asked about the same packages, and all must give one verdict and one remedy."""
 
+import re
+import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -59,6 +61,16 @@ CASES = {
     "only a vendor's library": Case(
         "tensorrt_cu12_libs-10.9",
         {"tensorrt_libs/libnvinfer.so.10": library(AMPERE)},
+        *(AMPERE, "A100", "native", True),
+    ),
+    "a library for one feature, alone": Case(
+        "nvidia_cusparselt_cu12-0.7",
+        {"nvidia/libcusparseLt.so.0": library(AMPERE)},
+        *(AMPERE, "V100", "no", False),
+    ),
+    "a library for one feature, which runs": Case(
+        "nvidia_cusparselt_cu12-0.7",
+        {"nvidia/libcusparseLt.so.0": library(AMPERE)},
         *(AMPERE, "A100", "native", True),
     ),
     "its cuDNN has dropped the card": Case(
@@ -133,3 +145,144 @@ def test_every_command_advises_the_same_build(site, publish, server, env):
         ("check", project_of([installed], server)),
     ):
         assert "torch==2.8.0+cu126" in site.run(*asking, "--gpu", "V100").out
+
+
+@pytest.mark.parametrize(("gpu", "verdict"), [("V100", "no"), ("A100", "unknown")])
+def test_a_bundled_library_alone_never_passes(site, publish, server, env, gpu, verdict):
+    path = publish("speech-1", {"speech/_C.so": HOST, "speech.libs/libcudnn.so.9": library(AMPERE)})
+    env.unpack(path)
+    project = "check", project_of([path], server), "--json", "--gpu", gpu
+    answers = [site.run(*project), site.run("check", path, "--json", "--gpu", gpu)]
+    site.table(server.url, "--package", "speech")
+    shutil.rmtree(".cache")
+    answers.append(site.run(*project))
+    assert [(ran.status, ran.json[0]["verdict"]) for ran in answers] == [(1, verdict)] * 3
+    doctor = site.run("doctor", "--env", env.root, "--json", "--gpu", gpu)
+    assert (doctor.status, doctor.json["packages"][0]["verdict"]) == (1, verdict)
+    (problem,) = doctor.json["problems"]
+    assert problem["problem"].startswith("speech 1 ")
+    assert site.run("which", "speech", "--gpu", gpu).status == 1
+
+
+def test_an_advised_install_passes_check_and_doctor(site, publish, server, env):
+    wheels = {
+        "torch": publish("torch-2.8.0+cu126", kernels("sm_70 sm_80")),
+        "torchvision": publish("torchvision-0.23.0+cu126", vision(AMPERE), ["torch==2.8.0"]),
+    }
+    site.table(server.url)
+    for gpu, expected in ("V100", ["torch"]), ("A100", ["torch", "torchvision"]):
+        (best,) = site.run("which", "--json", "--source", "pypi", "--gpu", gpu).json
+        assert re.findall(r" (\w+)==", best["install"]) == expected
+        for name in expected:
+            env.unpack(wheels[name])
+        lock = project_of([wheels[name] for name in expected], server)
+        assert site.run("check", lock, "--gpu", gpu).status == 0
+        assert site.run("doctor", "--env", env.root, "--gpu", gpu).status == 0
+
+
+def vision(code):
+    return {"torchvision/_C.so": library(code)}
+
+
+@pytest.fixture
+def remedies(site, server, env):
+    """Installs and locks the wheels. Returns what `check` advises, if `doctor` says the same."""
+
+    def ask(wheels, gpus):
+        for wheel in wheels:
+            env.unpack(wheel)
+        entries = site.run("check", project_of(wheels, server), "--json", "--gpu", gpus).json
+        by_check = list(dict.fromkeys(line for entry in entries for line in entry["mends"]))
+        problems = site.run("doctor", "--env", env.root, "--json", "--gpu", gpus).json["problems"]
+        by_doctor = [line for each in problems for line in each["way_out"] if line[0] != " "]
+        assert sorted(by_check) == sorted(by_doctor)
+        return by_check
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("its_torch", "remedy"),
+    [
+        ("2.8.0", "Use xformers==0.0.30 from PyPI."),
+        ("2.7.0", "Use xformers==0.0.30 and torch==2.7.0+cu126 from PyPI."),
+    ],
+)
+def test_an_older_extension_that_has_the_card(site, publish, server, remedies, its_torch, remedy):
+    publish("torch-2.7.0+cu126", kernels("sm_70 sm_80"))
+    torch = publish("torch-2.8.0+cu126", kernels("sm_70 sm_80"))
+    publish("xformers-0.0.30", {"x/_C.so": library("sm_70 sm_80")}, [f"torch=={its_torch}"])
+    newer = publish("xformers-0.0.32", {"x/_C.so": library(AMPERE)}, ["torch==2.8.0"])
+    site.table(server.url, "--package", "torch", "--package", "xformers")
+    assert remedies([torch, newer], "V100") == [remedy]
+
+
+def test_no_rebuild_is_advised_for_a_card_that_the_source_does_not_support(publish, remedies, site):
+    torch = publish("torch-2.8.0+cu126", kernels("sm_75 sm_80"))
+    attention = publish("flash_attn-2.8", {"flash_attn_2_cuda.so": library(AMPERE)})
+    refusal = "flash-attn supports no card below sm_80, so rebuilding it would not help."
+    assert remedies([torch, attention], "T4") == [refusal]
+    assert site.run("which", "flash-attn", "--gpu", "T4").out.startswith(refusal)
+
+
+@pytest.mark.parametrize(
+    ("spec", "gpus", "expected"),
+    [
+        (
+            "torch==2.0.1",
+            "H100,MI300X",
+            ["For H100, use torch==2.1", "MI300X, use torch==2.6.0+rocm"],
+        ),
+        (
+            "torch==2.11.0",
+            "V100@535,V100@590",
+            [
+                "535, use torch==2.11.0+cu126",
+                "590, go back to driver R580 and use torch==2.11.0+cu126",
+            ],
+        ),
+    ],
+)
+def test_each_machine_that_has_a_remedy_gets_it(cli, spec, gpus, expected):
+    entries = cli("check", spec, "--offline", "--python=3.11", "--json", "--gpu", gpus).json
+    for entry, remedy in zip(entries, expected, strict=True):
+        assert remedy in entry["mends"][0]
+
+
+def test_one_scanned_release_does_not_speak_for_the_others(cli):
+    first_line = cli("which", "xformers", "--gpu", "V100").out.splitlines()[0]
+    assert "only one of its releases (0.0.32.post2) has been scanned" in first_line
+    assert "archmatrix check xformers==VERSION" in first_line
+
+
+@pytest.mark.parametrize(
+    ("cuda", "note"),
+    [("12.8", "the card needs driver 570 or newer"), ("13.0", "CUDA 13.0 needs driver 580.65.06")],
+)
+def test_the_driver_named_is_the_higher_of_the_toolkits_and_the_cards(cli, cuda, note):
+    (entry,) = cli("check", "--archs=12.0", "--cuda", cuda, "--gpu", "RTX 5090", "--json").json
+    assert [each.startswith(note) for each in entry["notes"]] == [True]
+
+
+def test_a_package_whose_only_gpu_library_was_deleted_is_a_problem(site, env):
+    env.install_torch()
+    env.install("ops-1", {"ops/_C.so": library(HOPPER)})
+    (env.site_packages / "ops/_C.so").unlink()
+    ran = site.run("doctor", "--env", env.root, "--json", "--gpu", "H100")
+    assert (ran.status, [each["problem"] for each in ran.json["problems"]]) == (
+        *(1, ["ops 1 is no longer whole"]),
+    )
+
+
+def test_like_machines_are_judged_and_shown_together(cli, site, env):
+    gpus, drivers = ("P100", "V100", "T4", "A100", "H100", "B200"), ("470", "535", "570", "580")
+    machines = [(f"node{n}", gpus[n % 6], drivers[n // 6 % 4]) for n in range(2000)]
+    table = "[[machine]]\nname = '{}'\ngpu = '{}'\ndriver = '{}'\n"
+    Path("fleet.toml").write_text("".join(table.format(*each) for each in machines))
+    env.install_torch()
+    check = "check", "torch==2.8.0", "--offline", "--python", "3.11"
+    for command in check, ("which",), ("doctor", "--env", env.root):
+        lines = cli(*command, "--fleet", "fleet.toml").out.splitlines()
+        assert (len(lines) < 120, max(map(len, lines)) < 600) == (True, True)
+    entries = cli(*check, "--fleet", "fleet.toml", "--json").json
+    assert [(each["machine"], each["driver"]) for each in entries] == [m[::2] for m in machines]

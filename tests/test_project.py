@@ -24,7 +24,10 @@ LAYERS = [
     "measure",
     "sources",
     "store rules",
+    "analysis",
+    "verdict",
     "advice",
+    "output",
     "reports inventory",
     "runner",
     "stages",
@@ -47,7 +50,7 @@ def test_every_command_option_column_variable_and_finding_is_documented():
     ]
     source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     names += re.findall(r"ARCHMATRIX_\w+", source)
-    names += [f"`{name}`" for name in re.findall(r'Finding\(\s*"([a-z-]+)"', source)]
+    names += [f"`{name}`" for name in re.findall(r'^    id = "([a-z-]+)"', source, re.M)]
     assert [name for name in names if name not in MANUAL] == []
 
 

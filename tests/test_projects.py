@@ -135,7 +135,7 @@ def test_a_fleet_gets_a_grid_and_each_failure_its_smallest_mend(project, check, 
     ran = check(project("pylock.toml"), "--fleet", "fleet.csv", "--gpu", "H100@470")
     assert re.search(r"torch 2\.8\.0 +old-driver +no\n", ran.out)
     assert "For H100 on driver 470, update the driver to R525" in ran.out
-    assert "Use torch==2.8.0+cu126" in ran.out
+    assert "For Tesla P100 on driver 535.183.01, use torch==2.8.0+cu126" in ran.out
 
     mends = check("pylock.toml", "--json", "--gpu", "P100").json[0]["mends"]
     assert mends == ["Use torch==2.8.0+cu126 from https://download.pytorch.org/whl/cu126."]

@@ -80,7 +80,7 @@ def test_the_command_pins_the_matching_companions(site, which, mirror):
         folder.add(f"torchaudio-2.11.0+{tag}")
     cu126.add("torchvision-0.3.0", requires=["torch>=1.1.0"])
     site.table(mirror)
-    best = which("--json", "--gpu", "P100", "--python", "3.11").json[0]
+    best = which("--json", "--gpu", "A100", "--python", "3.11", "torch==2.14.1+cu126").json[0]
     assert best["install"].split()[2:] == [
         "torch==2.14.1+cu126",
         "torchvision==0.29.2+cu126",
@@ -88,7 +88,12 @@ def test_the_command_pins_the_matching_companions(site, which, mirror):
         "--index-url",
         "https://download.pytorch.org/whl/cu126",
     ]
-    assert "the GPU operators of its torchvision 0.29.2 will not run here" in best["notes"]
+    older_card = which("--json", "--gpu", "P100", "--python", "3.11").json[0]
+    assert "torchvision" not in older_card["install"]
+    assert (
+        "its torchvision 0.29.2 does not run here, so the command leaves it out"
+        in older_card["notes"]
+    )
 
 
 def test_conda_commands_pin_libtorch_and_a_cudnn_that_drives_the_card(site, which, channel, mirror):
@@ -98,6 +103,7 @@ def test_conda_commands_pin_libtorch_and_a_cudnn_that_drives_the_card(site, whic
     channel.add("pytorch-2.5.1-cuda126_py311_h2_3.conda", {}, ["libtorch 2.5.1.*"])
     channel.add(
         "torchvision-0.20.1-cuda126_py311_h3_0.conda",
+        MAXWELL_TO_HOPPER,
         depends=["pytorch * cuda*", "pytorch >=2.5.1,<2.6.0a0"],
     )
     channel.add("torchvision-0.21.0-cuda126_py311_h4_0.conda", depends=["pytorch >=2.6,<2.7.0a0"])

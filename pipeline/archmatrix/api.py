@@ -54,12 +54,15 @@ def check(
     dir: Where | None = None,
 ) -> list[dict[str, Any]]:
     """A verdict for each file, lock file or spec, or for the list `archs`, on each GPU."""
-    from archmatrix.model.projects import Request
+    from archmatrix.model.environments import Policy
+    from archmatrix.model.projects import ProjectOptions
     from archmatrix.model.pythons import parse_python
-    from archmatrix.questions.check import checks_json, prepare
+    from archmatrix.model.toolkits import Toolkit, parse_toolkit
+    from archmatrix.questions.check import Checker, checks_json, expect_one_kind_of_input
 
+    typed = _paths(paths)
     listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
-    request = Request(
+    options = ProjectOptions(
         parse_python(python) if python else "",
         extras=tuple(_words(extra)),
         groups=tuple(_words(group)),
@@ -67,12 +70,17 @@ def check(
         mirror=_text(mirror) or "",
         offline=offline,
         folder=_text(dir),
-        strict=strict,
-        every_library=every_library,
     )
-    machines = _fleet(gpu, driver, platform, fleet)
-    checker = prepare(_paths(paths), listed, machines, _text(cuda), request)
-    return checks_json(each for path in checker.paths for each in checker.check(path))
+    checker = Checker(
+        _fleet(gpu, driver, platform, fleet),
+        Policy(strict=strict, every_library=every_library),
+        options,
+        parse_toolkit(str(cuda)) if cuda else Toolkit(),
+    )
+    expect_one_kind_of_input(typed, listed)
+    if listed is not None:
+        return checks_json(checker.check_list(listed))
+    return checks_json([each for path in typed for each in checker.check(path)])
 
 
 def which(
@@ -90,17 +98,18 @@ def which(
     fleet: Where | None = None,
 ) -> list[dict[str, Any]]:
     """The builds that run on all the GPUs, best first; with `all`, the others too."""
-    from archmatrix.questions.which import advice_json, ask
+    from archmatrix.output.as_json import which_json
+    from archmatrix.questions.which import ask
 
     machines = _fleet(gpu, driver, platform, fleet)
     advice = ask(spec, machines, python, _words(source), dir, data, for_)
-    return advice_json(advice, everything=all, tool=for_, may_split=bool(fleet))
+    return which_json(advice, everything=all, tool=for_, may_split=bool(fleet))
 
 
 def detect() -> dict[str, Any]:
     """The local GPUs and NVIDIA driver. `gpus` is empty if there are none."""
     from archmatrix.inventory.machines import this_machine
-    from archmatrix.questions.detect import machine_json
+    from archmatrix.output.as_json import machine_json
 
     return machine_json(this_machine())
 
@@ -108,9 +117,9 @@ def detect() -> dict[str, Any]:
 def _fleet(
     gpu: OneOrMore | None, driver: str | None, platform: str | None, file: Where | None
 ) -> "Fleet":
-    from archmatrix.inventory.machines import fleet_for, with_gpus
+    from archmatrix.inventory.machines import machines_for, with_gpus
 
-    return with_gpus(fleet_for(_words(gpu), _text(driver), platform, _text(file)))
+    return with_gpus(machines_for(_words(gpu), _text(driver), platform, _text(file)))
 
 
 def _paths(given: Iterable[Where | Iterable[Where]]) -> list[str]:

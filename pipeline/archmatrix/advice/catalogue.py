@@ -1,4 +1,4 @@
-"""A summary, arranged for advice: the options of each package, and what comes with each."""
+"""A summary, arranged for advice: the candidates of each package, and what comes with each."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from archmatrix.advice.options import Option, is_all_listed, is_waiting, options_among
+from archmatrix.advice.options import Candidate, candidates_among, is_all_listed, is_waiting
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Need
 from archmatrix.model.platforms import NOARCH
-from archmatrix.model.pythons import python_order
-from archmatrix.model.rows import Family, Row, Summary
+from archmatrix.model.pythons import python_order, python_title
+from archmatrix.model.rows import Row, SiblingKey, Summary
 from archmatrix.model.versions import release_of, version_order
 from archmatrix.packages.profiles import framework_of, profile_of
 from archmatrix.packages.pytorch.declared import claims, series_of
@@ -20,17 +20,13 @@ from archmatrix.packages.releases import pythons_of_release
 from archmatrix.packages.vendors import is_vendor_package
 
 
-class Company(Struct, frozen=True):
-    """What is installed with an option."""
+class CoInstalled(Struct, frozen=True):
+    """What is installed with an candidate."""
 
     pinned: tuple[Row, ...]
     """The GPU packages that it pins, and that those pin, as far as they are known."""
     companions: tuple[Build, ...]
     measured_companions: tuple[Row, ...]
-
-    @property
-    def judged_rows(self) -> tuple[Row, ...]:
-        return *self.pinned, *self.measured_companions
 
 
 class Catalogue:
@@ -40,10 +36,10 @@ class Catalogue:
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in summary.rows:
             self._rows[profile_of(row.build.name).name].append(row)
-        self._options: dict[str, list[Option]] = {}
-        self._siblings: dict[Family, list[Option]] = defaultdict(list)
+        self._candidates: dict[str, list[Candidate]] = {}
+        self._siblings: dict[SiblingKey, list[Candidate]] = defaultdict(list)
         self._by_release: dict[str, dict[object, list[Row]]] = {}
-        self._pins_of: dict[tuple[Family, tuple[Need, ...]], list[list[Row]]] = {}
+        self._pins_of: dict[tuple[SiblingKey, tuple[Need, ...]], list[list[Row]]] = {}
 
     @property
     def names(self) -> list[str]:
@@ -52,37 +48,67 @@ class Catalogue:
     def rows(self, name: str) -> list[Row]:
         return self._rows.get(profile_of(name).name, [])
 
-    def options(self, name: str) -> list[Option]:
+    def candidates(self, name: str) -> list[Candidate]:
         """Under any of its names. The most advisable come first."""
         name = profile_of(name).name
-        if name not in self._options:
-            self._options[name] = options_among(self.rows(name), name, self.summary)
-            self._options[name] = list(map(self._as_its_framework_allows, self._options[name]))
-            for option in self._options[name]:
-                if option.evidence == "sibling":
-                    self._siblings[option.row.family].append(option)
-        return self._options[name]
+        if name not in self._candidates:
+            self._candidates[name] = candidates_among(self.rows(name), name, self.summary)
+            self._candidates[name] = list(
+                map(self._as_its_framework_allows, self._candidates[name])
+            )
+            for candidate in self._candidates[name]:
+                if candidate.evidence == "sibling":
+                    self._siblings[candidate.row.sibling_key].append(candidate)
+        return self._candidates[name]
 
-    def _as_its_framework_allows(self, option: Option) -> Option:
-        if option.build.installer != "pip" or profile_of(option.build.name).is_framework:
-            return option
-        pinned = (row.distribution for row in self._pinned_by(option.row))
+    def _as_its_framework_allows(self, candidate: Candidate) -> Candidate:
+        if candidate.build.installer != "pip" or profile_of(candidate.build.name).is_framework:
+            return candidate
+        pinned = (row.distribution for row in self._pinned_by(candidate.row))
         frameworks = (each.metadata for each in pinned if profile_of(each.name).is_framework)
-        return replace(option, only_pythons=next(map(pythons_of_release, frameworks), ()))
+        return replace(candidate, only_pythons=next(map(pythons_of_release, frameworks), ()))
 
-    def pythons_of(self, alike: Sequence[Option]) -> list[str]:
-        """Of some options of one family, with those of their siblings. Oldest first."""
-        self.options(alike[0].build.name)
-        every = *alike, *self._siblings[alike[0].row.family]
+    def pythons_of(self, alike: Sequence[Candidate]) -> list[str]:
+        """Of some candidates of one family, with those of their siblings. Oldest first."""
+        self.candidates(alike[0].build.name)
+        every = *alike, *self._siblings[alike[0].row.sibling_key]
         return sorted({label for each in every for label in each.python_labels}, key=python_order)
 
     def unjudged(self, name: str) -> list[Row]:
         """Builds that are offered, and of whose release and toolkit nothing is known yet."""
-        judged = {option.row.family for option in self.options(name)}
-        waiting = (row for row in self.rows(name) if is_waiting(row) and row.family not in judged)
+        judged = {candidate.row.sibling_key for candidate in self.candidates(name)}
+        waiting = (
+            row for row in self.rows(name) if is_waiting(row) and row.sibling_key not in judged
+        )
         return [row for row in waiting if not self.summary.why_not_offered(row.build)]
 
-    def company(self, row: Row) -> Company:
+    def partly_listed(self, name: str) -> list[str]:
+        """The sources that are scanned for the package, and may have builds that are not known."""
+        names = profile_of(name).names
+        return [
+            source.name
+            for source in self.summary.sources
+            if not source.is_retired
+            and (source.packages is None or not source.packages.keys().isdisjoint(names))
+            and source.coverage_of(names).seen != "whole"
+        ]
+
+    def scanned_releases(self, name: str) -> tuple[str, ...]:
+        """Oldest first."""
+        releases = {row.build.release for row in self.rows(name) if not is_waiting(row)}
+        return tuple(sorted(releases, key=lambda release: (version_order(release), release)))
+
+    def is_all_scanned(self, name: str) -> bool:
+        return bool(self.rows(name)) and not (self.unjudged(name) or self.partly_listed(name))
+
+    def known_pythons(self, name: str) -> list[str]:
+        """Those that some candidate names, oldest first."""
+        plain = {
+            label.rstrip("+") for each in self.candidates(name) for label in each.python_labels
+        }
+        return sorted((label for label in plain if "." in python_title(label)), key=python_order)
+
+    def co_installed(self, row: Row) -> CoInstalled:
         listed = is_all_listed(row.build, self.summary)
         paired = self._pairing.companions(row, is_all_listed=listed)
         builds = {each.build.name: each.build for each in paired}
@@ -90,7 +116,7 @@ class Catalogue:
         if claim and claim.build.version == row.build.version and not listed:
             builds = {each.name: each for each in claim.companions} | builds
         in_order = (name for name in profile_of(row.build.name).companions if name in builds)
-        return Company(
+        return CoInstalled(
             self._pinned_by(row),
             tuple(builds[name] for name in in_order),
             tuple(each for each in paired if each.state == "scanned"),
@@ -115,7 +141,7 @@ class Catalogue:
 
     def _pins(self, row: Row) -> list[list[Row]]:
         """For each package that it pins, the known builds that will do. The best come first."""
-        key = row.family, row.distribution.needs
+        key = row.sibling_key, row.distribution.needs
         if key not in self._pins_of:
             needs: dict[str, list[Need]] = defaultdict(list)
             for need in row.distribution.needs:
@@ -139,7 +165,7 @@ class Catalogue:
     def _installable(self, name: str) -> dict[object, list[Row]]:
         """By release, and all of them under the empty string."""
         if name not in self._by_release:
-            rows = [option.row for option in self.options(name)] if self.rows(name) else []
+            rows = [candidate.row for candidate in self.candidates(name)] if self.rows(name) else []
             if profile_of(name).is_framework:  # on Windows, PyPI's is CPU-only
                 rows += (r for r in self.rows(name) if r.state in ("cpu-only", "no-gpu-code"))
             self._by_release[name] = {"": rows}

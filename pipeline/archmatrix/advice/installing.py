@@ -1,37 +1,89 @@
-"""What has to be installed for one option, and the command that does it."""
+"""What installing a candidate brings: the environment, its verdicts, and what to ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
-from archmatrix.advice.catalogue import Company
-from archmatrix.common.text import command_line
-from archmatrix.model.distributions import Cudnn, Distribution
+from msgspec.structs import replace
+
+from archmatrix.advice.catalogue import CoInstalled
+from archmatrix.advice.options import Candidate
+from archmatrix.model.distributions import Cudnn, Distribution, Need
+from archmatrix.model.environments import Environment, Package
+from archmatrix.model.findings import (
+    CompanionLeftOut,
+    CompanionsUnknown,
+    Finding,
+    FrameworkNotJudged,
+    NotOffered,
+    OldBuild,
+    OnlyDeclared,
+    OnlySiblingMeasured,
+    ReplacesFramework,
+)
 from archmatrix.model.installs import Install
-from archmatrix.model.machines import Gpu
+from archmatrix.model.machines import Card, Fleet, Gpu
 from archmatrix.model.rows import Row, Summary
+from archmatrix.model.verdicts import Verdict, Verdicts
 from archmatrix.packages.built_with import cudnn_of
 from archmatrix.packages.profiles import profile_of
 from archmatrix.packages.releases import caveats_of, toolkit_extras_of
-from archmatrix.rules.findings import cudnn_pin
-from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.wheels.needs import needs_anywhere
+from archmatrix.verdict.assess import assess
+from archmatrix.verdict.package import as_cache_key, cudnn_bound
+
+
+def judge_install(candidate: Candidate, co_installed: CoInstalled, fleet: Fleet) -> Verdicts:
+    """It runs only where `check` would pass the environment that its command installs."""
+    packages = (
+        Package(candidate.row.distribution, "asked"),
+        *(Package(row.distribution) for row in co_installed.pinned),
+        *(Package(row.distribution, "optional") for row in co_installed.measured_companions),
+    )
+    report = assess(Environment(packages, "advised"), fleet)
+    build = report.asked
+    companions = [each for each in report.packages if each.package.use == "optional"]
+
+    def verdict_on(card: Card) -> Verdict:
+        own, whole = build.verdicts[card], report.verdicts[card]
+        if not own.runs:
+            return own
+        if not whole.runs:  # such as a package that it pins, and that may not run
+            return replace(own, answer=whole.answer)
+        failing = (e.package.distribution for e in companions if not e.verdicts[card].runs)
+        return own.with_last(*(CompanionLeftOut(each.name, each.release) for each in failing))
+
+    return {card: verdict_on(card) for card in fleet}
+
+
+def install_cache_key(candidate: Candidate, co_installed: CoInstalled) -> tuple[object, ...]:
+    """Equal for candidates that get the same verdicts, as the Python builds of a release do."""
+    rows = candidate.row, *co_installed.pinned, *co_installed.measured_companions
+    return tuple((r.build.name, r.build.version, as_cache_key(r.distribution)) for r in rows)
+
+
+def left_out_by(verdict: Verdict) -> tuple[str, ...]:
+    """The companions that do not run on its card, and that a command therefore does not name."""
+    return tuple(each.name for each in verdict.findings if isinstance(each, CompanionLeftOut))
 
 
 def install_of(
     row: Row,
-    company: Company,
+    co_installed: CoInstalled,
     summary: Summary,
     gpus: Iterable[Gpu] = (),
     extras: Iterable[str] = (),
+    left_out: Collection[str] = (),
 ) -> Install:
     source = summary.source(row.build.source)
     # An installed framework of the same release would be kept, whatever it was built for.
-    frameworks = [each.build for each in company.pinned if profile_of(each.build.name).is_framework]
-    builds = row.build, *frameworks, *company.companions
+    pinned = (each.build for each in co_installed.pinned)
+    frameworks = [build for build in pinned if profile_of(build.name).is_framework]
+    companions = [build for build in co_installed.companions if build.name not in left_out]
+    builds = row.build, *frameworks, *companions
     caveats = [caveat for build in builds for caveat in caveats_of(build, source.home)]
     bounds = [caveat.bound for caveat in caveats]
-    if face := profile_of(row.build.name).used_through:
-        bounds.append(f"{face}=={row.build.version}")
-    bounds += [cudnn_bound(row, company, gpu.target) for gpu in gpus]
+    if imported := profile_of(row.build.name).used_through:
+        bounds.append(f"{imported}=={row.build.version}")
+    bounds += [bound_for_card(row, co_installed, gpu.target) for gpu in gpus]
     looks_for_a_driver = any(need.name == "__cuda" for need in row.distribution.needs)
     return Install(
         builds,
@@ -43,10 +95,10 @@ def install_of(
     )
 
 
-def cudnn_bound(row: Row, company: Company, arch: str) -> str:
-    """It comes last in a command, so that the page can add it for the chosen card."""
-    bounds = (cudnn_pin(_cudnn(each.distribution), arch) for each in (row, *company.pinned))
-    return next(filter(None, bounds), "")
+def bound_for_card(row: Row, co_installed: CoInstalled, arch: str) -> str:
+    """On cuDNN. It comes last in a command, so that the page can add it for the chosen card."""
+    cudnns = (_cudnn(each.distribution) for each in (row, *co_installed.pinned))
+    return next(filter(None, (cudnn_bound(cudnn, arch) for cudnn in cudnns)), "")
 
 
 def _cudnn(package: Distribution) -> Cudnn | None:
@@ -56,5 +108,33 @@ def _cudnn(package: Distribution) -> Cudnn | None:
     return cudnn_of(said, tuple(needs_anywhere(said.requires or ())))
 
 
-def command_of(install: Install) -> str:
-    return command_line(kind_of(install.build.installer).install_words(install))
+def on_evidence(candidate: Candidate, summary: Summary) -> Iterator[Finding]:
+    if candidate.evidence == "declared":
+        yield OnlyDeclared()
+    elif candidate.evidence == "sibling":
+        yield OnlySiblingMeasured()
+    if obstacle := summary.why_not_offered(candidate.build):
+        yield NotOffered(obstacle)
+
+
+def on_installing(candidate: Candidate, co_installed: CoInstalled) -> Iterator[Finding]:
+    own_name, known = candidate.build.name, {build.name for build in co_installed.companions}
+    if unknown := tuple(name for name in profile_of(own_name).companions if name not in known):
+        yield CompanionsUnknown(unknown)
+    for row in co_installed.pinned:
+        if others := set(profile_of(row.build.name).companions) - {own_name}:
+            yield ReplacesFramework(row.build.name, tuple(sorted(others)))
+    for row in (candidate.row, *co_installed.pinned):
+        for caveat in caveats_of(row.build):
+            if caveat.warning:
+                yield OldBuild(f"{row.build.name} {row.build.release}", caveat.warning)
+    yield from map(FrameworkNotJudged, unjudged_frameworks(candidate, co_installed))
+
+
+def unjudged_frameworks(candidate: Candidate, co_installed: CoInstalled) -> list[Need]:
+    """Its requirements on a framework that no known build settles."""
+    judged = {row.distribution.name for row in co_installed.pinned}
+    needs = {need.name: need for need in candidate.row.distribution.needs}.values()
+    return [
+        need for need in needs if profile_of(need.name).is_framework and need.name not in judged
+    ]

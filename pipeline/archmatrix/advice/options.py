@@ -11,7 +11,7 @@ from archmatrix.model.builds import Build, unlisted_wheel
 from archmatrix.model.code import Code
 from archmatrix.model.platforms import platform_of_tags
 from archmatrix.model.pythons import RELEASED_PYTHONS
-from archmatrix.model.rows import Family, Row, Summary, newest_first
+from archmatrix.model.rows import Row, SiblingKey, Summary, newest_first
 from archmatrix.model.versions import version_order
 from archmatrix.packages.profiles import profile_of
 from archmatrix.packages.pytorch.declared import Claim, claims, series_of
@@ -22,7 +22,7 @@ Evidence = Literal["scanned", "imported", "sibling", "declared", "none"]
 """`none` is for a container file, which can be written for any listed wheel."""
 
 
-class Option(Struct, frozen=True):
+class Candidate(Struct, frozen=True):
     row: Row
     """With the code that the evidence gives it."""
     evidence: Evidence
@@ -70,19 +70,19 @@ class Option(Struct, frozen=True):
         return self.row.distribution.metadata.fits_python(python)
 
 
-def options_among(rows: Sequence[Row], name: str, summary: Summary) -> list[Option]:
+def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[Candidate]:
     """From all the rows of one package. The most advisable come first."""
-    families: dict[Family, list[Row]] = defaultdict(list)
+    families: dict[SiblingKey, list[Row]] = defaultdict(list)
     for row in rows:
-        families[row.family].append(row)
+        families[row.sibling_key].append(row)
     examined = {series_of(row.build): row for row in reversed(rows) if not is_waiting(row)}
-    options: list[Option] = []
+    candidates: list[Candidate] = []
     for family in families.values():
-        options += _of_family(family, examined, summary)
+        candidates += _of_family(family, examined, summary)
     for claim in claims().values():
         if claim.build.name == name:
-            options += _unlisted_claim(claim, families, examined, summary)
-    return sorted(options, key=_advisability, reverse=True)
+            candidates += _unlisted_claim(claim, families, examined, summary)
+    return sorted(candidates, key=_advisability, reverse=True)
 
 
 def is_waiting(row: Row) -> bool:
@@ -93,12 +93,12 @@ def is_all_listed(build: Build, summary: Summary) -> bool:
     return summary.source(build.source).coverage_of([build.name]).seen == "whole"
 
 
-def _advisability(option: Option) -> tuple[object, ...]:
+def _advisability(candidate: Candidate) -> tuple[object, ...]:
     """A key for sorting in reverse, among builds that run equally well."""
-    release = version_order(option.build.release)
-    is_measured, is_wheel = option.evidence != "declared", option.build.installer == "pip"
-    evidence = is_measured, is_wheel, option.evidence == "scanned"
-    return not release.is_prerelease, release, evidence, newest_first(option.row)
+    release = version_order(candidate.build.release)
+    is_measured, is_wheel = candidate.evidence != "declared", candidate.build.installer == "pip"
+    evidence = is_measured, is_wheel, candidate.evidence == "scanned"
+    return not release.is_prerelease, release, evidence, newest_first(candidate.row)
 
 
 def _is_measured(row: Row) -> bool:
@@ -109,26 +109,26 @@ def _is_measured(row: Row) -> bool:
 
 def _of_family(
     family: list[Row], examined: dict[tuple[object, ...], Row], summary: Summary
-) -> Iterator[Option]:
+) -> Iterator[Candidate]:
     measured = [row for row in family if _is_measured(row)]
-    yield from (Option(row, "scanned") for row in measured)
-    yield from (Option(row, "imported") for row in family if row.state == "imported")
+    yield from (Candidate(row, "scanned") for row in measured)
+    yield from (Candidate(row, "imported") for row in family if row.state == "imported")
     waiting = [row for row in family if is_waiting(row)]
     if measured:
         yield from _siblings(measured[0], waiting, family, summary)
     elif code := _declared_code(family[0].build, examined):
-        yield from (Option(_with_code(row, code), "declared") for row in waiting)
+        yield from (Candidate(_with_code(row, code), "declared") for row in waiting)
 
 
 def _siblings(
     measured: Row, waiting: list[Row], family: list[Row], summary: Summary
-) -> Iterator[Option]:
+) -> Iterator[Candidate]:
     # Two builds for one Python differ in something else, such as being for a Jetson.
     if len({row.code.built_for for row in family if _is_measured(row)}) > 1:
         return
     for row in waiting:
         if row.build.python != measured.build.python and _has_same_holder(row, measured):
-            yield Option(_like(measured, row), "sibling")
+            yield Candidate(_like(measured, row), "sibling")
     if is_all_listed(measured.build, summary) or summary.why_not_offered(measured.build):
         return
     build, said = measured.build, measured.distribution.metadata
@@ -136,7 +136,7 @@ def _siblings(
         place = build.source, build.platform, build.variant
         unlisted = unlisted_wheel(*place, build.name, build.version, python)
         distribution = describe(replace(said, tags=(), python=python), measured.code)
-        yield Option(Row(unlisted, "pending", distribution), "sibling")
+        yield Candidate(Row(unlisted, "pending", distribution), "sibling")
 
 
 def _has_same_holder(row: Row, measured: Row) -> bool:
@@ -172,17 +172,17 @@ def _declared_code(build: Build, examined: dict[tuple[object, ...], Row]) -> Cod
 
 def _unlisted_claim(
     claim: Claim,
-    families: dict[Family, list[Row]],
+    families: dict[SiblingKey, list[Row]],
     examined: dict[tuple[object, ...], Row],
     summary: Summary,
-) -> Iterator[Option]:
+) -> Iterator[Candidate]:
     build = claim.build
     is_offered = build.source in (source.name for source in summary.sources)
     if not is_offered or is_all_listed(build, summary):
         return
     row = Row(build, "pending", describe(metadata_of(build)))
-    listed = families.get(row.family, [])
+    listed = families.get(row.sibling_key, [])
     pythons = _without_a_file(pythons_of_release(row.distribution.metadata), listed)
     code = _declared_code(build, examined)
     if code and pythons and all(is_waiting(each) and not each.build.withdrawn for each in listed):
-        yield Option(_with_code(row, code), "declared", pythons)
+        yield Candidate(_with_code(row, code), "declared", pythons)

@@ -1,22 +1,23 @@
-"""The builds that meet a wish, judged on a fleet, best first."""
+"""The builds that meet a query, each judged as the environment that it installs, best first."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
-from archmatrix.advice.catalogue import Catalogue, Company
-from archmatrix.advice.installing import command_of, install_of
-from archmatrix.advice.judging import judge, on_evidence, on_installing, what_decides
-from archmatrix.advice.options import Option
+from archmatrix.advice.catalogue import Catalogue, CoInstalled
+from archmatrix.advice.installing import install_cache_key, install_of, judge_install, left_out_by
+from archmatrix.advice.options import Candidate
 from archmatrix.model.installs import Install
-from archmatrix.model.machines import Fleet, gpus_of
-from archmatrix.model.rows import Row
+from archmatrix.model.machines import Card, Fleet, gpus_of
+from archmatrix.model.rows import Row, Summary
 from archmatrix.model.specs import Spec
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.model.verdicts import Assessment, Finding
+from archmatrix.model.verdicts import Answer, Verdicts, runs_on_all, worst_answer
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class Query:
     spec: Spec
     platform: str
     python: str = ""
@@ -24,9 +25,9 @@ class Wish:
     installer: str = ""
     toolkit: Toolkit | None = None
 
-    def admits(self, option: Option) -> bool:
-        on_platform = option.platform in ("", self.platform)
-        return on_platform and option.fits_python(self.python) and self.admits_release(option.row)
+    def admits(self, candidate: Candidate) -> bool:
+        fits = candidate.platform in ("", self.platform) and candidate.fits_python(self.python)
+        return fits and self.admits_release(candidate.row)
 
     def admits_release(self, row: Row) -> bool:
         """Whatever its platform and Python."""
@@ -40,73 +41,117 @@ class Wish:
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
-    option: Option
-    company: Company
-    assessment: Assessment
+class RankedBuild:
+    candidate: Candidate
+    co_installed: CoInstalled
+    verdicts: Verdicts
     why_not_offered: str
 
     @property
     def is_usable(self) -> bool:
-        return self.assessment.runs and not self.why_not_offered
+        return runs_on_all(self.verdicts) and not self.why_not_offered
+
+    @property
+    def answer(self) -> Answer:
+        return worst_answer(self.verdicts)
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
         """Those that run natively, by JIT, or but for a dependency; then all the rest."""
-        kernels_fail, *_ = self.assessment.rank
-        return (True, True, 0) if kernels_fail or self.why_not_offered else self.assessment.rank
+        rank = max(verdict.rank for verdict in self.verdicts.values())
+        kernels_fail = rank[0]
+        return (True, True, 0) if kernels_fail or self.why_not_offered else rank
+
+    @property
+    def failing_companions(self) -> set[str]:
+        return {name for verdict in self.verdicts.values() for name in left_out_by(verdict)}
+
+    def on(self, cards: Fleet) -> "RankedBuild":
+        """For some of the cards that it was judged on."""
+        return replace(self, verdicts={card: self.verdicts[card] for card in cards})
+
+    def install(self, summary: Summary, extras: Sequence[str] = ()) -> Install:
+        gpus, row = gpus_of(list(self.verdicts)), self.candidate.row
+        return install_of(row, self.co_installed, summary, gpus, extras, self.failing_companions)
 
 
 @dataclass(frozen=True)
 class Advice:
     catalogue: Catalogue
-    wish: Wish
+    query: Query
     fleet: Fleet
 
     @cached_property
-    def judged(self) -> list[Candidate]:
-        """Every option that meets the wish, best first."""
-        assessments: dict[tuple[object, ...], Assessment] = {}
-        judged = []
-        for option in filter(self.wish.admits, self.catalogue.options(self.wish.spec.name)):
-            company = self.catalogue.company(option.row)
-            alike = what_decides(option, company)
-            if alike not in assessments:
-                assessments[alike] = judge(option, company, self.fleet)
-            obstacle = self.catalogue.summary.why_not_offered(option.build)
-            judged.append(Candidate(option, company, assessments[alike], obstacle))
-        return sorted(judged, key=lambda candidate: candidate.rank)
+    def ranked(self) -> list[RankedBuild]:
+        """Every candidate that meets the query, best first."""
+        judged: dict[tuple[object, ...], Verdicts] = {}
+        builds = []
+        for candidate in filter(self.query.admits, self.catalogue.candidates(self.query.spec.name)):
+            co_installed = self.catalogue.co_installed(candidate.row)
+            key = install_cache_key(candidate, co_installed)
+            if key not in judged:
+                judged[key] = judge_install(candidate, co_installed, self.fleet)
+            obstacle = self.catalogue.summary.why_not_offered(candidate.build)
+            builds.append(RankedBuild(candidate, co_installed, judged[key], obstacle))
+        return sorted(builds, key=lambda build: build.rank)
 
     @property
-    def best(self) -> Candidate | None:
-        return next((candidate for candidate in self.judged[:1] if candidate.is_usable), None)
+    def best(self) -> RankedBuild | None:
+        return next((build for build in self.ranked[:1] if build.is_usable), None)
 
     @property
-    def candidates(self) -> list[Candidate]:
-        """Those to show: one claim at most, and only where it beats all that was measured."""
+    def shown(self) -> list[RankedBuild]:
+        """One declared build at most, and only where it beats all that was measured."""
         best = self.best
-        return [each for each in self.judged if each.option.evidence != "declared" or each is best]
+        return [e for e in self.ranked if e.candidate.evidence != "declared" or e is best]
 
     @property
-    def usable(self) -> list[Candidate]:
-        return [candidate for candidate in self.candidates if candidate.is_usable]
+    def usable(self) -> list[RankedBuild]:
+        return [build for build in self.shown if build.is_usable]
 
-    def wishing(self, wish: Wish) -> "Advice":
-        return replace(self, wish=wish)
+    @cached_property
+    def parts(self) -> "list[Advice]":
+        """Advice for each part of the fleet. A card that no build serves is a part of its own."""
+        by_platform: dict[str, list[Card]] = {}
+        for card in self.fleet:
+            by_platform.setdefault(card.platform or self.query.platform, []).append(card)
+        found: list[Advice] = []
+        for platform, cards in by_platform.items():
+            there = Advice(self.catalogue, replace(self.query, platform=platform), cards)
+            parts = list(fewest_parts((self if there == self else there).ranked, cards))
+            parts += [[card] for card in cards if not any(card in part for part in parts)]
+            found += map(there.on, parts)
+        return found
+
+    def asking(self, query: Query) -> "Advice":
+        return replace(self, query=query)
 
     def on(self, fleet: Fleet) -> "Advice":
         return replace(self, fleet=fleet)
 
-    def install(self, candidate: Candidate) -> Install:
-        summary, gpus, extras = self.catalogue.summary, gpus_of(self.fleet), self.wish.spec.extras
-        return install_of(candidate.option.row, candidate.company, summary, gpus, extras)
+    def install(self, build: RankedBuild) -> Install:
+        return build.install(self.catalogue.summary, self.query.spec.extras)
 
-    def command(self, candidate: Candidate) -> str:
-        return command_of(self.install(candidate))
 
-    def findings(self, candidate: Candidate) -> list[Finding]:
-        found = on_evidence(candidate.option, self.catalogue.summary)
-        found += candidate.assessment.findings
-        if candidate.assessment.runs:
-            found += on_installing(candidate.option, candidate.company)
-        return found
+def fewest_parts(builds: Sequence[RankedBuild], cards: Fleet) -> Iterator[list[Card]]:
+    """Divides the cards that some build serves into the fewest parts that can each share a build.
+
+    A card is served as well as it can be: by JIT only if no build has machine code for it.
+    """
+    offered = [build.verdicts for build in builds if not build.why_not_offered]
+    best = {card: min((each[card].rank for each in offered), default=None) for card in cards}
+    served_sets = dict.fromkeys(
+        frozenset(card for card in cards if each[card].runs and each[card].rank == best[card])
+        for each in offered
+    )
+    left = list(cards)
+    for served in _smallest_cover([each for each in served_sets if each]):
+        yield [card for card in left if card in served]
+        left = [card for card in left if card not in served]
+
+
+def _smallest_cover(sets: list[frozenset[Card]]) -> tuple[frozenset[Card], ...]:
+    widest = [each for each in sets if not any(each < other for other in sets)]
+    everything = frozenset[Card]().union(*widest)
+    covers = (each for size in range(len(widest) + 1) for each in combinations(widest, size))
+    return next(cover for cover in covers if frozenset[Card]().union(*cover) == everything)

@@ -11,10 +11,11 @@ import click
 
 from archmatrix import __version__
 from archmatrix.cli import check, container, detect, doctor, pipeline, publishing, scan, which
-from archmatrix.cli.output import EXIT_INTERRUPTED, EXIT_NO, EXIT_USAGE, complain
+from archmatrix.cli.shared import EXIT_INTERRUPTED, EXIT_NO, EXIT_USAGE
 from archmatrix.cli.streams import make_streams_safe
 from archmatrix.common.errors import ArchmatrixError, NothingFitsError
 from archmatrix.common.text import suggestion
+from archmatrix.output.terminal import complain
 
 
 class _Commands(click.Group):

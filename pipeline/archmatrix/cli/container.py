@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from archmatrix.cli import options
-from archmatrix.cli.output import mention, show
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
+from archmatrix.output.terminal import mention, show
 
 
 @click.command()
@@ -60,21 +60,22 @@ def container(
 ) -> None:
     """Write Apptainer or Docker files for torch and CUDA versions."""
     from archmatrix.common.files import write_text
-    from archmatrix.inventory.machines import common_platform, named_fleet
+    from archmatrix.inventory.machines import common_platform, named_machines
+    from archmatrix.model.machines import fleet_of
     from archmatrix.model.platforms import parse_platform
     from archmatrix.model.pythons import parse_python
     from archmatrix.packages.pytorch.recipes import fill_template, render
-    from archmatrix.questions.container import Request, plan_containers
+    from archmatrix.questions.container import ContainerQuery, plan_containers
     from archmatrix.questions.stored import stored_summary
 
     if driver and not gpus:
         raise UsageError("--driver needs --gpu")
     if not re.fullmatch(r"[\w./:@-]*", base_image):
         raise UsageError(f"{base_image!r} is not the name of an image")
-    fleet = named_fleet(gpus, driver)
+    fleet = fleet_of(named_machines(gpus, driver))
     is_arm = re.search("aarch64|arm64", common_platform(fleet))
     linux = "linux-aarch64" if is_arm else "linux-64"
-    request = Request(
+    request = ContainerQuery(
         torch.lower().removeprefix("v"),
         cuda.lower(),
         parse_platform(platform) if platform else linux,

@@ -2,9 +2,11 @@
 
 import click
 
-from archmatrix.cli import options, output
-from archmatrix.cli.output import aligned, show, show_json
+from archmatrix.cli import options
+from archmatrix.cli.shared import mention_detection
 from archmatrix.common.errors import NothingFitsError
+from archmatrix.model.machines import driver_title
+from archmatrix.output.terminal import aligned, show, show_json
 
 
 @click.command()
@@ -18,7 +20,7 @@ from archmatrix.common.errors import NothingFitsError
 def detect(arch_list: bool, gencode: bool, as_json: bool) -> int:
     """Show this machine's GPUs and driver."""
     from archmatrix.inventory.machines import this_machine, why_no_gpu
-    from archmatrix.questions.detect import machine_json
+    from archmatrix.output.as_json import machine_json
     from archmatrix.rules.arch_lists import build_variable, compiler_flags
 
     machine = this_machine()
@@ -27,7 +29,7 @@ def detect(arch_list: bool, gencode: bool, as_json: bool) -> int:
         show_json(facts)
     if not machine.gpus:
         raise NothingFitsError(f"{why_no_gpu(machine)}\nARCHMATRIX_GPU can name one instead")
-    output.mention_detection([machine])
+    mention_detection([machine])
     if as_json:
         return 0
     if arch_list:
@@ -37,10 +39,6 @@ def detect(arch_list: bool, gencode: bool, as_json: bool) -> int:
     if not arch_list and not gencode:
         for line in aligned([(f"GPU {at}", g.name, g.arch) for at, g in enumerate(machine.gpus)]):
             show(line)
-        if driver := driver_line(facts["driver"], facts["cuda"]):
+        if driver := driver_title(facts["driver"], facts["cuda"]):
             show(f"Driver {driver}")
     return 0
-
-
-def driver_line(driver: str | None, cuda: str | None) -> str:
-    return f"{driver or 'unknown'} (up to CUDA {cuda})" if cuda else driver or ""

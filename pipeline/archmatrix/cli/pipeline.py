@@ -1,6 +1,5 @@
 """The command `table`, and the seven stages."""
 
-import os
 import re
 import time
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from archmatrix.cli import options as shared
-from archmatrix.cli import output
-from archmatrix.cli.output import aligned, show
+from archmatrix.cli.shared import EXIT_NO
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import count, format_size, parse_duration, parse_size
+from archmatrix.output.terminal import aligned, show
 
 if TYPE_CHECKING:
     from archmatrix.runner.options import Options
@@ -129,7 +128,7 @@ def _command(name: str) -> click.Command:
             _show_plan(result)
         else:
             _show_result(name, options, result)
-        return output.EXIT_NO if strict and result.met_failure else 0
+        return EXIT_NO if strict and result.met_failure else 0
 
     for option in reversed([*_OPTIONS, *_OWN_OPTIONS.get(name, ())]):
         option(callback)
@@ -151,6 +150,7 @@ def _options(
     deadline = time.monotonic() + parse_duration(max_time) if max_time else None
     from archmatrix.model.platforms import parse_source_platform
     from archmatrix.runner.options import Options
+    from archmatrix.runner.pools import default_jobs
     from archmatrix.store.workspace import Workspace, workspace_in
 
     share = re.fullmatch(r"([0-9]+)/([0-9]+)", shard.strip())
@@ -165,7 +165,7 @@ def _options(
         budget=None if budget.strip().lower() == "all" else parse_size(budget),
         shard=(int(share[1]), int(share[2])),
         deadline=deadline,
-        jobs=jobs or max(2, min(os.cpu_count() or 2, 8)),
+        jobs=jobs or default_jobs(),
         survey=Workspace(Path(survey)) if survey else None,
         hand_over=Workspace(Path(hand_over)) if hand_over else None,
         **plain,

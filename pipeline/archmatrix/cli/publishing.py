@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from archmatrix.cli import options, output
-from archmatrix.cli.output import show
+from archmatrix.cli import options
+from archmatrix.cli.shared import EXIT_USAGE
 from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import count
+from archmatrix.output.terminal import show
 
 
 @click.command("import")
@@ -53,7 +54,7 @@ def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
         )
     for row, difference in result.doubtful:
         show(f"  {row.build.package} {difference}")
-    return 0 if result.taken or result.already_scanned else output.EXIT_USAGE
+    return 0 if result.taken or result.already_scanned else EXIT_USAGE
 
 
 @click.command()

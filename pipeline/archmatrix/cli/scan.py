@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from archmatrix.cli import options, output
-from archmatrix.cli.output import aligned, show, show_json
+from archmatrix.cli import options
+from archmatrix.cli.shared import EXIT_USAGE, answer_each
 from archmatrix.common.text import count, format_size
+from archmatrix.output.terminal import aligned, show, show_json
 
 _LIBRARIES_SHOWN = 8
 _KERNELS_SHOWN = 6
@@ -22,7 +23,7 @@ def scan(paths: tuple[str, ...], everything: bool, engine: str, as_json: bool) -
     from archmatrix.inventory.files import measure_path
     from archmatrix.questions.scan import scan_json
 
-    measured, all_read = output.answer_each(paths, lambda path: measure_path(path, engine))
+    measured, all_read = answer_each(paths, lambda path: measure_path(path, engine))
     scans = [scan_json(each) for each in measured]
     if as_json:
         show_json(scans)
@@ -31,7 +32,7 @@ def scan(paths: tuple[str, ...], everything: bool, engine: str, as_json: bool) -
             if position:
                 show()
             _show_scan(each, everything)
-    return 0 if all_read else output.EXIT_USAGE
+    return 0 if all_read else EXIT_USAGE
 
 
 def _show_scan(scan: dict[str, Any], everything: bool) -> None:

@@ -4,11 +4,12 @@ import codecs
 import difflib
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from archmatrix.common.errors import UsageError
 
-_MAX_NAMED = 4
+MOST_NAMED = 4
+"""A longer list is shortened, so that its sentence stays readable."""
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -56,11 +57,11 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def some_of(names: list[str]) -> str:
+def some_of(names: Sequence[str]) -> str:
     """As `listed`, but a long list ends in "and 9 more"."""
-    shown = names[: _MAX_NAMED - 1]
+    shown = names[: MOST_NAMED - 1]
     rest = f"{len(names) - len(shown):,} more"
-    return listed(names if len(names) <= _MAX_NAMED else [*shown, rest])
+    return listed(names if len(names) <= MOST_NAMED else [*shown, rest])
 
 
 def format_size(size: float) -> str:
@@ -87,3 +88,12 @@ def parse_duration(text: str) -> float:
         raise UsageError(f"{text!r} is not a duration; write it like 90s, 45m or 5h30m")
     hours, minutes, seconds = (float(part or 0) for part in match.groups())
     return hours * 3600 + minutes * 60 + seconds
+
+
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+
+
+def escape_markdown(text: str) -> str:
+    """Text from a package must stay text. Inside a word an underscore already does."""
+    special = r"[&<>\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)"
+    return re.sub(special, lambda match: _ENTITIES.get(match[0], "\\" + match[0]), text)

@@ -21,7 +21,7 @@ _SECONDS = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Environment:
+class Layout:
     prefix: Path
     interpreter: Path | None
     chosen_by: str
@@ -29,10 +29,10 @@ class Environment:
     python: str
     """Its version, such as 3.11.7, with a t if it is free-threaded."""
     platform: str
-    trouble: str = ""
+    is_broken: bool = False
 
 
-def find_environment(given: str | None) -> Environment:
+def find_layout(given: str | None) -> Layout:
     choices = (
         ("--env", given),
         ("VIRTUAL_ENV", os.environ.get("VIRTUAL_ENV")),
@@ -62,7 +62,7 @@ def find_environment(given: str | None) -> Environment:
         else:
             folders = tuple(Path(each) for each in search_path if each and Path(each).is_dir())
             version += "t" if free_threaded else ""
-            return Environment(
+            return Layout(
                 Path(prefix),
                 interpreter,
                 chosen_by,
@@ -73,14 +73,13 @@ def find_environment(given: str | None) -> Environment:
     return _from_layout(path if path.is_dir() else path.parent.parent, path, chosen_by)
 
 
-def _from_layout(prefix: Path, given: Path, chosen_by: str) -> Environment:
+def _from_layout(prefix: Path, given: Path, chosen_by: str) -> Layout:
     """The packages of an environment whose Python does not start can still be read."""
     folders = (*sorted(prefix.glob("lib/python*/site-packages")), *prefix.glob("Lib/site-packages"))
     is_python = given.is_dir() or given.name.startswith("python")
     if not is_python or not (folders or (prefix / "conda-meta").is_dir()):
         raise UsageError(f"{given} ({chosen_by}) is not a Python, a venv or a conda prefix")
     version = re.search(r"python([0-9]\.[0-9]+t?)", folders[-1].parent.name) if folders else None
-    trouble = "its Python does not start, so only its own folders were read"
-    return Environment(
-        prefix, None, chosen_by, folders, version[1] if version else "", local_platform(), trouble
+    return Layout(
+        prefix, None, chosen_by, folders, version[1] if version else "", local_platform(), True
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from archmatrix.analysis.describe import describe_package, unless_holder_is_among
 from archmatrix.common.errors import ArchmatrixError, DamagedError, UsageError
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
@@ -15,11 +16,8 @@ from archmatrix.measure.archives import opening
 from archmatrix.measure.binaries.reader import is_binary
 from archmatrix.measure.binaries.sections import HEAD_BYTES
 from archmatrix.measure.package import Engine, Method, engine_named, measure_package
-from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata, unpackaged
 from archmatrix.model.libraries import Library
-from archmatrix.rules.weighing import weigh
-from archmatrix.sources.kinds import describe, kind_of
 
 _WINDOWS_BINARIES = (".dll", ".pyd", ".exe")
 
@@ -67,13 +65,7 @@ def _measured(shown: str, metadata: Metadata, libraries: tuple[Library, ...]) ->
         library.path.lower().endswith(_WINDOWS_BINARIES) for library in libraries
     ):
         metadata = replace(metadata, platform="win-64")
-    distribution = describe(metadata, weigh(libraries, metadata.name))
-    holder = kind_of(metadata.installer).holder_of(metadata)
-    if holder and distribution.toolkit and not distribution.code.exists:
-        elsewhere = Code(unmeasured=f"its kernels are in {holder}; check that package")
-        distribution = replace(
-            distribution, code=replace(elsewhere, arch_flags=distribution.code.arch_flags)
-        )
+    distribution = unless_holder_is_among(describe_package(metadata, libraries), ())
     return Measured(shown, distribution, libraries)
 
 

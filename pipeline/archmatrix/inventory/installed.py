@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 import msgspec
 
 from archmatrix.common.text import printable
-from archmatrix.inventory.environment import Environment
+from archmatrix.inventory.environment import Layout
 from archmatrix.measure.archives.conda import conda_metadata
 from archmatrix.measure.archives.members import is_gpu_code_file, is_other_binary, is_shared_library
 from archmatrix.measure.archives.version_file import parse_version_file, version_file_path
@@ -49,7 +49,7 @@ class Installed:
         return self.metadata.name
 
 
-def installed_packages(environment: Environment) -> list[Installed]:
+def installed_packages(environment: Layout) -> list[Installed]:
     by_conda, conda_folders = [], set()
     for package, metadata_folders in _conda_packages(environment.prefix):
         by_conda.append(package)
@@ -102,7 +102,7 @@ def _with_one_owner_each(packages: list[Installed]) -> list[Installed]:
     ]
 
 
-def _as_seen_from(environment: Environment, package: Installed) -> Installed:
+def _as_seen_from(environment: Layout, package: Installed) -> Installed:
     """With the environment's platform and Python, and what its version.py says."""
     python = parse_python(environment.python) if environment.python else ""
     metadata = msgspec.structs.replace(
@@ -214,7 +214,7 @@ def _binaries_under(top: Path) -> Iterator[Path]:
                 yield Path(folder, name)
 
 
-def _unowned(environment: Environment) -> Iterator[Installed]:
+def _unowned(environment: Layout) -> Iterator[Installed]:
     """Every library on the search path, by top-level name. Those with an owner drop out."""
     for folder in environment.search_path:
         by_name = defaultdict(list)

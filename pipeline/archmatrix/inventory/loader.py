@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from archmatrix.inventory.environment import Environment
+from archmatrix.inventory.environment import Layout
 from archmatrix.inventory.installed import Installed
 
 _LOADERS_CACHE = Path("/etc/ld.so.cache")
@@ -15,7 +15,7 @@ _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
 class Loader:
-    def __init__(self, environment: Environment, packages: Sequence[Installed]) -> None:
+    def __init__(self, environment: Layout, packages: Sequence[Installed]) -> None:
         self._prefix, self._is_windows = environment.prefix, environment.platform.startswith("win")
         self._of_packages = {file.name.lower(): file for each in packages for file in each.files}
         self._package_folders = {file.parent for file in self._of_packages.values()}

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import listed, printable
 from archmatrix.inventory.fleets import PYPROJECT, fleet_in_pyproject, implied_by, read_fleet
-from archmatrix.model.machines import Driver, Fleet, Gpu, Machine
+from archmatrix.model.machines import Driver, Fleet, Gpu, Machine, fleet_of
 from archmatrix.model.platforms import local_platform, parse_platform
 from archmatrix.rules.drivers import driver_for_cuda, newest_cuda, parse_driver
 from archmatrix.rules.gpu_names import find_gpu, is_integrated
 
 
-def fleet_for(
+def machines_for(
     gpus: Sequence[str], driver: str | None, platform: str | None = None, file: str | None = None
-) -> Fleet:
+) -> list[Machine]:
     """From what the user typed. GPUs that are named never borrow the local driver."""
-    fleet = [*named_fleet(gpus, driver), *(read_fleet(file) if file else ())]
+    fleet = [*named_machines(gpus, driver), *(read_fleet(file) if file else ())]
     if not fleet and (fleet := fleet_in_pyproject()):
         fleet[0] = replace(fleet[0], notes=(f"the machines are those of {PYPROJECT}",))
     if not fleet:
@@ -38,13 +38,13 @@ def usual_platform() -> str:
     return "linux-64" if local_platform().startswith("osx") else local_platform()
 
 
-def with_gpus(fleet: Fleet) -> Fleet:
-    for machine in fleet:
+def with_gpus(machines: Sequence[Machine]) -> Fleet:
+    for machine in machines:
         if not machine.gpus:
             raise UsageError(
                 f"{why_no_gpu(machine)}\nName one with --gpu, such as --gpu 'RTX 4090'"
             )
-    return fleet
+    return fleet_of(machines)
 
 
 def why_no_gpu(machine: Machine) -> str:
@@ -54,10 +54,10 @@ def why_no_gpu(machine: Machine) -> str:
 
 def common_platform(fleet: Fleet) -> str:
     """The platform to find builds for: that of the fleet, or else this machine's."""
-    return next((machine.platform for machine in fleet if machine.platform), usual_platform())
+    return next((card.platform for card in fleet if card.platform), usual_platform())
 
 
-def named_fleet(typed: Sequence[str], driver: str | None) -> list[Machine]:
+def named_machines(typed: Sequence[str], driver: str | None) -> list[Machine]:
     """GPUs that follow each other and share a driver and a platform make one machine."""
     shared = parse_driver(driver) if driver else None
     fleet: list[Machine] = []

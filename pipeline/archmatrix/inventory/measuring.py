@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from archmatrix.analysis.describe import describe_package
 from archmatrix.common.errors import ArchmatrixError
 from archmatrix.common.files import stamp_of
 from archmatrix.common.streams import chunks_of
@@ -18,7 +19,6 @@ from archmatrix.measure.package import Method, measure_package
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.libraries import Library
-from archmatrix.rules.weighing import weigh
 from archmatrix.sources.kinds import describe
 from archmatrix.store import user_cache
 
@@ -90,12 +90,12 @@ def measure_installed(packages: Sequence[Installed], prefix: Path) -> list[Inspe
 
 
 def _measure(package: Installed, method: Method) -> Inspected:
-    libraries: tuple[Library, ...] = ()
     try:
         libraries = measure_package(_OnDisk(package), method)
-        code = weigh(libraries, package.name)
+        return Inspected(describe_package(package.metadata, libraries), libraries)
     except OSError as error:
-        code = Code(unmeasured=f"a library could not be read: {error.filename}: {error.strerror}")
+        cause = f"{error.filename}: {error.strerror}"
     except ArchmatrixError as error:
-        code = Code(unmeasured=f"a library could not be read: {error}")
-    return Inspected(describe(package.metadata, code), libraries)
+        cause = str(error)
+    unread = Code(unmeasured=f"a library could not be read: {cause}")
+    return Inspected(describe(package.metadata, unread), ())

@@ -1,14 +1,22 @@
-"""What a bug report needs to know about compilers."""
+"""The facts about a machine and an environment that `doctor` gathers for a bug report."""
 
 import os
+import platform
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from archmatrix.inventory.environment import Environment
+from archmatrix.inventory.environment import Layout
+from archmatrix.inventory.installed import Installed
 from archmatrix.inventory.programs import run
-from archmatrix.packages.profiles import main_framework
+from archmatrix.model.environments import Report
+from archmatrix.model.machines import Machine
+from archmatrix.model.versions import canonical_name
+from archmatrix.output.as_json import Json, machine_json
+from archmatrix.packages.profiles import main_framework, related_names, whole_of
+from archmatrix.packages.pytorch.bug_report import ALSO_REPORTED, build_facts
 
 _SECONDS = 5
 _HOMES = {
@@ -17,7 +25,44 @@ _HOMES = {
 }
 
 
-def toolchain(environment: Environment) -> dict[str, str]:
+def system_facts(
+    layout: Layout, installed: Sequence[Installed], report: Report, machines: Sequence[Machine]
+) -> Json:
+    first, gpus = machines[0], tuple(gpu for machine in machines for gpu in machine.gpus)
+    always = {*related_names([main_framework().name]), *ALSO_REPORTED}
+    with_gpu_code = {each.name for each in report.gpu_packages}
+    return {
+        "environment": str(layout.prefix),
+        "chosen_by": layout.chosen_by,
+        "platform": f"{layout.platform} ({platform.platform()})",
+        "python": layout.python,
+        "interpreter": str(layout.interpreter) if layout.interpreter else None,
+        **machine_json(Machine(gpus, first.driver, first.platform, first.cuda, first.notes)),
+        "toolchain": _toolchain(layout),
+        main_framework().name: _framework_build(installed, report),
+        "versions": [
+            {
+                "name": each.name,
+                "version": each.metadata.version,
+                "installer": each.installed_by,
+                "location": str(each.location),
+            }
+            for each in installed
+            if (each.name in always and each.installed_by)
+            or canonical_name(each.name) in with_gpu_code
+        ],
+    }
+
+
+def _framework_build(installed: Sequence[Installed], report: Report) -> Json | None:
+    distributions = {each.name: each.distribution for each in report.environment.packages}
+    for each in installed:
+        if whole_of(each.name).is_framework and each.module_folder and each.name in distributions:
+            return build_facts(distributions[each.name], each.module_folder)
+    return None
+
+
+def _toolchain(environment: Layout) -> dict[str, str]:
     facts, homes = {}, []
     for name, (other_name, compiler) in _HOMES.items():
         home = os.environ.get(name) or os.environ.get(other_name)

@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archmatrix.common.text import printable
-from archmatrix.inventory.environment import Environment
+from archmatrix.inventory.environment import Layout
 from archmatrix.inventory.programs import Ran, run
 
 _MARK = "archmatrix "
 
 
-class Step(NamedTuple):
+class ProbeStep(NamedTuple):
     step: str
     ok: bool
     detail: str
 
 
-def run_probe(probe: Path, environment: Environment, seconds: float) -> list[Step]:
+def run_probe(probe: Path, environment: Layout, seconds: float) -> list[ProbeStep]:
     if not environment.interpreter:
-        return [Step("start Python", False, "the environment has no working Python")]
+        return [ProbeStep("start Python", False, "the environment has no working Python")]
     source = probe.read_text("utf-8")
     ran = run([str(environment.interpreter), "-B", "-c", source], seconds)
     steps, started = [], "start Python"
@@ -29,9 +29,9 @@ def run_probe(probe: Path, environment: Environment, seconds: float) -> list[Ste
             event = json.loads(line.removeprefix(_MARK))
             started = "exit" if "ok" in event else event["step"]
             if "ok" in event:
-                steps.append(Step(event["step"], event["ok"], printable(event["detail"])))
+                steps.append(ProbeStep(event["step"], event["ok"], printable(event["detail"])))
     if ran.status != 0 or started != "exit":
-        steps.append(Step(started, False, _ending(ran, seconds)))
+        steps.append(ProbeStep(started, False, _ending(ran, seconds)))
     return steps
 
 

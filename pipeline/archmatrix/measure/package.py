@@ -15,7 +15,7 @@ from archmatrix.common.errors import ArchmatrixError, DamagedError, UsageError
 from archmatrix.common.streams import Cursor
 from archmatrix.measure.archives.members import (
     Member,
-    Package,
+    PackageFiles,
     Wanted,
     is_other_binary,
     is_shared_library,
@@ -55,7 +55,7 @@ def engine_named(name: str, scratch: Path | None = None) -> Engine:
     return partial(cuobjdump.read_library, cuobjdump.find_program(), scratch)
 
 
-def measure_package(package: Package, method: Method) -> tuple[Library, ...]:
+def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...]:
     """Its shared libraries, and if they hold no code of its own, any other file that has some."""
     libraries = _measure_files(package, is_shared_library, method)
     if not own_libraries(libraries, package.metadata().name):
@@ -75,7 +75,7 @@ def recall(member: Member, known: Known) -> Library | None:
 
 
 def split_known(
-    package: Package, wanted: Wanted, method: Method
+    package: PackageFiles, wanted: Wanted, method: Method
 ) -> tuple[list[Library], Wanted | None]:
     """The wanted files that were measured before, and which are left to read: None if none is."""
     listed = package.manifest(wanted)
@@ -86,7 +86,7 @@ def split_known(
     return recalled, lambda path: wanted(path) and path not in done
 
 
-def _measure_files(package: Package, wanted: Wanted, method: Method) -> list[Library]:
+def _measure_files(package: PackageFiles, wanted: Wanted, method: Method) -> list[Library]:
     recalled, unread = split_known(package, wanted, method)
     if unread is None:
         return recalled

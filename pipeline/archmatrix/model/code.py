@@ -1,17 +1,21 @@
-"""The GPU code of a package, once its libraries have been weighed."""
+"""The GPU code of a package, as the analysis of its libraries sums it up."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from archmatrix.model.libraries import CodeSet, Kernels
 from archmatrix.model.targets import architectures_of, sort_targets
 from archmatrix.model.toolkits import Toolkit, toolkit_in
 
 Role = Literal["main", "secondary", "alternative", "bundled"]
+_STORED_AS = {"family": "guest", "libraries": "parts", "kernel_groups": "shares"}
+"""The keys that these fields have in summary.json."""
 
 
-class Share(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+class KernelGroup(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STORED_AS):
     """The code in one library that has one author and one set of targets."""
 
     library: str
@@ -19,8 +23,8 @@ class Share(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     fatbins: int
     stored_bytes: int
     """To two digits, so that builds that are alike are equal."""
-    guest: str = ""
-    """The family of kernels that it belongs to. Empty for the package's own code."""
+    family: str = ""
+    """The family of vendored kernels that it belongs to. Empty for the package's own code."""
     is_prebuilt: bool = False
     """A vendor compiled it, with kernels apart for each card and its own promise about drivers."""
     is_relocatable: bool = False
@@ -30,8 +34,8 @@ class Share(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """A few of its kernels' names."""
 
 
-class Part(Struct, frozen=True, omit_defaults=True, cache_hash=True):
-    """One library of a package."""
+class LibraryCode(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """The GPU code of one library of a package."""
 
     path: str
     role: Role
@@ -52,16 +56,16 @@ class Part(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         return toolkit_in(self.file_name) if self.role == "alternative" else Toolkit()
 
 
-class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STORED_AS):
     built_for: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     """Everything in its own libraries, with PTX as compute_NN."""
     ptx_version: str = ""
-    parts: tuple[Part, ...] = ()
+    libraries: tuple[LibraryCode, ...] = ()
     unmeasured: str = ""
     """Why `built_for` is not known, though there is or may be code."""
     arch_flags: tuple[str, ...] = ()
-    shares: tuple[Share, ...] = ()
+    kernel_groups: tuple[KernelGroup, ...] = ()
     """Of all but its bundled libraries. Empty where only a list is known."""
     built_with: Toolkit | None = None
     """As its own code, or the libraries that it links to, show."""
@@ -80,21 +84,38 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         return bool(self.targets or self.unmeasured)
 
     @property
-    def guests(self) -> dict[str, tuple[str, ...]]:
-        """The targets of each family of guest kernels."""
-        return guests_in(self.shares)
-
-    @property
-    def alternatives(self) -> tuple[Part, ...]:
-        return tuple(part for part in self.parts if part.role == "alternative")
-
-
-def guests_in(shares: Iterable[Share]) -> dict[str, tuple[str, ...]]:
-    targets: dict[str, set[str]] = {}
-    for share in shares:
-        if share.guest:
-            targets.setdefault(share.guest, set()).update(share.targets)
-    return {name: sort_targets(targets[name]) for name in sorted(targets, key=str.lower)}
+    def alternatives(self) -> tuple[LibraryCode, ...]:
+        return tuple(each for each in self.libraries if each.role == "alternative")
 
 
 NO_CODE = Code()
+
+
+class Amount(NamedTuple):
+    stored_bytes: int
+    fatbins: int
+
+
+def amount_of(code: Iterable[KernelGroup | CodeSet | Kernels]) -> Amount:
+    pieces = list(code)
+    return Amount(sum(e.stored_bytes for e in pieces), sum(e.fatbins or 0 for e in pieces))
+
+
+def own_groups(groups: Iterable[KernelGroup]) -> list[KernelGroup]:
+    return [group for group in groups if not group.family]
+
+
+def by_library(groups: Iterable[KernelGroup]) -> dict[str, list[KernelGroup]]:
+    found = defaultdict(list)
+    for group in groups:
+        found[group.library].append(group)
+    return found
+
+
+def families_in(groups: Iterable[KernelGroup]) -> dict[str, tuple[str, ...]]:
+    """The targets of each family of vendored kernels."""
+    targets: dict[str, set[str]] = {}
+    for group in groups:
+        if group.family:
+            targets.setdefault(group.family, set()).update(group.targets)
+    return {name: sort_targets(targets[name]) for name in sorted(targets, key=str.lower)}

@@ -1,10 +1,11 @@
-"""A machine: its GPUs, its driver and its platform. A fleet is a list of them."""
+"""Machines, and the fleet of distinct cards that they have."""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from archmatrix.common.text import listed
 from archmatrix.model.targets import parse_target
 from archmatrix.model.versions import numbers
 
@@ -48,6 +49,18 @@ class Driver(Struct, frozen=True):
         return own >= numbers(version)[: len(own)]
 
 
+class DriverFloor(Struct, frozen=True):
+    """The oldest driver that will do."""
+
+    version: str
+    is_exact: bool = True
+    """False beyond the reference data, where `version` is only the least that it can be."""
+
+    @property
+    def branch(self) -> int:
+        return numbers(self.version)[0]
+
+
 class Machine(Struct, frozen=True):
     gpus: tuple[Gpu, ...]
     driver: Driver | None = None
@@ -59,17 +72,60 @@ class Machine(Struct, frozen=True):
     """Remarks on how its GPUs were found."""
     name: str = ""
 
+
+class Card(Struct, frozen=True, cache_hash=True):
+    """One kind of GPU with one driver and platform, on however many machines."""
+
+    gpu: Gpu
+    driver: Driver | None = None
+    platform: str = ""
+    shows_driver: bool = False
+    """Set where the fleet has several drivers, so that the GPU's name is not enough."""
+    hosts: tuple[tuple[int, str], ...] = ()
+    """The machines that have it: each one's place in the fleet, and its name if it has one."""
+
     @property
-    def distinct_gpus(self) -> tuple[Gpu, ...]:
-        return tuple(dict.fromkeys(self.gpus))
+    def machines(self) -> str:
+        """Their names. Empty if they have none, or are too many to name."""
+        return listed(name for _, name in self.hosts if name) if len(self.hosts) <= 2 else ""
+
+    @property
+    def name(self) -> str:
+        return self._with_machines(self.gpu.name)
+
+    @property
+    def label(self) -> str:
+        return self._with_machines(self.gpu.label)
+
+    def _with_machines(self, gpu: str) -> str:
+        driver = f" on driver {self.driver.version}" if self.shows_driver and self.driver else ""
+        return (f"{self.machines}: " if self.machines else "") + gpu + driver
 
 
-Fleet = Sequence[Machine]
+Fleet = Sequence[Card]
+
+
+def fleet_of(machines: Sequence[Machine]) -> Fleet:
+    """Like machines become one card, so that they are judged and shown together."""
+    shows_driver = len({machine.driver for machine in machines}) > 1
+    hosts: dict[Card, dict[str, int]] = {}
+    every_gpu = ((machine, gpu) for machine in machines for gpu in machine.gpus)
+    for position, (machine, gpu) in enumerate(every_gpu):
+        card = Card(gpu, machine.driver, machine.platform, shows_driver)
+        hosts.setdefault(card, {}).setdefault(machine.name, position)
+    return [
+        replace(card, hosts=tuple((position, name) for name, position in names.items()))
+        for card, names in hosts.items()
+    ]
 
 
 def gpus_of(fleet: Fleet) -> tuple[Gpu, ...]:
-    return tuple(dict.fromkeys(gpu for machine in fleet for gpu in machine.gpus))
+    return tuple(dict.fromkeys(card.gpu for card in fleet))
 
 
 def without_drivers(fleet: Fleet) -> Fleet:
-    return [replace(machine, driver=None) for machine in fleet]
+    return list(dict.fromkeys(replace(card, driver=None, hosts=()) for card in fleet))
+
+
+def driver_title(driver: str | None, cuda: str | None) -> str:
+    return f"{driver or 'unknown'} (up to CUDA {cuda})" if cuda else driver or ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec import Struct
 
@@ -9,6 +10,10 @@ from archmatrix.model.distributions import Installer
 
 DEFAULT = "default"
 """The label of what is installed when nothing is chosen."""
+
+
+Resolution = Literal["complete", "partial", "failed"]
+"""`partial` if more packages may be installed than are listed, `failed` if a resolver gave up."""
 
 
 class Pin(Struct, frozen=True):
@@ -35,6 +40,8 @@ class Pin(Struct, frozen=True):
     """Why there is no archive to examine."""
     is_suspect: bool = False
     """Its archive is not the one that was promised, or there is none that could be installed."""
+    lacks_wheel: bool = False
+    """It has wheels, but none for this Python and platform."""
     fork: str = ""
     """Set where the file holds several builds of it, and does not say which is installed."""
 
@@ -65,20 +72,17 @@ class Requirements(Struct, frozen=True):
         return *indexes, *self.find_links
 
 
-class Choice(Struct, frozen=True):
+class PinnedEnvironment(Struct, frozen=True):
     """One environment that a project can install."""
 
     label: str
     pins: tuple[Pin, ...]
     notes: tuple[str, ...] = ()
     loose: Requirements | None = None
-    is_resolved: bool = True
-    """False if its pins may need packages that it does not list."""
-    is_in_doubt: bool = False
-    """A resolver has failed on it, so it may not even install."""
+    resolution: Resolution = "complete"
 
 
-class Request(Struct, frozen=True):
+class ProjectOptions(Struct, frozen=True):
     """How a project is to be checked."""
 
     python: str = ""
@@ -88,11 +92,9 @@ class Request(Struct, frozen=True):
     mirror: str = ""
     offline: bool = False
     folder: str | None = None
-    strict: bool = False
-    every_library: bool = False
 
 
-class Target(Struct, frozen=True):
+class InstallTarget(Struct, frozen=True):
     platform: str
     python: str
     extras: tuple[str, ...] = ()
@@ -101,7 +103,7 @@ class Target(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Project:
-    choices: Callable[[Target], list[Choice]]
+    choices: Callable[[InstallTarget], list[PinnedEnvironment]]
     platforms: tuple[str, ...] = ()
     """Empty if it is not locked for particular ones."""
     requires_python: str = ""

@@ -8,8 +8,6 @@ from archmatrix.model.libraries import Library
 
 READER_VERSION = 2
 """Raise this when the reader learns to see more: older records are then rescanned."""
-UNANSWERED_LIMIT = 6
-"""When this many files of a source do not come, the fault is taken to be the source's."""
 _ENGINE_STRENGTH = {"imported": 0, "cuobjdump": 1, "native": 2}
 
 
@@ -57,7 +55,7 @@ def engine_strength(engine: str, reader: int = READER_VERSION) -> tuple[int, int
     return _ENGINE_STRENGTH.get(engine, 0), reader
 
 
-class Failure(Struct, frozen=True, omit_defaults=True):
+class ScanFailure(Struct, frozen=True, omit_defaults=True):
     build: Build
     reason: str
     since: str = ""

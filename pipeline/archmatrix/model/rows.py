@@ -26,7 +26,7 @@ Seen = Literal["none", "partial", "whole"]
 """How much of an index has been searched. `partial` is through a mirror or a filter."""
 
 
-class Family(NamedTuple):
+class SiblingKey(NamedTuple):
     """The Python builds of one release, which mostly ship the same libraries."""
 
     source: str
@@ -37,8 +37,10 @@ class Family(NamedTuple):
     toolkit: Toolkit
 
 
-def family_of(build: Build, toolkit: Toolkit) -> Family:
-    return Family(build.source, build.platform, build.variant, build.name, build.version, toolkit)
+def sibling_key_of(build: Build, toolkit: Toolkit) -> SiblingKey:
+    return SiblingKey(
+        build.source, build.platform, build.variant, build.name, build.version, toolkit
+    )
 
 
 class Row(Struct, frozen=True):
@@ -60,8 +62,8 @@ class Row(Struct, frozen=True):
         return self.distribution.toolkit
 
     @property
-    def family(self) -> Family:
-        return family_of(self.build, self.toolkit)
+    def sibling_key(self) -> SiblingKey:
+        return sibling_key_of(self.build, self.toolkit)
 
 
 def newest_first(row: Row) -> tuple[object, ...]:
@@ -78,7 +80,7 @@ def newest_first(row: Row) -> tuple[object, ...]:
     )
 
 
-class Coverage(Struct, frozen=True):
+class ScanCoverage(Struct, frozen=True):
     """How much has been scanned, of one package in a source or of the whole source."""
 
     seen: Seen = "none"
@@ -113,8 +115,8 @@ class SourceStatus(Struct, frozen=True):
     installer: Installer
     home: str = ""
     """What an installer is told: a channel's name or an index's public URL. Never a mirror."""
-    coverage: Coverage = Coverage()
-    packages: dict[str, Coverage] | None = None
+    coverage: ScanCoverage = ScanCoverage()
+    packages: dict[str, ScanCoverage] | None = None
     """None in a format 1 summary, which counted by source alone."""
     trouble: Trouble | None = None
     is_retired: bool = False
@@ -134,11 +136,13 @@ class SourceStatus(Struct, frozen=True):
             return f"{failing}; {known}"
         return self.coverage.sentence
 
-    def coverage_of(self, names: Collection[str]) -> Coverage:
+    def coverage_of(self, names: Collection[str]) -> ScanCoverage:
         """Of one package, which may go by any of these names."""
         if self.packages is None:
             return self.coverage
-        return next((self.packages[name] for name in names if name in self.packages), Coverage())
+        return next(
+            (self.packages[name] for name in names if name in self.packages), ScanCoverage()
+        )
 
 
 class Summary(Struct, frozen=True):

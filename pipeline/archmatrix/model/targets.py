@@ -62,3 +62,7 @@ def sort_targets(names: Iterable[str]) -> tuple[str, ...]:
 
 def architectures_of(names: Iterable[str]) -> tuple[str, ...]:
     return sort_targets(parse_target(name).architecture for name in names)
+
+
+def processors(targets: Iterable[str]) -> set[str]:
+    return {parse_target(name).processor for name in targets}

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from archmatrix.common.errors import UsageError
 
-Family = Literal["cuda", "rocm", ""]
+ToolkitFamily = Literal["cuda", "rocm", ""]
 
 _TITLES = {"cuda": "CUDA", "rocm": "ROCm"}
 _OLDEST_CUDA = 7  # in any package; the name cu2qu is not about CUDA 2
@@ -19,7 +19,7 @@ _TYPED = re.compile(r"(cuda|cu|rocm)?-?([0-9]{1,4}(?:\.[0-9]{1,6})*)(?:\.?x)?")
 class Toolkit(Struct, frozen=True):
     """`Toolkit()` is the unknown one, and is false."""
 
-    family: Family = ""
+    family: ToolkitFamily = ""
     major: int = 0
     minor: int | None = None
     """None where only the major is known, as from the name nvidia-cudnn-cu12."""
@@ -64,7 +64,7 @@ class Toolkit(Struct, frozen=True):
         return (self.family, self.major) == (other.family, other.major) and same_minor
 
 
-def toolkit_from(family: Family, version: str) -> Toolkit:
+def toolkit_from(family: ToolkitFamily, version: str) -> Toolkit:
     """From a dotted version such as 12.6.77, or a bare major."""
     major, *rest = version.split(".")
     return Toolkit(family, int(major), int(rest[0]) if rest else None)
@@ -72,7 +72,7 @@ def toolkit_from(family: Family, version: str) -> Toolkit:
 
 def _from_label(prefix: str, digits: str) -> Toolkit:
     """Labels leave out the dot: cu92, cu126, cu1310, rocm714. cu12 is a major alone."""
-    family: Family = "rocm" if prefix == "rocm" else "cuda"
+    family: ToolkitFamily = "rocm" if prefix == "rocm" else "cuda"
     if "." in digits:
         return toolkit_from(family, digits)
     major_length = 2 if digits.startswith("1") else 1

@@ -1,30 +1,20 @@
-"""Whether something runs on a GPU, and the findings that say why."""
+"""Whether something runs on a GPU."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from archmatrix.common.text import listed
-from archmatrix.model.distributions import Distribution
-from archmatrix.model.machines import Driver, Fleet, Gpu, Machine
+from archmatrix.model.findings import Finding
+from archmatrix.model.machines import Card
 
 Answer = Literal["native", "jit", "old-driver", "unknown", "no"]
 BEST_TO_WORST: tuple[Answer, ...] = ("native", "jit", "old-driver", "unknown", "no")
-Severity = Literal["fails", "warns", "notes"]
 
 
 def worst(answers: Iterable[Answer]) -> Answer:
     return max(answers, key=BEST_TO_WORST.index, default="unknown")
-
-
-class Finding(Struct, frozen=True):
-    """One reason. Programs rely on its id, which docs/verdicts.md lists."""
-
-    id: str
-    severity: Severity
-    message: str
 
 
 class Verdict(Struct, frozen=True):
@@ -33,7 +23,7 @@ class Verdict(Struct, frozen=True):
     """The target that serves the card."""
     findings: tuple[Finding, ...] = ()
     without: tuple[str, ...] = ()
-    """The families of guest kernels that have no code for the card."""
+    """The families of vendored kernels that have no code for the card."""
 
     @property
     def kernels_load(self) -> bool:
@@ -54,6 +44,20 @@ class Verdict(Struct, frozen=True):
         """Sorts the best first: its kernels load, nothing blocks it, native before JIT."""
         return not self.kernels_load, self.is_blocked, BEST_TO_WORST.index(self.answer)
 
+    @property
+    def cause(self) -> Finding:
+        """Of a verdict that does not run: the finding that says most about why."""
+        return next((each for each in self.findings if each.severity == "fails"), self.findings[0])
+
+    def unmet(self, required: Iterable[str]) -> list[str]:
+        """Those of the choices of --require that it does not meet, although it runs."""
+        is_met = {
+            "jit": True,
+            "native": self.answer == "native",
+            "complete": not self.has("missing-kernels"),
+        }
+        return [name for name in required if not is_met[name]]
+
     def with_first(self, *findings: Finding) -> "Verdict":
         return replace(self, findings=(*findings, *self.findings)) if findings else self
 
@@ -61,83 +65,33 @@ class Verdict(Struct, frozen=True):
         return replace(self, findings=(*self.findings, *findings)) if findings else self
 
     def with_worst_first(self, *findings: Finding) -> "Verdict":
+        if not findings:
+            return self
         failing = [each for each in findings if each.severity == "fails"]
         return self.with_first(*failing).with_last(*(f for f in findings if f not in failing))
+
+    def leaving_out(self, *kinds: type[Finding]) -> "Verdict":
+        return replace(self, findings=tuple(f for f in self.findings if not isinstance(f, kinds)))
 
     def has(self, finding_id: str) -> bool:
         return any(each.id == finding_id for each in self.findings)
 
 
-class Card(Struct, frozen=True):
-    """One GPU of a fleet, with the driver of its machine."""
-
-    gpu: Gpu
-    driver: Driver | None = None
-    shows_driver: bool = False
-    """Set where the fleet has several drivers, so that the GPU's name is not enough."""
-    platform: str = ""
-    machine_name: str = ""
-
-    @property
-    def name(self) -> str:
-        return self._with_machine(self.gpu.name)
-
-    @property
-    def label(self) -> str:
-        return self._with_machine(self.gpu.label)
-
-    @property
-    def machine(self) -> Machine:
-        """As if this were its only GPU."""
-        return Machine((self.gpu,), self.driver, self.platform, name=self.machine_name)
-
-    def _with_machine(self, gpu: str) -> str:
-        driver = f" on driver {self.driver.version}" if self.shows_driver and self.driver else ""
-        return (f"{self.machine_name}: " if self.machine_name else "") + gpu + driver
+Verdicts = Mapping[Card, Verdict]
 
 
-def cards_of(fleet: Fleet) -> list[Card]:
-    shows_driver = len({machine.driver for machine in fleet}) > 1
-    every = (
-        Card(gpu, machine.driver, shows_driver, machine.platform, machine.name)
-        for machine in fleet
-        for gpu in machine.gpus
-    )
-    return list(dict.fromkeys(every))
+def worst_answer(verdicts: Verdicts) -> Answer:
+    return worst(verdict.answer for verdict in verdicts.values())
 
 
-class Assessment(Struct, frozen=True):
-    """One distribution on every card that was asked about."""
+def runs_on_all(verdicts: Verdicts) -> bool:
+    return bool(verdicts) and all(verdict.runs for verdict in verdicts.values())
 
-    distribution: Distribution
-    verdicts: dict[Card, Verdict]
-    conflicts: tuple[Finding, ...] = ()
-    """With the packages beside it. They hold on any GPU, and are in each verdict too."""
-    inherited: frozenset[Finding] = frozenset()
-    """Those of its verdicts' findings that are about a package that it requires."""
 
-    @property
-    def answer(self) -> Answer:
-        return worst(verdict.answer for verdict in self.verdicts.values())
-
-    @property
-    def runs(self) -> bool:
-        return bool(self.verdicts) and all(verdict.runs for verdict in self.verdicts.values())
-
-    @property
-    def rank(self) -> tuple[bool, bool, int]:
-        return max(verdict.rank for verdict in self.verdicts.values())
-
-    @property
-    def findings(self) -> list[Finding]:
-        """The worst card's first. One that does not hold for every card names those it does."""
-        holders: dict[Finding, list[str]] = {}
-        for card in sorted(self.verdicts, key=lambda card: self.verdicts[card].rank, reverse=True):
-            for finding in self.verdicts[card].findings:
-                holders.setdefault(finding, []).append(card.name)
-        return [
-            finding
-            if len(names) == len(self.verdicts)
-            else Finding(finding.id, finding.severity, f"{listed(names)}: {finding.message}")
-            for finding, names in holders.items()
-        ]
+def cards_by_finding(verdicts: Verdicts) -> dict[Finding, list[Card]]:
+    """Each finding once, with the cards that it holds for. Those of the worst card come first."""
+    found: dict[Finding, list[Card]] = {}
+    for card in sorted(verdicts, key=lambda card: verdicts[card].rank, reverse=True):
+        for finding in verdicts[card].findings:
+            found.setdefault(finding, []).append(card)
+    return found

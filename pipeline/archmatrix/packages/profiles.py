@@ -66,7 +66,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     compiles_at_run_time: str = ""
     """Which kernels it compiles on the user's machine, as words for a finding."""
     min_capability: int = 0
-    """Its compiler refuses NVIDIA cards below this: 70 for 7.0."""
+    """Its source code, or its compiler, supports no NVIDIA card below this: 70 for 7.0."""
     needs_exact_toolkit: str = ""
     """The versions of it that load no library but the one for exactly their framework's toolkit."""
     is_an_extension: bool = False

@@ -22,7 +22,7 @@ class Vendors(Struct, frozen=True):
     toolkit_packages: tuple[str, ...]
     numbered_as_toolkit: tuple[str, ...]
     cudnn_packages: tuple[str, ...]
-    cudnn_guest: str
+    cudnn_family: str
     wheels: dict[str, str]
 
 

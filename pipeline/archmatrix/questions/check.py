@@ -1,8 +1,7 @@
 """Does this file, project or list of architectures run on these GPUs?"""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,97 +9,93 @@ from archmatrix.common.errors import UsageError
 from archmatrix.inventory.projects.reading import is_project
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
+from archmatrix.model.environments import Policy, Report, environment_of
 from archmatrix.model.machines import Fleet
 from archmatrix.model.platforms import local_platform
-from archmatrix.model.projects import Request
-from archmatrix.model.toolkits import Toolkit, parse_toolkit
-from archmatrix.model.verdicts import Card, Verdict
-from archmatrix.questions.as_json import Json, verdict_json
+from archmatrix.model.projects import ProjectOptions
+from archmatrix.model.remedies import Problem
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.output.as_json import Json, check_json
+from archmatrix.output.reports import (
+    problem_text,
+    project_title,
+    show_file_report,
+    show_file_reports_in_markdown,
+    show_report,
+    show_report_in_markdown,
+)
+from archmatrix.output.terminal import show
 from archmatrix.rules.arch_lists import parse_arch_list
-from archmatrix.rules.assess import assess
-
-if TYPE_CHECKING:
-    from archmatrix.questions.projects.verdicts import EnvironmentCheck
+from archmatrix.verdict.assess import assess
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
-    path: str | None
-    """None for a list."""
-    card: Card
-    verdict: Verdict
+class Checked:
+    report: Report
+    problems: list[Problem]
+    """With their remedies. A single file gets none, as nobody chooses what it is built for here."""
 
-
-def checks_json(results: "Iterable[Check | EnvironmentCheck]") -> list[Json]:
-    entries = []
-    for each in results:
-        if isinstance(each, Check):
-            entries.append({"path": each.path, **verdict_json(each.card, each.verdict)})
-        else:
-            from archmatrix.questions.projects.report import project_json
-
-            entries += project_json(each)
-    return entries
-
-
-def refused_by(verdict: Verdict, required: Collection[str]) -> list[str]:
-    """Those of the --require choices that it does not meet, although it runs."""
-    is_met = {
-        "jit": True,
-        "native": verdict.answer == "native",
-        "complete": not verdict.has("missing-kernels"),
-    }
-    return [name for name in required if not is_met[name]]
-
-
-def passes(verdict: Verdict, required: Collection[str]) -> bool:
-    return verdict.runs and not refused_by(verdict, required)
+    @property
+    def is_file(self) -> bool:
+        return self.report.environment.kind == "file"
 
 
 @dataclass(frozen=True, slots=True)
 class Checker:
-    paths: Sequence[str | None]
-    """None stands for the list."""
-    archs: tuple[str, ...]
     fleet: Fleet
+    policy: Policy
+    options: ProjectOptions
     toolkit: Toolkit
     """If known, it overrides what a file says."""
-    request: Request
 
-    def check(self, path: str | None) -> "Sequence[Check | EnvironmentCheck]":
-        if path is not None and is_project(path):
-            from archmatrix.questions.projects.checking import check_project
-
-            return check_project(path, self.fleet, self.request)
-        checks = []
-        for shown, found in self._distributions(path):
-            distribution = replace(found, toolkit=self.toolkit or found.toolkit)
-            every_library = self.request.every_library
-            (assessment,) = assess([distribution], *self.fleet, every_library=every_library)
-            checks += [Check(shown, *judged) for judged in assessment.verdicts.items()]
-        return checks
-
-    def _distributions(self, path: str | None) -> Sequence[tuple[str | None, Distribution]]:
-        if path is None:
-            code = Code(self.archs, self.archs)
-            return [(None, Distribution(unpackaged(), (), Toolkit(), code))]
+    def check(self, typed: str) -> list[Checked]:
+        if is_project(typed):
+            return list(self._check_project(typed))
         from archmatrix.inventory.files import measure_path
 
-        return [(each.path, each.distribution) for each in measure_path(path)]
+        return [self._check_one(e.distribution, e.path, self.fleet) for e in measure_path(typed)]
+
+    def check_list(self, archs: str) -> list[Checked]:
+        targets = parse_arch_list(archs)
+        distribution = Distribution(unpackaged(), (), Toolkit(), Code(targets, targets))
+        # A list has no platform of its own, whose driver numbers could apply.
+        fleet = [replace(card, platform=card.platform or local_platform()) for card in self.fleet]
+        return [self._check_one(distribution, None, fleet)]
+
+    def _check_one(self, distribution: Distribution, path: str | None, fleet: Fleet) -> Checked:
+        distribution = replace(distribution, toolkit=self.toolkit or distribution.toolkit)
+        return Checked(assess(environment_of(distribution, path), fleet, self.policy), [])
+
+    def _check_project(self, typed: str) -> Iterator[Checked]:
+        from archmatrix.questions.projects.checking import project_environments, waivers_for
+        from archmatrix.questions.stored import stored_remedies
+
+        policy = replace(self.policy, waivers=waivers_for(typed))
+        for environment, fleet in project_environments(typed, self.fleet, self.options):
+            report = assess(environment, fleet, policy)
+            yield Checked(report, stored_remedies(report, self.options.folder))
 
 
-def prepare(
-    paths: Sequence[str], archs: str | None, fleet: Fleet, cuda: str | None, request: Request
-) -> Checker:
-    """From what the user typed."""
+def expect_one_kind_of_input(paths: Sequence[str], archs: str | None) -> None:
     if bool(paths) == (archs is not None):
         raise UsageError("give either files or specs to check, or --archs LIST")
-    if archs is not None:  # a list has no platform whose driver numbers could apply
-        fleet = [replace(each, platform=each.platform or local_platform()) for each in fleet]
-    return Checker(
-        paths or [None],
-        () if archs is None else parse_arch_list(archs),
-        fleet,
-        parse_toolkit(cuda) if cuda else Toolkit(),
-        request,
-    )
+
+
+def checks_json(results: Sequence[Checked]) -> list[Json]:
+    return [entry for each in results for entry in check_json(each.report, each.problems, {})]
+
+
+def show_checks(results: Sequence[Checked], required: Sequence[str], *, markdown: bool) -> None:
+    files = [each.report for each in results if each.is_file]
+    projects = [each for each in results if not each.is_file]
+    if markdown:
+        show_file_reports_in_markdown(files)
+    for report in () if markdown else files:
+        show_file_report(report, required)
+    for each in projects:
+        environment = each.report.environment
+        title = project_title(environment, is_one_of_several=len(projects) > 1)
+        problems = [problem_text(problem, environment) for problem in each.problems]
+        if each is not projects[0] and not markdown:
+            show()
+        (show_report_in_markdown if markdown else show_report)(title, each.report, problems)

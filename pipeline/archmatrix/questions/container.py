@@ -1,13 +1,12 @@
-"""Which container files does a request for a torch and a CUDA version come to?"""
+"""Which container files does a query for a torch and a CUDA version come to?"""
 
 import re
 from dataclasses import dataclass, field
 
 from archmatrix.advice.catalogue import Catalogue
-from archmatrix.advice.installing import install_of
-from archmatrix.advice.judging import on_evidence
-from archmatrix.advice.options import Option
-from archmatrix.advice.ranking import Advice, Candidate, Wish
+from archmatrix.advice.installing import install_of, judge_install, left_out_by, on_evidence
+from archmatrix.advice.options import Candidate
+from archmatrix.advice.ranking import Advice, Query, RankedBuild
 from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import listed
 from archmatrix.model.machines import Fleet
@@ -16,6 +15,7 @@ from archmatrix.model.rows import Summary, newest_first
 from archmatrix.model.specs import Spec
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.versions import local_part, version_order
+from archmatrix.output.findings import sentence
 from archmatrix.packages.pytorch.index import SOURCE
 from archmatrix.packages.pytorch.recipes import TORCH, Recipe, file_stem
 from archmatrix.questions.container_help import about_gpus
@@ -26,7 +26,7 @@ _RELEASES_NAMED = 12
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ContainerQuery:
     release: str = ALL
     cuda: str = ALL
     platform: str = "linux-64"
@@ -47,57 +47,57 @@ class Containers:
     notes: list[str] = field(default_factory=list)
 
 
-def plan_containers(summary: Summary, request: Request) -> Containers:
-    _check(request)
+def plan_containers(summary: Summary, query: ContainerQuery) -> Containers:
+    _check(query)
     catalogue, result = Catalogue(summary), Containers()
-    wheels = _matching(catalogue, request)
-    if request.fleet:
-        wheels = _best_for_fleet(wheels, catalogue, request, result.notes)
-    best_by_file: dict[str, Option] = {}
+    wheels = _matching(catalogue, query)
+    if query.fleet:
+        wheels = _best_for_fleet(wheels, catalogue, query, result.notes)
+    best_by_file: dict[str, Candidate] = {}
     for wheel in sorted(wheels, key=lambda each: _preference(each, catalogue), reverse=True):
-        release = wheel.build.release if request.release == ALL else request.release
+        release = wheel.build.release if query.release == ALL else query.release
         best_by_file.setdefault(file_stem(release, wheel.row.distribution), wheel)
     for name, wheel in sorted(best_by_file.items(), key=lambda item: newest_first(item[1].row)):
-        result.recipes[name] = _recipe(catalogue, request, wheel, result.notes)
+        result.recipes[name] = _recipe(catalogue, query, wheel, result.notes)
     return result
 
 
-def _check(request: Request) -> None:
-    if not request.platform.startswith("linux"):
-        raise UsageError(f"containers are for Linux, not {request.platform}")
-    if request.release != ALL and not re.fullmatch(r"[0-9][0-9a-z.]*", request.release):
+def _check(query: ContainerQuery) -> None:
+    if not query.platform.startswith("linux"):
+        raise UsageError(f"containers are for Linux, not {query.platform}")
+    if query.release != ALL and not re.fullmatch(r"[0-9][0-9a-z.]*", query.release):
         raise UsageError(
-            f"{request.release!r} is not a {TORCH.name} version; write it like 2.8, 2.8.0 or all"
+            f"{query.release!r} is not a {TORCH.name} version; write it like 2.8, 2.8.0 or all"
         )
 
 
-def _preference(wheel: Option, catalogue: Catalogue) -> tuple[object, ...]:
+def _preference(wheel: Candidate, catalogue: Catalogue) -> tuple[object, ...]:
     release = version_order(wheel.build.release)
     return (
         (not release.is_prerelease, release),
         not wheel.pythons,  # a file that an index lists comes before a claim
         wheel.evidence == "scanned",
-        len(catalogue.company(wheel.row).companions),
+        len(catalogue.co_installed(wheel.row).companions),
         bool(local_part(wheel.build.version)),
         newest_first(wheel.row),
     )
 
 
-def _wheels(catalogue: Catalogue, request: Request) -> list[Option]:
+def _wheels(catalogue: Catalogue, query: ContainerQuery) -> list[Candidate]:
     """A file needs no verdict, so a wheel of which nothing is known will do."""
-    options = catalogue.options(TORCH.name)
-    if request.release == ALL and not request.fleet:  # these are the files of the index
-        options = [each for each in options if not each.pythons]
-    judged = {option.build.key for option in options}
+    candidates = catalogue.candidates(TORCH.name)
+    if query.release == ALL and not query.fleet:  # these are the files of the index
+        candidates = [each for each in candidates if not each.pythons]
+    judged = {candidate.build.key for candidate in candidates}
     listed_only = (row for row in catalogue.rows(TORCH.name) if row.build.key not in judged)
-    every = *options, *(Option(row, "none") for row in listed_only)
-    return [each for each in every if _can_go_in_an_image(each, catalogue.summary, request)]
+    every = *candidates, *(Candidate(row, "none") for row in listed_only)
+    return [each for each in every if _can_go_in_an_image(each, catalogue.summary, query)]
 
 
-def _can_go_in_an_image(wheel: Option, summary: Summary, request: Request) -> bool:
+def _can_go_in_an_image(wheel: Candidate, summary: Summary, query: ContainerQuery) -> bool:
     build = wheel.build
     return (
-        (build.installer, build.platform) == ("pip", request.platform)
+        (build.installer, build.platform) == ("pip", query.platform)
         and wheel.row.toolkit.is_exact
         and wheel.row.state not in ("cpu-only", "no-gpu-code")
         and not summary.why_not_offered(build)
@@ -105,47 +105,47 @@ def _can_go_in_an_image(wheel: Option, summary: Summary, request: Request) -> bo
     )
 
 
-def _matching(catalogue: Catalogue, request: Request) -> list[Option]:
+def _matching(catalogue: Catalogue, query: ContainerQuery) -> list[Candidate]:
     """Narrows the wheels step by step. The step that leaves none says what there is instead."""
-    wanted = TORCH.name if request.release == ALL else f"{TORCH.name} {request.release}"
-    wanted += f" for {request.toolkit.title}" if request.toolkit else ""
+    wanted = TORCH.name if query.release == ALL else f"{TORCH.name} {query.release}"
+    wanted += f" for {query.toolkit.title}" if query.toolkit else ""
     never = _never_fetched(catalogue.summary)
 
     def refusal(choices: str) -> NothingFitsError:
         return NothingFitsError(
-            f"no wheel of {wanted} on {request.platform} is listed; there are wheels for {choices}"
+            f"no wheel of {wanted} on {query.platform} is listed; there are wheels for {choices}"
             + (f"\nThere may be more, as {never}" if never else "")
         )
 
-    wheels = _wheels(catalogue, request)
-    of_release = [each for each in wheels if _is_of_release(each, request.release)]
+    wheels = _wheels(catalogue, query)
+    of_release = [each for each in wheels if _is_of_release(each, query.release)]
     if not of_release:
         if never or not wheels:
             why = f", as {never}" if never else ""
-            raise NothingFitsError(f"{wanted} on {request.platform} is not known{why}")
+            raise NothingFitsError(f"{wanted} on {query.platform} is not known{why}")
         releases = sorted(dict.fromkeys(each.build.release for each in wheels), key=version_order)
         raise refusal(f"{TORCH.name} {', '.join(releases[-_RELEASES_NAMED:])}")
 
-    of_toolkit = [each for each in of_release if _is_of_toolkit(each.row.toolkit, request)]
+    of_toolkit = [each for each in of_release if _is_of_toolkit(each.row.toolkit, query)]
     if not of_toolkit:
         toolkits = sorted({e.row.toolkit for e in of_release}, key=lambda t: (t.family, t.oldest))
         raise refusal(", ".join(toolkit.title for toolkit in toolkits))
 
-    of_python = [each for each in of_toolkit if each.fits_python(request.python)]
+    of_python = [each for each in of_toolkit if each.fits_python(query.python)]
     if not of_python:
-        wanted += f" and Python {python_title(request.python)}"
+        wanted += f" and Python {python_title(query.python)}"
         raise refusal(f"Python {python_range(catalogue.pythons_of(of_toolkit))}")
     return of_python
 
 
-def _is_of_release(wheel: Option, release: str) -> bool:
+def _is_of_release(wheel: Candidate, release: str) -> bool:
     return release == ALL or f"{wheel.build.release}.".startswith(f"{release}.")
 
 
-def _is_of_toolkit(toolkit: Toolkit, request: Request) -> bool:
-    if request.toolkit:
-        return toolkit.may_be(request.toolkit)
-    return toolkit.is_cuda or bool(request.fleet)  # ROCm only where a GPU may call for it
+def _is_of_toolkit(toolkit: Toolkit, query: ContainerQuery) -> bool:
+    if query.toolkit:
+        return toolkit.may_be(query.toolkit)
+    return toolkit.is_cuda or bool(query.fleet)  # ROCm only where a GPU may call for it
 
 
 def _never_fetched(summary: Summary) -> str:
@@ -158,57 +158,64 @@ def _never_fetched(summary: Summary) -> str:
 
 
 def _best_for_fleet(
-    wheels: list[Option], catalogue: Catalogue, request: Request, notes: list[str]
-) -> list[Option]:
+    wheels: list[Candidate], catalogue: Catalogue, query: ContainerQuery, notes: list[str]
+) -> list[Candidate]:
     """The Python builds of the wheel that `which` ranks first."""
-    advice = Advice(
-        catalogue, Wish(Spec(TORCH.name), request.platform, request.python), request.fleet
-    )
+    advice = Advice(catalogue, Query(Spec(TORCH.name), query.platform, query.python), query.fleet)
     wanted = {wheel.build for wheel in wheels}
-    judged = [each for each in advice.judged if each.option.build in wanted]
+    judged = [each for each in advice.ranked if each.candidate.build in wanted]
     if not judged:
         raise NothingFitsError("no wheel that fits has been scanned; run `archmatrix table`")
     best = judged[0]
     if not best.is_usable:
         raise _none_runs(best, _never_fetched(catalogue.summary))
-    notes += [each.message for each in on_evidence(best.option, catalogue.summary)]
-    for card, verdict in best.assessment.verdicts.items():
-        notes += [f"{card.name}: {finding.message}" for finding in verdict.findings]
+    notes += map(sentence, on_evidence(best.candidate, catalogue.summary))
+    for card, verdict in best.verdicts.items():
+        notes += [f"{card.name}: {sentence(finding)}" for finding in verdict.findings]
     alike = (each for each in judged if each.rank == best.rank)
-    return [each.option for each in alike if each.option.row.family == best.option.row.family]
+    return [
+        each.candidate
+        for each in alike
+        if each.candidate.row.sibling_key == best.candidate.row.sibling_key
+    ]
 
 
-def _none_runs(best: Candidate, never: str) -> NothingFitsError:
-    row = best.option.row
-    card, verdict = next(pair for pair in best.assessment.verdicts.items() if not pair[1].runs)
+def _none_runs(best: RankedBuild, never: str) -> NothingFitsError:
+    row = best.candidate.row
+    card, verdict = next(pair for pair in best.verdicts.items() if not pair[1].runs)
     outcome = "is not known to run" if verdict.answer == "unknown" else "does not run"
     way_on = f", and {never}" if never else "; see `archmatrix which`"
     return NothingFitsError(
         f"{row.build.name} {row.build.release} for {row.toolkit.title} {outcome} on {card.label}: "
-        f"{verdict.findings[0].message}\nNo listed wheel that fits does{way_on}"
+        f"{sentence(verdict.cause)}\nNo listed wheel that fits does{way_on}"
     )
 
 
-def _recipe(catalogue: Catalogue, request: Request, wheel: Option, notes: list[str]) -> Recipe:
+def _recipe(
+    catalogue: Catalogue, query: ContainerQuery, wheel: Candidate, notes: list[str]
+) -> Recipe:
     row, summary = wheel.row, catalogue.summary
     own_python = (wheel.pythons or [row.build.python])[-1].rstrip("+")
+    co_installed = catalogue.co_installed(row)
+    verdicts = judge_install(wheel, co_installed, query.fleet).values()
+    failing = {name for verdict in verdicts for name in left_out_by(verdict)}
     recipe = Recipe(
         row.distribution,
-        install_of(row, catalogue.company(row), summary),
-        request.python or (own_python if "." in python_title(own_python) else "py3"),
-        request.index_url or _public_index(summary, wheel, notes),
+        install_of(row, co_installed, summary, left_out=failing),
+        query.python or (own_python if "." in python_title(own_python) else "py3"),
+        query.index_url or _public_index(summary, wheel, notes),
         tuple(about_gpus(wheel)),
-        request.base_image,
+        query.base_image,
     )
     if recipe.left_out:
         notes.append(
             f"{row.build.name} {row.build.version}: the file leaves out {listed(recipe.left_out)}, "
-            "as no matching build is known"
+            "as no matching build is known" + (" to run there" if failing else "")
         )
     return recipe
 
 
-def _public_index(summary: Summary, wheel: Option, notes: list[str]) -> str:
+def _public_index(summary: Summary, wheel: Candidate, notes: list[str]) -> str:
     """A folder on this machine is of no use inside the image."""
     build = wheel.build
     url = index_url(build, summary.source(build.source))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from archmatrix.advice.options import Option
+from archmatrix.advice.options import Candidate
 from archmatrix.common.text import listed
 from archmatrix.model.distributions import Distribution
 from archmatrix.packages.pytorch.declared import DECLARER
@@ -12,7 +12,7 @@ from archmatrix.rules.drivers import min_driver
 from archmatrix.rules.reference import generations
 
 
-def about_gpus(wheel: Option) -> Iterator[str]:
+def about_gpus(wheel: Candidate) -> Iterator[str]:
     if wheel.evidence == "none":
         yield "GPUs: not known, as this build has not been scanned."
     else:

@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from archmatrix.inventory.files import Measured
-from archmatrix.model.code import Part, Share, guests_in
+from archmatrix.model.code import KernelGroup, LibraryCode, families_in
 from archmatrix.model.libraries import Library
 from archmatrix.model.versions import numbers
-from archmatrix.questions.as_json import Json
+from archmatrix.output.as_json import Json
 from archmatrix.rules.shares import total_bytes
 from archmatrix.rules.weighing import count_entries
 
 
 def scan_json(measured: Measured) -> Json:
     code = measured.distribution.code
-    parts = {part.path: part for part in code.parts}
+    parts = {part.path: part for part in code.libraries}
     shares = defaultdict(list)
-    for share in code.shares:
+    for share in code.kernel_groups:
         shares[share.library].append(share)
     return {
         "path": measured.path,
@@ -26,7 +26,7 @@ def scan_json(measured: Measured) -> Json:
         "declared": list(code.arch_flags),
         "unmeasured": code.unmeasured or None,
         "toolkit": measured.distribution.toolkit.title or None,
-        "families": _families_json(code.shares),
+        "families": _families_json(code.kernel_groups),
         "libraries": [
             _library_json(library, parts.get(library.path), shares[library.path])
             for library in measured.libraries
@@ -35,11 +35,13 @@ def scan_json(measured: Measured) -> Json:
     }
 
 
-def _families_json(shares: Iterable[Share]) -> list[Json]:
-    return [{"name": name, "targets": list(targets)} for name, targets in guests_in(shares).items()]
+def _families_json(shares: Iterable[KernelGroup]) -> list[Json]:
+    return [
+        {"name": name, "targets": list(targets)} for name, targets in families_in(shares).items()
+    ]
 
 
-def _library_json(library: Library, part: Part | None, shares: list[Share]) -> Json:
+def _library_json(library: Library, part: LibraryCode | None, shares: list[KernelGroup]) -> Json:
     """`part` is None for a library whose code does not count."""
     named = [kernels for code_set in library.code for kernels in code_set.kernels]
     named.sort(key=lambda kernels: kernels.stored_bytes, reverse=True)

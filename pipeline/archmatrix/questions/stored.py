@@ -1,14 +1,20 @@
 """Finds the table to answer from: that of a folder, or the bundled one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.remedies import remedies
 from archmatrix.common.errors import DamagedError, UsageError
 from archmatrix.common.files import Where
+from archmatrix.model.environments import Report
+from archmatrix.model.remedies import Problem
 from archmatrix.model.rows import Summary
+from archmatrix.packages.profiles import related_names, whole_of
 from archmatrix.sources.config import SourceConfig, load_config
 from archmatrix.store.fetched import fetched_sources
 from archmatrix.store.summary import FILENAME, parse_summary
@@ -19,6 +25,16 @@ def stored_summary(folder: Where | None, names: Collection[str] | None = None) -
     """Of `folder`, by default the current one; or the bundled data where it has none."""
     workspace = _workspace(folder)
     return _with_private_homes(_up_to_date(workspace, names), workspace)
+
+
+def stored_catalogue(folder: Where | None, names: Iterable[str]) -> Catalogue:
+    """Of these packages, of those that come with them, and of those that they require."""
+    return Catalogue(stored_summary(folder, related_names(names)))
+
+
+def stored_remedies(report: Report, folder: Where | None) -> list[Problem]:
+    names = [whole_of(each.name).name for each in report.packages]
+    return remedies(report, cache(lambda: stored_catalogue(folder, names)))
 
 
 def stored_sources(folder: Where | None) -> list[SourceConfig]:

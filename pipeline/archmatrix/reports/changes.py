@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from archmatrix.common.text import count, listed
+from archmatrix.common.text import count, escape_markdown, listed
 from archmatrix.model.builds import Build, with_holders
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.versions import version_order
-from archmatrix.reports.markdown import escape
 from archmatrix.reports.matrix import Line, fold, new_architectures, source_title
 from archmatrix.rules.arch_lists import capability
 
@@ -82,13 +81,13 @@ class Changes:
 
     def as_markdown(self) -> str:
         blocks = (
-            f"### {title}\n\n" + "\n".join(f"- {escape(item)}" for item in items)
+            f"### {title}\n\n" + "\n".join(f"- {escape_markdown(item)}" for item in items)
             for title, items in self.sections()
         )
         return "\n\n".join(blocks) + "\n"
 
 
-def compare(old: Summary, new: Summary) -> Changes:
+def changes_between(old: Summary, new: Summary) -> Changes:
     before = {row.build.key: row for row in old.table}
     after = {row.build.key: row for row in new.rows}
     old_builds, new_builds = ({r.build.key: r.build for r in each.rows} for each in (old, new))
@@ -153,7 +152,7 @@ def _shifts(summary: Summary) -> Iterator[str]:
     lanes: dict[tuple[_Lane, str], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
     for line in fold(summary):
         lane, release = _Lane.of(line.build), line.build.release
-        if not line.essence.code.unmeasured and (lane, release) not in unfinished:
+        if not line.distribution.code.unmeasured and (lane, release) not in unfinished:
             lanes[lane, line.vendor][release].append(line)
     for (lane, _), releases in lanes.items():
         for newer, older in pairwise(sorted(releases, key=version_order, reverse=True)):
@@ -165,12 +164,12 @@ def _shifts(summary: Summary) -> Iterator[str]:
 
 def _unfinished_releases(summary: Summary) -> set[tuple[_Lane, str]]:
     """A release with a toolkit still unscanned may support more than its rows show."""
-    scanned = {row.family for row in summary.rows if row.state == "scanned"}
+    scanned = {row.sibling_key for row in summary.rows if row.state == "scanned"}
     return {
         (_Lane.of(row.build), row.build.release)
         for row in summary.rows
         if row.state in ("pending", "failed") and not row.build.withdrawn
-        if row.toolkit.is_exact and row.family not in scanned
+        if row.toolkit.is_exact and row.sibling_key not in scanned
     }
 
 

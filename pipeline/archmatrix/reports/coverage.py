@@ -7,19 +7,20 @@ from msgspec.structs import replace
 
 from archmatrix.model.builds import Scope, Selection, Trouble
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
-from archmatrix.model.records import UNANSWERED_LIMIT, Failure
-from archmatrix.model.rows import Coverage, Row, Seen, SourceStatus
+from archmatrix.model.records import ScanFailure
+from archmatrix.model.rows import Row, ScanCoverage, Seen, SourceStatus
 from archmatrix.model.specs import name_in
 from archmatrix.model.versions import canonical_name
 from archmatrix.packages.profiles import default_packages
 from archmatrix.sources.config import SourceConfig
+from archmatrix.sources.http.outages import UNANSWERED_LIMIT
 
 
 def source_statuses(
     configs: Sequence[SourceConfig],
     selections: Mapping[str, Selection],
     rows: Iterable[Row],
-    failures: Mapping[str, Failure],
+    failures: Mapping[str, ScanFailure],
 ) -> tuple[SourceStatus, ...]:
     """The configured sources in their order, and then any other that has builds."""
     by_source = defaultdict(list)
@@ -36,7 +37,7 @@ def source_statuses(
     return tuple(statuses)
 
 
-def _files_that_do_not_come(rows: list[Row], failures: Mapping[str, Failure]) -> Trouble | None:
+def _files_that_do_not_come(rows: list[Row], failures: Mapping[str, ScanFailure]) -> Trouble | None:
     offered = (row.build for row in rows if not row.build.withdrawn)
     found = [each for build in offered if (each := failures.get(build.key)) and each.unanswered]
     if len(found) < UNANSWERED_LIMIT:
@@ -98,9 +99,9 @@ def _overall(packages: list[Seen], selection: Selection) -> Seen:
     return "partial" if selection.searched or selection.builds else "none"
 
 
-def _counted(rows: list[Row], seen: Seen, never_searched: Iterable[str] = ()) -> Coverage:
+def _counted(rows: list[Row], seen: Seen, never_searched: Iterable[str] = ()) -> ScanCoverage:
     waiting = [row for row in rows if row.state in ("pending", "failed", "imported")]
-    return Coverage(
+    return ScanCoverage(
         seen,
         selected=len(rows),
         scanned=sum(row.state in ("scanned", "no-gpu-code", "external") for row in rows),

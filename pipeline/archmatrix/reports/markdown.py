@@ -1,6 +1,5 @@
 """table.md, for the main package, and a page like it for each of the others."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -8,15 +7,16 @@ from urllib.parse import quote
 
 from archmatrix.common.files import safe_name
 from archmatrix.common.text import count, listed
+from archmatrix.common.text import escape_markdown as escape
 from archmatrix.model.code import Code
 from archmatrix.model.pythons import python_order, python_range
 from archmatrix.model.rows import Row, SourceStatus, Summary
 from archmatrix.model.versions import local_part, version_order
+from archmatrix.output.findings import VENDOR_TITLES
 from archmatrix.packages.profiles import profile_of, title_of
 from archmatrix.reports.matrix import Line, Mark
 from archmatrix.reports.oddities import lacking_beside_siblings, unlike_declared
 from archmatrix.rules.arch_lists import capability
-from archmatrix.rules.findings import VENDOR_TITLES
 from archmatrix.rules.reference import Generation
 
 PAGES = "packages"
@@ -32,13 +32,6 @@ _LEGEND = (
     "Driver is the oldest that runs the native code; JIT can need a newer one."
 )
 _COMPLETE = "Every source has been scanned completely."
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-
-
-def escape(text: str) -> str:
-    """Text from a package must stay text. Inside a word an underscore already does."""
-    special = r"[&<>\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)"
-    return re.sub(special, lambda match: _ENTITIES.get(match[0], "\\" + match[0]), text)
 
 
 def render(summary: Summary, lines: list[Line]) -> dict[str, str]:
@@ -184,7 +177,7 @@ def _mark(mark: Mark) -> str:
 def _last_builds(lines: list[Line], summary: Summary) -> Iterator[str]:
     by_source = defaultdict(list)
     for line in lines:
-        if not line.build.withdrawn and not line.essence.code.unmeasured:
+        if not line.build.withdrawn and not line.distribution.code.unmeasured:
             by_source[line.build.source].append(line)
     if not by_source:
         return
@@ -247,7 +240,7 @@ def _builds(rows: list[Row]) -> Iterator[str]:
     """Of one source and platform. The Python builds that agree share a line."""
     alike = defaultdict(list)
     for row in rows:
-        alike[row.family, _remarks(row), _lists(row.code)].append(row)
+        alike[row.sibling_key, _remarks(row), _lists(row.code)].append(row)
     yield f"## Builds in {escape(rows[0].build.source)}, {escape(rows[0].build.platform)}\n"
     yield from _table(
         ["package", "architectures", "only a few kernels"],

@@ -9,19 +9,18 @@ from msgspec import Struct
 
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.machines import Gpu, Machine
+from archmatrix.model.machines import Card, Gpu
 from archmatrix.model.pythons import python_order
 from archmatrix.model.rows import Row, Summary, newest_first
-from archmatrix.model.targets import parse_target, sort_targets
+from archmatrix.model.targets import parse_target, processors, sort_targets
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
 from archmatrix.packages.profiles import profile_of, title_of
 from archmatrix.rules.arch_lists import capability
-from archmatrix.rules.assess import assess
-from archmatrix.rules.bulk import processors
 from archmatrix.rules.drivers import min_driver
-from archmatrix.rules.essence import essence_of
 from archmatrix.rules.reference import Generation, generations, is_beyond_generations
+from archmatrix.verdict.assess import verdicts_of
+from archmatrix.verdict.package import as_cache_key
 
 STATES = ("native", "jit", "partial", "unknown", "no")
 
@@ -37,7 +36,8 @@ class Line(Struct, frozen=True):
     """One release, toolkit and platform: its Python builds that agree."""
 
     build: Build
-    essence: Distribution
+    distribution: Distribution
+    """As a cache key."""
     vendor: str
     pythons: tuple[str, ...]
     generations: tuple[Generation, ...]
@@ -49,7 +49,7 @@ class Line(Struct, frozen=True):
 
     @property
     def toolkit(self) -> Toolkit:
-        return self.essence.toolkit
+        return self.distribution.toolkit
 
     @property
     def min_driver(self) -> str:
@@ -60,10 +60,10 @@ class Line(Struct, frozen=True):
         return self.build.release + (f" ({self.build.withdrawn})" if self.build.withdrawn else "")
 
     def verdict(self, arch: str) -> Verdict:
-        return verdicts_by_arch(self.essence, self.generations)[arch]
+        return verdicts_by_arch(self.distribution, self.generations)[arch]
 
     def cells(self) -> tuple[tuple[Mark, ...], ...]:
-        return _cells(self.essence, self.generations)
+        return _cells(self.distribution, self.generations)
 
     def supports(self, generation: Generation) -> tuple[str, ...]:
         """The capabilities of this generation that it runs on."""
@@ -74,16 +74,18 @@ def fold(summary: Summary) -> list[Line]:
     """Frameworks come first, and the newest builds first within each package."""
     groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in sorted(summary.table, key=newest_first, reverse=True):
-        groups[row.family, row.build.withdrawn, _outcome(essence_of(row.distribution))].append(row)
+        groups[
+            row.sibling_key, row.build.withdrawn, _outcome(as_cache_key(row.distribution))
+        ].append(row)
     columns = _columns(rows[0] for rows in groups.values())
     lines = []
     for first, *others in groups.values():
         labels = {row.build.python for row in (first, *others)} - {""}
         pythons = tuple(sorted(labels, key=python_order))
-        essence = essence_of(first.distribution)
-        for vendor in _vendors(essence):
+        distribution = as_cache_key(first.distribution)
+        for vendor in _vendors(distribution):
             its_columns = columns[title_of(first.build.name), first.build.platform, vendor]
-            lines.append(Line(first.build, essence, vendor, pythons, its_columns))
+            lines.append(Line(first.build, distribution, vendor, pythons, its_columns))
     return sorted(
         lines, key=lambda line: (not profile_of(line.build.name).is_framework, line.product)
     )
@@ -116,12 +118,14 @@ def _vendors(distribution: Distribution) -> list[str]:
 
 
 @cache
-def _outcome(essence: Distribution) -> tuple[object, ...]:
+def _outcome(distribution: Distribution) -> tuple[object, ...]:
     """All that a line shows of it. Python builds agree in this, though their libraries differ."""
-    matrices = (generations(vendor, essence.metadata.platform) for vendor in _vendors(essence))
-    verdicts = (v for columns in matrices for v in verdicts_by_arch(essence, columns).values())
+    matrices = (
+        generations(vendor, distribution.metadata.platform) for vendor in _vendors(distribution)
+    )
+    verdicts = (v for columns in matrices for v in verdicts_by_arch(distribution, columns).values())
     shown = tuple((v.answer, v.via, v.runs, v.has("few-kernels"), v.without) for v in verdicts)
-    return essence.code.built_for, shown
+    return distribution.code.built_for, shown
 
 
 @cache
@@ -129,14 +133,15 @@ def verdicts_by_arch(
     distribution: Distribution, columns: tuple[Generation, ...]
 ) -> dict[str, Verdict]:
     """On each capability of the matrix, given a driver that suits both."""
-    machine = Machine(tuple(Gpu(arch, arch) for each in columns for arch in each.archs))
-    (assessment,) = assess([distribution], machine)
-    return {card.gpu.target: verdict for card, verdict in assessment.verdicts.items()}
+    fleet = [Card(Gpu(arch, arch)) for each in columns for arch in each.archs]
+    return {card.gpu.target: each for card, each in verdicts_of(distribution, fleet).items()}
 
 
 @cache
-def _cells(essence: Distribution, columns: tuple[Generation, ...]) -> tuple[tuple[Mark, ...], ...]:
-    verdicts = verdicts_by_arch(essence, columns)
+def _cells(
+    distribution: Distribution, columns: tuple[Generation, ...]
+) -> tuple[tuple[Mark, ...], ...]:
+    verdicts = verdicts_by_arch(distribution, columns)
     return tuple(_cell(verdicts, each) for each in columns)
 
 

@@ -33,11 +33,13 @@ def lacking_beside_siblings(rows: list[Row]) -> list[tuple[Row, str]]:
     """An imported list that was made from an interrupted unpacking lacks some architectures."""
     families = defaultdict(list)
     for row in rows:
-        families[row.family].append(row)
+        families[row.sibling_key].append(row)
     found = []
     for row in (row for row in rows if row.state == "imported"):
         # A rebuild for the same Python may have changed its list on purpose.
-        siblings = (each for each in families[row.family] if each.build.python != row.build.python)
+        siblings = (
+            each for each in families[row.sibling_key] if each.build.python != row.build.python
+        )
         theirs = {name for each in siblings for name in each.code.architectures}
         if missing := theirs - set(row.code.architectures):
             found.append((row, f"lacks {', '.join(sort_targets(missing))}"))

@@ -6,15 +6,15 @@ from itertools import accumulate
 from archmatrix.model.pythons import RELEASED_PYTHONS, python_fits, python_range, python_title
 from archmatrix.packages.profiles import profile_of
 from archmatrix.reports.matrix import Line
-from archmatrix.reports.pools import Pool
+from archmatrix.reports.pools import ValueTable
 
 
 def matrix_data(lines: list[Line]) -> dict[str, object]:
-    columns, cells, word_lists = Pool(), Pool(), Pool()
+    columns, cells, word_lists = ValueTable(), ValueTable(), ValueTable()
     rows = [
         {
             "package": profile_of(line.build.name).name,
-            "platform": line.essence.metadata.platform,
+            "platform": line.distribution.metadata.platform,
             "source": line.build.source,
             "release": line.release,
             "toolkit": line.toolkit.title,

@@ -1,114 +1,112 @@
-"""Verdicts for every GPU and driver, worked out ahead so that the page can look them up.
-
-A ladder is what one option comes to on one GPU: its outcome without a driver, and then from each
-driver at which that changes. A subject is a ladder for each GPU.
-"""
+"""Verdicts for every GPU and driver, worked out ahead so that the page can look them up."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
-from archmatrix.advice.catalogue import Company
-from archmatrix.advice.installing import cudnn_bound
-from archmatrix.advice.judging import judge, what_decides
-from archmatrix.advice.options import Option
+from archmatrix.advice.catalogue import CoInstalled
+from archmatrix.advice.installing import (
+    bound_for_card,
+    install_cache_key,
+    judge_install,
+    left_out_by,
+)
+from archmatrix.advice.options import Candidate
 from archmatrix.common.text import quote
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.machines import Gpu, Machine
+from archmatrix.model.findings import FamiliesMissing, Finding
+from archmatrix.model.machines import Card, Fleet, Gpu
 from archmatrix.model.targets import parse_target, sort_targets
-from archmatrix.model.verdicts import Finding, Verdict
+from archmatrix.model.verdicts import Verdict, Verdicts
 from archmatrix.model.versions import numbers
-from archmatrix.packages.profiles import profile_of
-from archmatrix.reports.pools import Pool
-from archmatrix.rules.assess import assess
-from archmatrix.rules.essence import essence_of
-from archmatrix.rules.kernels import driver_steps
+from archmatrix.output.findings import sentence
+from archmatrix.reports.pools import ValueTable
 from archmatrix.rules.reference import gpu_names
+from archmatrix.verdict.drivers import driver_steps
+from archmatrix.verdict.kernels import one_library_of
+from archmatrix.verdict.package import as_cache_key
 
 _ANY_DATA_CENTRE_CARD = "Tesla card"  # for any other, the script drops the hint at cuda-compat
 
-_Rungs = list[tuple[tuple[int, ...] | None, Verdict]]
-
 
 class PageVerdicts:
+    """Each method returns a position in one of the tables that the page gets."""
+
     def __init__(self) -> None:
         self._gpus = [Gpu(_ANY_DATA_CENTRE_CARD, arch) for arch in sort_targets(gpu_names())]
-        self._findings, self._outcomes, self._ladders = Pool(), Pool(), Pool()
-        self._subjects, self._standings = Pool(), Pool()
-        self._subject_of: dict[tuple[object, ...], int] = {}
-        self._standings_of: dict[Distribution, list[int]] = {}
-        self._ladder_of: dict[tuple[object, ...], int] = {}
+        self._findings, self._verdicts = ValueTable(), ValueTable()
+        self._by_driver, self._by_gpu = ValueTable(), ValueTable()
+        self._done: dict[tuple[object, ...], tuple[int, frozenset[str]]] = {}
+        self._finding_positions: dict[Finding, int] = {}
 
     def as_data(self) -> dict[str, object]:
         return {
             "archs": [gpu.target for gpu in self._gpus],
             "findings": self._findings.values,
-            "outcomes": self._outcomes.values,
-            "ladders": self._ladders.values,
-            "subjects": self._subjects.values,
+            "verdicts": self._verdicts.values,
+            "verdictsByDriver": self._by_driver.values,
+            "verdictsByGpu": self._by_gpu.values,
         }
 
-    def findings(self, findings: Iterable[Finding]) -> tuple[int, ...]:
-        return tuple(self._findings((each.id, each.message)) for each in findings)
+    def of_findings(self, findings: Iterable[Finding]) -> tuple[int, ...]:
+        return tuple(map(self._of_finding, findings))
 
-    def subject(self, option: Option, company: Company) -> int:
-        key = what_decides(option, company)
-        if key not in self._subject_of:
-            self._subject_of[key] = self._subjects(tuple(self._every_ladder(option, company)))
-        return self._subject_of[key]
+    def _of_finding(self, finding: Finding) -> int:
+        if finding not in self._finding_positions:
+            repeats_without = isinstance(finding, FamiliesMissing)
+            position = self._findings((finding.id, sentence(finding), repeats_without))
+            self._finding_positions[finding] = position
+        return self._finding_positions[finding]
 
-    def _every_ladder(self, option: Option, company: Company) -> Iterable[int]:
-        """A verdict without a driver names the driver that it needs. So where those of two
-        options are the same, their whole ladders are, and most need not be climbed again."""
-        members = [row.distribution for row in (option.row, *company.judged_rows)]
-        cast = self._standings(
-            tuple((m.name, m.toolkit, m.metadata.platform, m.cudnn) for m in members)
+    def of_install(
+        self, candidate: Candidate, co_installed: CoInstalled
+    ) -> tuple[int, frozenset[str]]:
+        """Its verdicts on every GPU, and the companions that are left out on some."""
+        key = install_cache_key(candidate, co_installed)
+        if key not in self._done:
+            self._done[key] = self._on_every_gpu(candidate, co_installed)
+        return self._done[key]
+
+    def _on_every_gpu(
+        self, candidate: Candidate, co_installed: CoInstalled
+    ) -> tuple[int, frozenset[str]]:
+        rows = candidate.row, *co_installed.pinned, *co_installed.measured_companions
+        packages = [as_cache_key(row.distribution) for row in rows]
+        cards = {gpu: _at_each_driver_step(gpu, packages) for gpu in self._gpus}
+        fleet = [card for of_gpu in cards.values() for card in of_gpu]
+        verdicts = judge_install(candidate, co_installed, fleet)
+        by_gpu = tuple(
+            self._on_one_gpu(
+                of_gpu, verdicts, bound_for_card(candidate.row, co_installed, gpu.target)
+            )
+            for gpu, of_gpu in cards.items()
         )
-        is_plain = not any(map(_has_hidden_needs, members))
-        for gpu, *standings in zip(self._gpus, *map(self._without_driver, members), strict=True):
-            key = gpu.target, cast, *standings
-            if (ladder := self._ladder_of.get(key)) is None:
-                rungs, names_versions = _climb(option, company, gpu)
-                ladder = self._ladder(rungs, cudnn_bound(option.row, company, gpu.target))
-                if is_plain and not names_versions:
-                    self._ladder_of[key] = ladder
-            yield ladder
+        left_out = frozenset(name for verdict in verdicts.values() for name in left_out_by(verdict))
+        return self._by_gpu(by_gpu), left_out
 
-    def _without_driver(self, distribution: Distribution) -> list[int]:
-        """A number for each GPU, which is equal where verdicts are."""
-        essence = essence_of(distribution)
-        if essence not in self._standings_of:
-            vendors = {parse_target(name).vendor for name in essence.code.targets}
-            machine = Machine(tuple(gpu for gpu in self._gpus if gpu.vendor in vendors))
-            verdicts = {c.gpu: v for c, v in assess([essence], machine)[0].verdicts.items()}
-            self._standings_of[essence] = [self._standings(verdicts.get(g)) for g in self._gpus]
-        return self._standings_of[essence]
+    def _on_one_gpu(self, cards: Fleet, verdicts: Verdicts, bound: str) -> int:
+        """The verdict without a driver, and then from each driver at which it changes."""
+        steps: list[tuple[tuple[int, ...] | None, int]] = []
+        for card in cards:
+            position = self._of_verdict(verdicts[card], bound)
+            if not steps or position != steps[-1][1]:
+                steps.append((numbers(card.driver.version) if card.driver else None, position))
+        return self._by_driver(tuple(steps))
 
-    def _ladder(self, rungs: _Rungs, bound: str) -> int:
-        return self._ladders(tuple((start, self._outcome(each, bound)) for start, each in rungs))
-
-    def _outcome(self, verdict: Verdict, bound: str) -> int:
-        rank, findings = tuple(map(int, verdict.rank)), self.findings(verdict.findings)
-        outcome = verdict.answer, verdict.via, findings, rank, verdict.without
-        return self._outcomes((*outcome, bound and quote(bound)))
+    def _of_verdict(self, verdict: Verdict, bound: str) -> int:
+        rank, findings = tuple(map(int, verdict.rank)), self.of_findings(verdict.findings)
+        for_command = bound and quote(bound), left_out_by(verdict)
+        return self._verdicts(
+            (verdict.answer, verdict.via, findings, rank, verdict.without, *for_command)
+        )
 
 
-@lru_cache(maxsize=4096)
-def _climb(option: Option, company: Company, gpu: Gpu) -> tuple[_Rungs, bool]:
-    """And whether a verdict speaks of another package, whose version then makes it its own."""
-    rows = option.row, *company.judged_rows
-    steps = {driver for row in rows for driver in driver_steps(row.distribution, gpu.target)}
-    rungs: _Rungs = []
-    names_versions = False
-    for driver in None, *sorted(steps, key=lambda each: numbers(each.version)):
-        assessment = judge(option, company, [Machine((gpu,), driver)])
-        (verdict,) = assessment.verdicts.values()
-        names_versions |= bool(assessment.inherited) or verdict.has("companion")
-        if not rungs or verdict != rungs[-1][1]:
-            rungs.append((numbers(driver.version) if driver else None, verdict))
-    return rungs, names_versions
-
-
-def _has_hidden_needs(distribution: Distribution) -> bool:
-    """Its verdict without a driver does not show all that a driver can change."""
-    code, profile = distribution.code, profile_of(distribution.name)
-    return bool(code.alternatives or code.unmeasured or profile.compiles_at_run_time)
+def _at_each_driver_step(gpu: Gpu, packages: list[Distribution]) -> Fleet:
+    target = parse_target(gpu.target)
+    steps = {
+        driver
+        for package in packages
+        for code in [one_library_of(package, each) for each in package.code.alternatives]
+        or [package]
+        for driver in driver_steps(code, target)
+    }
+    in_order = sorted(steps, key=lambda driver: numbers(driver.version))
+    return [Card(gpu, driver) for driver in (None, *in_order)]

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 
-class Pool:
+class ValueTable:
     def __init__(self) -> None:
         self._positions: dict[Hashable, int] = {}
 

@@ -13,7 +13,7 @@ from archmatrix.common.files import Where
 from archmatrix.common.text import decode, printable
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
-from archmatrix.model.rows import Coverage, Row, SourceStatus, Summary
+from archmatrix.model.rows import Row, ScanCoverage, SourceStatus, Summary
 from archmatrix.model.targets import sort_targets
 from archmatrix.reports.columns import FORMULA_STARTS
 from archmatrix.sources.config import load_config
@@ -124,7 +124,7 @@ def _from_table(where: Where) -> Summary:
     statuses = []
     for name in sorted({row.build.source for row in rows}):
         own = [row.build for row in rows if row.build.source == name]
-        coverage = Coverage("partial", selected=len(own), scanned=len(own))
+        coverage = ScanCoverage("partial", selected=len(own), scanned=len(own))
         statuses.append(SourceStatus(name, own[0].installer, homes.get(name, ""), coverage))
     return Summary(tuple(statuses), tuple(rows))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from archmatrix.common.errors import ArchmatrixError
 from archmatrix.model.rows import Summary
-from archmatrix.reports.changes import Changes, compare
+from archmatrix.reports.changes import Changes, changes_between
 from archmatrix.store.summary import FILENAME, parse_summary
 
 _PATHS = ("data", "reports", ":(exclude)data/cache")
@@ -31,7 +31,7 @@ def check_repository(root: Path) -> None:
 def commit_reports(
     root: Path, summary: Summary, *, push: bool, dry_run: bool, allow_lost_rows: bool
 ) -> Publication:
-    changes = compare(_last_published(root), summary)
+    changes = changes_between(_last_published(root), summary)
     if (refusal := changes.reason_to_hold_back) and not allow_lost_rows:
         return Publication(changes, "Held back", refusal)
     has_changed = bool(_git(root, "status", "--porcelain", "--", *_PATHS))

@@ -94,9 +94,9 @@ def _target_cells(rows: list[Row], *, bundled: bool) -> Iterator[Cells]:
 @lru_cache(maxsize=256)  # the builds that share their code are near each other
 def _library_cells(code: Code) -> list[Cells]:
     guests = defaultdict(set)
-    for share in code.shares:
-        for target in share.targets if share.guest else ():
-            guests[share.library, target].add(share.guest)
+    for share in code.kernel_groups:
+        for target in share.targets if share.family else ():
+            guests[share.library, target].add(share.family)
     return [
         {
             "library": part.path,
@@ -106,7 +106,7 @@ def _library_cells(code: Code) -> list[Cells]:
             "role": part.role,
             "families": LIST_SEPARATOR.join(sorted(guests[part.path, target], key=str.lower)),
         }
-        for part in code.parts
+        for part in code.libraries
         for target, count in part.entries
     ]
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from archmatrix.model.code import Share
-from archmatrix.model.targets import parse_target, sort_targets
-from archmatrix.rules.shares import own_shares, total_bytes, total_fatbins
+from archmatrix.model.code import KernelGroup, own_groups
+from archmatrix.model.targets import parse_target, processors, sort_targets
+from archmatrix.rules.shares import total_bytes, total_fatbins
 
 _NEARLY_ALL = 0.9
 
@@ -20,7 +20,7 @@ class _Pile(Struct, frozen=True):
     """All the code that has one set of targets."""
 
     targets: tuple[str, ...]
-    shares: list[Share]
+    shares: list[KernelGroup]
 
     @property
     def weight(self) -> tuple[int, int, tuple[str, ...]]:
@@ -29,12 +29,12 @@ class _Pile(Struct, frozen=True):
         return total_bytes(self.shares), total_bytes(linked), self.targets
 
 
-def built_for(shares: Sequence[Share]) -> tuple[str, ...]:
+def built_for(shares: Sequence[KernelGroup]) -> tuple[str, ...]:
     """The list of the own code among them, or if there is none, of the guests."""
     by_vendor = defaultdict(list)
     for share in shares:
         by_vendor[parse_target(share.targets[0]).vendor].append(share)
-    lists = (_list_of_vendor(own_shares(each) or each) for each in by_vendor.values())
+    lists = (_list_of_vendor(own_groups(each) or each) for each in by_vendor.values())
     return sort_targets(name for names in lists for name in names)
 
 
@@ -42,11 +42,7 @@ def is_for_one_processor(targets: Iterable[str]) -> bool:
     return len(processors(targets)) == 1
 
 
-def processors(targets: Iterable[str]) -> set[str]:
-    return {parse_target(name).processor for name in targets}
-
-
-def _list_of_vendor(shares: list[Share]) -> Iterable[str]:
+def _list_of_vendor(shares: list[KernelGroup]) -> Iterable[str]:
     piles = _heaviest_first(shares)
     if _is_nearly_all(piles[0].shares, shares):
         return piles[0].targets
@@ -58,7 +54,7 @@ def _list_of_vendor(shares: list[Share]) -> Iterable[str]:
     return general.targets
 
 
-def _heaviest_first(shares: list[Share]) -> list[_Pile]:
+def _heaviest_first(shares: list[KernelGroup]) -> list[_Pile]:
     by_targets = defaultdict(list)
     for share in shares:
         by_targets[share.targets].append(share)
@@ -66,7 +62,7 @@ def _heaviest_first(shares: list[Share]) -> list[_Pile]:
     return sorted(piles, key=lambda pile: pile.weight, reverse=True)
 
 
-def _is_nearly_all(some: list[Share], every: list[Share]) -> bool:
+def _is_nearly_all(some: list[KernelGroup], every: list[KernelGroup]) -> bool:
     by_bytes = total_bytes(some) >= _NEARLY_ALL * total_bytes(every)
     return by_bytes and total_fatbins(some) >= _NEARLY_ALL * total_fatbins(every)
 

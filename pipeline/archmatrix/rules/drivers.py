@@ -3,10 +3,8 @@
 import re
 from functools import cache
 
-from msgspec import Struct
-
 from archmatrix.common.errors import UsageError
-from archmatrix.model.machines import Driver
+from archmatrix.model.machines import Driver, DriverFloor
 from archmatrix.model.toolkits import Toolkit, toolkit_from
 from archmatrix.model.versions import numbers
 from archmatrix.rules.reference import NVIDIA, DriverPair, EndOfSupport
@@ -16,18 +14,6 @@ FIRST_UNKNOWN_BRANCH = NVIDIA.newest_branch + 5
 
 
 _IN_A_MESSAGE = re.compile(r"(?:found version|driver(?: version)?|nvidia-smi):? +([0-9.]*[0-9])")
-
-
-class Floor(Struct, frozen=True):
-    """The oldest driver that will do."""
-
-    version: str
-    is_exact: bool = True
-    """False beyond the reference data, where `version` is only the least that it can be."""
-
-    @property
-    def branch(self) -> int:
-        return numbers(self.version)[0]
 
 
 def parse_driver(typed: str) -> Driver:
@@ -55,18 +41,18 @@ def is_known_toolkit(toolkit: Toolkit) -> bool:
     return toolkit.oldest <= max(map(numbers, NVIDIA.toolkits))
 
 
-def _floor_on(platform: str, pair: DriverPair) -> Floor:
+def _floor_on(platform: str, pair: DriverPair) -> DriverFloor:
     linux, windows = pair
-    return Floor(windows if platform.startswith("win") else linux)
+    return DriverFloor(windows if platform.startswith("win") else linux)
 
 
 @cache
-def toolkit_floor(toolkit: Toolkit, platform: str) -> Floor | None:
+def toolkit_floor(toolkit: Toolkit, platform: str) -> DriverFloor | None:
     """For this toolkit's machine code."""
     if not toolkit.is_cuda:
         return None
     if toolkit.major > max(map(numbers, NVIDIA.floors))[0]:
-        return Floor(str(NVIDIA.newest_branch + 1), is_exact=False)
+        return DriverFloor(str(NVIDIA.newest_branch + 1), is_exact=False)
     shared_by_major = [pair for since, pair in NVIDIA.floors.items() if _reached(toolkit, since)]
     own = [each.driver for name, each in NVIDIA.toolkits.items() if _reached(toolkit, name)]
     pairs = shared_by_major or own
@@ -83,7 +69,7 @@ def min_driver(toolkit: Toolkit, platform: str) -> str:
 
 
 @cache
-def ptx_floor(ptx_version: str, toolkit: Toolkit, platform: str) -> Floor | None:
+def ptx_floor(ptx_version: str, toolkit: Toolkit, platform: str) -> DriverFloor | None:
     """For compiling this PTX, or without a version, this toolkit's PTX."""
     if not ptx_version and not toolkit.is_cuda:
         return None
@@ -95,7 +81,7 @@ def ptx_floor(ptx_version: str, toolkit: Toolkit, platform: str) -> Floor | None
     if first := toolkit_of_ptx(ptx_version):
         return _floor_on(platform, NVIDIA.toolkits[first.version].driver)
     newest = _floor_on("linux", list(NVIDIA.toolkits.values())[-1].driver)
-    return Floor(str(newest.branch + 1), is_exact=False)
+    return DriverFloor(str(newest.branch + 1), is_exact=False)
 
 
 @cache
@@ -108,15 +94,15 @@ def toolkit_of_ptx(ptx_version: str) -> Toolkit:
 
 
 @cache
-def card_floor(capability: int, platform: str) -> Floor | None:
+def card_floor(capability: int, platform: str) -> DriverFloor | None:
     """The branch that came with the first toolkit for this card."""
     release = NVIDIA.toolkits.get(NVIDIA.first_toolkit.get(capability, ""))
     if release is None or capability in NVIDIA.tegra.capabilities:
         return None
-    return Floor(str(_floor_on(platform, release.driver).branch))
+    return DriverFloor(str(_floor_on(platform, release.driver).branch))
 
 
-def zstd_floor(platform: str) -> Floor:
+def zstd_floor(platform: str) -> DriverFloor:
     """For code that was compressed with zstd."""
     return _floor_on(platform, NVIDIA.toolkits[NVIDIA.zstd_from].driver)
 

@@ -93,6 +93,7 @@ def search_data() -> dict[str, object]:
     }
 
 
+@cache  # a fleet may name one GPU thousands of times
 def find_gpu(typed: str) -> Gpu:
     """Raises UsageError for an unknown name, and for one that could mean two architectures."""
     text = typed.strip().strip("'\"")

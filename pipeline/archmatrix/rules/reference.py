@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from archmatrix.common.typed_files import read_facts
-from archmatrix.model.targets import parse_target, sort_targets
+from archmatrix.model.targets import Target, parse_target, sort_targets
 
 _FOLDER = Path(__file__).with_name("facts")
 
@@ -57,7 +57,7 @@ class Amd(Struct, frozen=True):
     generic: dict[str, tuple[str, ...]]
 
 
-class Places(Struct, frozen=True):
+class Instances(Struct, frozen=True):
     only_on_arm: tuple[str, ...]
     data_centre: str
     instances: dict[str, str]
@@ -80,8 +80,8 @@ AMD = read_facts(Amd, _FOLDER / "amd.toml")
 
 
 @cache
-def places() -> Places:
-    return read_facts(Places, _FOLDER / "places.toml")
+def places() -> Instances:
+    return read_facts(Instances, _FOLDER / "places.toml")
 
 
 @cache
@@ -112,3 +112,9 @@ def is_beyond_generations(processor: str) -> bool:
     kin = [arch for arch in known if arch[:-minor_digits] == processor[:-minor_digits]]
     rivals = kin or known
     return processor not in known and sort_targets([*rivals, processor])[-1] == processor
+
+
+def is_known_gpu(gpu: Target) -> bool:
+    if gpu.vendor == "nvidia":
+        return gpu.number in NVIDIA.first_toolkit
+    return any(gpu.processor in known for known in (gpu_names(), *AMD.generic.values()))

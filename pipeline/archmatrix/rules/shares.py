@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from archmatrix.model.code import Share
+from archmatrix.model.code import KernelGroup, own_groups
 from archmatrix.model.libraries import CodeSet, Kernels
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.versions import numbers
-from archmatrix.packages.guests import Guest, guest_of
+from archmatrix.packages.guests import KernelFamily, family_of_kernels
 
 _NAMES_KEPT = 3
 _EMPTY_FATBIN_BYTES = 16_000
 
 
-def shares_of(library: str, code_sets: Sequence[CodeSet], *, is_vendors: bool) -> list[Share]:
+def shares_of(library: str, code_sets: Sequence[CodeSet], *, is_vendors: bool) -> list[KernelGroup]:
     """A vendor's own library has no guests: all of it is prebuilt."""
     shares = []
     for code_set in _with_kernels(code_sets) or code_sets:
@@ -35,8 +35,8 @@ def _with_kernels(code_sets: Sequence[CodeSet]) -> list[CodeSet]:
     return [each for each in code_sets if not is_empty(each)]
 
 
-def _divide(library: str, code_set: CodeSet, is_vendors: bool) -> list[Share]:
-    whole = Share(
+def _divide(library: str, code_set: CodeSet, is_vendors: bool) -> list[KernelGroup]:
+    whole = KernelGroup(
         library,
         sort_targets(code_set.loadable),
         code_set.fatbins or 0,
@@ -46,9 +46,9 @@ def _divide(library: str, code_set: CodeSet, is_vendors: bool) -> list[Share]:
         ptx_version=code_set.ptx_version,
         zstd_targets=code_set.zstd_targets,
     )
-    by_guest: dict[Guest | None, list[Kernels]] = defaultdict(list)
+    by_guest: dict[KernelFamily | None, list[Kernels]] = defaultdict(list)
     for kernels in code_set.kernels:
-        by_guest[None if is_vendors else guest_of(kernels, library)].append(kernels)
+        by_guest[None if is_vendors else family_of_kernels(kernels, library)].append(kernels)
     # What has no name is spread over the rest.
     per_fatbin = whole.fatbins / max(total_fatbins(code_set.kernels), 1)
     per_byte = code_set.stored_bytes / max(total_bytes(code_set.kernels), 1)
@@ -57,7 +57,7 @@ def _divide(library: str, code_set: CodeSet, is_vendors: bool) -> list[Share]:
             whole,
             fatbins=round(total_fatbins(named) * per_fatbin),
             stored_bytes=_two_digits(total_bytes(named) * per_byte),
-            guest=guest.name if guest else "",
+            family=guest.name if guest else "",
             is_prebuilt=guest.prebuilt if guest else is_vendors,
             kernels=tuple(dict.fromkeys(each.name for each in named))[:_NAMES_KEPT],
         )
@@ -70,7 +70,7 @@ def _two_digits(size: float) -> int:
     return int(float(f"{size:.2g}"))
 
 
-def _with_relocatable_ptx(shares: list[Share]) -> list[Share]:
+def _with_relocatable_ptx(shares: list[KernelGroup]) -> list[KernelGroup]:
     """Where linked code does not fit the card, the driver compiles each object and links again.
 
     So the objects' PTX serves the linked code too, if every object has some. If one has none, the
@@ -78,11 +78,11 @@ def _with_relocatable_ptx(shares: list[Share]) -> list[Share]:
     """
     by_author = defaultdict(list)
     for share in shares:
-        by_author[share.guest if share.is_prebuilt else ""].append(share)
+        by_author[share.family if share.is_prebuilt else ""].append(share)
     return [share for of_author in by_author.values() for share in _relinked(of_author)]
 
 
-def _relinked(shares: list[Share]) -> list[Share]:
+def _relinked(shares: list[KernelGroup]) -> list[KernelGroup]:
     objects = [share for share in shares if share.is_relocatable]
     if not objects:
         return shares
@@ -94,7 +94,7 @@ def _relinked(shares: list[Share]) -> list[Share]:
     version = max((share.ptx_version for share in objects), key=numbers)
     lists = {_machine_code(share) for share in objects}
 
-    def was_linked_from_them(share: Share) -> bool:
+    def was_linked_from_them(share: KernelGroup) -> bool:
         return not share.is_relocatable and not _ptx(share) and bool(lists & {share.targets, ()})
 
     return [
@@ -105,27 +105,25 @@ def _relinked(shares: list[Share]) -> list[Share]:
     ]
 
 
-def _ptx(share: Share) -> tuple[str, ...]:
+def _ptx(share: KernelGroup) -> tuple[str, ...]:
     return tuple(name for name in share.targets if parse_target(name).kind == "ptx")
 
 
-def _machine_code(share: Share) -> tuple[str, ...]:
+def _machine_code(share: KernelGroup) -> tuple[str, ...]:
     return tuple(name for name in share.targets if parse_target(name).kind != "ptx")
 
 
-def own_shares(shares: Sequence[Share]) -> list[Share]:
-    return [share for share in shares if not share.guest]
-
-
-def with_a_host(shares: list[Share]) -> list[Share]:
+def with_a_host(shares: list[KernelGroup]) -> list[KernelGroup]:
     """A package that is nothing but guests is the heaviest of them."""
-    if not shares or own_shares(shares):
+    if not shares or own_groups(shares):
         return shares
     host = _heaviest_guest(shares)
-    return [replace(each, guest="") if each.guest == host else each for each in shares]
+    return [replace(each, family="") if each.family == host else each for each in shares]
 
 
-def with_strays_assigned(shares: Sequence[Share], own_list: tuple[str, ...]) -> list[Share]:
+def with_strays_assigned(
+    shares: Sequence[KernelGroup], own_list: tuple[str, ...]
+) -> list[KernelGroup]:
     """No list of names is complete, so unknown kernels go with the vendor's that they stand among.
 
     That is where a library's code for one set of targets is mostly prebuilt guests, and the set is
@@ -136,22 +134,22 @@ def with_strays_assigned(shares: Sequence[Share], own_list: tuple[str, ...]) -> 
         together[share.library, share.targets].append(share)
     assigned = []
     for (_, targets), group in together.items():
-        prebuilt = [each for each in group if each.guest and each.is_prebuilt]
+        prebuilt = [each for each in group if each.family and each.is_prebuilt]
         if 2 * total_bytes(prebuilt) > total_bytes(group) and not set(targets) >= set(own_list):
             guest = _heaviest_guest(prebuilt)
-            group = [s if s.guest else replace(s, guest=guest, is_prebuilt=True) for s in group]
+            group = [s if s.family else replace(s, family=guest, is_prebuilt=True) for s in group]
         assigned += group
     return assigned
 
 
-def _heaviest_guest(shares: Sequence[Share]) -> str:
-    names = sorted({share.guest for share in shares} - {""})
-    return max(names, key=lambda name: total_bytes(s for s in shares if s.guest == name))
+def _heaviest_guest(shares: Sequence[KernelGroup]) -> str:
+    names = sorted({share.family for share in shares} - {""})
+    return max(names, key=lambda name: total_bytes(s for s in shares if s.family == name))
 
 
-def total_bytes(code: Iterable[Share | CodeSet | Kernels]) -> int:
+def total_bytes(code: Iterable[KernelGroup | CodeSet | Kernels]) -> int:
     return sum(each.stored_bytes for each in code)
 
 
-def total_fatbins(code: Iterable[Share | CodeSet | Kernels]) -> int:
+def total_fatbins(code: Iterable[KernelGroup | CodeSet | Kernels]) -> int:
     return sum(each.fatbins or 0 for each in code)

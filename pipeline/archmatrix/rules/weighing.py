@@ -5,16 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from archmatrix.model.code import Code, Part, Role, Share
+from archmatrix.model.code import Code, KernelGroup, LibraryCode, Role, own_groups
 from archmatrix.model.libraries import CodeSet, Library
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
 from archmatrix.model.versions import numbers
-from archmatrix.packages.guests import guest_of
+from archmatrix.packages.guests import family_of_kernels
 from archmatrix.packages.vendors import cuda_major_of, is_vendor_library, own_libraries
 from archmatrix.rules.bulk import built_for
 from archmatrix.rules.shares import (
-    own_shares,
     shares_of,
     total_bytes,
     total_fatbins,
@@ -34,7 +33,7 @@ _KERNEL_RESOURCES = ".cask_resource"  # cuBLASLt and cuDNN keep kernels here
 _TOOLKIT_LABEL = re.compile(r"[_-](cuda|cu|rocm)[0-9]{2,}(?=[._-])")
 
 _CodeByPath = dict[str, list[CodeSet]]
-_SharesByPath = dict[str, list[Share]]
+_SharesByPath = dict[str, list[KernelGroup]]
 
 
 def weigh(libraries: Sequence[Library], package: str) -> Code:
@@ -63,12 +62,14 @@ def _weigh(own: tuple[Library, ...], bundled: tuple[Library, ...], flags: tuple[
         targets=sort_targets(
             name for path in counted for name in _targets(counted[path], by_path[path])
         ),
-        ptx_version=_ptx_version(own_shares(shares), its_list),
-        parts=tuple(sorted(parts, key=lambda part: part.path)),
+        ptx_version=_ptx_version(own_groups(shares), its_list),
+        libraries=tuple(sorted(parts, key=lambda part: part.path)),
         unmeasured=unmeasured,
         arch_flags=flags,
         # Without names, as in a format 1 record, a vendor's static code would pass for its own.
-        shares=tuple(shares) if any(each.kernels for each in shares) and not unmeasured else (),
+        kernel_groups=tuple(shares)
+        if any(each.kernels for each in shares) and not unmeasured
+        else (),
         built_with=None if alternatives else _built_with(own, counted, its_list),
     )
 
@@ -96,7 +97,9 @@ def _with_real_unusual_code(libraries: Sequence[Library]) -> set[str]:
         if total_bytes(unusual) >= _REAL_SHARE_OF_FILE * library.size:
             sizes[library.path] = total_bytes(unusual)
         named = (kernels for code_set in unusual for kernels in code_set.kernels)
-        if own := total_fatbins(each for each in named if not guest_of(each, library.path)):
+        if own := total_fatbins(
+            each for each in named if not family_of_kernels(each, library.path)
+        ):
             counts[library.path] = own
     by_bytes = sum(sizes.values()) >= _REAL_SHARE_OF_CODE * total_bytes(every)
     enough = max(_REAL_SHARE_OF_CODE * total_fatbins(every), _REAL_NUMBER_OF_FATBINS)
@@ -104,7 +107,7 @@ def _with_real_unusual_code(libraries: Sequence[Library]) -> set[str]:
     return {*(sizes if by_bytes else ()), *(counts if by_count else ())}
 
 
-def _shares(counted: _CodeByPath) -> list[Share]:
+def _shares(counted: _CodeByPath) -> list[KernelGroup]:
     """A library that is blank throughout has none, unless all of them are."""
     not_blank = [path for path, sets in counted.items() if not all(each.blank for each in sets)]
     shares = [
@@ -115,7 +118,7 @@ def _shares(counted: _CodeByPath) -> list[Share]:
     return with_a_host(shares)
 
 
-def _by_path(shares: Iterable[Share]) -> _SharesByPath:
+def _by_path(shares: Iterable[KernelGroup]) -> _SharesByPath:
     by_path = defaultdict(list)
     for share in shares:
         by_path[share.library].append(share)
@@ -138,15 +141,17 @@ def _alternatives(counted: _CodeByPath) -> list[str]:
     return found if rest <= heaviest else []
 
 
-def _own_parts(counted: _CodeByPath, shares: _SharesByPath, alternatives: list[str]) -> list[Part]:
+def _own_parts(
+    counted: _CodeByPath, shares: _SharesByPath, alternatives: list[str]
+) -> list[LibraryCode]:
     paths = [path for path in counted if shares.get(path)]
     roles: dict[str, Role] = dict.fromkeys(alternatives, "alternative")
     if paths and not alternatives:
-        roles[max(paths, key=lambda path: total_bytes(own_shares(shares[path])))] = "main"
+        roles[max(paths, key=lambda path: total_bytes(own_groups(shares[path])))] = "main"
     return [_part(p, roles.get(p, "secondary"), counted[p], shares[p]) for p in paths]
 
 
-def _bundled_parts(libraries: Iterable[Library]) -> list[Part]:
+def _bundled_parts(libraries: Iterable[Library]) -> list[LibraryCode]:
     return [
         _part(path, "bundled", code_sets, shares_of(path, code_sets, is_vendors=True))
         for library in libraries
@@ -154,14 +159,16 @@ def _bundled_parts(libraries: Iterable[Library]) -> list[Part]:
     ]
 
 
-def _part(path: str, role: Role, code_sets: list[CodeSet], shares: list[Share]) -> Part:
+def _part(
+    path: str, role: Role, code_sets: list[CodeSet], shares: list[KernelGroup]
+) -> LibraryCode:
     # Within one library the linked code is what gets loaded. What went into the link can include
     # a vendor's objects that outweigh it.
     linked = [share for share in shares if not share.is_relocatable]
     can_be_weighed = all(code_set.fatbins for code_set in code_sets)
     its_list = built_for(linked or shares) if can_be_weighed else ()
     targets, entries = _targets(code_sets, shares), tuple(count_entries(code_sets).items())
-    return Part(path, role, its_list, targets, entries, _ptx_version(shares, its_list))
+    return LibraryCode(path, role, its_list, targets, entries, _ptx_version(shares, its_list))
 
 
 def count_entries(code_sets: Iterable[CodeSet]) -> dict[str, int]:
@@ -171,7 +178,7 @@ def count_entries(code_sets: Iterable[CodeSet]) -> dict[str, int]:
     return {name: total[name] for name in sort_targets(total)}
 
 
-def _targets(code_sets: Iterable[CodeSet], shares: Iterable[Share]) -> tuple[str, ...]:
+def _targets(code_sets: Iterable[CodeSet], shares: Iterable[KernelGroup]) -> tuple[str, ...]:
     """Blank code is listed too. Of relocatable PTX, only that which the shares found usable is."""
     usable = {name for share in shares for name in share.targets}
     return sort_targets(
@@ -189,7 +196,7 @@ def _why_unmeasured(own: Sequence[Library], counted: _CodeByPath) -> str:
     return f"its GPU code is in {external}, which are not read" if external else ""
 
 
-def _ptx_version(shares: Sequence[Share], its_list: tuple[str, ...]) -> str:
+def _ptx_version(shares: Sequence[KernelGroup], its_list: tuple[str, ...]) -> str:
     """Of the PTX that the driver would have to compile, or else of any."""
     ptx = {name for name in its_list if parse_target(name).kind == "ptx"}
     used = [share for share in shares if ptx.intersection(share.targets)]

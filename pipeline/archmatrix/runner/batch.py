@@ -1,28 +1,30 @@
 """Runs one step over the selected archives: in order, within the budget, saving as it goes."""
 
 import shutil
-import time
-from collections import Counter, deque
+from collections import deque
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from archmatrix.common.text import format_size
 from archmatrix.measure.package import engine_named
 from archmatrix.model.builds import Build
-from archmatrix.model.records import UNANSWERED_LIMIT, Failure, engine_strength
-from archmatrix.model.rows import Family
+from archmatrix.model.records import ScanFailure, engine_strength
+from archmatrix.model.rows import SiblingKey
 from archmatrix.runner.budget import BudgetedQueue
 from archmatrix.runner.cluster import ClusterLostError, ClusterPool
 from archmatrix.runner.failures import failure_of
 from archmatrix.runner.job import Artifacts, Job, Outcome, Step, Work
 from archmatrix.runner.known import KnownLibraries
+from archmatrix.runner.loop import run_jobs
 from archmatrix.runner.options import Options
 from archmatrix.runner.plan import Plan, needs_scan
 from archmatrix.runner.pools import LocalPool, Pool
-from archmatrix.runner.progress import Progress, say, warn
+from archmatrix.runner.progress import Progress, warn
 from archmatrix.runner.replaced import Replacements
-from archmatrix.runner.selected import Selected, listed_family
+from archmatrix.runner.selected import Selected, listed_sibling_key
 from archmatrix.sources.http.locations import Location
+from archmatrix.sources.http.outages import Outages
 from archmatrix.sources.source import Offer
 from archmatrix.store.records import Records
 
@@ -32,7 +34,7 @@ _DONE = {"download": "downloaded", "extract": "extracted", "inspect": "scanned",
 @dataclass
 class Tally:
     done: list[Build] = field(default_factory=list)
-    failed: list[Failure] = field(default_factory=list)
+    failed: list[ScanFailure] = field(default_factory=list)
     reused: int = 0
     pending: int = 0
     waiting: int = 0
@@ -55,7 +57,8 @@ class Batch:
         self._queue = BudgetedQueue(plan, options, selected)
         self._known = KnownLibraries()
         self._resumable: deque[Job] = deque()
-        self._unanswered: Counter[str] = Counter()
+        self._outages = Outages()
+        self._measured: set[SiblingKey] = set()
         self.tally = Tally(reused=plan.reused, pending=plan.pending, waiting=plan.waiting)
 
     def run(self, work: Work) -> Tally:
@@ -72,7 +75,7 @@ class Batch:
                 closing(self._pool(work, progress)) as pool,
             ):
                 try:
-                    self._work_through(pool, progress)
+                    run_jobs(self, pool, progress, self._options.deadline)
                 except ClusterLostError as error:
                     self._fault(str(error))
         self.tally.over_budget = self._queue.is_over_budget
@@ -88,35 +91,11 @@ class Batch:
         self._selected.faults.append(message)
         warn(message)
 
-    def _work_through(self, pool: Pool, progress: Progress) -> None:
-        running: dict[str, Job] = {}
-        warm: set[Family] = set()
-        retried: set[str] = set()
-        deadline = self._options.deadline
-        while True:
-            if deadline is not None and time.monotonic() >= deadline:
-                say("the time is up; what is finished has been saved")
-                return
-            while len(running) < pool.size:
-                # The first build of a family goes alone: the others then know its libraries.
-                busy = {listed_family(job.build) for job in running.values()} - warm
-                if not (offer := self._queue.take(() if self._options.rescan else busy)):
-                    break
-                running[offer.build.key] = self._job(offer)
-                pool.submit(running[offer.build.key])
-            if not running:
-                return
-            for outcome in pool.wait(0.5):
-                job = running.pop(outcome.key)
-                if outcome.crashed and outcome.key not in retried:
-                    retried.add(outcome.key)
-                    running[outcome.key] = job
-                    pool.submit(job)
-                    continue
-                if not outcome.failure:
-                    warm.add(listed_family(job.build))
-                self._conclude(job, outcome, progress)
-            progress.tick()
+    def take(self, running: Collection[Job]) -> Job | None:
+        # The first of a release's Python builds goes alone: the others then know its libraries.
+        busy = {listed_sibling_key(job.build) for job in running} - self._measured
+        offer = self._queue.take(() if self._options.rescan else busy)
+        return self._job(offer) if offer else None
 
     def _job(self, offer: Offer) -> Job:
         options, build = self._options, offer.build
@@ -143,7 +122,7 @@ class Batch:
         earlier = self._records.records.get(build.key)
         return earlier is not None and not earlier.build.is_same_file(build)
 
-    def _conclude(self, job: Job, outcome: Outcome, progress: Progress) -> None:
+    def finish(self, job: Job, outcome: Outcome) -> str:
         build, tally = job.build, self.tally
         self._queue.settle(build.key, outcome.received)
         tally.received += outcome.received
@@ -154,14 +133,12 @@ class Batch:
             self._records.save_failure(tally.failed[-1])
             if not outcome.unanswered:
                 self._replacements.download_was_bad(build)
-            progress.finished(
-                f"warning: failed {build.filename} ({build.source}): {outcome.failure}"
-            )
             # Half a download can be resumed, but a bad day must not fill the disk with them.
             self._resumable.append(job)
             if len(self._resumable) > self._options.jobs:
                 self._resumable.popleft().artifacts.discard()
-            return
+            return f"warning: failed {build.filename} ({build.source}): {outcome.failure}"
+        self._measured.add(listed_sibling_key(build))
         if outcome.validators and not build.hashes:
             self._replacements.remember(build.key, outcome.validators)
         if outcome.record:
@@ -171,17 +148,17 @@ class Batch:
                 self._known.learn(outcome.record)
         tally.done.append(build)
         fetched = f", {format_size(outcome.received)} fetched" if outcome.received else ""
-        progress.finished(f"{_DONE[self._step]} {build.filename} ({build.source}{fetched})")
+        return f"{_DONE[self._step]} {build.filename} ({build.source}{fetched})"
 
     def _watch_source(self, build: Build, outcome: Outcome) -> None:
-        """An index can answer while its files do not, or have wrong hashes. Not all need try."""
+        """An index can answer while its files do not come, or come with wrong hashes."""
         source = build.source
-        is_sources_fault = outcome.unanswered or (outcome.failure and self._is_rehashed(build))
-        self._unanswered[source] = self._unanswered[source] + 1 if is_sources_fault else 0
-        if self._unanswered[source] == UNANSWERED_LIMIT and self._queue.postpone(source):
-            self._fault(
-                f"{source}: its files do not come ({outcome.failure}); the rest stay pending"
-            )
+        if outcome.unanswered or (outcome.failure and self._is_rehashed(build)):
+            self._outages.failed(source, outcome.failure)
+        else:
+            self._outages.answered(source)
+        if (reason := self._outages.why_out(source)) and self._queue.postpone(source):
+            self._fault(f"{source}: its files do not come ({reason}); the rest stay pending")
 
     def _clear_cache(self) -> None:
         """Remove the files of builds that have their record, or that the index has replaced."""

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 from archmatrix.common.errors import SourceError
-from archmatrix.model.rows import Family
+from archmatrix.model.rows import SiblingKey
 from archmatrix.runner.job import Artifacts
 from archmatrix.runner.options import Options
 from archmatrix.runner.plan import Plan
-from archmatrix.runner.selected import Selected, listed_family
+from archmatrix.runner.selected import Selected, listed_sibling_key
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.locations import is_local
 from archmatrix.sources.http.transfer import first_found, probe
@@ -22,7 +22,9 @@ class BudgetedQueue:
     def __init__(self, plan: Plan, options: Options, selected: Selected) -> None:
         self._options, self._sources = options, selected.sources
         self._waiting = {offer.build.key: offer for offer in plan.queue}
-        self._families = {key: listed_family(offer.build) for key, offer in self._waiting.items()}
+        self._families = {
+            key: listed_sibling_key(offer.build) for key, offer in self._waiting.items()
+        }
         self._free = {key: offer for key, offer in self._waiting.items() if self._is_free(offer)}
         self._reserved: dict[str, int] = {}
         self._spent = 0
@@ -33,7 +35,7 @@ class BudgetedQueue:
     def is_over_budget(self) -> bool:
         return self._was_refused and bool(self._waiting)
 
-    def take(self, busy: Collection[Family] = ()) -> Offer | None:
+    def take(self, busy: Collection[SiblingKey] = ()) -> Offer | None:
         """The next that is not of a `busy` family. If it does not fit, the next that is free."""
         offer = self._first(self._waiting, busy)
         if offer and offer.build.key not in self._free and not self._reserve(offer):
@@ -60,7 +62,7 @@ class BudgetedQueue:
         with ThreadPoolExecutor(self._options.jobs) as threads:
             return list(zip(taken, threads.map(self._cost, taken), strict=True))
 
-    def _first(self, offers: dict[str, Offer], busy: Collection[Family]) -> Offer | None:
+    def _first(self, offers: dict[str, Offer], busy: Collection[SiblingKey]) -> Offer | None:
         return next((o for key, o in offers.items() if self._families[key] not in busy), None)
 
     def _remove(self, key: str) -> None:

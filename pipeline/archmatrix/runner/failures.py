@@ -3,14 +3,14 @@
 from datetime import date
 
 from archmatrix.common.clock import today
-from archmatrix.model.records import Failure
+from archmatrix.model.records import ScanFailure
 from archmatrix.runner.job import Job, Outcome
 from archmatrix.sources.http.locations import is_local
 
 _LONGEST_WAIT_DAYS = 30
 
 
-def failure_of(job: Job, outcome: Outcome, earlier: Failure | None) -> Failure:
+def failure_of(job: Job, outcome: Outcome, earlier: ScanFailure | None) -> ScanFailure:
     """A download that is bad again waits as long as it has been bad, so the waits double."""
     now = today()
     is_repeat = earlier is not None and earlier.unanswered == outcome.unanswered
@@ -19,10 +19,12 @@ def failure_of(job: Job, outcome: Outcome, earlier: Failure | None) -> Failure:
     wait = min((now - since).days, _LONGEST_WAIT_DAYS)
     must_wait = was_downloaded and wait > 0 and not outcome.unanswered
     retry_on = date.fromordinal(now.toordinal() + wait).isoformat() if must_wait else ""
-    return Failure(job.build.bare, outcome.failure, since.isoformat(), outcome.unanswered, retry_on)
+    return ScanFailure(
+        job.build.bare, outcome.failure, since.isoformat(), outcome.unanswered, retry_on
+    )
 
 
-def is_waiting(failure: Failure | None) -> bool:
+def is_held_back(failure: ScanFailure | None) -> bool:
     return failure is not None and failure.retry_on > today().isoformat()
 
 

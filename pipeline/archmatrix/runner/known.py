@@ -5,7 +5,7 @@ from collections import defaultdict
 from archmatrix.model.builds import Build
 from archmatrix.model.libraries import Library
 from archmatrix.model.records import Record
-from archmatrix.runner.selected import listed_family
+from archmatrix.runner.selected import listed_sibling_key
 
 _MOST = 400
 
@@ -32,6 +32,6 @@ class KnownLibraries:
 
 
 def _circles_of(build: Build) -> list[tuple[object, ...]]:
-    toolkit = listed_family(build).toolkit
+    toolkit = listed_sibling_key(build).toolkit
     release = build.platform, build.name, build.release
     return [(*release, toolkit), release, (build.platform, toolkit), ()]

@@ -6,10 +6,10 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from archmatrix.model.builds import Build
-from archmatrix.model.rows import Family
+from archmatrix.model.rows import SiblingKey
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.packages.profiles import is_scanned_first
-from archmatrix.runner.selected import listed_family
+from archmatrix.runner.selected import listed_sibling_key
 from archmatrix.sources.source import Offer
 from archmatrix.store.records import Records
 
@@ -30,7 +30,7 @@ def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Record
     with_a_row = _measured_families(selected, records) if waiting else set()
     by_delay: dict[_Delay, list[Offer]] = defaultdict(list)
     for offer in waiting:
-        build, family = offer.build, listed_family(offer.build)
+        build, family = offer.build, listed_sibling_key(offer.build)
         delay = _Delay(
             failed_before=bool(records.failure(build)),
             has_a_record=bool(records.current(build)),
@@ -45,13 +45,13 @@ def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Record
 
 
 def _newness(build: Build) -> tuple[object, ...]:
-    toolkit = listed_family(build).toolkit
+    toolkit = listed_sibling_key(build).toolkit
     return version_order(build.version), toolkit.oldest, numbers(build.python), build.key
 
 
-def _measured_families(builds: Iterable[Build], records: Records) -> set[Family]:
+def _measured_families(builds: Iterable[Build], records: Records) -> set[SiblingKey]:
     measured = {key for key, record in records.records.items() if not record.is_imported}
-    return {listed_family(build) for build in builds if build.key in measured}
+    return {listed_sibling_key(build) for build in builds if build.key in measured}
 
 
 def _in_turn(offers: list[Offer]) -> list[Offer]:

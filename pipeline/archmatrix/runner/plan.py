@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from archmatrix.common.files import short_digest
 from archmatrix.model.builds import Build
 from archmatrix.model.records import engine_strength
-from archmatrix.runner.failures import is_waiting
+from archmatrix.runner.failures import is_held_back
 from archmatrix.runner.job import Artifacts
 from archmatrix.runner.options import Options
 from archmatrix.runner.order import in_order
-from archmatrix.runner.selected import Selected, listed_family
+from archmatrix.runner.selected import Selected, listed_sibling_key
 from archmatrix.sources.source import Offer
 from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.records import Records
@@ -39,7 +39,7 @@ def make_plan(
     reachable, out_of_reach, waiting = [], [], 0
     for offer in [*wanted, *suspects]:
         build = offer.build
-        if is_waiting(records.failure(build)) and not options.rescan:
+        if is_held_back(records.failure(build)) and not options.rescan:
             waiting += 1
         elif offer.urls or Artifacts.of(options.workspace, build).exist:
             reachable.append(offer)
@@ -86,6 +86,6 @@ def _in_shard(build: Build, shard: tuple[int, int]) -> bool:
     number, shards = shard
     if shards == 1:
         return True
-    toolkit = listed_family(build).toolkit.exact_name
+    toolkit = listed_sibling_key(build).toolkit.exact_name
     together = f"{build.source} {build.platform} {build.release} {toolkit}"
     return int(short_digest(together), 16) % shards == number - 1

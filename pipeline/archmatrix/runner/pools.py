@@ -19,6 +19,11 @@ _REPORT_EVERY_SECONDS = 0.25
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
 
 
+def default_jobs() -> int:
+    """One for each core, from 2 to 8."""
+    return max(2, min(os.cpu_count() or 2, 8))
+
+
 class Pool(Protocol):
     @property
     def size(self) -> int: ...

@@ -19,6 +19,7 @@ from archmatrix.runner.options import Options
 from archmatrix.runner.selected import Selected
 from archmatrix.sources.http.client import Client, PassingError
 from archmatrix.sources.http.locations import is_local, local_path
+from archmatrix.sources.http.outages import Outages
 from archmatrix.sources.http.ranges import NoRangesError, RemoteFile
 from archmatrix.sources.http.transfer import first_found, probe
 from archmatrix.sources.remote_archive import open_remote
@@ -28,7 +29,6 @@ from archmatrix.store.records import Records
 _PARALLEL_CHECKS = 6
 _UNREADABLE = "unreadable"
 """In place of a manifest's digest. It is that of no record."""
-_MAX_FAULTS = 6
 _DAILY_CHECKS = 120
 """Of remote files without a hash, over all shards. Where there are more, they take turns."""
 
@@ -38,7 +38,7 @@ class Replacements:
         self._options, self._selected, self._records = options, selected, records
         self._path = options.workspace.cache / "validators.json"
         self._validators = read_cached(dict[str, dict[str, str]], self._path) or {}
-        self._faults = 0
+        self._outages = Outages()
         self._unchanged: list[Build] = []
         self._suspected: set[str] = set()
 
@@ -105,18 +105,22 @@ class Replacements:
             self._selected.update(msgspec.structs.replace(selection, builds=marked), self._options)
 
     def _suspect(self, offer: Offer) -> Offer | None:
-        location = self._selected.sources[offer.build.source].location
-        if self._faults >= _MAX_FAULTS:
+        source = offer.build.source
+        location = self._selected.sources[source].location
+        if self._outages.why_out(source):
             return None
         with closing(Client(location, self._options.patience)) as client:
             client.rest()
             try:
-                return first_found(offer.urls, lambda url: self._compare(client, url, offer))
+                suspect = first_found(offer.urls, lambda url: self._compare(client, url, offer))
             except (NoRangesError, DamagedError):
                 return offer  # only a download can tell
             except (SourceError, OSError) as error:
-                self._faults += isinstance(error, PassingError)
+                if isinstance(error, PassingError):
+                    self._outages.failed(source, str(error))
                 return None  # the record stands
+        self._outages.answered(source)
+        return suspect
 
     def _compare(self, client: Client, url: str, offer: Offer) -> Offer | None:
         build = offer.build

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from archmatrix.common.clock import today
 from archmatrix.model.builds import Build, Selection, Trouble
-from archmatrix.model.rows import Family, family_of
+from archmatrix.model.rows import SiblingKey, sibling_key_of
 from archmatrix.runner.options import Options
 from archmatrix.sources.config import SourceConfig
 from archmatrix.sources.kinds import describe, metadata_of
@@ -49,6 +49,6 @@ class Selected:
 
 
 @cache
-def listed_family(build: Build) -> Family:
+def listed_sibling_key(build: Build) -> SiblingKey:
     """As far as its index shows, so that it is the same before and after a scan."""
-    return family_of(build, describe(metadata_of(build)).toolkit)
+    return sibling_key_of(build, describe(metadata_of(build)).toolkit)

@@ -1,29 +1,31 @@
 """Measures the archives of a project, through the pipeline's own download and readers."""
 
-import os
 import tempfile
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from archmatrix.common.errors import ArchmatrixError, DamagedError, NotFoundError
 from archmatrix.common.text import count, format_size
 from archmatrix.inventory.projects.hints import SMALL_BYTES
-from archmatrix.inventory.projects.places import Address, Found
+from archmatrix.inventory.projects.places import Address, LocatedPin
 from archmatrix.measure.archives.members import is_other_binary, is_shared_library
 from archmatrix.measure.archives.opening import can_be_read_in_parts
 from archmatrix.model.builds import Build
 from archmatrix.model.projects import Pin
 from archmatrix.model.records import Contents
 from archmatrix.runner.job import Artifacts, Job, Outcome
-from archmatrix.runner.pools import LocalPool
+from archmatrix.runner.loop import run_jobs
+from archmatrix.runner.pools import LocalPool, default_jobs
 from archmatrix.runner.progress import Progress, say
-from archmatrix.sources.http.client import Client, PassingError, Patience, RefusedError
+from archmatrix.sources.http.client import Client, Patience, RefusedError
 from archmatrix.sources.http.locations import is_local, local_path
+from archmatrix.sources.http.outages import Outages
 from archmatrix.sources.http.ranges import NoRangesError, RemoteFile
 from archmatrix.sources.http.transfer import probe
 from archmatrix.sources.kinds import kind_of
@@ -33,8 +35,6 @@ from archmatrix.sources.wheels.walk import PARALLEL_REQUESTS
 from archmatrix.stages.archive import run_job
 from archmatrix.store import user_cache
 from archmatrix.store.user_cache import Measurement
-
-_MOST_JOBS = 8
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Demand:
     is_damaged: bool = False
 
     @classmethod
-    def of(cls, found: Found, listing_key: str, *, is_likely: bool) -> "Demand":
+    def of(cls, found: LocatedPin, listing_key: str, *, is_likely: bool) -> "Demand":
         return cls(found.pin, list(found.addresses), is_likely, listing_key, found.pin.size)
 
     @property
@@ -65,9 +65,11 @@ class Demand:
     def cache_key(self) -> str:
         return self.pin.sha256 or self.pin.md5 or self.addresses[0].url
 
-    def build(self, number: int = 0) -> Build:
-        pin, said = self.pin, (self.pin.size, self.pin.sha256, self.pin.md5)
-        return Build(str(number), "", pin.filename, pin.name, pin.version, "", "", *said)
+    def build(self, position: int = 0) -> Build:
+        """Its position stands in for a source, as two pins may have files of one name."""
+        pin = self.pin
+        place = Build(str(position), "", pin.filename, pin.name, pin.version)
+        return replace(place, size=pin.size, sha256=pin.sha256, md5=pin.md5)
 
     def fail_here(self, reason: str, *, is_damaged: bool = False) -> None:
         """A damaged file says more than one that is not there."""
@@ -76,77 +78,90 @@ class Demand:
         self.addresses.pop(0)
 
 
-class OnDemand:
-    def __init__(self, patience: Patience) -> None:
-        self._patience = patience
-        self._hosts_out: dict[str, str] = {}
+def measure_on_demand(demands: Sequence[Demand], patience: Patience) -> None:
+    """Leaves each with its measurement or its failure."""
+    cache = user_cache.writable_folder()
+    with tempfile.TemporaryDirectory(prefix="downloads-", dir=cache) as folder:
+        queue = _Demands(demands, Path(folder), patience)
+        if not (wanted := queue.look_at_all()):
+            return
+        say(_forecast(wanted))
+        with (
+            closing(Progress(len(wanted))) as progress,
+            closing(LocalPool(run_job, default_jobs(), progress.received)) as pool,
+        ):
+            run_jobs(queue, pool, progress)
 
-    def measure(self, demands: Sequence[Demand]) -> None:
-        """Leaves each with its measurement or its failure."""
-        with tempfile.TemporaryDirectory(
-            prefix="downloads-", dir=user_cache.writable_folder()
-        ) as folder:
-            copies = (Path(folder, f"{number}.parts") for number in range(len(demands)))
-            with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-                list(threads.map(self._look_at, demands, copies))
-            if wanted := [demand for demand in demands if demand.is_open]:
-                say(_forecast(wanted))
-                self._download(wanted, Path(folder))
 
-    def _look_at(self, demand: Demand, copy: Path) -> None:
+class _Demands:
+    def __init__(self, demands: Sequence[Demand], folder: Path, patience: Patience) -> None:
+        self._demands, self._folder, self._patience = demands, folder, patience
+        self._outages = Outages()
+        self._waiting: deque[int] = deque()
+        """Positions in `demands`."""
+
+    def look_at_all(self) -> list[Demand]:
+        """Returns those that have to be downloaded. The largest will go first."""
+        positions = range(len(self._demands))
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+            list(threads.map(self._look_at, positions))
+        unsettled = (at for at in positions if self._demands[at].is_open)
+        self._waiting += sorted(unsettled, key=lambda at: -(self._demands[at].size or 0))
+        return [self._demands[at] for at in self._waiting]
+
+    def _look_at(self, position: int) -> None:
         """Finds where it is and how large, and settles it if a listing shows no binary."""
+        demand = self._demands[position]
         while self._has_a_live_address(demand):
             address = demand.addresses[0]
             try:
                 with closing(Client(address.location, self._patience)) as client:
-                    return _look_with(client, demand, copy)
+                    _look_with(client, demand, self._folder / f"{position}.parts")
+                self._outages.answered(address.host)
+                return
             except (NotFoundError, RefusedError) as error:
+                # The address may be a guess, as in a mirror, so this says nothing of the host.
                 demand.fail_here(f"its file is not to be had: {error}")
             except ArchmatrixError as error:
                 demand.fail_here(f"its file does not come: {error}")
-                if isinstance(error, PassingError) and not error.status:
-                    self._hosts_out[urlsplit(address.url).netloc] = demand.failure
-        return None
+                self._outages.failed(address.host, demand.failure)
 
     def _has_a_live_address(self, demand: Demand) -> bool:
-        while demand.addresses:
-            if not (why := self._hosts_out.get(urlsplit(demand.addresses[0].url).netloc)):
-                return True
-            demand.fail_here(why)
-        return False
+        while demand.addresses and (reason := self._outages.why_out(demand.addresses[0].host)):
+            demand.fail_here(reason)
+        return bool(demand.addresses)
 
-    def _download(self, demands: list[Demand], folder: Path) -> None:
-        waiting = deque(sorted(enumerate(demands), key=lambda pair: -(pair[1].size or 0)))
-        running: dict[str, tuple[int, Job]] = {}
-        jobs = min(max(os.cpu_count() or 1, 2), _MOST_JOBS)
-        with (
-            closing(Progress(len(demands))) as progress,
-            closing(LocalPool(run_job, jobs, progress.received)) as pool,
-        ):
-            while waiting or running:
-                while waiting and len(running) < jobs:
-                    number, demand = waiting.popleft()
-                    job = self._job(demand, number, folder)
-                    running[job.build.key] = number, job
-                    pool.submit(job)
-                for outcome in pool.wait(0.5):
-                    number, job = running.pop(outcome.key)
-                    job.artifacts.discard()
-                    demand = demands[number]
-                    _conclude(demand, outcome)
-                    if demand.is_open:
-                        waiting.append((number, demand))
-                    else:
-                        verb = "measured" if demand.measurement else "could not examine"
-                        progress.finished(f"{verb} {demand.pin.filename}")
-                progress.tick()
+    def take(self, running: Collection[Job]) -> Job | None:
+        while self._waiting:
+            position = self._waiting.popleft()
+            if self._has_a_live_address(demand := self._demands[position]):
+                build, address = demand.build(position), demand.addresses[0]
+                return Job(
+                    step="table",
+                    offer=Offer(build, (address.url,)),
+                    artifacts=Artifacts(self._folder / str(position), build.filename),
+                    location=address.location,
+                    patience=self._patience,
+                    engine="native",
+                    known={},
+                    in_parts=False,  # it is kept under a hash that only the whole file can prove
+                    hashes_libraries=False,
+                )
+        return None
 
-    def _job(self, demand: Demand, number: int, folder: Path) -> Job:
-        build, (url, location) = demand.build(number), demand.addresses[0]
-        artifacts = Artifacts(folder / str(number), build.filename)
-        offer = Offer(build, (url,))
-        # Whole, since it is then kept under a hash that only the whole file can prove.
-        return Job("table", offer, artifacts, location, self._patience, "native", {}, False, False)
+    def finish(self, job: Job, outcome: Outcome) -> str:
+        job.artifacts.discard()
+        position = int(job.build.source)
+        demand = self._demands[position]
+        if outcome.unanswered:
+            self._outages.failed(demand.addresses[0].host, outcome.failure)
+        else:
+            self._outages.answered(demand.addresses[0].host)
+        _conclude(demand, outcome)
+        if demand.is_open:
+            self._waiting.append(position)
+            return ""
+        return f"{'measured' if demand.measurement else 'could not examine'} {demand.pin.filename}"
 
 
 def _look_with(client: Client, demand: Demand, copy: Path) -> None:

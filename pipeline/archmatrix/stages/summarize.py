@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 from natsort import natsort_keygen
 
+from archmatrix.analysis.describe import describe_package
 from archmatrix.model.builds import Build, Selection, with_holders
-from archmatrix.model.code import NO_CODE, Code
-from archmatrix.model.distributions import Metadata
-from archmatrix.model.records import Record
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.rows import Row, State, Summary
 from archmatrix.reports.coverage import source_statuses
-from archmatrix.rules.weighing import NO_FATBINS, weigh
+from archmatrix.rules.weighing import NO_FATBINS
 from archmatrix.sources.config import load_config
 from archmatrix.sources.kinds import describe, kind_of, metadata_of
 from archmatrix.store.formats import NewerFormatError
@@ -38,15 +38,25 @@ def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
     build = _as_measured(build, records)
     chain = with_holders(build, builds)
     metadata = _metadata_of_all(chain, records)
-    state, code, reason = _outcome(chain, records)
-    return Row(build, state, describe(metadata, code), reason)
+    own = records.current(build)
+    if own and own.is_imported and not build.cpu_only:
+        code = Code(targets=own.imported_architectures, unmeasured=_IMPORTED)
+        return Row(build, "imported", describe(metadata, code))
+    if obstacle := _why_unmeasured(chain, records):
+        state, reason = obstacle
+        return Row(build, state, describe(metadata), reason)
+    measured = filter(None, map(records.current, chain))
+    libraries = [library for record in measured for library in record.contents.libraries]
+    return _measured_row(build, describe_package(metadata, libraries))
 
 
 def _as_measured(build: Build, records: Records) -> Build:
     """Kernels that were found in a file outrank the index's hint that it has none, or not all."""
     has_hint = build.cpu_only or build.code_in or build.code_missing
     record = records.current(build) if has_hint else None
-    if record is None or not weigh(record.contents.libraries, build.name).targets:
+    if record is None:
+        return build
+    if not describe_package(metadata_of(build), record.contents.libraries).code.targets:
         return build
     said = record.contents.metadata
     was_split = record.build.code_in or record.build.code_missing
@@ -72,39 +82,32 @@ def _metadata(build: Build, records: Records) -> Metadata:
     return metadata_of(build, record.contents.metadata if record else None)
 
 
-def _outcome(chain: list[Build], records: Records) -> tuple[State, Code, str]:
-    """The first build's state and code, and the reason if it gets no row in the table."""
+def _why_unmeasured(chain: list[Build], records: Records) -> tuple[State, str] | None:
+    """None if the first build, and those that hold its kernels, all have their records."""
     build = chain[0]
     if build.cpu_only:
-        return "cpu-only", NO_CODE, ""
-    own = records.current(build)
-    if own and own.is_imported:
-        return "imported", Code(targets=own.imported_architectures, unmeasured=_IMPORTED), ""
-    measured = []
+        return "cpu-only", ""
     for each in chain:
         record = records.current(each)
         if each.code_missing:
-            return "missing-dependency", NO_CODE, each.code_missing
+            return "missing-dependency", each.code_missing
         if record is None or record.is_imported:
             state, reason = _why_unscanned(each, records)
             where = "" if each is build else f"its kernels are in {each.package}: "
-            return state, NO_CODE, where + reason
-        measured.append(record)
+            return state, where + reason
     if chain[-1].code_in:
-        reason = f"its kernels are in {chain[-1].code_in}, which is not listed"
-        return "missing-dependency", NO_CODE, reason
-    return _weighed(build, measured)
+        return "missing-dependency", f"its kernels are in {chain[-1].code_in}, which is not listed"
+    return None
 
 
-def _weighed(build: Build, measured: list[Record]) -> tuple[State, Code, str]:
-    libraries = [library for record in measured for library in record.contents.libraries]
-    code = weigh(libraries, build.name)
+def _measured_row(build: Build, distribution: Distribution) -> Row:
+    code = distribution.code
     if code.unmeasured not in ("", NO_FATBINS):
-        return "external", replace(code, parts=()), code.unmeasured
+        return Row(build, "external", distribution, code.unmeasured)
     if code.targets:
-        return "scanned", code, ""
-    only_bundled = " of its own, only bundled vendor libraries" if code.parts else ""
-    return "no-gpu-code", NO_CODE, f"it has no GPU code{only_bundled}"
+        return Row(build, "scanned", distribution)
+    only_bundled = " of its own, only bundled vendor libraries" if code.libraries else ""
+    return Row(build, "no-gpu-code", distribution, f"it has no GPU code{only_bundled}")
 
 
 def _why_unscanned(build: Build, records: Records) -> tuple[State, str]:

@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from archmatrix.model.builds import Build, Scope, Selection
-from archmatrix.model.code import Code, Part, Role
+from archmatrix.model.code import Code, LibraryCode, Role
 from archmatrix.model.distributions import Installer, Metadata
 from archmatrix.model.libraries import CodeSet, Library
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
-from archmatrix.model.records import Contents, Failure, Record
-from archmatrix.model.rows import Coverage, Row, Seen, SourceStatus, State, Summary
+from archmatrix.model.records import Contents, Record, ScanFailure
+from archmatrix.model.rows import Row, ScanCoverage, Seen, SourceStatus, State, Summary
 from archmatrix.model.versions import numbers
 from archmatrix.packages.profiles import default_packages
 from archmatrix.sources.kinds import describe, metadata_of
@@ -103,9 +103,9 @@ class _Failure(Struct):
     reason: str
 
 
-def read_failure(data: bytes) -> Failure:
+def read_failure(data: bytes) -> ScanFailure:
     old = msgspec.json.decode(data, type=_Failure)
-    return Failure(old.build.upgraded(), old.reason)
+    return ScanFailure(old.build.upgraded(), old.reason)
 
 
 class _Selection(Struct):
@@ -135,10 +135,12 @@ class _Part(Struct):
     entries: tuple[str, ...] = ()
     ptx_version: str = ""
 
-    def upgraded(self) -> Part:
+    def upgraded(self) -> LibraryCode:
         pairs = (entry.rpartition("=") for entry in self.entries)
         entries = tuple((target, int(number)) for target, _, number in pairs)
-        return Part(self.path, self.role, self.built_for, self.targets, entries, self.ptx_version)
+        return LibraryCode(
+            self.path, self.role, self.built_for, self.targets, entries, self.ptx_version
+        )
 
 
 class _Code(Struct):
@@ -164,7 +166,7 @@ class _Source(Struct):
     left: int = 0
 
     def upgraded(self) -> SourceStatus:
-        coverage = Coverage(self.listing, self.selected, self.scanned, self.left)
+        coverage = ScanCoverage(self.listing, self.selected, self.scanned, self.left)
         return SourceStatus(self.name, self.installer, self.home, coverage)
 
 

@@ -85,6 +85,6 @@ def shared_ids(values: Iterable[T]) -> dict[T, str]:
     return dict(sorted(ids.items(), key=lambda item: item[1]))
 
 
-class Requirements(msgspec.Struct, frozen=True):
+class StoredRequirements(msgspec.Struct, frozen=True):
     id: str
     lines: tuple[str, ...]

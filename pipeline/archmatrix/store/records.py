@@ -10,7 +10,7 @@ from archmatrix.common.errors import DamagedError
 from archmatrix.common.files import json_files_in, safe_name, stamp_of, write_text
 from archmatrix.model.builds import Build
 from archmatrix.model.libraries import Library
-from archmatrix.model.records import Failure, Record
+from archmatrix.model.records import Record, ScanFailure
 from archmatrix.store import format1
 from archmatrix.store.formats import NewerFormatError, indented, read_stored
 from archmatrix.store.packed import Stamped, read_pack, with_libraries, write_pack
@@ -20,9 +20,9 @@ _RECORD_READERS: dict[int, Callable[[bytes], Record]] = {
     1: format1.read_record,
     2: msgspec.json.Decoder(Record).decode,
 }
-_FAILURE_READERS: dict[int, Callable[[bytes], Failure]] = {
+_FAILURE_READERS: dict[int, Callable[[bytes], ScanFailure]] = {
     1: format1.read_failure,
-    2: msgspec.json.Decoder(Failure).decode,
+    2: msgspec.json.Decoder(ScanFailure).decode,
 }
 
 
@@ -30,7 +30,7 @@ _FAILURE_READERS: dict[int, Callable[[bytes], Failure]] = {
 class Records:
     workspace: Workspace
     records: dict[str, Record] = field(default_factory=dict)
-    failures: dict[str, Failure] = field(default_factory=dict)
+    failures: dict[str, ScanFailure] = field(default_factory=dict)
     unreadable: dict[Path, DamagedError | NewerFormatError] = field(default_factory=dict)
     hand_over: Workspace | None = None
     """Gets a copy of each file that is written."""
@@ -78,7 +78,7 @@ class Records:
         record = self.records.get(build.key)
         return record if record and record.describes(build) else None
 
-    def failure(self, build: Build) -> Failure | None:
+    def failure(self, build: Build) -> ScanFailure | None:
         failure = self.failures.get(build.key)
         return failure if failure and failure.build.is_same_file(build) else None
 
@@ -92,7 +92,7 @@ class Records:
         self.unreadable.pop(self._path("records", record.build), None)
         self.forget_failure(record.build)
 
-    def save_failure(self, failure: Failure) -> None:
+    def save_failure(self, failure: ScanFailure) -> None:
         self._write("failures", failure)
         self.failures[failure.build.key] = failure
 
@@ -103,7 +103,7 @@ class Records:
     def _path(self, kind: str, build: Build) -> Path:
         return self.workspace.data / _place(kind, build)
 
-    def _write(self, kind: str, stored: Record | Failure) -> None:
+    def _write(self, kind: str, stored: Record | ScanFailure) -> None:
         text = indented(stored)
         write_text(self.workspace.unsummarized, "")
         for workspace in filter(None, [self.workspace, self.hand_over]):

@@ -15,7 +15,7 @@ from archmatrix.model.distributions import Installer
 from archmatrix.store import format1
 from archmatrix.store.formats import (
     NewerFormatError,
-    Requirements,
+    StoredRequirements,
     one_per_line,
     read_stored,
     shared_ids,
@@ -33,7 +33,7 @@ class _SelectionFile(Struct):
     source: str
     installer: Installer
     searched: tuple[Scope, ...]
-    requirements: tuple[Requirements, ...]
+    requirements: tuple[StoredRequirements, ...]
     builds: tuple[_Entry, ...]
     channel: str = ""
     trouble: Trouble | None = None
@@ -72,7 +72,7 @@ def save_selection(workspace: Workspace, selection: Selection) -> None:
             **({"trouble": selection.trouble} if selection.trouble else {}),
         },
         searched=selection.searched,
-        requirements=[Requirements(name, lines) for lines, name in ids.items()],
+        requirements=[StoredRequirements(name, lines) for lines, name in ids.items()],
         builds=[
             _Entry(build.bare, None if build.requires is None else ids[build.requires])
             for build in selection.builds

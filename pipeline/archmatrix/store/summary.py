@@ -17,7 +17,7 @@ from archmatrix.model.specs import name_in
 from archmatrix.model.versions import canonical_name
 from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.store import format1
-from archmatrix.store.formats import Requirements, one_per_line, read_stored, shared_ids
+from archmatrix.store.formats import StoredRequirements, one_per_line, read_stored, shared_ids
 from archmatrix.store.workspace import Workspace
 
 FILENAME = "summary.json"
@@ -43,7 +43,7 @@ class _StoredCode(Struct):
 
 class _SummaryFile(Struct):
     sources: tuple[SourceStatus, ...]
-    requirements: tuple[Requirements, ...]
+    requirements: tuple[StoredRequirements, ...]
     codes: tuple[_StoredCode, ...]
     rows: tuple[_StoredRow, ...]
 
@@ -71,7 +71,7 @@ def dump_summary(summary: Summary) -> str:
     return one_per_line(
         {},
         sources=summary.sources,
-        requirements=[Requirements(name, lines) for lines, name in requires_ids.items()],
+        requirements=[StoredRequirements(name, lines) for lines, name in requires_ids.items()],
         codes=[{"id": name, "code": code} for code, name in code_ids.items()],
         rows=map(stored, summary.rows),
     )

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from archmatrix.inventory.gpus.devices import TOOL_SECONDS, Device, Found, visible
+from archmatrix.inventory.gpus.devices import TOOL_SECONDS, Detection, Device, visible
 from archmatrix.inventory.programs import run
 
 _RUNTIME_VISIBLE = "ROCR_VISIBLE_DEVICES"
@@ -13,8 +13,8 @@ _HIP_VISIBLE = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDIN
 _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
-def detect_amd() -> Found:
-    found = Found(_from_kfd(Path(os.environ.get("ARCHMATRIX_SYSFS", "/sys"))))
+def detect_amd() -> Detection:
+    found = Detection(_from_kfd(Path(os.environ.get("ARCHMATRIX_SYSFS", "/sys"))))
     if not found.devices:
         found = _from_rocminfo()
     if found.devices and _OVERRIDE in os.environ:
@@ -55,14 +55,14 @@ def _from_kfd(sysfs: Path) -> list[Device]:
     return devices
 
 
-def _from_rocminfo() -> Found:
+def _from_rocminfo() -> Detection:
     home = Path(os.environ.get("ROCM_PATH") or os.environ.get("ROCM_HOME") or "/opt/rocm")
     program = shutil.which("rocminfo") or shutil.which("rocminfo", path=home / "bin")
     if not program:
-        return Found()
+        return Detection()
     ran = run([str(Path(program).absolute())], TOOL_SECONDS, without=[_RUNTIME_VISIBLE, _OVERRIDE])
     if ran.status is None:
-        return Found(
+        return Detection(
             notes=[f"rocminfo did not answer within {TOOL_SECONDS} s; the driver may be hung"]
         )
     devices = []
@@ -77,6 +77,6 @@ def _from_rocminfo() -> Found:
             name = fields.get("Marketing Name") or f"AMD {arch}"
             devices.append(Device(name, isa[1] if isa else arch, fields.get("Uuid", "")))
     said = re.sub(r"\x1b\[[0-9;]*m", "", ran.output + ran.errors).strip().partition("\n")[0][:200]
-    return Found(
+    return Detection(
         devices, notes=[f"rocminfo failed; it says: {said}"] if ran.status and not devices else []
     )

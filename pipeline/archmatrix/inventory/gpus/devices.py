@@ -15,7 +15,7 @@ class Device(NamedTuple):
 
 
 @dataclass
-class Found:
+class Detection:
     devices: list[Device] = field(default_factory=list)
     driver: str = ""
     cuda: str = ""

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from archmatrix.inventory.gpus import nvidia_probe
-from archmatrix.inventory.gpus.devices import TOOL_SECONDS, Device, Found, visible
+from archmatrix.inventory.gpus.devices import TOOL_SECONDS, Detection, Device, visible
 from archmatrix.inventory.programs import run
 from archmatrix.model.versions import numbers
 from archmatrix.rules.drivers import driver_for_cuda
@@ -43,7 +43,7 @@ class _Answer(Struct, frozen=True):
     fault: str = ""
 
 
-def detect_nvidia() -> Found:
+def detect_nvidia() -> Detection:
     setting = os.environ.get(_VISIBLE)
     try:
         found, in_cuda_order = _first_answer()
@@ -57,7 +57,7 @@ def detect_nvidia() -> Found:
         if found.devices and not found.driver:
             found.driver = _kernel_driver() or _from_smi(Event()).driver
     except _DriverFault as fault:
-        return Found(notes=[str(fault)])
+        return Detection(notes=[str(fault)])
     is_mixed = len({device.name for device in found.devices}) > 1
     by_index = setting and setting.strip()[:1].isdigit()
     by_address = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
@@ -68,7 +68,7 @@ def detect_nvidia() -> Found:
     return found
 
 
-def _first_answer() -> tuple[Found, bool]:
+def _first_answer() -> tuple[Detection, bool]:
     """From the first way that finds a GPU, and whether that was CUDA's own.
 
     A way that is slow goes on while the next starts, as it may be hung or only starting GPUs.
@@ -79,7 +79,7 @@ def _first_answer() -> tuple[Found, bool]:
         "cuda": partial(_from_library, "cuda", give_up),
         "smi": partial(_from_smi, give_up),
     }
-    running: dict[Future[Found], str] = {}
+    running: dict[Future[Detection], str] = {}
     notes: list[str] = []
     with ThreadPoolExecutor(len(ways)) as threads:
         try:
@@ -94,29 +94,29 @@ def _first_answer() -> tuple[Found, bool]:
                     notes += found.notes
         finally:
             give_up.set()
-    return Found(notes=list(dict.fromkeys(notes))), False
+    return Detection(notes=list(dict.fromkeys(notes))), False
 
 
-def _seems_compat(found: Found) -> bool:
+def _seems_compat(found: Detection) -> bool:
     """Only CUDA itself can say whether the card accepts a library that is newer than the driver."""
     library, branch = driver_for_cuda(found.cuda), numbers(found.driver)[:1]
     return bool(library and branch and library.branch > branch[0])
 
 
-def _from_library(which: str, give_up: Event) -> Found:
+def _from_library(which: str, give_up: Event) -> Detection:
     command = [sys.executable, "-P", nvidia_probe.__file__, which]  # -P: not its folder's modules
     ran = run(command, TOOL_SECONDS, without=[_VISIBLE], give_up=give_up)
     if ran.status is None:
         hung = f"the NVIDIA driver did not answer within {TOOL_SECONDS} s; it may be hung"
-        return Found(notes=[hung])
+        return Detection(notes=[hung])
     try:
         answer = msgspec.json.decode(ran.output, type=_Answer)
     except msgspec.DecodeError:  # the library crashed, and another way may still work
-        return Found()
+        return Detection()
     if answer.fault:
         raise _DriverFault(_FAULTS[answer.fault])
     notes = [f"{answer.lost} NVIDIA GPU(s) could not be opened"] if answer.lost else []
-    return Found(list(answer.devices), answer.driver, answer.cuda, notes)
+    return Detection(list(answer.devices), answer.driver, answer.cuda, notes)
 
 
 def _kernel_driver() -> str:
@@ -125,10 +125,10 @@ def _kernel_driver() -> str:
     return match[1] if match else ""
 
 
-def _from_smi(give_up: Event) -> Found:
+def _from_smi(give_up: Event) -> Detection:
     program = shutil.which("nvidia-smi")
     if not program:
-        return Found()
+        return Detection()
 
     def ask(*arguments: str) -> tuple[bool, str]:
         ran = run([str(Path(program).absolute()), *arguments], TOOL_SECONDS, give_up=give_up)
@@ -142,7 +142,7 @@ def _from_smi(give_up: Event) -> Found:
     ok, text = ask(f"--query-gpu={fields},compute_cap", "--format=csv,noheader")
     if not ok and "compute_cap" in text:  # drivers before R510 do not know the field
         ok, text = ask(f"--query-gpu={fields}", "--format=csv,noheader")
-    found = Found()
+    found = Detection()
     for line in text.splitlines():
         name, *rest = (cell.strip() for cell in line.split(","))
         if len(rest) >= 2 and re.fullmatch("[0-9.]+", rest[1]):
@@ -155,7 +155,7 @@ def _from_smi(give_up: Event) -> Found:
             found.notes.append(f"a GPU is left out; nvidia-smi says: {line[:200]}")
     if not found.devices:
         said = text.strip().partition("\n")[0][:200] or "nothing"
-        return Found(notes=[f"nvidia-smi found no GPU: {said}"])
+        return Detection(notes=[f"nvidia-smi found no GPU: {said}"])
     banner = re.search(r"CUDA (?:UMD )?Version\s*: *([0-9]+\.[0-9]+)", ask()[1])
     found.cuda = banner[1] if banner else ""
     return found

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import suggestion
-from archmatrix.model.projects import DEFAULT, Choice, Pin, Target
+from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment
 from archmatrix.model.versions import canonical_name
 
 
-class Selection(NamedTuple):
+class ExtrasAndGroups(NamedTuple):
     extras: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()
 
@@ -21,16 +21,16 @@ class Selection(NamedTuple):
 
 
 def selections(
-    target: Target, extras: Collection[str] = (), groups: Collection[str] = ()
-) -> list[Selection]:
+    target: InstallTarget, extras: Collection[str] = (), groups: Collection[str] = ()
+) -> list[ExtrasAndGroups]:
     """The one that was asked for, or else none of them and then each alone."""
     if target.extras or target.groups:
         chosen = _known(target.extras, extras, "extra"), _known(target.groups, groups, "group")
-        return [Selection(*chosen)]
+        return [ExtrasAndGroups(*chosen)]
     return [
-        Selection(),
-        *(Selection(extras=frozenset([name])) for name in sorted(extras)),
-        *(Selection(groups=frozenset([name])) for name in sorted(groups)),
+        ExtrasAndGroups(),
+        *(ExtrasAndGroups(extras=frozenset([name])) for name in sorted(extras)),
+        *(ExtrasAndGroups(groups=frozenset([name])) for name in sorted(groups)),
     ]
 
 
@@ -44,16 +44,18 @@ def _known(typed: Sequence[str], known: Collection[str], kind: str) -> frozenset
     return frozenset(spellings[name] for name in names)
 
 
-def forked(label: str, pins: Sequence[Pin]) -> Iterator[Choice]:
+def forked(label: str, pins: Sequence[Pin]) -> Iterator[PinnedEnvironment]:
     """One choice, or one for each way that the file leaves open."""
     forks = sorted({pin.fork for pin in pins} - {""})
     if not forks:
-        yield Choice(label, tuple(pins))
+        yield PinnedEnvironment(label, tuple(pins))
     for fork in forks:
         chosen: dict[tuple[str, str], Pin] = {}
         for pin in sorted(pins, key=lambda pin: (pin.fork != fork, pin.fork != "variant none")):
             chosen.setdefault((pin.installer, pin.name), pin)
-        yield Choice(fork if label == DEFAULT else f"{label}, {fork}", tuple(chosen.values()))
+        yield PinnedEnvironment(
+            fork if label == DEFAULT else f"{label}, {fork}", tuple(chosen.values())
+        )
 
 
 def truncated(what_is_missing: str) -> UsageError:

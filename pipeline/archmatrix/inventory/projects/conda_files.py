@@ -12,7 +12,7 @@ from archmatrix.inventory.projects.addresses import conda_pin, wheel_pin
 from archmatrix.inventory.projects.choices import selections, too_new, truncated
 from archmatrix.inventory.projects.requirements import read_requirements
 from archmatrix.model.platforms import platform_of
-from archmatrix.model.projects import DEFAULT, Choice, Pin, Project, Target
+from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Project
 from archmatrix.model.pythons import parse_python
 
 EXPORTED = re.compile(r"(?:(\S+)::)?([\w.-]+)==?([^=\s<>,*]+)=([^=\s]+)")
@@ -30,7 +30,7 @@ def read_conda_lock(table: dict[str, Any], folder: Path) -> Project:
     packages = table["package"] or []
     _check_closed(packages, table["metadata"].get("platforms", ()))
 
-    def choices(target: Target) -> list[Choice]:
+    def choices(target: InstallTarget) -> list[PinnedEnvironment]:
         here = [each for each in packages if each["platform"] == target.platform]
         categories = {each.get("category", "main") for each in here} - {"main"}
         found = []
@@ -39,7 +39,7 @@ def read_conda_lock(table: dict[str, Any], folder: Path) -> Project:
             pins = (
                 _locked(each, folder) for each in here if each.get("category", "main") in wanted
             )
-            found.append(Choice(selection.label, tuple(dict.fromkeys(pins))))
+            found.append(PinnedEnvironment(selection.label, tuple(dict.fromkeys(pins))))
         return found
 
     return Project(choices, tuple(sorted({each["platform"] for each in packages})))
@@ -78,9 +78,9 @@ def read_explicit(text: str, folder: Path) -> Project:
     return Project(lambda target: _only_choice(target, pins), platforms)
 
 
-def _only_choice(target: Target, pins: Sequence[Pin]) -> list[Choice]:
+def _only_choice(target: InstallTarget, pins: Sequence[Pin]) -> list[PinnedEnvironment]:
     selections(target)
-    return [Choice(DEFAULT, tuple(pins))]
+    return [PinnedEnvironment(DEFAULT, tuple(pins))]
 
 
 def read_environment(table: dict[str, Any], folder: Path) -> Project:
@@ -121,7 +121,7 @@ def _exported(specs: list[str], channels: list[str], for_pip: list[str], folder:
     wheels = read_requirements("\n".join(for_pip), folder, is_complete=True)
     python = next((parse_python(p.version) for p in pins if p.name == "python" and p.version), "")
 
-    def choices(target: Target) -> list[Choice]:
+    def choices(target: InstallTarget) -> list[PinnedEnvironment]:
         return [replace(each, pins=(*pins, *each.pins)) for each in wheels.choices(target)]
 
     return Project(choices, python=python)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import ArchmatrixError, NotFoundError
 from archmatrix.common.files import short_digest
-from archmatrix.inventory.projects.places import Address, Found, Places, address_of
+from archmatrix.inventory.projects.places import Address, IndexLocator, LocatedPin, address_of
 from archmatrix.model.builds import strip_extension
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.projects import Pin
@@ -20,12 +20,14 @@ from archmatrix.sources.source import Source
 
 
 class CondaFinder:
-    def __init__(self, places: Places, platform: str, folder: Path, patience: Patience) -> None:
+    def __init__(
+        self, places: IndexLocator, platform: str, folder: Path, patience: Patience
+    ) -> None:
         self._places, self._subdirs = places, (platform, NOARCH)
         self._folder, self._patience = folder, patience
         self._faults: dict[str, str] = {}
 
-    def find_all(self, pins: Sequence[Pin]) -> list[Found]:
+    def find_all(self, pins: Sequence[Pin]) -> list[LocatedPin]:
         """Together, as the index of a channel is large."""
         unaddressed = [pin for pin in pins if not pin.url]
         names = {pin.name for pin in unaddressed}
@@ -36,22 +38,24 @@ class CondaFinder:
     def _channels_of(self, pin: Pin) -> Sequence[str]:
         return pin.places or self._places.channel_names
 
-    def _by_address(self, pin: Pin) -> Found:
+    def _by_address(self, pin: Pin) -> LocatedPin:
         if not self._places.is_out_of_reach(pin.url):
-            return Found(pin, (address_of(self._places.with_login(pin.url)),))
+            return LocatedPin(pin, (address_of(self._places.with_login(pin.url)),))
         *_, channel, subdir, _ = pin.url.partition("?")[0].split("/")
         roots = dict.fromkeys([self._places.channel(channel), *self._places.in_mirror("conda")])
-        return Found(pin, tuple(address_of(r.below(subdir).below(pin.filename)) for r in roots))
+        return LocatedPin(
+            pin, tuple(address_of(r.below(subdir).below(pin.filename)) for r in roots)
+        )
 
-    def _by_name(self, pin: Pin, listed: dict[str, dict[str, Found]]) -> Found:
+    def _by_name(self, pin: Pin, listed: dict[str, dict[str, LocatedPin]]) -> LocatedPin:
         package, channels = f"{pin.name}-{pin.version}-{pin.build_string}", self._channels_of(pin)
         for channel in channels:
             if package in listed[channel]:
                 return listed[channel][package]
         faults = (self._faults[channel] for channel in channels if channel in self._faults)
-        return Found(replace(pin, obstacle=next(faults, "no channel lists it")))
+        return LocatedPin(replace(pin, obstacle=next(faults, "no channel lists it")))
 
-    def _listed_in(self, channel: str, names: set[str]) -> Iterator[tuple[str, Found]]:
+    def _listed_in(self, channel: str, names: set[str]) -> Iterator[tuple[str, LocatedPin]]:
         try:
             location = self._places.channel(channel)
             folder = self._folder / short_digest(location.url)
@@ -65,7 +69,7 @@ class CondaFinder:
         except ArchmatrixError as error:
             self._faults[channel] = f"its channel does not answer: {error}"
 
-    def _found(self, entry: Entry, location: Location, subdir: str) -> Found:
+    def _found(self, entry: Entry, location: Location, subdir: str) -> LocatedPin:
         record, beside = entry.record, f"{location.url}/{subdir}"
         urls = candidates(entry.url, location, beside, confined=bool(self._places.mirror))
         pin = Pin(
@@ -80,4 +84,4 @@ class CondaFinder:
             build_string=record["build"],
             requires=tuple(map(name_in, record.get("depends") or ())),
         )
-        return Found(pin, tuple(Address(url, location) for url in urls))
+        return LocatedPin(pin, tuple(Address(url, location) for url in urls))

@@ -5,18 +5,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from archmatrix.common.errors import ArchmatrixError, NotFoundError
+from archmatrix.common.errors import ArchmatrixError, NotFoundError, SourceError
 from archmatrix.common.files import short_digest
-from archmatrix.inventory.projects.places import Address, Found, Places, address_of
+from archmatrix.inventory.projects.places import Address, IndexLocator, LocatedPin, address_of
 from archmatrix.inventory.projects.releases import NOT_LISTED, as_pip_would, as_uv_would
 from archmatrix.inventory.projects.resolving import on_disagreement
 from archmatrix.model.installs import is_page_of_links
-from archmatrix.model.projects import Pin, Target
+from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.pythons import python_fits
 from archmatrix.model.versions import local_part
 from archmatrix.packages.profiles import has_labelled_builds
 from archmatrix.sources.http.client import Client, PassingError, Patience
 from archmatrix.sources.http.locations import Location, candidates, local_path
+from archmatrix.sources.http.outages import Outages
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.pages import PageEntry
 from archmatrix.sources.wheels.walk import IndexWalk
@@ -26,14 +27,16 @@ _Listings = dict[Location, list[Pin]]
 
 
 class WheelFinder:
-    def __init__(self, places: Places, target: Target, folder: Path, patience: Patience) -> None:
+    def __init__(
+        self, places: IndexLocator, target: InstallTarget, folder: Path, patience: Patience
+    ) -> None:
         self._places, self._target = places, target
         self._folder, self._patience = folder, patience
-        self._out: dict[Location, PassingError] = {}  # so that each is given up only once
+        self._outages = Outages()
 
-    def find(self, pin: Pin) -> Found:
+    def find(self, pin: Pin) -> LocatedPin:
         if pin.url and not self._places.is_out_of_reach(pin.url):
-            return Found(pin, (self._own_address(pin),))
+            return LocatedPin(pin, (self._own_address(pin),))
         listings: _Listings = {}
         fault = ""
         for index in self._indexes(pin):
@@ -46,7 +49,7 @@ class WheelFinder:
         if pin.filename:
             return self._named_file(pin, listings, fault)
         if fault:  # the index that is out may have the best build
-            return Found(replace(pin, obstacle=fault))
+            return LocatedPin(replace(pin, obstacle=fault))
         return self._best_file(pin, listings)
 
     def _own_address(self, pin: Pin) -> Address:
@@ -73,34 +76,35 @@ class WheelFinder:
         ]
 
     def _page(self, index: Location, project: str) -> list[PageEntry]:
-        if index in self._out:
-            raise self._out[index]
+        if reason := self._outages.why_out(index.url):
+            raise SourceError(reason)
         is_folder_of_files = index.is_local and not local_path(index.below(project).url).is_dir()
         folder = self._folder / short_digest(f"{index.url} {project}")
         with closing(Client(index, self._patience)) as client:
             walk = IndexWalk(Source("", "pip", index, (), ()), client, folder)
             try:
-                return walk.files_of(
-                    project, is_flat=is_folder_of_files or is_page_of_links(index.url)
-                )
+                is_flat = is_folder_of_files or is_page_of_links(index.url)
+                files = walk.files_of(project, is_flat=is_flat)
             except NotFoundError:
-                return []
+                files = []
             except PassingError as error:
-                self._out[index] = error
+                self._outages.failed(index.url, str(error))
                 raise
+        self._outages.answered(index.url)
+        return files
 
-    def _best_file(self, pin: Pin, listings: _Listings) -> Found:
+    def _best_file(self, pin: Pin, listings: _Listings) -> LocatedPin:
         by_pip, by_uv = (
             choose(pin, list(listings.values()), self._target)
             for choose in (as_pip_would, as_uv_would)
         )
         if not by_pip.filename:
-            return Found(by_pip)
+            return LocatedPin(by_pip)
         differ = has_labelled_builds(pin.name) and by_uv.filename not in ("", by_pip.filename)
         note = on_disagreement([by_pip.title], [by_uv.title]) if differ else ""
         return self._named_file(by_pip, listings, "")._replace(note=note)
 
-    def _named_file(self, pin: Pin, listings: _Listings, fault: str) -> Found:
+    def _named_file(self, pin: Pin, listings: _Listings, fault: str) -> LocatedPin:
         is_confined = bool(self._places.mirror)
         addresses, is_named = [], False
         for index, files in listings.items():
@@ -112,9 +116,9 @@ class WheelFinder:
                     addresses += [Address(url, index) for url in urls]
         if is_named and not addresses:
             obstacle = "the index has this file with another sha256"
-            return Found(replace(pin, obstacle=obstacle, is_suspect=True))
+            return LocatedPin(replace(pin, obstacle=obstacle, is_suspect=True))
         if not addresses and is_confined and not fault:  # a mirror may be a plain folder
             addresses = [address_of(index.below(pin.filename)) for index in listings]
         if not addresses:
-            return Found(replace(pin, obstacle=fault or NOT_LISTED))
-        return Found(pin, tuple(dict.fromkeys(addresses)))
+            return LocatedPin(replace(pin, obstacle=fault or NOT_LISTED))
+        return LocatedPin(pin, tuple(dict.fromkeys(addresses)))

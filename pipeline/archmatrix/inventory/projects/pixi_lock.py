@@ -13,7 +13,7 @@ from rattler import LockFile
 from archmatrix.common.errors import UsageError
 from archmatrix.inventory.projects.addresses import conda_pin, wheel_pin
 from archmatrix.inventory.projects.choices import selections, too_new
-from archmatrix.model.projects import DEFAULT, Choice, Pin, Project, Target
+from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Project
 from archmatrix.model.specs import name_in
 from archmatrix.sources.http.locations import without_credentials
 
@@ -26,7 +26,7 @@ def read_pixi_lock(text: str, folder: Path) -> Project:
         raise too_new("pixi.lock", version[1])
     environments = sorted(_parsed(text).environments(), key=lambda e: (e[0] != DEFAULT, e[0]))
 
-    def choices(target: Target) -> list[Choice]:
+    def choices(target: InstallTarget) -> list[PinnedEnvironment]:
         selections(target)
         found = []
         for name, environment in environments:
@@ -35,7 +35,7 @@ def read_pixi_lock(text: str, folder: Path) -> Project:
             for platform in sorted(fitting, key=lambda each: each.name):
                 label = name if platform.name == target.platform else f"{name}, {platform.name}"
                 pins = _pins(environment.packages(platform) or (), folder)
-                found.append(Choice(label, tuple(pins)))
+                found.append(PinnedEnvironment(label, tuple(pins)))
         return found
 
     platforms = {str(p.subdir) for _, environment in environments for p in environment.platforms()}

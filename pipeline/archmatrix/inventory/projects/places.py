@@ -22,8 +22,12 @@ class Address(NamedTuple):
     location: Location
     """Has the credentials, which go only to its own host."""
 
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc or self.url
 
-class Found(NamedTuple):
+
+class LocatedPin(NamedTuple):
     pin: Pin
     """With its file and hash, or with an obstacle."""
     addresses: tuple[Address, ...] = ()
@@ -36,7 +40,7 @@ def address_of(location: Location) -> Address:
 
 
 @dataclass(frozen=True, slots=True)
-class Places:
+class IndexLocator:
     configs: Sequence[SourceConfig]
     """The sources that `table` scans, whose credentials and mirrors hold here too."""
     mirror: str = ""

@@ -7,7 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from archmatrix.inventory.projects.choices import Selection, forked, selections, too_new, truncated
+from archmatrix.inventory.projects.choices import (
+    ExtrasAndGroups,
+    forked,
+    selections,
+    too_new,
+    truncated,
+)
 from archmatrix.inventory.projects.wheels import (
     SOURCE_ONLY,
     UNKNOWN_MARKER,
@@ -15,7 +21,7 @@ from archmatrix.inventory.projects.wheels import (
     holds,
     pick_wheels,
 )
-from archmatrix.model.projects import Choice, Pin, Project, Target
+from archmatrix.model.projects import InstallTarget, Pin, PinnedEnvironment, Project
 from archmatrix.model.specs import name_in
 from archmatrix.model.versions import canonical_name
 
@@ -41,15 +47,15 @@ class _PoetryLock:
         self._files_apart = table["metadata"].get("files", {})  # in version 1
         self._folder = folder
 
-    def choices(self, target: Target) -> list[Choice]:
+    def choices(self, target: InstallTarget) -> list[PinnedEnvironment]:
         groups = {name for package in self._packages for name in _groups(package)}
         groups -= set() if target.groups else {_MAIN}
-        found: list[Choice] = []
+        found: list[PinnedEnvironment] = []
         for selection in selections(target, self._extras, groups):
             found += forked(selection.label, list(self._pins(selection, target)))
         return found
 
-    def _pins(self, selection: Selection, target: Target) -> Iterator[Pin]:
+    def _pins(self, selection: ExtrasAndGroups, target: InstallTarget) -> Iterator[Pin]:
         optional = self._brought_by(selection.extras)
         applying = []
         for package in self._packages:
@@ -66,7 +72,7 @@ class _PoetryLock:
             yield from (replace(p, fork=p.fork or fork) for p in self._pins_of(package, target))
 
     def _applies(
-        self, package: _Table, selection: Selection, optional: set[str], target: Target
+        self, package: _Table, selection: ExtrasAndGroups, optional: set[str], target: InstallTarget
     ) -> Iterator[bool | None]:
         """One answer for each way in which it could be wanted."""
         for group in {_MAIN, *selection.groups}.intersection(_groups(package)):
@@ -98,7 +104,7 @@ class _PoetryLock:
             waiting = {name for package in requiring for name in _requires(package)} - brought
         return brought
 
-    def _pins_of(self, package: _Table, target: Target) -> list[Pin]:
+    def _pins_of(self, package: _Table, target: InstallTarget) -> list[Pin]:
         source = package.get("source", {})
         kind, where = source.get("type", ""), source.get("url", "")
 

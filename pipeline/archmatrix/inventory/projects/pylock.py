@@ -17,7 +17,7 @@ from archmatrix.inventory.projects.wheels import (
     pick_wheels,
 )
 from archmatrix.model.builds import split_wheel_label
-from archmatrix.model.projects import Choice, Pin, Project, Target
+from archmatrix.model.projects import InstallTarget, Pin, PinnedEnvironment, Project
 
 _NO_HASH = {"none": ""}
 
@@ -31,7 +31,7 @@ def read_pylock(table: dict[str, Any], folder: Path) -> Project:
     except PylockValidationError as error:
         raise UsageError(f"it is not a valid pylock.toml: {error}") from None
 
-    def pins(target: Target, sets: dict[str, frozenset[str]]) -> Iterator[Pin]:
+    def pins(target: InstallTarget, sets: dict[str, frozenset[str]]) -> Iterator[Pin]:
         for package, as_written in zip(lock.packages, written, strict=True):
             applies = holds(as_written.get("marker", ""), target, sets)
             if applies is None:
@@ -39,8 +39,8 @@ def read_pylock(table: dict[str, Any], folder: Path) -> Project:
             elif applies:
                 yield from _pins_of(package, folder, target)
 
-    def choices(target: Target) -> list[Choice]:
-        found: list[Choice] = []
+    def choices(target: InstallTarget) -> list[PinnedEnvironment]:
+        found: list[PinnedEnvironment] = []
         for each in selections(target, lock.extras or (), lock.dependency_groups or ()):
             groups = each.groups.union(lock.default_groups or ())
             sets = {"extras": each.extras, "dependency_groups": groups}
@@ -74,7 +74,7 @@ def _bare(package: Package) -> Pin:
     return Pin("pip", package.name, str(package.version or ""), places=places, requires=requires)
 
 
-def _pins_of(package: Package, folder: Path, target: Target) -> list[Pin]:
+def _pins_of(package: Package, folder: Path, target: InstallTarget) -> list[Pin]:
     pin = _bare(package)
     if package.directory and package.directory.path.rstrip("/") == ".":  # the project itself
         return []

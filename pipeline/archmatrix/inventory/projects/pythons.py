@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
-from archmatrix.model.projects import Choice, Project, Target
+from archmatrix.model.projects import InstallTarget, PinnedEnvironment, Project
 from archmatrix.model.pythons import RELEASED_PYTHONS, parse_python, python_fits, python_title
 
 
-def target_for(project: Project, asked: Target, folder: Path) -> tuple[Target, list[Choice]]:
+def target_for(
+    project: Project, asked: InstallTarget, folder: Path
+) -> tuple[InstallTarget, list[PinnedEnvironment]]:
     """The Python that was asked for or is stated, or else the first for which the lock works."""
 
     def is_allowed(python: str) -> bool:
@@ -40,7 +42,7 @@ def _pinned_beside(folder: Path) -> str:
     return ""
 
 
-def _gaps(choices: list[Choice]) -> int:
+def _gaps(choices: list[PinnedEnvironment]) -> int:
     """The packages that lack a wheel. A lock whose markers leave nothing lacks them all."""
     pins = choices[0].pins if choices else ()
-    return sum(pin.obstacle.startswith("it has no wheel") for pin in pins) if pins else sys.maxsize
+    return sum(pin.lacks_wheel for pin in pins) if pins else sys.maxsize

@@ -7,23 +7,23 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from archmatrix.inventory.projects.wheels import pick_wheels
-from archmatrix.model.projects import Pin, Target
+from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.versions import version_order
 
 NOT_LISTED = "no index lists it"
 
 
-def as_pip_would(pin: Pin, listings: Sequence[list[Pin]], target: Target) -> Pin:
+def as_pip_would(pin: Pin, listings: Sequence[list[Pin]], target: InstallTarget) -> Pin:
     """The best of all indexes. `listings` have the pin once for each file that they list."""
     return _newest_that_fits(pin, [file for files in listings for file in files], target)
 
 
-def as_uv_would(pin: Pin, listings: Sequence[list[Pin]], target: Target) -> Pin:
+def as_uv_would(pin: Pin, listings: Sequence[list[Pin]], target: InstallTarget) -> Pin:
     """The best of the first index that has the name."""
     return _newest_that_fits(pin, next(filter(None, listings), []), target)
 
 
-def _newest_that_fits(pin: Pin, files: list[Pin], target: Target) -> Pin:
+def _newest_that_fits(pin: Pin, files: list[Pin], target: InstallTarget) -> Pin:
     files = [replace(file, version=_version_in(file.filename)) for file in files]
     versions = {version_order(file.version) for file in files}
     admitted = sorted(SpecifierSet(pin.specifier).filter(versions), reverse=True)

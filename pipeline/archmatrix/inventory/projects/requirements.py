@@ -15,7 +15,14 @@ from archmatrix.common.text import decode
 from archmatrix.inventory.projects.addresses import as_url, name_of_source, wheel_pin
 from archmatrix.inventory.projects.choices import selections, truncated
 from archmatrix.inventory.projects.wheels import SOURCE_ONLY, UNKNOWN_MARKER, holds
-from archmatrix.model.projects import DEFAULT, Choice, Pin, Project, Requirements, Target
+from archmatrix.model.projects import (
+    DEFAULT,
+    InstallTarget,
+    Pin,
+    PinnedEnvironment,
+    Project,
+    Requirements,
+)
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import canonical_name
 from archmatrix.packages.pytorch.index import index_for_label
@@ -130,7 +137,7 @@ def _as_line(requirement: Any) -> str:
     return str(requirement.req) + (f"; {requirement.marker}" if requirement.marker else "")
 
 
-def _choice(gathered: _Gathered, target: Target, is_complete: bool) -> Choice:
+def _choice(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
     selections(target)
     pins, lines = [], []
     for requirement, folder in gathered.requirements:
@@ -154,10 +161,12 @@ def _choice(gathered: _Gathered, target: Target, is_complete: bool) -> Choice:
     placed = tuple(pin if pin.url else replace(pin, places=loose.places) for pin in pins)
     # With hashes pip insists that every package be listed.
     is_closed = is_complete or any(pin.hashes for pin in pins)
-    return Choice(DEFAULT, placed, notes, None if is_closed else loose, is_resolved=is_closed)
+    if is_closed:
+        return PinnedEnvironment(DEFAULT, placed, notes)
+    return PinnedEnvironment(DEFAULT, placed, notes, loose, "partial")
 
 
-def _applies(requirement: Any, target: Target) -> bool | None:
+def _applies(requirement: Any, target: InstallTarget) -> bool | None:
     return holds(str(requirement.marker or ""), target, {"extra": frozenset()})
 
 
@@ -165,7 +174,7 @@ def _is_the_project_itself(requirement: Any) -> bool:
     return not requirement.name and bool(re.fullmatch(r"\./?(\[.*\])?", requirement.link.url))
 
 
-def _as_restricted(pin: Pin, gathered: _Gathered, target: Target) -> Pin:
+def _as_restricted(pin: Pin, gathered: _Gathered, target: InstallTarget) -> Pin:
     """By the constraints and by --no-binary."""
     if not pin.url and gathered.never_binary & {pin.name, ":all:"}:
         return replace(pin, obstacle=SOURCE_ONLY)

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from archmatrix.common.errors import SourceError
 from archmatrix.common.text import listed
 from archmatrix.inventory.projects import uv
-from archmatrix.inventory.projects.places import Places
+from archmatrix.inventory.projects.places import IndexLocator
 from archmatrix.inventory.projects.releases import NOT_LISTED
 from archmatrix.inventory.projects.wheels import SOURCE_ONLY
-from archmatrix.model.projects import Choice, Pin, Requirements, Target
+from archmatrix.model.projects import InstallTarget, Pin, PinnedEnvironment, Requirements
 from archmatrix.packages.profiles import has_labelled_builds
 
 _MOST_LEFT_OUT = 100
@@ -23,7 +23,9 @@ _WITHOUT_A_WHEEL = {
 }
 
 
-def resolved(choice: Choice, target: Target, places: Places) -> list[Choice]:
+def resolved(
+    choice: PinnedEnvironment, target: InstallTarget, places: IndexLocator
+) -> list[PinnedEnvironment]:
     """Two, where pip and uv would install different builds. Unresolved, if uv cannot do it."""
     if choice.loose is None:
         return [choice]
@@ -35,7 +37,7 @@ def resolved(choice: Choice, target: Target, places: Places) -> list[Choice]:
         as_pip = _by_uv(choice, choice.loose, target, places, uv.AS_PIP)
     except SourceError as error:
         why = f"uv could not resolve it ({str(error)[:_LONGEST_COMPLAINT]})"
-        return [replace(_unresolved(choice, why), is_in_doubt=True)]
+        return [replace(_unresolved(choice, why), resolution="failed")]
     if not choice.loose.extra_indexes:
         return [as_pip]
     try:
@@ -58,22 +60,26 @@ def on_disagreement(by_pip: list[str], by_uv: list[str]) -> str:
     )
 
 
-def _unresolved(choice: Choice, why: str) -> Choice:
+def _unresolved(choice: PinnedEnvironment, why: str) -> PinnedEnvironment:
     note = f"only what is named, and what that pins exactly, is judged, as {why}"
     return replace(choice, notes=(*choice.notes, note))
 
 
-def _frameworks(choice: Choice) -> list[str]:
+def _frameworks(choice: PinnedEnvironment) -> list[str]:
     return sorted(pin.title for pin in choice.pins if has_labelled_builds(pin.name))
 
 
-def _left_out(choice: Choice) -> set[str]:
+def _left_out(choice: PinnedEnvironment) -> set[str]:
     return {pin.name for pin in choice.pins if pin.obstacle}
 
 
 def _by_uv(
-    choice: Choice, loose: Requirements, target: Target, places: Places, strategy: str
-) -> Choice:
+    choice: PinnedEnvironment,
+    loose: Requirements,
+    target: InstallTarget,
+    places: IndexLocator,
+    strategy: str,
+) -> PinnedEnvironment:
     """One package without a wheel fails uv's whole run, so each such is set aside in turn."""
     direct = {pin.name: pin for pin in choice.pins if pin.url or pin.obstacle}
     reachable = [pin for pin in direct.values() if pin.url and not places.is_out_of_reach(pin.url)]
@@ -91,10 +97,16 @@ def _by_uv(
     pins = {pin.name: pin for pin in found} | aside | direct
     unread = [pin.name for pin in aside.values() if pin.url]
     notes = [f"what {listed(unread)} requires was not resolved, under a mirror"] if unread else []
-    return Choice(choice.label, tuple(pins.values()), (*choice.notes, *notes), None, not unread)
+    return PinnedEnvironment(
+        choice.label,
+        tuple(pins.values()),
+        (*choice.notes, *notes),
+        None,
+        "partial" if unread else "complete",
+    )
 
 
-def _without_a_wheel(complaint: str, choice: Choice) -> Pin | None:
+def _without_a_wheel(complaint: str, choice: PinnedEnvironment) -> Pin | None:
     for pattern, obstacle in _WITHOUT_A_WHEEL.items():
         if match := re.search(pattern, complaint):
             named = (pin for pin in choice.pins if pin.name == match[1])

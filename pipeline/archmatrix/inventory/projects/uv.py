@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import SourceError
 from archmatrix.inventory.programs import run
-from archmatrix.inventory.projects.places import Places
+from archmatrix.inventory.projects.places import IndexLocator
 from archmatrix.inventory.projects.pylock import read_pylock
-from archmatrix.model.projects import Pin, Requirements, Target
+from archmatrix.model.projects import InstallTarget, Pin, Requirements
 from archmatrix.model.pythons import python_title
 from archmatrix.sources.http.locations import Location, without_credentials
 
@@ -43,7 +43,11 @@ def find_uv() -> str | None:
 
 
 def compile_pins(
-    loose: Requirements, left_out: Collection[str], target: Target, places: Places, strategy: str
+    loose: Requirements,
+    left_out: Collection[str],
+    target: InstallTarget,
+    places: IndexLocator,
+    strategy: str,
 ) -> list[Pin]:
     """Raises SourceError, with uv's complaint, if there is no solution."""
     texts = {
@@ -75,7 +79,7 @@ def compile_pins(
     return [replace(pin, places=loose.places) for pin in only.pins]
 
 
-def _confinement(places: Places) -> dict[str, str]:
+def _confinement(places: IndexLocator) -> dict[str, str]:
     """A mirror's pages may link to other hosts. A proxy that is not there keeps uv from those."""
     proxies = {"http_proxy", "https_proxy", "all_proxy"}
     if not places.mirror or proxies.intersection(map(str.lower, os.environ)):
@@ -84,7 +88,7 @@ def _confinement(places: Places) -> dict[str, str]:
     return {"ALL_PROXY": "http://127.0.0.1:9", "NO_PROXY": host, "no_proxy": host}
 
 
-def _index_options(loose: Requirements, places: Places) -> list[str]:
+def _index_options(loose: Requirements, places: IndexLocator) -> list[str]:
     options = [("--find-links", url) for url in loose.find_links]
     if loose.uses_indexes:
         options += [("--index-url", loose.index)]

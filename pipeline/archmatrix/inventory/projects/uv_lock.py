@@ -11,7 +11,13 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
-from archmatrix.inventory.projects.choices import Selection, forked, selections, too_new, truncated
+from archmatrix.inventory.projects.choices import (
+    ExtrasAndGroups,
+    forked,
+    selections,
+    too_new,
+    truncated,
+)
 from archmatrix.inventory.projects.wheels import (
     SOURCE_ONLY,
     UNKNOWN_MARKER,
@@ -20,7 +26,7 @@ from archmatrix.inventory.projects.wheels import (
     holds,
     pick_wheels,
 )
-from archmatrix.model.projects import Choice, Pin, Project, Target
+from archmatrix.model.projects import InstallTarget, Pin, PinnedEnvironment, Project
 from archmatrix.model.versions import canonical_name
 
 _Table = dict[str, Any]
@@ -53,9 +59,9 @@ class _UvLock:
         stated = _default_groups(folder / "pyproject.toml")
         self._default_groups = self._groups if stated == "all" else set(map(canonical_name, stated))
 
-    def choices(self, target: Target) -> list[Choice]:
+    def choices(self, target: InstallTarget) -> list[PinnedEnvironment]:
         extras = {name for root in self._roots for name in root.get("optional-dependencies", ())}
-        found: list[Choice] = []
+        found: list[PinnedEnvironment] = []
         for selection in selections(target, extras, self._groups):
             found += forked(selection.label, list(self._pins(selection, target)))
         return found
@@ -66,7 +72,7 @@ class _UvLock:
                 return package
         raise truncated(f"{edge['name']} is required, but is not listed")
 
-    def _clash(self, selection: Selection) -> list[str]:
+    def _clash(self, selection: ExtrasAndGroups) -> list[str]:
         """The chosen extras and groups that exclude each other."""
         for conflict in self._conflicts:
             chosen = [
@@ -78,7 +84,7 @@ class _UvLock:
                 return chosen
         return []
 
-    def _pins(self, selection: Selection, target: Target) -> Iterator[Pin]:
+    def _pins(self, selection: ExtrasAndGroups, target: InstallTarget) -> Iterator[Pin]:
         if clash := self._clash(selection):
             raise UsageError(f"{' and '.join(clash)} cannot be installed together")
         with_default = selection._replace(groups=selection.groups | self._default_groups)
@@ -101,7 +107,7 @@ class _UvLock:
                     waiting += _edges(package, extra)
                     yield from () if extra else self._pins_of(package, target)
 
-    def _marker_names(self, selection: Selection) -> Iterator[str]:
+    def _marker_names(self, selection: ExtrasAndGroups) -> Iterator[str]:
         """As uv writes them where extras or groups conflict."""
         for root in self._roots:
             project = f"{len(root['name'])}-{root['name']}"
@@ -109,7 +115,7 @@ class _UvLock:
             yield from (f"extra-{project}-{name}" for name in selection.extras)
             yield from (f"group-{project}-{name}" for name in selection.groups)
 
-    def _pins_of(self, package: _Table, target: Target) -> list[Pin]:
+    def _pins_of(self, package: _Table, target: InstallTarget) -> list[Pin]:
         source = package.get("source", {})
         if package in self._roots:
             return []
@@ -167,7 +173,7 @@ def _edges(package: _Table, extra: str) -> list[_Table]:
     return _as_tables(optional.get(extra, ()) if extra else package.get("dependencies", ()))
 
 
-def _edges_of_root(root: _Table, selection: Selection) -> Iterator[_Table]:
+def _edges_of_root(root: _Table, selection: ExtrasAndGroups) -> Iterator[_Table]:
     for extra in "", *selection.extras:
         yield from _edges(root, extra)
     for group in selection.groups:

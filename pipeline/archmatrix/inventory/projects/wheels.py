@@ -10,7 +10,7 @@ from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms
 
 from archmatrix.model.builds import split_wheel_label
 from archmatrix.model.platforms import system_and_processor
-from archmatrix.model.projects import Pin, Target
+from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.pythons import abis_of, expand_tags, python_title
 from archmatrix.model.versions import numbers
 from archmatrix.sources.wheels.needs import marker_environment
@@ -32,7 +32,7 @@ def digests(claim: str) -> dict[str, str]:
     return {algorithm: digest} if algorithm in ("sha256", "md5") else {}
 
 
-def holds(marker: str, target: Target, sets: Mapping[str, frozenset[str]]) -> bool | None:
+def holds(marker: str, target: InstallTarget, sets: Mapping[str, frozenset[str]]) -> bool | None:
     """None if it cannot be told, as with the markers of variant wheels."""
     return _holds(marker, target.platform, target.python, tuple(sets.items())) if marker else True
 
@@ -82,7 +82,7 @@ def _tag_ranks(platform: str, python: str) -> dict[Tag, int]:
     return {tag: rank for rank, tag in enumerate(reversed(tags), 1)}
 
 
-def fitness(filename: str, target: Target) -> tuple[int, tuple[int, ...]] | None:
+def fitness(filename: str, target: InstallTarget) -> tuple[int, tuple[int, ...]] | None:
     """Higher is better: by its tags, and then by its build number. None if it does not fit."""
     parts = split_wheel_label(filename.removesuffix(".whl"))[0].split("-")
     if not filename.endswith(".whl") or len(parts) not in (5, 6):
@@ -92,7 +92,7 @@ def fitness(filename: str, target: Target) -> tuple[int, tuple[int, ...]] | None
     return (rank, numbers(parts[2]) if len(parts) == 6 else ()) if rank else None
 
 
-def pick_wheels(package: Pin, files: Sequence[Pin], target: Target) -> list[Pin]:
+def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> list[Pin]:
     """The one that would be installed; with variant wheels, one for each label.
 
     `files` are copies of `package` that name a file each. If none fits, the package says why.
@@ -109,10 +109,11 @@ def pick_wheels(package: Pin, files: Sequence[Pin], target: Target) -> list[Pin]
     if any(not file.filename.endswith(".whl") for file in files):
         return [replace(package, obstacle=SOURCE_ONLY)]
     where = f"Python {python_title(target.python)} on {target.platform}"
-    return [replace(package, obstacle=f"it has no wheel for {where}", is_suspect=True)]
+    obstacle = f"it has no wheel for {where}"
+    return [replace(package, obstacle=obstacle, is_suspect=True, lacks_wheel=True)]
 
 
-def _worst_first(files: Iterable[Pin], target: Target) -> list[Pin]:
+def _worst_first(files: Iterable[Pin], target: InstallTarget) -> list[Pin]:
     ranked = ((fitness(file.filename, target), file) for file in files)
     fitting = [(rank, file) for rank, file in ranked if rank]
     return [file for _, file in sorted(fitting, key=lambda pair: pair[0])]

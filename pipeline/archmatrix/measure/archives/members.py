@@ -32,7 +32,7 @@ class Member:
     """Whether it can be read at any time. If not, only before the next member is asked for."""
 
 
-class Package(Protocol):
+class PackageFiles(Protocol):
     """The files of one package, in an archive or on disk."""
 
     def manifest(self, wanted: Wanted) -> list[Member] | None:
@@ -45,7 +45,7 @@ class Package(Protocol):
         """For a .tar.bz2, this is empty until the members have been read."""
 
 
-class Archive(Package, Protocol):
+class Archive(PackageFiles, Protocol):
     def manifest_sha256(self) -> str:
         """A digest that changes whenever one of its files does. Empty if it has no manifest."""
 

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from archmatrix.model.distributions import Distribution, Need
 from archmatrix.model.pythons import python_fits
-from archmatrix.model.rows import Family, Row
+from archmatrix.model.rows import Row, SiblingKey
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.versions import version_order
 from archmatrix.packages.profiles import framework_of, profile_of
@@ -20,7 +20,7 @@ _Shelf = tuple[str, str, str, Toolkit, Version | None]
 class Pairing:
     def __init__(self, rows: Iterable[Row]) -> None:
         self._shelves: dict[_Shelf, list[Row]] = defaultdict(list)
-        self._fitting: dict[tuple[Family, str], list[Row]] = {}
+        self._fitting: dict[tuple[SiblingKey, str], list[Row]] = {}
         for row in rows:
             build = row.build
             is_known = row.distribution.metadata.requires is not None
@@ -46,7 +46,7 @@ class Pairing:
 
     def _candidates(self, framework: Row, name: str) -> list[Row]:
         """For any Python, the best first."""
-        if (framework.family, name) not in self._fitting:
+        if (framework.sibling_key, name) not in self._fitting:
             build = framework.build
             rows = [
                 row
@@ -55,8 +55,8 @@ class Pairing:
                 for row in self._shelves[build.source, build.platform, name, toolkit, pinned]
                 if _pairs(row, framework)
             ]
-            self._fitting[framework.family, name] = sorted(rows, key=_preference, reverse=True)
-        return self._fitting[framework.family, name]
+            self._fitting[framework.sibling_key, name] = sorted(rows, key=_preference, reverse=True)
+        return self._fitting[framework.sibling_key, name]
 
 
 def _needs_of_framework(companion: Distribution) -> list[Need]:

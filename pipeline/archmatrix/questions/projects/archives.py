@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from archmatrix.analysis.describe import describe_package
 from archmatrix.inventory.projects import hints
-from archmatrix.inventory.projects.places import Found, Places
+from archmatrix.inventory.projects.places import IndexLocator, LocatedPin
 from archmatrix.inventory.projects.wheels import fitness
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.projects import Pin, Target
+from archmatrix.model.environments import Package
+from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.questions.projects.known_builds import KnownBuilds
-from archmatrix.rules.weighing import weigh
 from archmatrix.sources.kinds import describe
 from archmatrix.store import user_cache
 from archmatrix.store.user_cache import Measurement
@@ -26,22 +26,18 @@ _PAGES_AT_A_TIME = 6
 _OFFLINE = "it is not known by its hash, and nothing is fetched offline"
 
 
-class Archive(Struct, frozen=True):
-    pin: Pin
-    distribution: Distribution
-    evidence: str = ""
-    """Empty if it was not looked into, as it could not be or did not have to be."""
-    why_not: str = ""
-    """Set if it could not be."""
-    note: str = ""
+def _package(pin: Pin, distribution: Distribution, evidence: str = "") -> Package:
+    return Package(distribution, evidence=evidence, pin=pin)
 
 
 class Archives:
-    def __init__(self, known: KnownBuilds, places: Places, target: Target) -> None:
+    def __init__(self, known: KnownBuilds, places: IndexLocator, target: InstallTarget) -> None:
         self._known, self._places, self._target = known, places, target
-        self._done: dict[Pin, Archive] = {}
+        self._done: dict[Pin, Package] = {}
+        self.notes: dict[Pin, str] = {}
+        """On how an index was read for a pin."""
 
-    def __getitem__(self, pin: Pin) -> Archive:
+    def __getitem__(self, pin: Pin) -> Package:
         return self._done[pin]
 
     def is_likely(self, pin: Pin) -> bool:
@@ -60,10 +56,10 @@ class Archives:
         if unknown:
             self._done |= self._from_sources(unknown)
 
-    def _without_network(self, pin: Pin) -> Archive | None:
+    def _without_network(self, pin: Pin) -> Package | None:
         is_pure = hints.is_taken_for_pure_python(pin, self._known.scanned_names)
         if is_pure or hints.is_labelled_cpu(pin):
-            return Archive(pin, describe(hints.metadata_by_name(pin)))
+            return _package(pin, describe(hints.metadata_by_name(pin)))
         if pin.obstacle:
             return self._unexamined(pin, pin.obstacle)
         if not (digest := pin.sha256 or pin.md5):
@@ -76,67 +72,68 @@ class Archives:
     def _listing_key(self, pin: Pin) -> str:
         return repr((pin.sha256 or pin.md5, self._places.mirror or (pin.url, pin.places)))
 
-    def _without_an_index(self, pin: Pin, why: str) -> Archive:
+    def _without_an_index(self, pin: Pin, why: str) -> Package:
         """Only the index shows which of several hashes is installed, so this is a last resort."""
         known = (self._by_digest(replace(pin, sha256=each), each) for each in pin.hashes)
-        ranked = [(fitness(each.pin.filename, self._target) or (), each) for each in known if each]
+        ranked = [(fitness(e.pin.filename, self._target) or (), e) for e in known if e and e.pin]
         rank, best = max(ranked, key=lambda pair: pair[0], default=((), None))
         return best if rank and best else self._unexamined(pin, why)
 
-    def _by_digest(self, pin: Pin, digest: str) -> Archive | None:
+    def _by_digest(self, pin: Pin, digest: str) -> Package | None:
         row = self._known.with_digest(digest)
 
         if row and not row.is_borrowed:
-            return Archive(replace(pin, filename=row.filename), row.distribution, row.evidence)
+            return _package(replace(pin, filename=row.filename), row.distribution, row.evidence)
         if measurement := user_cache.recall(Measurement, "archives", digest):
             return self._measured(replace(pin, filename=measurement.filename), measurement)
         if row and self._places.offline:
-            return Archive(replace(pin, filename=row.filename), row.distribution, row.evidence)
+            return _package(replace(pin, filename=row.filename), row.distribution, row.evidence)
         return None
 
-    def _by_name(self, pin: Pin) -> Archive | None:
+    def _by_name(self, pin: Pin) -> Package | None:
         """Offline, the data stands in for the index that would have given its hash."""
         if pin.filename or pin.hashes or not (row := self._known.listed_as(pin, self._target)):
             return None
         named = replace(pin, version=row.distribution.version, sha256=row.sha256)
-        return Archive(replace(named, filename=row.filename), row.distribution, row.evidence)
+        return _package(replace(named, filename=row.filename), row.distribution, row.evidence)
 
-    def _measured(self, pin: Pin, measurement: Measurement, note: str = "") -> Archive:
+    def _measured(self, pin: Pin, measurement: Measurement) -> Package:
         said = replace(measurement.contents.metadata, python=self._target.python)
-        code = weigh(measurement.contents.libraries, said.name)
-        return Archive(pin, describe(said, code), "scanned", note=note)
+        return _package(pin, describe_package(said, measurement.contents.libraries), "scanned")
 
-    def _unexamined(self, pin: Pin, why: str) -> Archive:
+    def _unexamined(self, pin: Pin, why: str) -> Package:
         code = Code(unmeasured=why if self.is_likely(pin) else "")
-        return Archive(pin, describe(hints.metadata_by_name(pin), code), why_not=why)
+        distribution = describe(hints.metadata_by_name(pin), code)
+        return Package(distribution, evidence="", not_examined=why, pin=pin)
 
-    def _from_sources(self, pins: list[Pin]) -> dict[Pin, Archive]:
+    def _from_sources(self, pins: list[Pin]) -> dict[Pin, Package]:
         from archmatrix.sources.http.client import Patience
-        from archmatrix.stages.on_demand import Demand, OnDemand
+        from archmatrix.stages.on_demand import Demand, measure_on_demand
 
         patience = Patience.from_environment()
         archives, asked_for = {}, {}
         demands: dict[str, Demand] = {}  # several pins may come to one file
         for pin, found in self._find(pins, patience):
+            self.notes[pin] = found.note
             if found.pin.obstacle and not found.pin.is_suspect:
                 archives[pin] = self._without_an_index(found.pin, found.pin.obstacle)
             elif archive := self._without_network(found.pin):
-                archives[pin] = replace(archive, note=found.note)
+                archives[pin] = archive
             else:
                 key = found.pin.sha256 or found.addresses[0].url
                 listing_key, is_likely = self._listing_key(found.pin), self.is_likely(found.pin)
                 demands.setdefault(key, Demand.of(found, listing_key, is_likely=is_likely))
-                asked_for[pin] = demands[key], found.note
-        OnDemand(patience).measure(list(demands.values()))
-        for pin, (demand, note) in asked_for.items():
+                asked_for[pin] = demands[key]
+        measure_on_demand(list(demands.values()), patience)
+        for pin, demand in asked_for.items():
             if demand.measurement:
-                archives[pin] = self._measured(demand.pin, demand.measurement, note)
+                archives[pin] = self._measured(demand.pin, demand.measurement)
             else:
                 failed = replace(demand.pin, is_suspect=demand.is_damaged)
                 archives[pin] = self._unexamined(failed, demand.failure)
         return archives
 
-    def _find(self, pins: Sequence[Pin], patience: "Patience") -> Iterator[tuple[Pin, Found]]:
+    def _find(self, pins: Sequence[Pin], patience: "Patience") -> Iterator[tuple[Pin, LocatedPin]]:
         folder = user_cache.writable_folder() / "indexes"
         if wheels := [pin for pin in pins if pin.installer == "pip"]:
             from archmatrix.inventory.projects.finding_wheels import WheelFinder

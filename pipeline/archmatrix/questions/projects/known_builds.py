@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from archmatrix.advice.catalogue import Catalogue
-from archmatrix.advice.options import Option, is_waiting
+from archmatrix.advice.options import Candidate, is_waiting
 from archmatrix.model.code import NO_CODE
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.platforms import NOARCH
-from archmatrix.model.projects import Pin, Target
+from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.rows import Row
 from archmatrix.model.versions import satisfies
 from archmatrix.sources.kinds import describe
@@ -35,22 +35,24 @@ class KnownBuilds:
         row = self._by_digest.get(digest)
         if row is None or not is_waiting(row):
             return _as_known(row, "scanned") if row and _is_settled(row) else None
-        options = self._catalogue.options(row.build.name)
-        found = (_as_known(each.row, each.evidence) for each in options if each.build == row.build)
+        candidates = self._catalogue.candidates(row.build.name)
+        found = (
+            _as_known(each.row, each.evidence) for each in candidates if each.build == row.build
+        )
         return next(found, None)
 
-    def listed_as(self, pin: Pin, target: Target) -> Known | None:
+    def listed_as(self, pin: Pin, target: InstallTarget) -> Known | None:
         """What the pin's own index or channel was seen to offer for it. The newest comes first."""
-        options = [
-            each for each in self._catalogue.options(pin.name) if each.evidence != "imported"
+        candidates = [
+            each for each in self._catalogue.candidates(pin.name) if each.evidence != "imported"
         ]
-        without_code = (Option(row, "scanned") for row in self._catalogue.rows(pin.name))
-        for option in *options, *(each for each in without_code if _is_settled(each.row)):
-            if option.fits_python(target.python) and self._is_it(option.row, pin, target):
-                return _as_known(option.row, option.evidence)
+        without_code = (Candidate(row, "scanned") for row in self._catalogue.rows(pin.name))
+        for candidate in *candidates, *(each for each in without_code if _is_settled(each.row)):
+            if candidate.fits_python(target.python) and self._is_it(candidate.row, pin, target):
+                return _as_known(candidate.row, candidate.evidence)
         return None
 
-    def _is_it(self, row: Row, pin: Pin, target: Target) -> bool:
+    def _is_it(self, row: Row, pin: Pin, target: InstallTarget) -> bool:
         build, source = row.build, self._catalogue.summary.source(row.build.source)
         if build.installer != pin.installer or build.platform not in (target.platform, NOARCH):
             return False

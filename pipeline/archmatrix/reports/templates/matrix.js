@@ -45,14 +45,14 @@ function matrixTable(name, columns, lines, archs) {
   return [make("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": "Support matrix" }, table), more];
 }
 
-function showMatrix(wish) {
+function showMatrix(query) {
   const words = filterWords(byId("filter").value);
-  const pack = words.map(packageNamed).find(Boolean) ?? wish.pack;
-  const lines = data.lines.filter((line) => line.package === pack?.name && isInScope(line, wish) && words.every((word) => hasWord(line, word)));
-  const archs = wish.cards.map((card) => card.gpu.arch);
+  const pack = words.map(packageNamed).find(Boolean) ?? query.pack;
+  const lines = data.lines.filter((line) => line.package === pack?.name && isInScope(line, query) && words.every((word) => hasWord(line, word)));
+  const archs = query.cards.map((card) => card.gpu.arch);
   const tables = [...Map.groupBy(lines, (line) => line.columns)].flatMap(([columns, some]) =>
     matrixTable(`matrix ${pack.name} ${columns}`, data.columns[columns], some, archs));
-  byId("matrix-title").textContent = pack ? `Support matrix: ${pack.title} on ${wish.platform}` : "Support matrix";
+  byId("matrix-title").textContent = pack ? `Support matrix: ${pack.title} on ${query.platform}` : "Support matrix";
   byId("matrix").replaceChildren(...(tables.length ? tables : [make("p", {}, "No scanned build matches.")]));
   // On a narrow screen, bring the chosen GPU's column into view.
   for (const box of document.querySelectorAll("#matrix .scroll")) {

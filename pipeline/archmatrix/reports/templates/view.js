@@ -6,7 +6,7 @@ const COPIED_FOR_MILLISECONDS = 2000;
 const opened = new Set();
 let refusedFromUrl = [];
 
-// ---- The wish
+// ---- The query
 
 function choiceButton(name, text) {
   return make("button", { type: "button", onclick: () => { byId("gpu").value = text; update(); byId("driver").focus(); } }, name);
@@ -33,7 +33,7 @@ function chosenCards() {
   return unclear ? [] : found.filter((card, at) => found.findIndex((other) => alike(card, other)) === at);
 }
 
-function chosenWish() {
+function chosenQuery() {
   const cards = chosenCards();
   const implied = cards.some((card) => card.gpu.arm) ? "linux-aarch64" : "linux-64";
   byId("platform").options[0].textContent = `auto: ${implied}`;
@@ -49,8 +49,8 @@ function chosenWish() {
 
 // ---- The answer
 
-function commandBox(candidate) {
-  const code = make("code", {}, commandOf(candidate));
+function commandBox(build) {
+  const code = make("code", {}, commandOf(build));
   const button = make("button", { type: "button", "aria-live": "polite" }, "Copy");
   button.onclick = async () => {
     try {
@@ -70,84 +70,83 @@ function badge({ answer, runs }) {
   return make("b", { class: `mark ${isBlocked ? "no" : answer}` }, isBlocked ? "✗ fails" : ANSWERS[answer]);
 }
 
-const evidence = ({ option }) => option.evidence !== "scanned" && make("b", { class: "mark evidence" }, option.evidence);
-const facts = ({ option }) => [option.toolkit, option.source, option.pythons && `Python ${option.pythons}`].filter(Boolean).join(" · ");
+const evidence = ({ candidate }) => candidate.evidence !== "scanned" && make("b", { class: "mark evidence" }, candidate.evidence);
+const facts = ({ candidate }) => [candidate.toolkit, candidate.source, candidate.pythons && `Python ${candidate.pythons}`].filter(Boolean).join(" · ");
 const sentence = (text) => text.replace(/^(it|its|the|this|only|a|at|on|no|not|most|with|forcing)\b/, (word) => word[0].toUpperCase() + word.slice(1)) + ".";
 
-function explanation(candidate) {
-  const cards = candidate.verdicts.map((each) => each.card);
-  const served = candidate.verdicts.filter((each) => each.via).map(({ via, card }) => (cards.length > 1 ? `${via} on ${cardName(card, cards)}` : via));
+function explanation(build) {
+  const cards = build.verdicts.map((each) => each.card);
+  const served = build.verdicts.filter((each) => each.via).map(({ via, card }) => (cards.length > 1 ? `${via} on ${cardName(card, cards)}` : via));
   return [
-    candidate.isUsable && commandBox(candidate),
-    candidate.isUsable && served.length > 0 && make("p", { class: "through" }, `It runs through ${listed(served)}.`),
-    make("ul", { class: "notes" }, findingsOf(candidate).map((note) => make("li", {}, sentence(note)))),
+    build.isUsable && commandBox(build),
+    build.isUsable && served.length > 0 && make("p", { class: "through" }, `It runs through ${listed(served)}.`),
+    make("ul", { class: "notes" }, findingsOf(build).map((note) => make("li", {}, sentence(note)))),
   ];
 }
 
-function topPanel(wish, candidates) {
-  const found = bestOf(candidates);
-  const remarks = (isOnOnePlatform(wish) ? closingRemarks(wish, candidates) : []).map((line) => make("p", { class: "soft remark" }, line));
+function topPanel(query, builds) {
+  const found = bestOf(builds);
+  const remarks = (isOnOnePlatform(query) ? closingRemarks(query, builds) : []).map((line) => make("p", { class: "soft remark" }, line));
   if (!found) {
-    const [first, ...others] = waysOn(wish);
+    const [first, ...others] = remedies(query);
     return make("div", { class: "panel none" }, make("h2", { class: "remark" }, first), others.map((line) => make("p", { class: "remark" }, line)),
-      eachAlone(wish).flatMap((own) => [make("h3", {}, `For ${own.verdicts[0].card.gpu.name}: ${own.option.title} `, evidence(own)), commandBox(own)]), remarks);
+      eachAlone(query).flatMap((own) => [make("h3", {}, `For ${own.verdicts[0].card.gpu.name}: ${own.candidate.title} `, evidence(own)), commandBox(own)]), remarks);
   }
   return make("div", { class: "panel best" },
-    make("p", { class: "soft" }, `The best build for ${listed(wish.cards.map((card) => cardName(card, wish.cards)))} on ${wish.platform}`),
-    make("h2", {}, found.option.release), make("div", {}, badge(found), " ", evidence(found), " ", facts(found)), explanation(found), remarks);
+    make("p", { class: "soft" }, `The best build for ${listed(query.cards.map((card) => cardName(card, query.cards)))} on ${query.platform}`),
+    make("h2", {}, found.candidate.release), make("div", {}, badge(found), " ", evidence(found), " ", facts(found)), explanation(found), remarks);
 }
 
-function buildList(title, candidates) {
+function buildList(title, builds) {
   const list = make("div", {});
-  const more = paged(title, list, candidates, 4, (candidate) => {
-    const { option } = candidate;
-    const ontoggle = ({ target }) => (target.open ? opened.add(option) : opened.delete(option));
-    const summary = make("summary", {}, badge(candidate), make("b", {}, option.release), " ", evidence(candidate), " ", make("span", { class: "soft" }, facts(candidate)));
-    return make("details", { open: opened.has(option), ontoggle }, summary, explanation(candidate));
+  const more = paged(title, list, builds, 4, (build) => {
+    const { candidate } = build;
+    const ontoggle = ({ target }) => (target.open ? opened.add(candidate) : opened.delete(candidate));
+    const summary = make("summary", {}, badge(build), make("b", {}, candidate.release), " ", evidence(build), " ", make("span", { class: "soft" }, facts(build)));
+    return make("details", { open: opened.has(candidate), ontoggle }, summary, explanation(build));
   });
-  return candidates.length ? [make("div", { class: "panel others" }, make("h3", {}, title), list, more)] : [];
+  return builds.length ? [make("div", { class: "panel others" }, make("h3", {}, title), list, more)] : [];
 }
 
-function showAnswer(wish) {
-  if (!wish.cards.length || !wish.pack) return byId("answer").replaceChildren();
-  const candidates = judged(wish);
-  const others = candidates.filter((each) => each !== bestOf(candidates) && each.option.evidence !== "declared");
-  byId("answer").replaceChildren(topPanel(wish, candidates),
+function showAnswer(query) {
+  if (!query.cards.length || !query.pack) return byId("answer").replaceChildren();
+  const builds = judged(query);
+  const others = builds.filter((each) => each !== bestOf(builds) && each.candidate.evidence !== "declared");
+  byId("answer").replaceChildren(topPanel(query, builds),
     ...buildList("These run too", others.filter((each) => each.isUsable)),
     ...buildList("These do not run", others.filter((each) => !each.isUsable)));
 }
 
 // ---- Every package on the chosen cards
 
-function losses(candidate) {
-  const without = distinct(candidate.verdicts.flatMap((each) => each.without));
-  const findings = distinct(candidate.verdicts.flatMap((each) => each.findings)).map((at) => data.findings[at]);
+function losses(build) {
+  const without = distinct(build.verdicts.flatMap((each) => each.without));
+  const findings = distinct(build.verdicts.flatMap((each) => each.findings)).map((at) => data.findings[at]);
   const shown = ["missing-kernels", "needs-jit", "runtime-compiler", "dependency", "companion"];
-  // The first finding on missing kernels names the same families at greater length.
-  const notes = findings.filter(([id, message]) => shown.includes(id) && !without.some((name) => message.includes(`${name} kernels have no code`)));
+  const notes = findings.filter(([id, , repeatsWithout]) => shown.includes(id) && !repeatsWithout);
   return [...(without.length ? [`Its ${listed(without)} kernels.`] : []), ...notes.map(([, message]) => sentence(message))];
 }
 
-function packageRow(wish) {
-  const candidates = judged(wish);
-  const found = bestOf(candidates);
-  const choose = () => { byId("package").value = wish.pack.name; update(); byId("choice").scrollIntoView(); };
-  const name = make("th", { scope: "row" }, make("button", { type: "button", class: "link", onclick: choose }, wish.pack.title));
+function packageRow(query) {
+  const builds = judged(query);
+  const found = bestOf(builds);
+  const choose = () => { byId("package").value = query.pack.name; update(); byId("choice").scrollIntoView(); };
+  const name = make("th", { scope: "row" }, make("button", { type: "button", class: "link", onclick: choose }, query.pack.title));
   if (!found) {
-    const why = candidates.length ? sentence(candidates[0].option.obstacle || findingsOnCards(candidates[0])[0]) : "";
+    const why = builds.length ? sentence(builds[0].candidate.obstacle || findingsOnCards(builds[0])[0]) : "";
     return make("tr", {}, name, make("td", {}, why ? badge({ answer: "no" }) : "", why ? " none that is known" : "no build is known here"), make("td", { class: "soft" }, why));
   }
-  const { release, toolkit } = found.option;
+  const { release, toolkit } = found.candidate;
   return make("tr", {}, name,
     make("td", {}, badge(found), " ", make("b", {}, release.split(" ").at(-1)), " ", make("span", { class: "soft" }, toolkit), " ", evidence(found)),
     make("td", {}, losses(found).map((line) => make("div", {}, line))));
 }
 
-function showEveryPackage(wish) {
-  byId("every").hidden = !wish.cards.length;
-  if (!wish.cards.length) return;
-  byId("every-title").textContent = `Every package on ${listed(wish.cards.map((card) => cardName(card, wish.cards)))}`;
-  byId("every-rows").replaceChildren(...data.packages.map((pack) => packageRow({ ...wish, pack })));
+function showEveryPackage(query) {
+  byId("every").hidden = !query.cards.length;
+  if (!query.cards.length) return;
+  byId("every-title").textContent = `Every package on ${listed(query.cards.map((card) => cardName(card, query.cards)))}`;
+  byId("every-rows").replaceChildren(...data.packages.map((pack) => packageRow({ ...query, pack })));
 }
 
 // ---- The choice lives in the URL, so that it can be shared
@@ -155,10 +154,10 @@ function showEveryPackage(wish) {
 const firstValue = (id) => byId(id).options?.[0]?.value ?? "";
 
 function show() {
-  const wish = chosenWish();
-  showAnswer(wish);
-  showEveryPackage(wish);
-  showMatrix(wish);
+  const query = chosenQuery();
+  showAnswer(query);
+  showEveryPackage(query);
+  showMatrix(query);
 }
 
 function update() {

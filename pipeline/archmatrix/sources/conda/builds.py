@@ -19,7 +19,7 @@ from archmatrix.model.toolkits import Toolkit
 from archmatrix.packages.built_with import is_toolkit_package, toolkit_of
 from archmatrix.packages.profiles import default_packages, profiles
 from archmatrix.packages.vendors import is_vendor_package
-from archmatrix.sources.conda.holders import Candidate, with_holders
+from archmatrix.sources.conda.holders import HolderCandidate, with_holders
 from archmatrix.sources.conda.needs import holder_names, parse_match_spec, read_need, read_needs
 from archmatrix.sources.conda.repodata import Entry, index_path, read_entries
 from archmatrix.sources.http.locations import candidates
@@ -112,7 +112,7 @@ def build_from(source: str, platform: str, filename: str, record: dict[str, Any]
     )
 
 
-def _gpu_build(source: str, platform: str, entry: Entry) -> Candidate | None:
+def _gpu_build(source: str, platform: str, entry: Entry) -> HolderCandidate | None:
     filename, record = entry.filename, entry.record
     if re.search(r"[/\\]", filename) or strip_extension(filename) == filename:
         raise ValueError(filename)
@@ -124,7 +124,7 @@ def _gpu_build(source: str, platform: str, entry: Entry) -> Candidate | None:
     number = int(record.get("build_number") or 0)
     build_string = BuildString.new_unchecked(record["build"])
     matchable = PackageRecord(record["name"], record["version"], build_string, number, platform)
-    return Candidate(build, entry.url, matchable, needs, toolkit)
+    return HolderCandidate(build, entry.url, matchable, needs, toolkit)
 
 
 def _is_for_gpu(record: dict[str, Any], needs: tuple[Need, ...], toolkit: Toolkit) -> bool:

@@ -14,7 +14,7 @@ from archmatrix.model.toolkits import Toolkit
 from archmatrix.sources.conda.needs import holder_names, parse_match_spec
 
 
-class Candidate(Struct, frozen=True):
+class HolderCandidate(Struct, frozen=True):
     build: Build
     url: str
     record: PackageRecord
@@ -25,12 +25,14 @@ class Candidate(Struct, frozen=True):
         return [f"{name} {need.constraint}".strip() for need in self.needs if need.name == name]
 
 
-def with_holders(wanted: list[Candidate], found: list[Candidate]) -> list[Candidate]:
+def with_holders(
+    wanted: list[HolderCandidate], found: list[HolderCandidate]
+) -> list[HolderCandidate]:
     """The wanted builds and their holders, each marked with its own holder or why it has none."""
     by_release = defaultdict(list)
     for each in found:
         by_release[each.build.name, each.build.version].append(each)
-    chosen: dict[str, Candidate] = {}
+    chosen: dict[str, HolderCandidate] = {}
     while wanted:
         each = wanted.pop()
         build = each.build
@@ -51,7 +53,7 @@ def with_holders(wanted: list[Candidate], found: list[Candidate]) -> list[Candid
     return list(chosen.values())
 
 
-def _holds(holder: Candidate, package: Candidate) -> bool:
+def _holds(holder: HolderCandidate, package: HolderCandidate) -> bool:
     try:
         pins = [parse_match_spec(line) for line in package.pins_on(holder.build.name)]
     except UsageError:
@@ -69,7 +71,7 @@ def _holds(holder: Candidate, package: Candidate) -> bool:
     )
 
 
-def _flavour(candidate: Candidate) -> tuple[set[str], set[str]]:
+def _flavour(candidate: HolderCandidate) -> tuple[set[str], set[str]]:
     """Words such as mkl or generic in its build string, and sbsa or tegra in its dependencies."""
     parts = str(candidate.record.build).split("_")
     words = {part for part in parts if re.fullmatch("(?!h[a-f]{7}|cuda|gpu)[a-z]+", part)}

@@ -1,0 +1,49 @@
+"""The one test of whether some GPU code is enough to matter."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from archmatrix.common.typed_files import read_facts
+from archmatrix.model.code import Amount, KernelGroup, amount_of
+from archmatrix.model.libraries import CodeSet, Kernels
+
+
+class Threshold(Struct, frozen=True, forbid_unknown_fields=True):
+    one_in: int
+    """The share that is enough: 3 for a third."""
+    least_fatbins: int
+    """Fewer fatbins than this never count by their number."""
+    rests_on: str
+
+
+class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
+    own_code: Threshold
+    all_code: Threshold
+
+
+THRESHOLDS = read_facts(Thresholds, Path(__file__).with_name("thresholds.toml"))
+
+
+class Comparison(Struct, frozen=True):
+    part: Amount
+    whole: Amount
+    threshold: Threshold
+
+    @property
+    def is_significant(self) -> bool:
+        """By bytes or by number: many small source files can hold most of the operations."""
+        part, whole, threshold = self.part, self.whole, self.threshold
+        by_bytes = part.stored_bytes * threshold.one_in >= whole.stored_bytes
+        by_number = part.fatbins * threshold.one_in >= whole.fatbins
+        is_countable = part.fatbins >= threshold.least_fatbins
+        return (part.stored_bytes > 0 and by_bytes) or (is_countable and by_number)
+
+
+def compare(
+    part: Iterable[KernelGroup | CodeSet | Kernels],
+    whole: Iterable[KernelGroup | CodeSet | Kernels],
+    threshold: Threshold,
+) -> Comparison:
+    return Comparison(amount_of(part), amount_of(whole), threshold)

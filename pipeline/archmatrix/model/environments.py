@@ -1,0 +1,155 @@
+"""Packages that are installed together, and the report on how they run.
+
+Every input becomes an `Environment`: a wheel, a lock file, a venv, or a build to advise.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal
+
+from msgspec import Struct
+
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.findings import Conflict, Finding
+from archmatrix.model.machines import Card
+from archmatrix.model.projects import Pin, Resolution, Waiver
+from archmatrix.model.verdicts import Verdict
+
+
+class OnDisk(Struct, frozen=True):
+    """How a package was installed, which a command that changes it has to know."""
+
+    installed_by: str
+    """pip, uv or conda. Empty for files that no package owns."""
+    location: PurePath
+    editable: bool = False
+    has_lost_files: bool = False
+
+
+class Package(Struct, frozen=True):
+    """One package of an environment."""
+
+    distribution: Distribution
+    use: Literal["asked", "required", "optional", "unused"] = "required"
+    """`asked` is the package that the question is about, such as the one wheel to check."""
+    evidence: str = "scanned"
+    """Empty if it was not looked into, as it could not be or did not have to be."""
+    not_examined: str = ""
+    """Why it could not be looked into."""
+    conflicts: tuple[Conflict, ...] = ()
+    """What is wrong with its files."""
+    pin: Pin | None = None
+    """Set if it comes from a project."""
+    on_disk: OnDisk | None = None
+    """Set if it is installed."""
+
+    @property
+    def name(self) -> str:
+        return self.distribution.name
+
+    @property
+    def title(self) -> str:
+        said = self.distribution.metadata
+        return self.pin.title if self.pin else f"{said.name} {said.version}".strip()
+
+
+class Installation(Struct, frozen=True):
+    """Where an installed environment is, so that a command can be aimed at it."""
+
+    prefix: PurePath
+    interpreter: PurePath | None
+
+
+class Environment(Struct, frozen=True):
+    packages: tuple[Package, ...]
+    kind: Literal["file", "project", "installed", "advised"] = "file"
+    path: str | None = None
+    """As it is shown. None for a list of architectures."""
+    label: str = ""
+    """Tells the environments of one project apart."""
+    alike: tuple[str, ...] = ()
+    """The labels of the project's other environments that have the same GPU packages."""
+    platform: str = ""
+    python: str = ""
+    resolution: Resolution = "complete"
+    findings: tuple[Finding, ...] = ()
+    """What is wrong with it as a whole."""
+    notes: tuple[str, ...] = ()
+    """What had to be assumed in reading it."""
+    is_for_cpus: bool = False
+    """It is a project's environment for machines without a GPU, and so fails no check."""
+    installation: Installation | None = None
+
+
+def environment_of(distribution: Distribution, path: str | None = None) -> Environment:
+    """A single build is an environment of one package."""
+    return Environment((Package(distribution, "asked"),), path=path)
+
+
+class Policy(Struct, frozen=True):
+    """How strictly an environment is judged."""
+
+    waivers: tuple[Waiver, ...] = ()
+    strict: bool = False
+    every_library: bool = False
+
+
+Standing = Literal["decides", "supports", "optional", "unused", "no-gpu-code"]
+"""What a package's verdict means for its environment. One that `supports` is a toolkit library."""
+
+
+@dataclass(frozen=True, slots=True)
+class PackageReport:
+    package: Package
+    as_installed: Distribution
+    """With the toolkit and the cuDNN that it finds in its environment."""
+    standing: Standing
+    conflicts: tuple[Conflict, ...]
+    """They hold on any GPU, and are in each verdict too."""
+    verdicts: dict[Card, Verdict]
+    waivers: dict[Card, Waiver]
+    """For the cards on which it fails and is waived."""
+
+    @property
+    def name(self) -> str:
+        return self.package.name
+
+    @property
+    def is_gpu_package(self) -> bool:
+        return self.standing != "no-gpu-code"
+
+    @property
+    def is_advisory(self) -> bool:
+        """Its verdict is shown, and fails nothing."""
+        return self.standing in ("optional", "unused")
+
+    def counts_on(self, card: Card) -> bool:
+        has_a_say = self.is_gpu_package or bool(self.conflicts)
+        return has_a_say and not self.is_advisory and card not in self.waivers
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    environment: Environment
+    packages: list[PackageReport]
+    """Those with GPU code or a conflict, and those that were not examined."""
+    verdicts: dict[Card, Verdict]
+    """For the environment as a whole."""
+
+    @property
+    def gpu_packages(self) -> list[PackageReport]:
+        return [each for each in self.packages if each.is_gpu_package]
+
+    @property
+    def asked(self) -> PackageReport:
+        return next(each for each in self.packages if each.package.use == "asked")
+
+    def counts_on(self, card: Card) -> bool:
+        """False where a failure is expected: without a GPU, or with all its packages waived."""
+        return not (self.environment.is_for_cpus or self.verdicts[card].has("waived"))
+
+    def passes(self, required: Sequence[str] = ()) -> bool:
+        """`required` are the choices of --require."""
+        counted = (each for card, each in self.verdicts.items() if self.counts_on(card))
+        return all(verdict.runs and not verdict.unmet(required) for verdict in counted)

@@ -1,0 +1,372 @@
+"""The reasons behind a verdict, as facts. `output/findings.py` has the sentence for each.
+
+Programs rely on the ids, which docs/verdicts.md lists. Several types may share one id.
+"""
+
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from archmatrix.model.code import Amount, KernelGroup, Role
+from archmatrix.model.distributions import Need
+from archmatrix.model.machines import DriverFloor
+from archmatrix.model.toolkits import Toolkit
+
+Severity = Literal["fails", "warns", "notes"]
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    id: ClassVar[str]
+    severity: Severity = "fails"
+    subject: str = ""
+    """The name and version of the package that it is about. Empty for a whole environment."""
+    library: str = ""
+    """Set if it is about one library of that package."""
+
+
+class _Warning(Finding, frozen=True, kw_only=True):
+    severity: Severity = "warns"
+
+
+class _Note(Finding, frozen=True, kw_only=True):
+    severity: Severity = "notes"
+
+
+# The package as a whole
+
+
+class NoGpuCode(Finding, frozen=True):
+    id = "cpu-only"
+
+
+class WrongPlatform(Finding, frozen=True):
+    id = "wrong-platform"
+    built_for: str
+    machine: str
+
+
+class NotExamined(_Warning, frozen=True):
+    id = "not-examined"
+    reason: str
+
+
+class OnlyBundledCode(_Warning, frozen=True):
+    id = "unsettled"
+    libraries: tuple[str, ...]
+
+
+class Waived(_Note, frozen=True):
+    id = "waived"
+    reason: str
+
+
+# Its kernels
+
+
+class NoCode(Finding, frozen=True):
+    id = "no-code"
+    arch: str
+    built_for: tuple[str, ...]
+    """Only the targets of the card's own vendor."""
+
+
+class FewKernels(Finding, frozen=True):
+    id = "few-kernels"
+    target: str
+
+
+class OnlyVendoredKernels(Finding, frozen=True):
+    id = "few-kernels"
+    built_for: tuple[str, ...]
+    families: tuple[str, ...]
+
+
+class OwnCodeMissing(Finding, frozen=True):
+    id = "missing-kernels"
+    missing: tuple[KernelGroup, ...]
+    whole: Amount
+
+
+class MainCodeMissing(_Warning, frozen=True):
+    id = "missing-kernels"
+    built_for: tuple[str, ...]
+
+
+class FamiliesMissing(_Warning, frozen=True):
+    id = "missing-kernels"
+    missing: tuple[KernelGroup, ...]
+
+
+class LibrariesLackCode(_Warning, frozen=True):
+    id = "missing-kernels"
+    role: Role
+    names: tuple[str, ...]
+
+
+class SourceFilesMissing(_Note, frozen=True):
+    id = "missing-kernels"
+    missing: tuple[KernelGroup, ...]
+
+
+class LibrariesForOtherCards(_Warning, frozen=True):
+    id = "unsettled"
+    fitting: tuple[str, ...]
+
+
+class NeedsJit(_Warning, frozen=True):
+    id = "needs-jit"
+    target: str
+
+
+class PartlyNeedsJit(_Warning, frozen=True):
+    id = "needs-jit"
+    groups: tuple[KernelGroup, ...]
+
+
+class LoadsAlternative(_Note, frozen=True):
+    id = "alternative"
+    libraries: tuple[str, ...]
+    toolkit: Toolkit | None = None
+    """None if the toolkit is not known, so that it may load any of the libraries."""
+
+
+class NoLibraryForToolkit(Finding, frozen=True):
+    id = "missing-library"
+    toolkit: Toolkit
+    offered: tuple[Toolkit, ...]
+
+
+# Kernels that are compiled at run time
+
+
+class CompilesAtRunTime(_Warning, frozen=True):
+    id = "runtime-compiler"
+    kernels: str
+
+
+class CompilerPredatesCard(_Warning, frozen=True):
+    id = "runtime-compiler"
+    kernels: str
+    toolkit: Toolkit
+
+
+class CompilerRefusesCard(Finding, frozen=True):
+    id = "runtime-compiler"
+    kernels: str
+    min_capability: int
+
+
+class ToolkitPredatesCard(_Warning, frozen=True):
+    id = "older-toolkit"
+    toolkit: Toolkit
+
+
+# The driver and the card
+
+
+class DriverRequirement(Struct, frozen=True):
+    cause: Literal["card", "toolkit", "ptx", "zstd"]
+    floor: DriverFloor
+    toolkit: Toolkit = Toolkit()
+    groups: tuple[KernelGroup, ...] = ()
+    """Set where only these kernels come through PTX."""
+
+
+class OldDriver(Finding, frozen=True):
+    id = "old-driver"
+    requirement: DriverRequirement
+    last_branch: int | None = None
+    """The last driver branch for the card, if it has one."""
+
+
+class DriverNeeded(_Note, frozen=True):
+    id = "driver-needed"
+    requirement: DriverRequirement
+    last_branch: int | None = None
+
+
+class DriverUnchecked(_Note, frozen=True):
+    id = "driver-unchecked"
+
+
+class DroppedByDriver(Finding, frozen=True):
+    id = "dropped-by-driver"
+    last_branch: int
+
+
+class NoDriverFits(Finding, frozen=True):
+    id = "no-driver"
+    last_branch: int
+
+
+class CudaCompatMayHelp(_Note, frozen=True):
+    id = "cuda-compat"
+
+
+class JetsonNeedsOwnCode(_Note, frozen=True):
+    id = "jetson"
+
+
+class OrinNeedsCuda13(_Note, frozen=True):
+    id = "jetson"
+    target: str
+    promised_from: str
+    """Empty if the package's toolkit is that new."""
+
+
+class NeedsGfxFeature(_Warning, frozen=True):
+    id = "gfx-feature"
+    feature: str
+
+
+class GfxOverrideIsRisky(_Note, frozen=True):
+    id = "gfx-override"
+
+
+class BeyondReference(_Note, frozen=True):
+    id = "beyond-reference"
+    arch: str
+    toolkit: Toolkit | None
+    driver: bool
+    """Each of the three is empty if the reference data knows it."""
+
+
+# What it requires
+
+
+class RequirementFails(Finding, frozen=True):
+    """Another package of the environment, which has a verdict of its own, does not run."""
+
+    id = "dependency"
+    name: str
+    version: str
+    effect: Literal["may-fail", "some-features", "convolutions", "everything"]
+    cause: Finding
+
+
+class CudnnDropsCard(Finding, frozen=True):
+    id = "dependency"
+    version: str
+    min_capability: int
+    bound: str = ""
+    """Set if this requirement can keep an installer from taking that version."""
+
+
+class BuiltInCudnnLacksCard(Finding, frozen=True):
+    id = "dependency"
+
+
+# Conflicts, which hold on any GPU
+
+
+class Conflict(Finding, frozen=True):
+    pass
+
+
+class VersionMismatch(Conflict, frozen=True):
+    id = "version-mismatch"
+    need: Need
+    installed: str
+
+
+class ToolkitMismatch(Conflict, frozen=True):
+    id = "version-mismatch"
+    framework: str
+    framework_toolkit: Toolkit
+    companion: str
+    companion_toolkit: Toolkit
+
+
+class CpuOnlyCompanion(Conflict, frozen=True):
+    id = "cpu-only"
+    name: str
+
+
+class LostFiles(Conflict, frozen=True):
+    id = "missing-library"
+    names: tuple[str, ...]
+
+
+class MissingLibraries(Conflict, frozen=True):
+    id = "missing-library"
+    names: tuple[str, ...]
+
+
+class LibraryOffThePath(Conflict, frozen=True):
+    id = "missing-library"
+    name: str
+    folder: str
+
+
+# A whole environment
+
+
+class NoGpuPackage(Finding, frozen=True):
+    id = "cpu-only"
+
+
+class NoGpuPackageSeen(_Warning, frozen=True):
+    id = "not-examined"
+
+
+class PackagesNotExamined(_Warning, frozen=True):
+    id = "not-examined"
+    titles: tuple[str, ...]
+
+
+class NotResolved(_Warning, frozen=True):
+    id = "not-examined"
+
+
+class PythonDoesNotStart(Finding, frozen=True):
+    id = "not-examined"
+
+
+class LockedForOtherPlatforms(Finding, frozen=True):
+    id = "wrong-platform"
+    locked_for: tuple[str, ...]
+    machine: str
+
+
+# A build that is advised
+
+
+class OnlyDeclared(_Warning, frozen=True):
+    id = "not-measured"
+
+
+class OnlySiblingMeasured(_Note, frozen=True):
+    id = "not-measured"
+
+
+class NotOffered(_Warning, frozen=True):
+    id = "withdrawn"
+    reason: str
+
+
+class CompanionLeftOut(_Warning, frozen=True):
+    id = "companion"
+    name: str
+    release: str
+
+
+class CompanionsUnknown(_Note, frozen=True):
+    id = "companion"
+    names: tuple[str, ...]
+
+
+class ReplacesFramework(_Note, frozen=True):
+    id = "companion"
+    framework: str
+    companions: tuple[str, ...]
+
+
+class OldBuild(_Warning, frozen=True):
+    id = "old-build"
+    title: str
+    warning: str
+
+
+class FrameworkNotJudged(_Note, frozen=True):
+    id = "dependency"
+    need: Need

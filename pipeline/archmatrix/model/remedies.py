@@ -1,0 +1,153 @@
+"""Problems, and the changes that end them. `output/remedies.py` has the words for each."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from archmatrix.model.distributions import Need
+from archmatrix.model.environments import Package
+from archmatrix.model.findings import Finding
+from archmatrix.model.installs import Install
+from archmatrix.model.machines import Card, Gpu
+from archmatrix.model.verdicts import Verdicts
+
+
+class Remedy(Struct, frozen=True, kw_only=True):
+    cards: tuple[Card, ...] = ()
+    """Set if it is for only some of the cards."""
+    is_alternative: bool = False
+    """It can be taken instead of the remedy before it."""
+
+
+class ChangeDriver(Remedy, frozen=True):
+    branch: int
+    is_newer: bool
+
+
+class UseBuild(Remedy, frozen=True):
+    install: Install
+    evidence: str
+    driver: ChangeDriver | None = None
+    """Set if the driver has to change as well."""
+    unscanned_framework: Need | None = None
+    """Set if it brings another release of its framework, of which nothing is known."""
+    unmatched: tuple[Package, ...] = ()
+    """Packages of the environment that will not fit the new build."""
+    remove_first: tuple[Package, ...] = ()
+    """Overwritten packages, which pip would otherwise take for installed and skip."""
+
+
+class Rebuild(Remedy, frozen=True):
+    """From source, against the installed framework."""
+
+    archs: tuple[str, ...]
+
+
+class Reinstall(Remedy, frozen=True):
+    pass
+
+
+class RemoveCompanion(Remedy, frozen=True):
+    framework: str
+
+
+class InstallLibraries(Remedy, frozen=True):
+    wheels: tuple[str, ...]
+    """Empty if no wheel is known to have them all."""
+
+
+class ChangeToolkit(Remedy, frozen=True):
+    """Of the framework, so that the package loads another of its libraries."""
+
+    libraries: tuple[str, ...]
+
+
+class GeneralAdvice(Remedy, frozen=True):
+    kind: Literal[
+        "other-platform",
+        "newer-compiler",
+        "other-toolkit",
+        "matching-release",
+        "reinstall-if-damaged",
+        "new-environment",
+        "other-environment",
+    ]
+
+
+class UnsupportedCard(Remedy, frozen=True):
+    """The package's source code does not support the card, so no build can."""
+
+    name: str
+    min_capability: int
+
+
+class NoKnownBuild(Remedy, frozen=True):
+    name: str
+    gpus: tuple[Gpu, ...]
+    scanned: tuple[str, ...]
+    """The releases that are known."""
+    is_complete: bool
+    """Whether those are all that its sources offer."""
+
+
+# Only for a query that no build meets
+
+
+class ChangeQuery(Remedy, frozen=True):
+    then_runs: str
+    """The title of a build."""
+    driver: ChangeDriver | None = None
+    python: str = ""
+    source: str = ""
+    any_release: bool = False
+
+
+class ChangeSeveral(Remedy, frozen=True):
+    then_runs: str
+
+
+class SplitFleet(Remedy, frozen=True):
+    name: str
+
+
+class UseOtherPatch(Remedy, frozen=True):
+    wanted: str
+    then_runs: str
+
+
+class AskForFramework(Remedy, frozen=True):
+    name: str
+    framework: str
+
+
+class LookElsewhere(Remedy, frozen=True):
+    name: str
+    gpus: tuple[Gpu, ...]
+    where: str
+
+
+class OnlyOtherPlatforms(Remedy, frozen=True):
+    name: str
+    platform: str
+    others: tuple[str, ...]
+
+
+class UnknownPackage(Remedy, frozen=True):
+    name: str
+    known: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One reason why an environment does not run."""
+
+    package: Package | None
+    """None if it is about the environment as a whole."""
+    verdicts: Verdicts
+    """On the cards where it fails. Empty for a problem that holds on any GPU."""
+    findings: tuple[Finding, ...] = ()
+    """Those that hold on any GPU."""
+    followers: tuple[str, ...] = ()
+    """Packages that come with it, fail too, and are replaced with it."""
+    remedies: tuple[Remedy, ...] = ()

@@ -1,0 +1,1 @@
+"""Turns facts into words: text, Markdown, JSON, the tables and the page."""

@@ -1,0 +1,310 @@
+"""The sentence for each finding. Nothing reads a sentence back."""
+
+from collections.abc import Iterable, Sequence
+
+from archmatrix.common.text import count, listed, some_of
+from archmatrix.model import findings as found
+from archmatrix.model.code import Amount, KernelGroup, amount_of, own_groups
+from archmatrix.model.findings import Finding
+from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.targets import parse_target, sort_targets
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.verdicts import Verdicts, cards_by_finding
+from archmatrix.model.versions import numbers
+from archmatrix.packages.pytorch.declared import DECLARER
+
+VENDOR_TITLES = {"nvidia": "NVIDIA", "amd": "AMD"}
+_KERNELS_NAMED = 4
+_CARDS_NAMED = 3
+
+
+def sentence(finding: Finding) -> str:
+    """It calls the package "it", for a place where the package has been named."""
+    return f"{finding.library}: {_words(finding)}" if finding.library else _words(finding)
+
+
+def with_subject(finding: Finding) -> str:
+    names_its_subject = isinstance(finding, found.VersionMismatch | found.ToolkitMismatch)
+    if names_its_subject or not finding.subject:
+        return sentence(finding)
+    return f"{finding.subject}: {sentence(finding)}"
+
+
+def sentences_on_cards(verdicts: Verdicts) -> list[tuple[Finding, str]]:
+    """Each finding once. One that does not hold for every card names the cards that it does."""
+    cards_by_sentence: dict[str, tuple[Finding, list[Card]]] = {}
+    for finding, cards in cards_by_finding(verdicts).items():
+        cards_by_sentence.setdefault(sentence(finding), (finding, []))[1].extend(cards)
+    return [
+        (finding, text if len(cards) == len(verdicts) else f"{names_of_cards(cards)}: {text}")
+        for text, (finding, cards) in cards_by_sentence.items()
+    ]
+
+
+def names_of_cards(cards: Fleet) -> str:
+    """Many cards are named by their GPU and drivers alone, so that the line stays short."""
+    if len(cards) <= _CARDS_NAMED:
+        return listed(card.name for card in cards)
+    drivers: dict[str, set[str]] = {}
+    for card in cards:
+        of_gpu = drivers.setdefault(card.gpu.name, set())
+        if card.driver and card.shows_driver:
+            of_gpu.add(card.driver.version)
+    return listed(
+        f"{gpu} (driver {', '.join(sorted(versions, key=numbers))})" if versions else gpu
+        for gpu, versions in drivers.items()
+    )
+
+
+def _words(finding: Finding) -> str:
+    for words_for in (
+        _on_kernels,
+        _on_toolkit,
+        _on_driver,
+        _on_packages,
+        _on_environment,
+        _on_advice,
+    ):
+        if words := words_for(finding):
+            return words
+    raise TypeError(f"{type(finding).__name__} has no sentence")
+
+
+def _on_kernels(finding: Finding) -> str | None:
+    match finding:
+        case found.NoGpuCode():
+            return "it is a CPU-only build, with no GPU code of its own"
+        case found.OnlyBundledCode(libraries):
+            bundled = f"it has no GPU code of its own, and only bundles {some_of(libraries)}"
+            return f"{bundled}, so whether it uses the GPU is not known"
+        case found.WrongPlatform(built_for, machine):
+            return f"it is built for {built_for}, and this machine is {machine}"
+        case found.NoCode(arch, ()):
+            return f"it has no code for {VENDOR_TITLES[parse_target(arch).vendor]} GPUs"
+        case found.NoCode(arch, built_for):
+            return f"it has no code for {arch}, being built for {', '.join(built_for)}"
+        case found.FewKernels(target):
+            return f"only a few kernels exist for this card ({target}); most operations will fail"
+        case found.OnlyVendoredKernels(built_for, families):
+            own = f"its own kernels are built for {', '.join(built_for)}"
+            return f"{own}; only its {listed(families)} kernels have code for this card"
+        case found.OwnCodeMissing(missing, whole):
+            return _own_code_missing(missing, whole)
+        case found.MainCodeMissing(built_for):
+            most = f"most of its own code, which is built for {', '.join(built_for)}"
+            return f"{most}, does not load on this card"
+        case found.FamiliesMissing(missing):
+            lost = listed(dict.fromkeys(group.family for group in missing))
+            return f"its {lost} kernels have no code for this card (in {_libraries(missing)})"
+        case found.LibrariesLackCode(role, names):
+            what = (
+                f"library {names[0]} is" if len(names) == 1 else f"libraries {some_of(names)} are"
+            )
+            return f"the {role} {what} not built for this card; calls into that code may fail"
+        case found.SourceFilesMissing(missing):
+            files = count(amount_of(missing).fatbins, "source file has", "source files have")
+            return f"{files} no code for this card{_such_as(missing)}"
+        case found.LibrariesForOtherCards(fitting):
+            names = tuple(path.rpartition("/")[2] for path in fitting)
+            apart = f"its libraries are built for different cards, and only {some_of(names)} is"
+            return f"{apart} for this one; whether that is enough depends on the use"
+        case found.NeedsJit(target):
+            return f"the driver has to compile {target} for it, so the first start is slow"
+        case found.PartlyNeedsJit(groups):
+            return f"the driver has to compile {_kernels_in(groups)}, so their first use is slow"
+        case found.NeedsGfxFeature(feature):
+            return f"the code runs only while the GPU is set to {feature}"
+        case found.GfxOverrideIsRisky():
+            risk = "forcing another target with HSA_OVERRIDE_GFX_VERSION is a risk"
+            return f"{risk}: it can hang the machine"
+        case found.JetsonNeedsOwnCode():
+            return "a Jetson does not run the code of desktop cards of its generation"
+        case found.OrinNeedsCuda13(target, promised_from):
+            doubt = f"; users report it, but it is promised only from CUDA {promised_from}"
+            needs = f"Orin runs {target} code only with a JetPack for CUDA 13"
+            return needs + (doubt if promised_from else "")
+    return None
+
+
+def _own_code_missing(missing: Sequence[KernelGroup], whole: Amount) -> str:
+    part = amount_of(missing)
+    files = f"{part.fatbins:,} of its {whole.fatbins:,} kernel files"
+    of_bytes = part.stored_bytes / max(whole.stored_bytes, 1)
+    if of_bytes > part.fatbins / max(whole.fatbins, 1):
+        files += f", with {of_bytes:.0%} of its GPU code,"
+    have = "has" if part.fatbins == 1 else "have"
+    targets = ", ".join(sort_targets(name for group in missing for name in group.targets))
+    return (
+        f"many of its operations will fail: {files} {have} no code for this card, "
+        f"only for {targets}{_such_as(missing)}"
+    )
+
+
+def _kernels_in(groups: Sequence[KernelGroup]) -> str:
+    """As in "its Marlin kernels and 3 of its own source files (in _C.so)"."""
+    families = sorted({group.family for group in groups} - {""}, key=str.lower)
+    names = [f"its {listed(families)} kernels"] if families else []
+    if own := own_groups(groups):
+        names.append(f"{amount_of(own).fatbins:,} of its own source files")
+    return f"{' and '.join(names)} (in {_libraries(groups)})"
+
+
+def _libraries(groups: Iterable[KernelGroup]) -> str:
+    heaviest_first = sorted(groups, key=lambda group: group.stored_bytes, reverse=True)
+    return some_of(list(dict.fromkeys(g.library.rpartition("/")[2] for g in heaviest_first)))
+
+
+def _such_as(groups: Iterable[KernelGroup]) -> str:
+    """The package's own kernels are named first."""
+    ordered = sorted(groups, key=lambda group: (bool(group.family), -group.stored_bytes))
+    names = list(dict.fromkeys(name for group in ordered for name in group.kernels))
+    return f", with kernels such as {listed(names[:_KERNELS_NAMED])}" if names else ""
+
+
+def _on_toolkit(finding: Finding) -> str | None:
+    match finding:
+        case found.LoadsAlternative(libraries, None):
+            return (
+                f"it loads one library, by the toolkit in use; this holds for {listed(libraries)}"
+            )
+        case found.LoadsAlternative(libraries, Toolkit() as toolkit):
+            return f"with {toolkit.title} it loads {libraries[0]}"
+        case found.NoLibraryForToolkit(toolkit, offered):
+            versions = [each.version for each in offered if each.family == toolkit.family]
+            but = f", only for {listed(versions)}" if versions else ""
+            return f"it has no library for {toolkit.title}{but}, so it cannot use the GPU"
+        case found.CompilesAtRunTime(kernels):
+            risk = "that fails if the compiler is older than this card"
+            return f"at run time it compiles {kernels}; {risk}"
+        case found.CompilerPredatesCard(kernels, toolkit):
+            risk = f"it was made for {toolkit.title}, which predates this card"
+            return f"at run time it compiles {kernels}; {risk}"
+        case found.CompilerRefusesCard(kernels, lowest):
+            return f"at run time it compiles {kernels}, and it refuses cards below sm_{lowest}"
+        case found.ToolkitPredatesCard(toolkit):
+            return f"{toolkit.title} predates this card, so run-time compilation (NVRTC) may fail"
+        case found.BeyondReference(arch, new_toolkit, is_new_driver):
+            new = [arch, new_toolkit.title if new_toolkit else "", "this driver" * is_new_driver]
+            new = list(filter(None, new))
+            what = f"{listed(new)} {'is' if len(new) == 1 else 'are'}"
+            return f"{what} newer than the reference data; this follows the general rules"
+    return None
+
+
+def _on_driver(finding: Finding) -> str | None:
+    match finding:
+        case found.OldDriver(found.DriverRequirement("card", floor)):
+            return f"this driver is older than the card, which came with R{floor.version}"
+        case found.OldDriver(requirement, last) | found.DriverNeeded(requirement, last):
+            cause, floor = _cause_of(requirement), requirement.floor
+            if not floor.is_exact:
+                return f"{cause} needs a driver newer than R{floor.branch - 1}"
+            up_to = f", up to R{last} for this card" if last else ""
+            return f"{cause} needs driver {floor.version} or newer{up_to}"
+        case found.DriverUnchecked():
+            return "its CUDA version is not known, so the driver was not checked"
+        case found.DroppedByDriver(last_branch):
+            return f"this driver no longer drives the card; install R{last_branch}"
+        case found.NoDriverFits(last_branch):
+            return f"it needs a driver after R{last_branch}, the last for this card"
+        case found.CudaCompatMayHelp():
+            helps = "NVIDIA's cuda-compat package can stand in for a newer driver"
+            return f"on a data-centre card, {helps}"
+    return None
+
+
+def _cause_of(requirement: found.DriverRequirement) -> str:
+    groups = requirement.groups
+    return {
+        "card": "the card",
+        "toolkit": requirement.toolkit.title or "its toolkit",
+        "ptx": f"the PTX of {_kernels_in(groups)}" if groups else "its PTX",
+        "zstd": "its compression (zstd)",
+    }[requirement.cause]
+
+
+def _on_packages(finding: Finding) -> str | None:
+    match finding:
+        case found.RequirementFails(name, version, effect, cause):
+            consequence = {
+                "may-fail": f"it requires {name} {version}, which may not run",
+                "some-features": f"the features that use its {name} {version} will fail here",
+                "convolutions": f"its cuDNN {version} does not run here, so convolutions will fail",
+                "everything": f"it requires {name} {version}, which fails here",
+            }[effect]
+            return f"{consequence}: {sentence(cause)}"
+        case found.CudnnDropsCard(version, lowest, ""):
+            return f"its cuDNN {version} needs sm_{lowest} or newer, so convolutions will fail"
+        case found.CudnnDropsCard(version, lowest, bound):
+            return f"cuDNN {version} needs sm_{lowest} or newer, so keep {bound}"
+        case found.BuiltInCudnnLacksCard():
+            return "its built-in cuDNN has no code for this card, so convolutions will fail"
+        case found.VersionMismatch(need, installed):
+            gap = "" if need.constraint[:1] in "<>=!~" else " "
+            required = f"{need.name}{gap}{need.constraint}"
+            return f"{finding.subject} requires {required}, and {installed} is installed"
+        case found.ToolkitMismatch(framework, its_toolkit, companion, other_toolkit):
+            return (
+                f"{framework} is built with {its_toolkit.title} and {companion} with "
+                f"{other_toolkit.title}; it may refuse to load"
+            )
+        case found.CpuOnlyCompanion(name):
+            return f"{name} is a CPU-only build, so its GPU operators fail"
+        case found.LostFiles(names):
+            cause_of_loss = "as when a package that shared them is installed or removed"
+            return f"its {some_of(names)} went missing or was replaced, {cause_of_loss}"
+        case found.MissingLibraries(names):
+            return f"it needs {listed(names)}, which neither the environment nor the system has"
+        case found.LibraryOffThePath(name, folder):
+            way_out = f"put {folder} on the library path, unless another package loads it first"
+            return f"it opens {name} by name; {way_out}"
+    return None
+
+
+def _on_environment(finding: Finding) -> str | None:
+    match finding:
+        case found.NotExamined(reason):
+            return reason
+        case found.Waived(reason):
+            return f"waived: {reason}"
+        case found.NoGpuPackage():
+            return "none of its packages has GPU code"
+        case found.NoGpuPackageSeen():
+            return "no GPU code was found, but not all that it installs was seen"
+        case found.PackagesNotExamined(titles):
+            packages = count(len(titles), "package was", "packages were")
+            return f"{packages} not examined: {some_of(titles)}"
+        case found.NotResolved():
+            return "its requirements were not resolved, so more may be installed"
+        case found.PythonDoesNotStart():
+            return "its Python does not start, so only its own folders were read"
+        case found.LockedForOtherPlatforms(locked_for, machine):
+            return f"it is locked for {listed(locked_for)}, and this is {machine}"
+    return None
+
+
+def _on_advice(finding: Finding) -> str | None:
+    match finding:
+        case found.OnlyDeclared():
+            return f"not measured: this goes by the list that {DECLARER} declares for the build"
+        case found.OnlySiblingMeasured():
+            return "this goes by the same build for another Python, which was measured"
+        case found.NotOffered(reason):
+            return reason
+        case found.CompanionLeftOut(name, release):
+            return f"its {name} {release} does not run here, so the command leaves it out"
+        case found.CompanionsUnknown(names):
+            return (
+                f"no matching {' or '.join(names)} is known, so the command names none; "
+                "uninstall one that you have, or it may no longer import"
+            )
+        case found.ReplacesFramework(framework, companions):
+            yours = f"a {' or '.join(companions)} that you have"
+            return f"it replaces your {framework}; {yours} must be of the matching release"
+        case found.OldBuild(title, warning):
+            return f"{title} {warning}"
+        case found.FrameworkNotJudged(need) if need.keeps_to_a_series:
+            return f"it requires {need.name}{need.constraint}, which has not been scanned"
+        case found.FrameworkNotJudged(need):
+            return f"it takes any {need.name}{need.constraint}; first install one that runs here"
+    return None

@@ -1,0 +1,1 @@
+"""Which code runs on which machine. Callers start at `assess.py`."""

@@ -1,0 +1,254 @@
+"""Does it run? Every command and report gets its verdicts from `assess`."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from archmatrix.analysis.describe import unless_holder_is_among
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.environments import (
+    Environment,
+    Package,
+    PackageReport,
+    Policy,
+    Report,
+    Standing,
+    environment_of,
+)
+from archmatrix.model.findings import (
+    Conflict,
+    LockedForOtherPlatforms,
+    LostFiles,
+    NoGpuPackage,
+    NoGpuPackageSeen,
+    NotExamined,
+    NotResolved,
+    PackagesNotExamined,
+    RequirementFails,
+    Waived,
+)
+from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.projects import Waiver
+from archmatrix.model.verdicts import Verdict, Verdicts, worst
+from archmatrix.packages.built_with import is_cudnn
+from archmatrix.packages.profiles import profile_of, whole_of
+from archmatrix.packages.vendors import is_runtime_package, is_special_purpose, is_vendor_package
+from archmatrix.verdict.package import is_only_a_compiler, judge_package, only_bundles
+from archmatrix.verdict.together import as_installed_with, conflicts_with, gpu_requirements
+
+_USUAL = Policy()
+
+
+def assess(environment: Environment, fleet: Fleet, policy: Policy = _USUAL) -> Report:
+    packages = _PackageJudge(environment, fleet, policy).reports()
+    verdicts = {card: _as_a_whole(environment, packages, card, policy) for card in fleet}
+    return Report(environment, packages, verdicts)
+
+
+def verdicts_of(distribution: Distribution, fleet: Fleet) -> Verdicts:
+    """For one build that is installed alone."""
+    return assess(environment_of(distribution), fleet).verdicts
+
+
+class _PackageJudge:
+    """Judges each package together with those that it requires."""
+
+    def __init__(self, environment: Environment, fleet: Fleet, policy: Policy) -> None:
+        self._fleet, self._policy = fleet, policy
+        names = {package.name for package in environment.packages}
+        self._packages = [
+            replace(package, distribution=unless_holder_is_among(package.distribution, names))
+            for package in environment.packages
+        ]
+        self._in_use = [each.distribution for each in self._packages if each.use != "unused"]
+        self._standings = _standings(self._packages, self._in_use)
+        self._positions = {each.distribution: at for at, each in enumerate(self._packages)}
+        self._done: dict[int, PackageReport] = {}
+
+    def reports(self) -> list[PackageReport]:
+        """The framework comes first, and the vendors' packages last."""
+        shown = [
+            self._report(position)
+            for position, package in enumerate(self._packages)
+            if self._standings[position] != "no-gpu-code"
+            or package.not_examined
+            or self._conflicts(package)
+        ]
+        return sorted(shown, key=_place_in_a_list)
+
+    def _beside(self, package: Package) -> Sequence[Distribution]:
+        return [package.distribution] if package.use == "unused" else self._in_use
+
+    def _conflicts(self, package: Package) -> tuple[Conflict, ...]:
+        found = *conflicts_with(package.distribution, self._beside(package)), *package.conflicts
+        return tuple(replace(each, subject=package.title) for each in found)
+
+    def _report(self, position: int) -> PackageReport:
+        if position not in self._done:
+            # Entered first without its requirements, as two packages may require each other.
+            self._done[position] = report = self._by_itself(position)
+            self._add_requirements(report)
+        return self._done[position]
+
+    def _by_itself(self, position: int) -> PackageReport:
+        package = self._packages[position]
+        as_installed = as_installed_with(package.distribution, self._beside(package))
+        if package.not_examined:
+            unknown = Verdict("unknown", findings=(NotExamined(package.not_examined),))
+            own = dict.fromkeys(self._fleet, unknown)
+        else:
+            own = judge_package(as_installed, self._fleet, every_library=self._policy.every_library)
+        conflicts, title = self._conflicts(package), package.title
+        verdicts = {
+            card: _about(title, verdict).with_worst_first(*conflicts)
+            for card, verdict in own.items()
+        }
+        waivers = dict(_waived(package, verdicts, self._policy.waivers))
+        for card, waiver in waivers.items():
+            verdicts[card] = verdicts[card].with_last(Waived(waiver.reason, subject=title))
+        standing = self._standings[position]
+        return PackageReport(package, as_installed, standing, conflicts, verdicts, waivers)
+
+    def _add_requirements(self, report: PackageReport) -> None:
+        package = report.package
+        loading = [card for card, verdict in report.verdicts.items() if verdict.kernels_load]
+        if not loading or len(self._beside(package)) == 1:
+            return
+        for distribution in gpu_requirements(package.distribution, self._in_use):
+            required = self._report(self._positions[distribution])
+            for card in loading:
+                if not required.verdicts[card].runs:
+                    failure = replace(_failure_of(required, card), subject=package.title)
+                    report.verdicts[card] = report.verdicts[card].with_worst_first(failure)
+
+
+def _about(title: str, verdict: Verdict) -> Verdict:
+    if not (title and verdict.findings):
+        return verdict
+    return replace(verdict, findings=tuple(replace(f, subject=title) for f in verdict.findings))
+
+
+def _place_in_a_list(report: PackageReport) -> tuple[bool, bool, str]:
+    return not whole_of(report.name).is_framework, is_vendor_package(report.name), report.name
+
+
+def _waived(
+    package: Package, verdicts: Verdicts, waivers: Sequence[Waiver]
+) -> Iterator[tuple[Card, Waiver]]:
+    for waiver in waivers:
+        if waiver.package in whole_of(package.name).parts:
+            for card, verdict in verdicts.items():
+                if waiver.arch == card.gpu.arch and not verdict.runs:
+                    yield card, waiver
+
+
+def _failure_of(required: PackageReport, card: Card) -> RequirementFails:
+    """What it means to a package that it requires this one, which does not run on the card."""
+    verdict = required.verdicts[card]
+    package = required.name, required.package.distribution.version
+    if verdict.answer == "unknown":
+        return RequirementFails(*package, "may-fail", verdict.cause, severity="warns")
+    if not required.counts_on(card):
+        return RequirementFails(*package, "some-features", verdict.cause, severity="warns")
+    if is_cudnn(required.name):
+        return RequirementFails(*package, "convolutions", verdict.cause)
+    return RequirementFails(*package, "everything", verdict.cause)
+
+
+def _standings(packages: Sequence[Package], in_use: Sequence[Distribution]) -> list[Standing]:
+    """Where no package decides, the lesser ones are all that there is to use, so they decide."""
+    frameworks = [each for each in in_use if whole_of(each.name).is_framework]
+    found = [_standing(package, frameworks) for package in packages]
+    if "decides" in found:
+        return found
+    return ["decides" if each in ("supports", "optional") else each for each in found]
+
+
+def _standing(package: Package, frameworks: Sequence[Distribution]) -> Standing:
+    distribution, code = package.distribution, package.distribution.code
+    if package.use == "asked":
+        return "decides"
+    # Half of a split framework has no code. One with none in either half is a CPU-only build.
+    if profile_of(package.name).is_framework and not any(e.code.exists for e in frameworks):
+        return "decides"
+    if not (code.exists or is_only_a_compiler(distribution) or only_bundles(distribution)):
+        return "no-gpu-code"
+    if package.use != "required":
+        return package.use
+    has_lost_files = any(isinstance(each, LostFiles) for each in package.conflicts)
+    if _serves_one_feature(distribution, frameworks) and not has_lost_files:
+        return "optional"
+    return "supports" if is_runtime_package(package.name) else "decides"
+
+
+def _serves_one_feature(package: Distribution, frameworks: Sequence[Distribution]) -> bool:
+    if is_special_purpose(package.name) or only_bundles(package):
+        return True
+    profile = profile_of(package.name)
+    is_pure_compiler = bool(profile.compiles_at_run_time and profile.min_capability)
+    # An unexamined framework may have brought it too.
+    comes_with_a_framework = any(
+        each.code.unmeasured or package.name in (need.name for need in each.needs)
+        for each in frameworks
+    )
+    is_compiler = is_only_a_compiler(package) or (is_pure_compiler and not package.code.targets)
+    return is_compiler and comes_with_a_framework
+
+
+def _as_a_whole(
+    environment: Environment, packages: Sequence[PackageReport], card: Card, policy: Policy
+) -> Verdict:
+    """The worst of the packages that count. With none that counts, it never runs."""
+    if any(isinstance(each, LockedForOtherPlatforms) for each in environment.findings):
+        return Verdict("no", findings=environment.findings)
+    counting = [each for each in packages if each.counts_on(card)]
+    if not any(each.is_gpu_package for each in counting):
+        counting += [each for each in packages if each.is_gpu_package and card in each.waivers]
+    with_gpu_code = [_own_verdict(each, card) for each in counting if each.is_gpu_package]
+    verdicts = with_gpu_code or [_without_gpu_packages(environment, packages)]
+    verdicts += _doubts(environment, packages, card, policy)
+
+    answers = [verdict.answer for verdict in verdicts]
+    if "old-driver" in answers:  # a failure that is certain says more than a doubt
+        answers = [answer for answer in answers if answer != "unknown"]
+    findings = [
+        *environment.findings,
+        *(
+            f
+            for each in sorted(verdicts, key=lambda v: v.rank, reverse=True)
+            for f in each.findings
+        ),
+        *(f for each in counting if not each.is_gpu_package for f in each.conflicts),
+    ]
+    unexamined = [e for e in packages if e.package.not_examined and card not in e.waivers]
+    if unexamined:
+        titles = tuple(each.package.title for each in unexamined)
+        findings.append(PackagesNotExamined(titles, severity="fails" if policy.strict else "warns"))
+    without = sorted({name for verdict in verdicts for name in verdict.without}, key=str.lower)
+    return Verdict(worst(answers), verdicts[0].via, tuple(findings), tuple(without))
+
+
+def _own_verdict(report: PackageReport, card: Card) -> Verdict:
+    """Without the faults of what it requires, as those packages count for themselves."""
+    verdict = report.verdicts[card].leaving_out(RequirementFails)
+    if verdict.answer == "jit" and report.standing == "supports":  # cuFFT is made to work so
+        return replace(verdict, answer="native")
+    return verdict
+
+
+def _without_gpu_packages(environment: Environment, packages: Sequence[PackageReport]) -> Verdict:
+    is_all_seen = not any(each.package.not_examined for each in packages)
+    if is_all_seen and environment.resolution == "complete":
+        return Verdict("no", findings=(NoGpuPackage(),))
+    return Verdict("unknown", findings=(NoGpuPackageSeen(),))
+
+
+def _doubts(
+    environment: Environment, packages: Sequence[PackageReport], card: Card, policy: Policy
+) -> Iterator[Verdict]:
+    if policy.strict and any(e.package.not_examined and card not in e.waivers for e in packages):
+        yield Verdict("unknown")
+    if environment.resolution == "failed" or (
+        policy.strict and environment.resolution == "partial"
+    ):
+        yield Verdict("unknown", findings=(NotResolved(),))

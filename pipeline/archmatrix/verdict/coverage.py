@@ -1,0 +1,142 @@
+"""The one table in which a package's code meets a GPU, and the questions that are put to it.
+
+For each author, it holds the code that is native, that needs JIT, and that is missing.
+`check --why` prints it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from archmatrix.analysis.significance import THRESHOLDS, Comparison, Threshold, compare
+from archmatrix.model.code import KernelGroup
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.targets import Target, parse_target, processors
+from archmatrix.rules.matching import best_target, needs_jit
+
+Kind = Literal["general", "card-specific", "prebuilt"]
+"""A package steers around its card-specific kernels on other cards. A vendor's prebuilt code has
+kernels apart for each card, so its code for other cards is not missed either."""
+
+
+@dataclass(frozen=True, slots=True)
+class CoverageRow:
+    family: str
+    """Of vendored kernels. Empty for the package's own code."""
+    kind: Kind
+    native: list[KernelGroup] = field(default_factory=list)
+    jit: list[KernelGroup] = field(default_factory=list)
+    missing: list[KernelGroup] = field(default_factory=list)
+
+    @property
+    def loadable(self) -> list[KernelGroup]:
+        return [*self.native, *self.jit]
+
+    @property
+    def everything(self) -> list[KernelGroup]:
+        return [*self.native, *self.jit, *self.missing]
+
+
+class KernelCoverage:
+    def __init__(self, package: Distribution, gpu: Target) -> None:
+        self._built_for = package.code.built_for
+        self._via = {
+            group: best_target(group.targets, gpu.name, package.toolkit)
+            for group in package.code.kernel_groups
+            if parse_target(group.targets[0]).vendor == gpu.vendor
+        }
+        rows: dict[tuple[str, Kind], CoverageRow] = {}
+        for group in filter(self._via.__contains__, package.code.kernel_groups):
+            author, via = (group.family, self._kind_of(group)), self._via[group]
+            row = rows.setdefault(author, CoverageRow(*author))
+            (row.missing if not via else row.jit if needs_jit(via) else row.native).append(group)
+        self.rows = sorted(
+            rows.values(), key=lambda row: (row.family.lower(), row.kind != "general")
+        )
+        self._own = rows.get(("", "general"), CoverageRow("", "general"))
+        self._compiled = [row for row in self.rows if row.kind != "prebuilt"]
+        self.by_jit = tuple(group for row in self._compiled for group in row.jit)
+        self.missing = tuple(group for row in self._compiled for group in row.missing)
+
+    def _kind_of(self, group: KernelGroup) -> Kind:
+        if group.is_prebuilt:
+            return "prebuilt"
+        machine_code = [each for each in map(parse_target, group.targets) if each.kind == "sass"]
+        is_all_suffixed = bool(machine_code) and all(target.suffix for target in machine_code)
+        is_narrow = is_all_suffixed or len(processors(group.targets)) == 1
+        is_specific = is_narrow and not group.family and group.targets != self._built_for
+        return "card-specific" if is_specific else "general"
+
+    # What the amounts decide
+
+    @cached_property
+    def own_missing(self) -> Comparison:
+        return compare(self._own.missing, self._own.everything, THRESHOLDS.own_code)
+
+    @cached_property
+    def own_by_jit(self) -> Comparison:
+        return compare(self._own.jit, self._own.everything, THRESHOLDS.own_code)
+
+    @cached_property
+    def all_by_jit(self) -> Comparison:
+        loadable = (group for row in self._compiled for group in row.loadable)
+        return compare(self.by_jit, loadable, THRESHOLDS.all_code)
+
+    @cached_property
+    def own_in_zstd(self) -> Comparison:
+        return self._in_zstd([row for row in self.rows if not row.family], THRESHOLDS.own_code)
+
+    @cached_property
+    def all_in_zstd(self) -> Comparison:
+        return self._in_zstd(self.rows, THRESHOLDS.all_code)
+
+    def _in_zstd(self, rows: Iterable[CoverageRow], threshold: Threshold) -> Comparison:
+        """Only the entries that serve the card count. Many files use zstd for new cards alone."""
+        loadable = [group for row in rows for group in row.loadable]
+        packed = (g for g in loadable if (via := self._via[g]) and via.name in g.zstd_targets)
+        return compare(packed, loadable, threshold)
+
+    @cached_property
+    def libraries_for_this_card(self) -> dict[str, Comparison]:
+        """Those with own code for this card, and for none of the cards of the package's list."""
+        compiled = [group for row in self._compiled for group in row.everything]
+        fitting = {g.library for row in self._compiled if not row.family for g in row.native}
+        by_library = defaultdict(list)
+        for group in compiled:
+            by_library[group.library].append(group)
+        return {
+            library: compare(groups, compiled, THRESHOLDS.all_code)
+            for library, groups in by_library.items()
+            if library in fitting
+            and processors(self._built_for).isdisjoint(
+                processors(target for group in groups for target in group.targets)
+            )
+        }
+
+    # What the table shows without a threshold
+
+    @property
+    def own_general_missing(self) -> tuple[KernelGroup, ...]:
+        return tuple(self._own.missing)
+
+    @cached_property
+    def lost_families(self) -> tuple[str, ...]:
+        """The vendored families of which nothing loads on the card."""
+        named = dict.fromkeys(row.family for row in self.rows if row.family)
+        return tuple(family for family in named if family not in self.serving_families)
+
+    @cached_property
+    def serving_families(self) -> tuple[str, ...]:
+        """With the empty name if some of the package's own code loads."""
+        return tuple(dict.fromkeys(row.family for row in self.rows if row.native or row.jit))
+
+    @property
+    def is_all_prebuilt(self) -> bool:
+        return bool(self.rows) and not self._compiled
+
+
+@lru_cache(maxsize=4096)  # a card is judged with one driver after another
+def kernel_coverage(package: Distribution, gpu: Target) -> KernelCoverage:
+    return KernelCoverage(package, gpu)

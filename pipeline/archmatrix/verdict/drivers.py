@@ -1,0 +1,130 @@
+"""Whether an NVIDIA driver suits a package and a card."""
+
+from functools import lru_cache
+
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.findings import (
+    DriverNeeded,
+    DriverRequirement,
+    DriverUnchecked,
+    DroppedByDriver,
+    NoDriverFits,
+    OldDriver,
+)
+from archmatrix.model.machines import Card, Driver
+from archmatrix.model.targets import Target, parse_target
+from archmatrix.model.verdicts import Verdict
+from archmatrix.model.versions import numbers
+from archmatrix.rules.drivers import (
+    FIRST_UNKNOWN_BRANCH,
+    card_floor,
+    end_of_support,
+    ptx_floor,
+    toolkit_floor,
+    toolkit_of_ptx,
+    zstd_floor,
+)
+from archmatrix.rules.matching import best_target, needs_jit
+from archmatrix.verdict.coverage import kernel_coverage
+
+
+def with_driver(
+    verdict: Verdict, package: Distribution, gpu: Target, driver: Driver | None
+) -> Verdict:
+    """For a package whose kernels fit the card. Of all that asks for a driver, the highest wins."""
+    end, platform = end_of_support(gpu.number), package.metadata.platform
+    last_branch = end.last_branch if end else None
+    of_code = _highest_requirement(package, gpu)
+    if of_code and end and of_code.floor.branch >= end.dropped_in:
+        return Verdict("no", findings=(NoDriverFits(end.last_branch),))
+    of_card = _requirement_of_card(gpu, platform)
+    if driver is None:
+        needed = _highest(of_code, of_card) if of_code else None
+        return verdict.with_last(DriverNeeded(needed, last_branch)) if needed else verdict
+
+    # cuda-compat renews the half of a driver that loads code, but not the half that drives cards.
+    unmet = _highest(
+        of_code if of_code and not driver.user_mode.is_at_least(of_code.floor.version) else None,
+        of_card if of_card and not driver.is_at_least(of_card.floor.version) else None,
+    )
+    if unmet:
+        return Verdict("old-driver", verdict.via, (OldDriver(unmet, last_branch),))
+    return verdict if of_code else verdict.with_last(DriverUnchecked())
+
+
+def older_than_card(gpu: Target, driver: Driver | None, platform: str) -> OldDriver | None:
+    needed = _requirement_of_card(gpu, platform)
+    if driver and needed and not driver.is_at_least(needed.floor.version):
+        return OldDriver(needed)
+    return None
+
+
+def dropped_by_driver(gpu: Target, driver: Driver | None) -> DroppedByDriver | None:
+    end = end_of_support(gpu.number)
+    if driver and end and driver.branch >= end.dropped_in:
+        return DroppedByDriver(end.last_branch)
+    return None
+
+
+def is_driven(card: Card, platform: str) -> bool:
+    """Whether its driver knows the card at all."""
+    gpu = parse_target(card.gpu.target)
+    return not (older_than_card(gpu, card.driver, platform) or dropped_by_driver(gpu, card.driver))
+
+
+def driver_steps(package: Distribution, gpu: Target) -> set[Driver]:
+    """The drivers at which the verdict on this code can change, so that a page can look it up."""
+    if gpu.vendor != "nvidia":
+        return set()
+    end, of_card = end_of_support(gpu.number), _requirement_of_card(gpu, package.metadata.platform)
+    steps = {str(end.dropped_in)} if end else set()
+    if of_card:
+        steps.add(of_card.floor.version)
+    if not package.code.targets:
+        steps.add("0")
+    elif best_target(package.code.built_for, gpu.name, package.toolkit):
+        steps |= {"0", str(FIRST_UNKNOWN_BRANCH)}
+        if of_code := _highest_requirement(package, gpu):
+            steps.add(of_code.floor.version)
+    return set(map(Driver, steps))
+
+
+def _highest(*requirements: DriverRequirement | None) -> DriverRequirement | None:
+    return max(filter(None, requirements), key=lambda e: numbers(e.floor.version), default=None)
+
+
+def _requirement_of_card(gpu: Target, platform: str) -> DriverRequirement | None:
+    floor = card_floor(gpu.number, platform)
+    return DriverRequirement("card", floor) if floor else None
+
+
+@lru_cache(maxsize=4096)  # a card is judged with one driver after another
+def _highest_requirement(package: Distribution, gpu: Target) -> DriverRequirement | None:
+    code, platform = package.code, package.metadata.platform
+    coverage = kernel_coverage(package, gpu)
+    via = best_target(code.built_for, gpu.name, package.toolkit)
+    # Without a toolkit, the PTX version shows how new the compiler was at least.
+    toolkit = package.toolkit or toolkit_of_ptx(code.ptx_version)
+    found = []
+
+    is_exempt = coverage.is_all_prebuilt and _was_made_for(code.targets, gpu)
+    if via and needs_jit(via) and not is_exempt:
+        floor = ptx_floor(code.ptx_version, toolkit, platform)
+        found += [DriverRequirement("ptx", floor)] if floor else []
+    if coverage.own_by_jit.is_significant or coverage.all_by_jit.is_significant:
+        version = max((group.ptx_version for group in coverage.by_jit), key=numbers)
+        floor = ptx_floor(version, toolkit, platform) if version else None
+        found += [DriverRequirement("ptx", floor, groups=coverage.by_jit)] if floor else []
+    if floor := toolkit_floor(toolkit, platform):
+        found.append(DriverRequirement("toolkit", floor, package.toolkit))
+    if coverage.own_in_zstd.is_significant or coverage.all_in_zstd.is_significant:
+        found.append(DriverRequirement("zstd", zstd_floor(platform)))
+    return _highest(*found)
+
+
+def _was_made_for(targets: tuple[str, ...], gpu: Target) -> bool:
+    """NVIDIA promises that its libraries run on any driver of their major, PTX or not.
+
+    That can only hold for the cards that they were made for.
+    """
+    return any(t.kind == "sass" and t.number >= gpu.number for t in map(parse_target, targets))

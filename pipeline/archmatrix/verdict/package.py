@@ -1,0 +1,207 @@
+"""The verdict on one package by itself: its platform, its kernels, its compiler and its cuDNN."""
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from msgspec.structs import replace
+
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Cudnn, Distribution, Metadata, unpackaged
+from archmatrix.model.findings import (
+    BuiltInCudnnLacksCard,
+    CompilerPredatesCard,
+    CompilerRefusesCard,
+    CompilesAtRunTime,
+    CudaCompatMayHelp,
+    CudnnDropsCard,
+    Finding,
+    LibrariesLackCode,
+    NoGpuCode,
+    NotExamined,
+    OnlyBundledCode,
+    ToolkitPredatesCard,
+    WrongPlatform,
+)
+from archmatrix.model.machines import Card, Driver, Fleet
+from archmatrix.model.platforms import system_and_processor
+from archmatrix.model.targets import Target, parse_target
+from archmatrix.model.verdicts import Verdict, worst
+from archmatrix.model.versions import numbers
+from archmatrix.packages.profiles import profile_of, whole_of
+from archmatrix.packages.vendors import VENDORS
+from archmatrix.rules.gpu_names import is_for_data_centres
+from archmatrix.rules.matching import best_target
+from archmatrix.rules.reference import NVIDIA
+from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
+from archmatrix.verdict.kernels import judge_kernels, missing_kernels, one_library_of
+
+
+def judge_package(
+    package: Distribution, fleet: Fleet, *, every_library: bool = False
+) -> dict[Card, Verdict]:
+    key = as_cache_key(package)
+    return {
+        card: _with_compat_hint(
+            _judge(key, card.gpu.target, card.driver, card.platform, every_library), key, card
+        )
+        for card in fleet
+    }
+
+
+def as_cache_key(package: Distribution) -> Distribution:
+    """Cut down to what decides a verdict, so that builds that are alike are equal."""
+    said, profile = package.metadata, profile_of(package.name)
+    name_matters = profile.compiles_at_run_time or whole_of(said.name).uses_cudnn
+    if profile.needs_exact_toolkit:
+        metadata = Metadata("pip", said.name, said.version, platform=said.platform)
+    else:
+        metadata = unpackaged(said.platform, said.name if name_matters else "")
+    return replace(package, metadata=metadata, needs=(), code=_without_counts(package.code))
+
+
+@cache
+def _without_counts(code: Code) -> Code:
+    libraries = tuple(replace(library, entries=()) for library in code.libraries)
+    return replace(code, libraries=libraries, arch_flags=())
+
+
+def is_only_a_compiler(package: Distribution) -> bool:
+    return not package.code.exists and bool(profile_of(package.name).compiles_at_run_time)
+
+
+def only_bundles(package: Distribution) -> bool:
+    """All its GPU code is in vendors' libraries. For a framework, that is a CPU-only build."""
+    has_a_use = package.code.exists or is_only_a_compiler(package)
+    return bool(package.code.libraries) and not (has_a_use or whole_of(package.name).is_framework)
+
+
+@lru_cache(maxsize=16384)
+def _judge(
+    package: Distribution, arch: str, driver: Driver | None, platform: str, every_library: bool
+) -> Verdict:
+    code, gpu = package.code, parse_target(arch)
+    useless: list[Finding] = [*_on_platform(package.metadata.platform, platform)]
+    if not (code.exists or is_only_a_compiler(package) or only_bundles(package)):
+        useless.append(NoGpuCode())
+    if useless:
+        return Verdict("no", findings=tuple(useless))
+    if code.unmeasured:
+        return Verdict("unknown", findings=(NotExamined(code.unmeasured),))
+    if platform:  # drivers are numbered as on the machine's system
+        package = replace(package, metadata=replace(package.metadata, platform=platform))
+
+    if code.targets:
+        verdict = _judge_code(package, gpu, driver, every_library)
+    elif is_only_a_compiler(package):
+        verdict = _judge_compiler(package, gpu, driver)
+    else:
+        verdict = _judge_bundled(package, gpu)
+    if dropped := dropped_by_driver(gpu, driver):
+        also_missing = verdict.findings if verdict.answer == "no" else ()
+        return Verdict("no", findings=(dropped, *also_missing))
+    return verdict
+
+
+def _on_platform(built_for: str, machine: str) -> Iterator[Finding]:
+    """Either may be unknown. Whether a machine has musl is often unknown too, so it may."""
+    differs = system_and_processor(built_for) != system_and_processor(machine)
+    if built_for and machine and (differs or ("musl" in built_for and "musl" not in machine)):
+        yield WrongPlatform(built_for, machine)
+
+
+def _judge_code(
+    package: Distribution, gpu: Target, driver: Driver | None, every_library: bool
+) -> Verdict:
+    verdict = judge_kernels(package, gpu, driver)
+    if not verdict.kernels_load:
+        return verdict
+    if not package.code.alternatives:
+        verdict = verdict.with_last(*missing_kernels(package, gpu, fails=every_library))
+    if every_library:
+        verdict = _with_every_library(verdict, package, gpu, driver)
+    verdict = verdict.with_first(*_on_cudnn(package.cudnn, gpu))
+    if VENDORS.cudnn_family in verdict.without and whole_of(package.name).uses_cudnn:
+        verdict = verdict.with_first(BuiltInCudnnLacksCard())
+    return _with_its_compiler(verdict, package, gpu) if verdict.kernels_load else verdict
+
+
+def _with_every_library(
+    verdict: Verdict, package: Distribution, gpu: Target, driver: Driver | None
+) -> Verdict:
+    """The worst of the package and each of its libraries."""
+    for library in package.code.libraries:
+        if library.role == "alternative" or library.built_for == package.code.built_for:
+            continue
+        alone = judge_kernels(one_library_of(package, library), gpu, driver)
+        is_explained = alone.answer == "no" and any(f.severity == "fails" for f in verdict.findings)
+        if alone.answer != "native" and not is_explained:
+            verdict = verdict.with_last(replace(alone.findings[0], library=library.path))
+        verdict = replace(verdict, answer=worst([verdict.answer, alone.answer]))
+    return verdict
+
+
+def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
+    """A vendor's library can show that the package fails, but not that it uses the GPU at all."""
+    names = {library: library.file_name for library in package.code.libraries}
+    only_bundled = OnlyBundledCode(tuple(names.values()))
+    lacking = tuple(
+        name
+        for library, name in names.items()
+        if not best_target(library.targets, gpu.name, package.toolkit)
+    )
+    if lacking:
+        failure = LibrariesLackCode("bundled", lacking, severity="fails")
+        return Verdict("no", findings=(failure, only_bundled))
+    return Verdict("unknown", findings=(only_bundled,))
+
+
+def _judge_compiler(package: Distribution, gpu: Target, driver: Driver | None) -> Verdict:
+    if too_old := older_than_card(gpu, driver, package.metadata.platform):
+        return Verdict("old-driver", findings=(too_old,))
+    return _with_its_compiler(Verdict("jit"), package, gpu)
+
+
+def _with_its_compiler(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
+    """No fatbin settles the kernels that a package compiles on the user's machine."""
+    profile, toolkit = profile_of(package.name), package.toolkit
+    kernels, first = profile.compiles_at_run_time, NVIDIA.first_toolkit.get(gpu.number)
+    predates_card = first and toolkit.is_cuda and toolkit.is_before(numbers(first))
+    if not kernels:
+        return verdict.with_last(ToolkitPredatesCard(toolkit)) if predates_card else verdict
+    if 0 < gpu.number < profile.min_capability:
+        return Verdict("no", findings=(CompilerRefusesCard(kernels, profile.min_capability),))
+    if predates_card:
+        doubt = CompilerPredatesCard(kernels, toolkit)
+        return replace(verdict, answer="unknown", via="").with_first(doubt)
+    return verdict.with_last(CompilesAtRunTime(kernels))
+
+
+def _on_cudnn(cudnn: Cudnn | None, gpu: Target) -> Iterator[Finding]:
+    limit = NVIDIA.cudnn
+    if not cudnn or not 0 < gpu.number < limit.needs_capability:
+        return
+    if bound := cudnn_bound(cudnn, gpu.name):
+        yield CudnnDropsCard(limit.from_version, limit.needs_capability, bound, severity="warns")
+    elif numbers(cudnn.version) >= numbers(limit.from_version):
+        yield CudnnDropsCard(cudnn.version, limit.needs_capability)
+
+
+def cudnn_bound(cudnn: Cudnn | None, arch: str) -> str:
+    """The requirement that keeps an installer from taking a cuDNN that has dropped this card."""
+    limit = NVIDIA.cudnn
+    if not cudnn or not cudnn.need or not 0 < parse_target(arch).number < limit.needs_capability:
+        return ""
+    can_be_older = numbers(cudnn.version) < numbers(limit.from_version)
+    if can_be_older and cudnn.need.admits(limit.from_version):
+        return f"{cudnn.need.name}<{limit.from_version}"
+    return ""
+
+
+def _with_compat_hint(verdict: Verdict, package: Distribution, card: Card) -> Verdict:
+    """Apart from the cached verdict, as it goes by the card's name and not its architecture."""
+    if verdict.answer != "old-driver" or not is_for_data_centres(card.gpu):
+        return verdict
+    platform, gpu = package.metadata.platform, parse_target(card.gpu.target)
+    if platform.startswith("win") or older_than_card(gpu, card.driver, platform):
+        return verdict
+    return verdict.with_last(CudaCompatMayHelp())

@@ -1,0 +1,88 @@
+"""The problems in a report: at most one for each package, and then those of the whole."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from archmatrix.model.environments import PackageReport, Report
+from archmatrix.model.findings import Conflict, LostFiles, NoGpuPackage, RequirementFails
+from archmatrix.model.remedies import Problem
+from archmatrix.model.verdicts import worst_answer
+from archmatrix.packages.profiles import framework_of, whole_of
+from archmatrix.packages.vendors import is_runtime_package
+
+
+def problems_in(report: Report) -> list[Problem]:
+    """Without remedies. It is empty only if the environment runs wherever that counts."""
+    if report.environment.is_for_cpus:
+        return []
+    failing = _with_followers([problem for each in report.packages if (problem := _failure(each))])
+    found = [*failing, *_conflicts(report, failing)]
+    return [*found, *_of_the_whole(report, found)]
+
+
+def _failing_conflicts(report: PackageReport) -> tuple[Conflict, ...]:
+    return tuple(each for each in report.conflicts if each.severity == "fails")
+
+
+def _failure(report: PackageReport) -> Problem | None:
+    conflicts = _failing_conflicts(report)
+    has_lost_files = any(isinstance(each, LostFiles) for each in conflicts)
+    if not report.is_gpu_package or report.package.not_examined or has_lost_files:
+        return None
+    # A framework is replaced together with what it requires. Any other package is not.
+    is_framework = whole_of(report.name).is_framework
+    of_others = (Conflict,) if is_framework else (Conflict, RequirementFails)
+    own = {card: verdict.leaving_out(*of_others) for card, verdict in report.verdicts.items()}
+    failing = {card: each for card, each in own.items() if report.counts_on(card) and not each.runs}
+    return Problem(report.package, failing, conflicts) if failing else None
+
+
+def _with_followers(problems: list[Problem]) -> list[Problem]:
+    """What is replaced along with the framework makes one problem with it, and not a dozen."""
+    leader = next((each for each in problems if _is_of_a_framework(each)), None)
+    if leader is None or worst_answer(leader.verdicts) == "unknown":
+        return problems
+    followers = {
+        each.package.name: each
+        for each in problems
+        if each.package
+        and (framework_of(each.package.name) or is_runtime_package(each.package.name))
+        if worst_answer(each.verdicts) != "unknown"
+        if each.verdicts.keys() <= leader.verdicts.keys()
+    }
+    others = [each for each in problems if each is not leader and each not in followers.values()]
+    return [Problem(leader.package, leader.verdicts, leader.findings, tuple(followers)), *others]
+
+
+def _is_of_a_framework(problem: Problem) -> bool:
+    return problem.package is not None and whole_of(problem.package.name).is_framework
+
+
+def _conflicts(report: Report, failing: list[Problem]) -> Iterator[Problem]:
+    """Of the packages that are not about to be replaced anyway."""
+    replaced = {each.package.name for each in failing if each.package}
+    replaced.update(name for each in failing for name in each.followers)
+    is_framework_replaced = any(map(_is_of_a_framework, failing))
+    for each in report.packages:
+        conflicts = _failing_conflicts(each)
+        is_replaced = each.name in replaced or (is_framework_replaced and framework_of(each.name))
+        is_waived = bool(each.verdicts) and len(each.waivers) == len(each.verdicts)
+        if conflicts and not (each.is_advisory or is_waived or is_replaced):
+            yield Problem(each.package, {}, conflicts)
+
+
+def _of_the_whole(report: Report, of_packages: list[Problem]) -> Iterator[Problem]:
+    if report.environment.findings:
+        yield Problem(None, {}, report.environment.findings)
+    elif not report.gpu_packages and report.environment.kind == "installed":
+        yield Problem(None, {}, (NoGpuPackage(),))  # also where no GPU is there to be judged
+    elif all(each.verdicts for each in of_packages):
+        explained = {card for each in of_packages for card in each.verdicts}
+        unexplained = {
+            card: replace(verdict, findings=tuple(f for f in verdict.findings if not f.subject))
+            for card, verdict in report.verdicts.items()
+            if report.counts_on(card) and not verdict.runs and card not in explained
+        }
+        if unexplained:
+            yield Problem(None, unexplained)

@@ -1,0 +1,108 @@
+"""What packages that are installed together change about each other."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from archmatrix.model.distributions import Cudnn, Distribution, Need
+from archmatrix.model.findings import Conflict, CpuOnlyCompanion, ToolkitMismatch, VersionMismatch
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.versions import version_order
+from archmatrix.packages.built_with import is_cudnn
+from archmatrix.packages.profiles import framework_of, has_profile, profile_of, whole_of
+from archmatrix.packages.vendors import is_vendor_package
+from archmatrix.verdict.package import is_only_a_compiler
+
+
+def as_installed_with(package: Distribution, others: Sequence[Distribution]) -> Distribution:
+    """With the toolkit and the cuDNN that it finds there. `others` include the package."""
+    if len(others) == 1:
+        return package
+    return replace(package, toolkit=_toolkit(package, others), cudnn=_cudnn(package, others))
+
+
+def _toolkit(package: Distribution, others: Sequence[Distribution]) -> Toolkit:
+    """A package with a library for each toolkit loads the one for its framework's."""
+    follows_framework = package.code.alternatives or whole_of(package.name).is_framework
+    if package.toolkit.is_exact or not follows_framework:
+        return package.toolkit
+    frameworks = (each for each in others if whole_of(each.name).is_framework)
+    return next((each.toolkit for each in frameworks if each.toolkit), package.toolkit)
+
+
+def _cudnn(package: Distribution, others: Sequence[Distribution]) -> Cudnn | None:
+    """The cuDNN to judge by its version. One that was measured is judged by its code instead."""
+    installed = _installed_cudnns(package, others)
+    if any(each.code.built_for for each in installed):
+        return None
+    return Cudnn(installed[0].version) if installed else package.cudnn
+
+
+def _installed_cudnns(package: Distribution, others: Sequence[Distribution]) -> list[Distribution]:
+    """Those that it may load. The one that it requires comes first."""
+    own = package.cudnn
+    is_built_in = own and not own.need
+    if is_built_in or is_cudnn(package.name) or not (own or whole_of(package.name).uses_cudnn):
+        return []
+    required = own.need.name if own and own.need else ""
+    installed = (each for each in others if is_cudnn(each.name))
+    return sorted(installed, key=lambda each: each.name != required)
+
+
+def gpu_requirements(package: Distribution, others: Sequence[Distribution]) -> list[Distribution]:
+    """Those of the others whose verdict bears on that of the package."""
+    required = {whole_of(need.name).name for need in package.needs} - {whole_of(package.name).name}
+    named = [each for each in others if whole_of(each.name).name in required]
+    with_kernels = {whole_of(each.name).name for each in named if each.code.exists}
+
+    def has_a_verdict(each: Distribution) -> bool:
+        # Half of a split framework has no code. One with none in either half is CPU-only.
+        is_cpu_only = profile_of(each.name).is_framework
+        is_cpu_only = is_cpu_only and whole_of(each.name).name not in with_kernels
+        return each.code.exists or is_only_a_compiler(each) or is_cpu_only
+
+    found = [each for each in named if has_a_verdict(each) and not is_cudnn(each.name)]
+    measured_cudnns = [each for each in _installed_cudnns(package, others) if each.code.built_for]
+    return found + measured_cudnns[:1]
+
+
+def conflicts_with(package: Distribution, others: Sequence[Distribution]) -> tuple[Conflict, ...]:
+    if len(others) == 1:
+        return ()
+    return tuple(_other_toolkit(package, others)) or tuple(_other_versions(package, others))
+
+
+def _other_versions(package: Distribution, others: Sequence[Distribution]) -> Iterator[Conflict]:
+    """Only between GPU packages. An installer finds the rest."""
+    if not (package.code.exists or has_profile(package.name)):
+        return
+    for need in package.needs:
+        present = [each for each in others if _is_meant_by(need, package, each)]
+        if present and not any(need.admits(e.version, e.metadata.build_string) for e in present):
+            found = present[0]
+            # People replace a vendor's library or a compiler on purpose, and it mostly works.
+            is_compiler = profile_of(found.name).compiles_at_run_time and not found.code.targets
+            is_mild = is_vendor_package(found.name) or is_compiler
+            yield VersionMismatch(need, found.version, severity="warns" if is_mild else "fails")
+
+
+def _is_meant_by(need: Need, package: Distribution, other: Distribution) -> bool:
+    if not (need.constraint and need.name in profile_of(other.name).names and other.version):
+        return False
+    can_be_compared = package.metadata.installer in ("pip", other.metadata.installer)
+    return can_be_compared and (other.code.exists or has_profile(other.name))
+
+
+def _other_toolkit(companion: Distribution, others: Sequence[Distribution]) -> Iterator[Conflict]:
+    """A companion has to be built with the toolkit of its framework."""
+    profile = framework_of(companion.name)
+    framework = profile and next((e for e in others if profile_of(e.name) == profile), None)
+    if not framework or not framework.toolkit:
+        return
+    since, toolkit = profile_of(companion.name).any_minor_from, companion.toolkit
+    if since and version_order(companion.release) >= version_order(since):
+        toolkit = Toolkit(toolkit.family, toolkit.major)
+    if companion.metadata.is_labelled_cpu:
+        yield CpuOnlyCompanion(companion.name)
+    elif toolkit and not toolkit.may_be(framework.toolkit):
+        yield ToolkitMismatch(framework.name, framework.toolkit, companion.name, companion.toolkit)
