@@ -279,3 +279,27 @@ def test_scan_fits_a_screen_unless_all_is_asked_for(cli, built):
 def test_which_says_which_target_serves_which_card(cli):
     out = cli("which", "--gpu", "T4,H100", "--platform", "linux-64").out
     assert "through sm_75 on Tesla T4 and sm_90 on H100" in out
+
+
+def test_one_small_file_of_two_is_no_false_alarm(built):
+    path = built(linked(own(WIDE, HEAVY), own("sm_80 sm_90")))
+    assert outcome(judged(path, "T4")) == ("native", ["missing-kernels"])
+
+
+def test_unnamed_kernels_among_a_vendors_are_the_vendors(built):
+    static = guest("collective", "sm_35 sm_50"), own("sm_35 sm_50", HEAVY // 2)
+    path = built(linked(own(WIDE, HEAVY * 3 // 4), *static))
+    assert outcome(judged(path, "T4")) == ("native", ["missing-kernels"])
+
+
+def test_why_shows_the_amounts_and_the_threshold_that_decided(cli, built):
+    path = built(
+        linked(own(WIDE, HEAVY), own("sm_80 sm_90", HEAVY * 3 // 4), guest("attention", AMPERE))
+    )
+    out = cli("check", path, "--gpu", "T4", "--why").out
+    assert re.search(r"own code +4\d0 kB in 1 file +– +3\d0 kB in 1 file\n", out)
+    assert re.search(r"FlashAttention +– +– +4\d0 kB in 1 file\n", out)
+    assert "1 of 2 files. That reaches the threshold of 1/3, so the verdict is no." in out
+    (coverage,) = judged(path, "T4", why=True)["coverage"]
+    assert [(each["one_in"], each["reached"]) for each in coverage["thresholds"]] == [(3, True)]
+    assert "coverage" not in judged(path, "T4")

@@ -52,6 +52,7 @@ def check(
     offline: bool = False,
     mirror: Where | None = None,
     dir: Where | None = None,
+    why: bool = False,
 ) -> list[dict[str, Any]]:
     """A verdict for each file, lock file or spec, or for the list `archs`, on each GPU."""
     from archmatrix.model.environments import Policy
@@ -79,8 +80,8 @@ def check(
     )
     expect_one_kind_of_input(typed, listed)
     if listed is not None:
-        return checks_json(checker.check_list(listed))
-    return checks_json([each for path in typed for each in checker.check(path)])
+        return checks_json(checker.check_list(listed), why=why)
+    return checks_json([each for path in typed for each in checker.check(path)], why=why)
 
 
 def which(

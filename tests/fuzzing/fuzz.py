@@ -19,11 +19,12 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
 
 with atheris.instrument_imports(include=["archmatrix", "tarfile", "zipfile"]):
+    from archmatrix.analysis.describe import describe_package
     from archmatrix.common.errors import DamagedError
     from archmatrix.measure.archives.opening import open_archive
     from archmatrix.measure.binaries.reader import read_library
     from archmatrix.measure.package import Method, measure_package
-    from archmatrix.rules.weighing import weigh
+    from archmatrix.model.distributions import unpackaged
     from support.archives import conda_package, tar, wheel, zipped
     from support.binaries import REAL, library
 
@@ -31,7 +32,7 @@ with atheris.instrument_imports(include=["archmatrix", "tarfile", "zipfile"]):
 def binaries(data):
     with suppress(DamagedError):
         chunks = (data[at : at + 1000] for at in range(0, len(data), 1000))
-        weigh([read_library("libtorch_python.so", chunks)], "")
+        describe_package(unpackaged(), [read_library("libtorch_python.so", chunks)])
 
 
 def archives(data):

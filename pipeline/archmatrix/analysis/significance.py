@@ -13,14 +13,18 @@ from archmatrix.model.libraries import CodeSet, Kernels
 class Threshold(Struct, frozen=True, forbid_unknown_fields=True):
     one_in: int
     """The share that is enough: 3 for a third."""
-    least_fatbins: int
-    """Fewer fatbins than this never count by their number."""
     rests_on: str
+    least_fatbins: int | None = None
+    """Fewer than this never count by their number. Without it, only bytes count."""
 
 
 class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
     own_code: Threshold
     all_code: Threshold
+    beside_one_card: Threshold
+    unusual_sections: Threshold
+    unusual_in_its_file: Threshold
+    vendors_majority: Threshold
 
 
 THRESHOLDS = read_facts(Thresholds, Path(__file__).with_name("thresholds.toml"))
@@ -37,8 +41,8 @@ class Comparison(Struct, frozen=True):
         part, whole, threshold = self.part, self.whole, self.threshold
         by_bytes = part.stored_bytes * threshold.one_in >= whole.stored_bytes
         by_number = part.fatbins * threshold.one_in >= whole.fatbins
-        is_countable = part.fatbins >= threshold.least_fatbins
-        return (part.stored_bytes > 0 and by_bytes) or (is_countable and by_number)
+        is_countable = threshold.least_fatbins and part.fatbins >= threshold.least_fatbins
+        return (part.stored_bytes > 0 and by_bytes) or bool(is_countable and by_number)
 
 
 def compare(

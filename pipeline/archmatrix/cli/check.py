@@ -47,6 +47,7 @@ def _repeatable(name: str, plural: str, what: str) -> Callable[[Command], Comman
 @click.option("--offline", is_flag=True, help="Fetch nothing; go by what has been measured.")
 @click.option("--mirror", default="", metavar="URL|PATH", help="Fetch from this mirror alone.")
 @options.data_dir
+@click.option("--why", is_flag=True, help="Show how much of the code is native, JIT or missing.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary.")
 @options.json
 def check(
@@ -61,6 +62,7 @@ def check(
     require: tuple[str, ...],
     every_library: bool,
     strict: bool,
+    why: bool,
     markdown: bool,
     as_json: bool,
     **for_projects: Any,
@@ -95,9 +97,9 @@ def check(
     else:
         results, all_read = checker.check_list(archs), True
     if as_json:
-        show_json(checks_json(results))
+        show_json(checks_json(results, why=why))
     else:
-        show_checks(results, require, markdown=markdown)
+        show_checks(results, require, markdown=markdown, why=why)
     for report in (each.report for each in results if not each.is_file):
         if report.passes() and not report.passes(require):
             unmet = {name for each in report.verdicts.values() for name in each.unmet(require)}

@@ -25,6 +25,7 @@ from archmatrix.output.reports import (
     show_report_in_markdown,
 )
 from archmatrix.output.terminal import show
+from archmatrix.output.why import why_json, why_lines
 from archmatrix.rules.arch_lists import parse_arch_list
 from archmatrix.verdict.assess import assess
 
@@ -81,11 +82,18 @@ def expect_one_kind_of_input(paths: Sequence[str], archs: str | None) -> None:
         raise UsageError("give either files or specs to check, or --archs LIST")
 
 
-def checks_json(results: Sequence[Checked]) -> list[Json]:
-    return [entry for each in results for entry in check_json(each.report, each.problems, {})]
+def checks_json(results: Sequence[Checked], *, why: bool) -> list[Json]:
+    entries = []
+    for each in results:
+        cards = each.report.verdicts if why else ()
+        coverage = {card: {"coverage": why_json(each.report, card)} for card in cards}
+        entries += check_json(each.report, each.problems, coverage)
+    return entries
 
 
-def show_checks(results: Sequence[Checked], required: Sequence[str], *, markdown: bool) -> None:
+def show_checks(
+    results: Sequence[Checked], required: Sequence[str], *, markdown: bool, why: bool
+) -> None:
     files = [each.report for each in results if each.is_file]
     projects = [each for each in results if not each.is_file]
     if markdown:
@@ -99,3 +107,5 @@ def show_checks(results: Sequence[Checked], required: Sequence[str], *, markdown
         if each is not projects[0] and not markdown:
             show()
         (show_report_in_markdown if markdown else show_report)(title, each.report, problems)
+    for line in (line for each in results if why for line in why_lines(each.report)):
+        show(f"    {line}".rstrip() if markdown else line)  # indented, it is a block of code

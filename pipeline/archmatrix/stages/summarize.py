@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 from natsort import natsort_keygen
 
-from archmatrix.analysis.describe import describe_package
+from archmatrix.analysis.describe import NO_FATBINS, describe_package
 from archmatrix.model.builds import Build, Selection, with_holders
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.rows import Row, State, Summary
 from archmatrix.reports.coverage import source_statuses
-from archmatrix.rules.weighing import NO_FATBINS
 from archmatrix.sources.config import load_config
 from archmatrix.sources.kinds import describe, kind_of, metadata_of
 from archmatrix.store.formats import NewerFormatError
