@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from archmatrix.inventory import loader, measuring
+from archmatrix.measure import trees
 from archmatrix.model.platforms import local_platform
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import REAL, library
@@ -252,7 +253,7 @@ def test_an_extension_that_requires_another_torch(doctor, env):
 
 
 def test_a_library_is_looked_for_where_the_loader_would(doctor, env, tmp_path, monkeypatch):
-    monkeypatch.setattr(loader, "_LOADERS_CACHE", tmp_path / "ld.so.cache")
+    monkeypatch.setattr(loader, "_LOADERS_CACHE", str(tmp_path / "ld.so.cache"))
     monkeypatch.setattr(loader, "_SYSTEM_FOLDERS", ())
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     host = (REAL / "host.so").read_bytes()
@@ -343,7 +344,7 @@ def test_an_amd_card_is_sent_to_the_rocm_wheels(doctor, env):
 
 def test_it_reads_again_only_the_files_that_have_changed(doctor, env, monkeypatch):
     env.install_torch("sm_80 sm_90")
-    monkeypatch.setattr(measuring, "_CLOCK_TICK_SECONDS", -1)
+    monkeypatch.setattr(trees, "_CLOCK_TICK_SECONDS", -1)
     assert doctor("--gpu", "H100").status == 0
     with monkeypatch.context() as patch:
         patch.setattr(measuring, "read_library", None)
@@ -364,3 +365,18 @@ def test_the_installed_cudnn_decides_and_not_the_required_one(doctor, env):
     env.install("nvidia_cudnn_cu12-9.13.0.50", {})
     ran = doctor("--gpu", "V100")
     assert (ran.status, "convolutions will fail" in ran.out) == (1, True)
+
+
+@pytest.mark.parametrize("is_replaced_by_pip", [False, True])
+def test_a_conda_package_has_lost_a_library_unless_pip_replaced_it(doctor, env, is_replaced_by_pip):
+    env.install_torch()
+    folder = env.site_packages.relative_to(env.root)
+    files = [f"{folder}/ops/_C.so", f"{folder}/ops-1.dist-info/METADATA"]
+    if not is_replaced_by_pip:
+        (env.site_packages / "ops-1.dist-info").mkdir()
+    (env.root / "conda-meta").mkdir()
+    record = {"name": "ops", "version": "1", "build": "0", "files": files}
+    (env.root / "conda-meta/ops.json").write_text(json.dumps(record))
+    ran = doctor("--gpu", "H100")
+    assert ran.status == int(not is_replaced_by_pip)
+    assert ("conda install --force-reinstall ops==1" in ran.out) != is_replaced_by_pip

@@ -44,8 +44,11 @@ def json_files_in(folder: Path) -> list[str]:
 
 
 def stamp_of(path: Where) -> str:
-    """Changes whenever the file does, even if its old date is put back."""
-    status = os.stat(path)  # noqa: PTH116 (a Path for each of 20,000 files is slow)
+    return stamp_from(os.stat(path))  # noqa: PTH116 (a Path for each of 20,000 files is slow)
+
+
+def stamp_from(status: os.stat_result) -> str:
+    """It changes whenever the file does, even if its old date is put back."""
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 

@@ -1,85 +1,81 @@
-"""Finds the user's Python environment and where it looks for packages, importing none of them."""
+"""Where a Python environment keeps its packages, as its own files show."""
 
-import json
-import os
 import re
-import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 
-from archmatrix.common.errors import UsageError
-from archmatrix.inventory.programs import run
-from archmatrix.model.platforms import local_platform, platform_of
+from archmatrix.measure.trees import FileTree
 
-_PROBE = (
-    "import json, platform, sys, sysconfig; print('\\n' + json.dumps([sys.prefix, sys.path,"
-    " platform.python_version(), sysconfig.get_platform(),"
-    " bool(sysconfig.get_config_var('Py_GIL_DISABLED'))]))"
-)
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-_SECONDS = 20
+_PACKAGE_FOLDERS = ("local/lib/python*/*-packages", "lib*/python*/*-packages", "Lib/site-packages")
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    prefix: Path
-    interpreter: Path | None
-    chosen_by: str
-    search_path: tuple[Path, ...]
+    tree: FileTree
+    prefix: PurePath
+    interpreter: PurePath | None
+    search_path: tuple[PurePath, ...]
+    """In the order in which Python looks."""
     python: str
     """Its version, such as 3.11.7, with a t if it is free-threaded."""
     platform: str
     is_broken: bool = False
+    """Its Python was tried, and does not start."""
 
 
-def find_layout(given: str | None) -> Layout:
-    choices = (
-        ("--env", given),
-        ("VIRTUAL_ENV", os.environ.get("VIRTUAL_ENV")),
-        ("CONDA_PREFIX", os.environ.get("CONDA_PREFIX")),
-        ("python on PATH", shutil.which("python") or shutil.which("python3")),
-    )
-    chosen_by, where = next(((how, where) for how, where in choices if where), ("", ""))
-    if not where:
-        raise UsageError("there is no python on PATH; name an environment with --env")
-    # Not resolve(): a venv's python is a link to the base interpreter.
-    path = Path(where if Path(where).expanduser().exists() else shutil.which(where) or where)
-    path = path.expanduser().absolute()
-    if not path.exists():
-        raise UsageError(
-            f"{where} ({chosen_by}) does not exist; give --env a Python, a venv or a conda prefix"
+def interpreter_in(tree: FileTree, prefix: PurePath) -> PurePath | None:
+    return next(filter(tree.is_file, (prefix / name for name in _INTERPRETERS)), None)
+
+
+def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
+    """Of a venv, a conda prefix or a system's Python. None if the folder is none of them."""
+    own = _package_folders(tree, prefix)
+    if not own and not tree.is_folder(prefix / "conda-meta"):
+        return None
+    settings = tree.read_text(prefix / "pyvenv.cfg").lower()
+    real_name = (tree.resolve(own[-1]) or own[-1]).parent.name if own else ""
+    version = re.fullmatch(r"python([0-9]\.[0-9]+t?)", real_name)
+    shared = []
+    if re.search(r"^include-system-site-packages *= *true", settings, re.MULTILINE):
+        home = re.search(
+            r"^home *= *(.+?)\s*$", tree.read_text(prefix / "pyvenv.cfg"), re.MULTILINE
         )
-    interpreters = [path / name for name in _INTERPRETERS] if path.is_dir() else [path]
-    interpreter = next((each for each in interpreters if each.is_file()), None)
-    if interpreter:
-        ran = run([str(interpreter), "-B", "-c", _PROBE], _SECONDS)
-        try:
-            prefix, search_path, version, platform, free_threaded = json.loads(
-                ran.output.splitlines()[-1]
-            )
-        except (ValueError, IndexError, TypeError):
-            pass
-        else:
-            folders = tuple(Path(each) for each in search_path if each and Path(each).is_dir())
-            version += "t" if free_threaded else ""
-            return Layout(
-                Path(prefix),
-                interpreter,
-                chosen_by,
-                folders,
-                version,
-                platform_of(platform) or local_platform(),
-            )
-    return _from_layout(path if path.is_dir() else path.parent.parent, path, chosen_by)
-
-
-def _from_layout(prefix: Path, given: Path, chosen_by: str) -> Layout:
-    """The packages of an environment whose Python does not start can still be read."""
-    folders = (*sorted(prefix.glob("lib/python*/site-packages")), *prefix.glob("Lib/site-packages"))
-    is_python = given.is_dir() or given.name.startswith("python")
-    if not is_python or not (folders or (prefix / "conda-meta").is_dir()):
-        raise UsageError(f"{given} ({chosen_by}) is not a Python, a venv or a conda prefix")
-    version = re.search(r"python([0-9]\.[0-9]+t?)", folders[-1].parent.name) if folders else None
+        shared = _package_folders(tree, type(prefix)(home[1]).parent) if home else []
+        # A system may have several Pythons. Debian's python3 folder serves them all.
+        shared = [each for each in shared if each.parent.name in (real_name, "python3", "Lib")]
+    named = path_variable(tree, "PYTHONPATH", prefix)
+    folders = [*named, *(e for folder in own + shared for e in _with_pth_folders(tree, folder))]
     return Layout(
-        prefix, None, chosen_by, folders, version[1] if version else "", local_platform(), True
+        tree,
+        prefix,
+        interpreter_in(tree, prefix),
+        tuple(dict.fromkeys(filter(tree.is_folder, folders))),
+        version[1] if version else "",
+        tree.platform,
     )
+
+
+def path_variable(tree: FileTree, name: str, like: PurePath) -> list[PurePath]:
+    separator = ";" if tree.platform.startswith("win") else ":"
+    return [type(like)(each) for each in tree.variables.get(name, "").split(separator) if each]
+
+
+def _package_folders(tree: FileTree, prefix: PurePath) -> list[PurePath]:
+    """Each once, though lib64 and conda's python3.1 are links."""
+    found: dict[PurePath | None, PurePath] = {}
+    for pattern in _PACKAGE_FOLDERS:
+        for folder in tree.glob(prefix, pattern):
+            if not tree.is_link(folder.parent):
+                found.setdefault(tree.resolve(folder), folder)
+    return list(found.values())
+
+
+def _with_pth_folders(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
+    """A .pth file adds folders, as an editable install does. Its lines of code are never run."""
+    yield folder
+    for file in tree.glob(folder, "*.pth"):
+        for line in map(str.strip, tree.read_text(file).splitlines()):
+            if line and not line.startswith(("#", "import ", "import\t")):
+                yield folder / line

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import PurePath
 from typing import Literal
 
 import msgspec
@@ -31,7 +31,7 @@ from archmatrix.packages.vendors import is_runtime_package, is_vendor_library
 def installed_environment(layout: Layout, installed: list[Installed]) -> Environment:
     leftovers = _leftovers(installed)
     loader = Loader(layout, installed)
-    inspected = measure_installed(installed, layout.prefix)
+    inspected = measure_installed(installed, layout)
     installed = _without_shared_files(installed, leftovers)
     in_use = [package for package in installed if package.name not in leftovers]
     lost = {path.name for package in in_use for path in package.lost}
@@ -84,7 +84,7 @@ def _lacking_files(
     missing = []
     for name in filter(is_vendor_library, dict.fromkeys([*linked, *opened])):  # not the driver's
         in_a_package = loader.in_a_package(name)
-        if name in lost or (in_a_package and name not in opened) or loader.finds(name, Path(main)):
+        if name in lost or (in_a_package and name not in opened) or loader.finds(name, main):
             continue
         if in_a_package:
             yield LibraryOffThePath(name, str(in_a_package.parent), severity="warns")
@@ -103,7 +103,7 @@ def _without_shared_files(packages: list[Installed], leftovers: set[str]) -> lis
     first = {name_in(line) for each in frameworks for line in each.metadata.requires or ()}
     owners = {path: each.name for each in packages for path in each.files}
 
-    def is_lost(package: Installed, path: Path) -> bool:
+    def is_lost(package: Installed, path: PurePath) -> bool:
         owner = owners.get(path)
         if package.name in leftovers:
             return True

@@ -18,7 +18,7 @@ class Ran(NamedTuple):
     errors: str
 
 
-def run(
+def run_program(
     command: Sequence[str],
     seconds: float,
     *,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from archmatrix.inventory.environment import Layout
 from archmatrix.inventory.installed import Installed
-from archmatrix.inventory.programs import run
+from archmatrix.inventory.programs import run_program
 from archmatrix.model.environments import Report
 from archmatrix.model.machines import Machine
 from archmatrix.model.versions import canonical_name
@@ -33,7 +33,6 @@ def system_facts(
     with_gpu_code = {each.name for each in report.gpu_packages}
     return {
         "environment": str(layout.prefix),
-        "chosen_by": layout.chosen_by,
         "platform": f"{layout.platform} ({platform.platform()})",
         "python": layout.python,
         "interpreter": str(layout.interpreter) if layout.interpreter else None,
@@ -58,7 +57,7 @@ def _framework_build(installed: Sequence[Installed], report: Report) -> Json | N
     distributions = {each.name: each.distribution for each in report.environment.packages}
     for each in installed:
         if whole_of(each.name).is_framework and each.module_folder and each.name in distributions:
-            return build_facts(distributions[each.name], each.module_folder)
+            return build_facts(distributions[each.name], Path(each.module_folder))
     return None
 
 
@@ -90,6 +89,6 @@ def _program(name: str, search: str, pattern: str) -> str:
     program = shutil.which(name, path=search)
     if not program:
         return "not found"
-    ran = run([str(Path(program).absolute()), "--version"], _SECONDS)
+    ran = run_program([str(Path(program).absolute()), "--version"], _SECONDS)
     version = re.search(pattern, ran.output or ran.errors)
     return f"{program} ({version[0].strip() if version else 'it does not say its version'})"

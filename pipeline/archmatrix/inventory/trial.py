@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from archmatrix.common.text import printable
 from archmatrix.inventory.environment import Layout
-from archmatrix.inventory.programs import Ran, run
+from archmatrix.inventory.programs import Ran, run_program
 
 _MARK = "archmatrix "
 
@@ -22,7 +22,7 @@ def run_probe(probe: Path, environment: Layout, seconds: float) -> list[ProbeSte
     if not environment.interpreter:
         return [ProbeStep("start Python", False, "the environment has no working Python")]
     source = probe.read_text("utf-8")
-    ran = run([str(environment.interpreter), "-B", "-c", source], seconds)
+    ran = run_program([str(environment.interpreter), "-B", "-c", source], seconds)
     steps, started = [], "start Python"
     for line in ran.output.splitlines():
         if line.startswith(_MARK + "{") and line.endswith("}"):

@@ -52,7 +52,7 @@ def engine_named(name: str, scratch: Path | None = None) -> Engine:
         raise UsageError(f"there is no engine {name!r}; choose native or cuobjdump")
     from archmatrix.measure.binaries import cuobjdump
 
-    return partial(cuobjdump.read_library, cuobjdump.find_program(), scratch)
+    return partial(cuobjdump.read_with_cuobjdump, cuobjdump.find_program(), scratch)
 
 
 def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from archmatrix.inventory.environment import find_layout
 from archmatrix.inventory.examination import installed_environment
 from archmatrix.inventory.installed import installed_packages
+from archmatrix.inventory.interpreter import find_layout
 from archmatrix.inventory.machines import machines_for, why_no_gpu
 from archmatrix.inventory.toolchain import system_facts
 from archmatrix.inventory.trial import ProbeStep, run_probe
@@ -48,7 +48,7 @@ def examine(
     *,
     trial: bool,
 ) -> Examination:
-    layout = find_layout(env)
+    layout, chosen_by = find_layout(env)
     machines = machines_for(gpus, driver, file=fleet_file)
     installed = installed_packages(layout)
     report = assess(installed_environment(layout, installed), fleet_of(machines))
@@ -60,7 +60,8 @@ def examine(
     for step in (step for step in steps if not step.ok):
         headline = f"running {main_framework().name} failed at '{step.step}'"
         problems.append(ProblemText(headline, [step.detail]))
-    return Examination(report, problems, steps, system_facts(layout, installed, report, machines))
+    system = {**system_facts(layout, installed, report, machines), "chosen_by": chosen_by}
+    return Examination(report, problems, steps, system)
 
 
 def show_examination(examination: Examination) -> None:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from archmatrix.inventory.gpus.devices import TOOL_SECONDS, Detection, Device, visible
-from archmatrix.inventory.programs import run
+from archmatrix.inventory.programs import run_program
 
 _RUNTIME_VISIBLE = "ROCR_VISIBLE_DEVICES"
 _HIP_VISIBLE = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
@@ -60,7 +60,9 @@ def _from_rocminfo() -> Detection:
     program = shutil.which("rocminfo") or shutil.which("rocminfo", path=home / "bin")
     if not program:
         return Detection()
-    ran = run([str(Path(program).absolute())], TOOL_SECONDS, without=[_RUNTIME_VISIBLE, _OVERRIDE])
+    ran = run_program(
+        [str(Path(program).absolute())], TOOL_SECONDS, without=[_RUNTIME_VISIBLE, _OVERRIDE]
+    )
     if ran.status is None:
         return Detection(
             notes=[f"rocminfo did not answer within {TOOL_SECONDS} s; the driver may be hung"]

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from archmatrix.inventory.gpus import nvidia_probe
 from archmatrix.inventory.gpus.devices import TOOL_SECONDS, Detection, Device, visible
-from archmatrix.inventory.programs import run
+from archmatrix.inventory.programs import run_program
 from archmatrix.model.versions import numbers
 from archmatrix.rules.drivers import driver_for_cuda
 
@@ -105,7 +105,7 @@ def _seems_compat(found: Detection) -> bool:
 
 def _from_library(which: str, give_up: Event) -> Detection:
     command = [sys.executable, "-P", nvidia_probe.__file__, which]  # -P: not its folder's modules
-    ran = run(command, TOOL_SECONDS, without=[_VISIBLE], give_up=give_up)
+    ran = run_program(command, TOOL_SECONDS, without=[_VISIBLE], give_up=give_up)
     if ran.status is None:
         hung = f"the NVIDIA driver did not answer within {TOOL_SECONDS} s; it may be hung"
         return Detection(notes=[hung])
@@ -131,7 +131,9 @@ def _from_smi(give_up: Event) -> Detection:
         return Detection()
 
     def ask(*arguments: str) -> tuple[bool, str]:
-        ran = run([str(Path(program).absolute()), *arguments], TOOL_SECONDS, give_up=give_up)
+        ran = run_program(
+            [str(Path(program).absolute()), *arguments], TOOL_SECONDS, give_up=give_up
+        )
         if ran.status is None:
             return False, f"it did not answer within {TOOL_SECONDS} s; the driver may be hung"
         if "version mismatch" in ran.output + ran.errors:

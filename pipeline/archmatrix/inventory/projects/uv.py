@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 from msgspec.structs import replace
 
 from archmatrix.common.errors import SourceError
-from archmatrix.inventory.programs import run
+from archmatrix.inventory.programs import run_program
 from archmatrix.inventory.projects.places import IndexLocator
 from archmatrix.inventory.projects.pylock import read_pylock
 from archmatrix.model.projects import InstallTarget, Pin, Requirements
@@ -71,7 +71,7 @@ def compile_pins(
         ]
         settings = (name for name in os.environ if name.startswith("UV_"))
         hidden = set(settings).difference(_HARMLESS_VARIABLES)
-        ran = run(command, _SECONDS, without=hidden, variables=_confinement(places))
+        ran = run_program(command, _SECONDS, without=hidden, variables=_confinement(places))
     if ran.status != 0:
         complaint = ran.errors.rpartition("error:")[2].partition("hint:")[0]
         raise SourceError(without_credentials(" ".join(complaint.split())) or "it took too long")

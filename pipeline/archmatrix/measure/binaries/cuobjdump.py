@@ -35,7 +35,9 @@ def find_program() -> str:
     return found
 
 
-def read_library(program: str, scratch: Path | None, path: str, chunks: Iterable[bytes]) -> Library:
+def read_with_cuobjdump(
+    program: str, scratch: Path | None, path: str, chunks: Iterable[bytes]
+) -> Library:
     """The standard sections as cuobjdump lists them, and the rest as the native reader does."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         copy = Path(folder, "library").absolute()

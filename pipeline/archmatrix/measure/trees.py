@@ -1,0 +1,142 @@
+"""A tree of files. Installed packages are read only through one, so any such tree will do."""
+
+import os
+import stat
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePath
+from typing import IO, Literal, NamedTuple
+
+from archmatrix.common.files import stamp_from
+from archmatrix.model.platforms import local_platform
+
+FileKind = Literal["file", "folder", "link"]
+
+_MOST_LINKS = 40  # as Linux
+_CLOCK_TICK_SECONDS = 0.05
+
+
+class FileStatus(NamedTuple):
+    kind: FileKind
+    size: int
+    stamp: str = ""
+    """It changes whenever the file does. Empty if that cannot be promised."""
+
+
+class FileTree(ABC):
+    """A subclass gives four operations, and is never asked to follow a link."""
+
+    def __init__(self, platform: str, variables: Mapping[str, str]) -> None:
+        self.platform, self.variables = platform, variables
+        self._real_folders: dict[PurePath, PurePath | None] = {}
+
+    @abstractmethod
+    def _list(self, folder: PurePath) -> dict[str, FileKind]:
+        """Empty if there is no such folder."""
+
+    @abstractmethod
+    def _status(self, path: PurePath) -> FileStatus | None: ...
+
+    @abstractmethod
+    def _open(self, path: PurePath) -> IO[bytes]: ...
+
+    @abstractmethod
+    def _readlink(self, path: PurePath) -> str | None:
+        """None for anything but a link."""
+
+    def resolve(self, path: PurePath, links_left: int = _MOST_LINKS) -> PurePath | None:
+        """Without links. An absolute link starts at the tree's root. None for a loop."""
+        if path.parent == path:
+            return path
+        if path.parent not in self._real_folders:
+            self._real_folders[path.parent] = self.resolve(path.parent, links_left)
+        folder = self._real_folders[path.parent]
+        if folder is None:
+            return None
+        if path.name == "..":
+            return folder.parent
+        target = self._readlink(folder / path.name)
+        if target is None:
+            return folder / path.name
+        return self.resolve(folder / target, links_left - 1) if links_left else None
+
+    def entries(self, folder: PurePath) -> dict[str, FileKind]:
+        """By name, in order."""
+        real = self.resolve(folder)
+        return dict(sorted(self._list(real).items())) if real else {}
+
+    def status(self, path: PurePath) -> FileStatus | None:
+        real = self.resolve(path)
+        return self._status(real) if real else None
+
+    def open(self, path: PurePath) -> IO[bytes]:
+        return self._open(self.resolve(path) or path)
+
+    def is_file(self, path: PurePath) -> bool:
+        return (status := self.status(path)) is not None and status.kind == "file"
+
+    def is_folder(self, path: PurePath) -> bool:
+        return (status := self.status(path)) is not None and status.kind == "folder"
+
+    def is_link(self, path: PurePath) -> bool:
+        folder = self.resolve(path.parent)
+        return folder is not None and self._readlink(folder / path.name) is not None
+
+    def read_bytes(self, path: PurePath) -> bytes:
+        """Empty if it is missing or cannot be read."""
+        try:
+            with self.open(path) as file:
+                return file.read()
+        except (OSError, ValueError):
+            return b""
+
+    def read_text(self, path: PurePath) -> str:
+        return self.read_bytes(path).decode(errors="replace")
+
+    def glob(self, folder: PurePath, pattern: str) -> Iterator[PurePath]:
+        first, _, rest = pattern.partition("/")
+        for name in self.entries(folder):
+            if fnmatchcase(name, first):
+                yield from self.glob(folder / name, rest) if rest else [folder / name]
+
+
+class ThisMachine(FileTree):
+    def __init__(self) -> None:
+        super().__init__(local_platform(), os.environ)
+        self._started = time.time()
+
+    def _list(self, folder: PurePath) -> dict[str, FileKind]:
+        try:
+            with os.scandir(folder) as entries:
+                return {
+                    each.name: "link"
+                    if each.is_symlink()
+                    else "folder"
+                    if each.is_dir()
+                    else "file"
+                    for each in entries
+                }
+        except (OSError, ValueError):
+            return {}
+
+    def _status(self, path: PurePath) -> FileStatus | None:
+        try:
+            status = os.lstat(path)
+        except (OSError, ValueError):
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            return FileStatus("folder", 0) if stat.S_ISDIR(status.st_mode) else None
+        # A file that changed a moment ago could change again without its dates moving.
+        is_settled = status.st_ctime < self._started - _CLOCK_TICK_SECONDS
+        return FileStatus("file", status.st_size, stamp_from(status) if is_settled else "")
+
+    def _open(self, path: PurePath) -> IO[bytes]:
+        return Path(path).open("rb")
+
+    def _readlink(self, path: PurePath) -> str | None:
+        try:
+            return os.readlink(path)  # noqa: PTH115 (a Path for each of 20,000 files is slow)
+        except (OSError, ValueError):
+            return None
