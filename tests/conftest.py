@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 
 from archmatrix.cli import main
-from archmatrix.reports import page
+from archmatrix.output import page
 from archmatrix.store import workspace
 from support.archives import Channel, Index
 from support.environments import Environment

@@ -5,6 +5,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import archmatrix
+from archmatrix.hardware.drivers import end_of_support
+from archmatrix.hardware.reference import NVIDIA, gpu_names
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
 from archmatrix.model.machines import Card, Driver, Gpu
@@ -12,8 +14,6 @@ from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.verdicts import BEST_TO_WORST
 from archmatrix.model.versions import numbers
-from archmatrix.rules.drivers import end_of_support
-from archmatrix.rules.reference import NVIDIA, gpu_names
 from archmatrix.verdict.assess import verdicts_of
 from archmatrix.verdict.drivers import driver_steps
 from support.archives import AMPERE, HOPPER, cuda_runtime, wheel

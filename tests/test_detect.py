@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import archmatrix
-from archmatrix.inventory.gpus import amd, nvidia
+from archmatrix.hardware.detection import amd, nvidia
 
 MIXED = [("NVIDIA GeForce GTX 1080 Ti", "6.1"), ("NVIDIA RTX A6000", "8.6")]
 COMPILER = shutil.which("cc")

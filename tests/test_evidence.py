@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import archmatrix
-from archmatrix.runner.options import Options
-from archmatrix.runner.plan import make_plan
-from archmatrix.stages.fetch import fetch
-from archmatrix.stages.select import select
+from archmatrix.scanner.fetch import fetch
+from archmatrix.scanner.options import Options
+from archmatrix.scanner.plan import make_plan
+from archmatrix.scanner.select import select
 from archmatrix.store.records import Records
 from archmatrix.store.workspace import workspace_in
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime

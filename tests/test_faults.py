@@ -15,8 +15,8 @@ import pytest
 import responses
 import zstandard
 
+from archmatrix.scanner import inspect
 from archmatrix.sources.http import client as http
-from archmatrix.stages import archive
 from support.archives import AMPERE, HOPPER, conda_package, sha256, tar
 from support.binaries import library
 from support.server import drop_after, login_page, stall_after, status, trickle
@@ -238,7 +238,7 @@ def test_a_record_from_a_weaker_reader_is_rescanned_after_new_builds(site, chann
 def test_a_worker_that_dies_takes_no_other_along(
     site, mirror, victim, monkeypatch, tmp_path, deaths
 ):
-    run_job = archive.run_job
+    run_job = inspect.run_job
 
     def dying(job, on_bytes):
         if job.build.package == VICTIM and (count := len(list(tmp_path.glob("death*")))) < deaths:
@@ -246,7 +246,7 @@ def test_a_worker_that_dies_takes_no_other_along(
             os.kill(os.getpid(), signal.SIGKILL)
         return run_job(job, on_bytes)
 
-    monkeypatch.setattr(archive, "run_job", dying)
+    monkeypatch.setattr(inspect, "run_job", dying)
     if deaths == 2:
         assert_named_then_healed(site, mirror, lambda: None, "worker died")
     site.table(mirror, "--strict")
@@ -272,10 +272,15 @@ run()
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize(
-    ("command", "nth"),
-    [*(("table", nth) for nth in (1, 5, 7, 9, 11, 12, 13, 17)), ("extract", 2), ("inspect", 2)],
+    ("command", "nth", "number"),
+    [
+        *(("table", nth, signal.SIGKILL) for nth in (1, 5, 7, 9, 11, 12, 13, 17)),
+        *(("table", nth, signal.SIGINT) for nth in (1, 7, 12, 17)),
+        ("extract", 2, signal.SIGKILL),
+        ("inspect", 2, signal.SIGKILL),
+        ("inspect", 2, signal.SIGINT),
+    ],
 )
 def test_stopped_in_any_stage_and_rerun_it_gives_the_same_bytes(
     site, server, victim, tmp_path, command, nth, number

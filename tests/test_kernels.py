@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import archmatrix
 from archmatrix.measure.binaries.names import shorten
-from archmatrix.measure.binaries.payloads import Payload, sample_of
+from archmatrix.measure.binaries.nvidia import Payload, sample_of
 from archmatrix.measure.binaries.reader import read_library
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime, wheel
 from support.binaries import REAL, elf, fatbin, library
@@ -22,7 +22,7 @@ def own(targets, weight=0, **more):
     return fatbin(targets, weight, kernel="own", **more)
 
 
-def guest(kernel, targets, weight=HEAVY, **more):
+def vendored(kernel, targets, weight=HEAVY, **more):
     return fatbin(targets, weight, kernel=kernel, **more)
 
 
@@ -95,7 +95,7 @@ def test_any_bytes_give_a_short_name_or_none(stored, mangled):
 
 
 def test_the_digest_of_many_different_kernels_is_bounded():
-    template = guest("collective", "sm_80", 0)
+    template = vendored("collective", "sm_80", 0)
     names = (b"%c%c_DevKernel_Generic" % (97 + n // 26, 97 + n % 26) + b"x" for n in range(600))
     data = linked(*(template.replace(b"ncclDevKernel_Generic", name) for name in names))
     (code_set,) = read_library("k.so", [data]).code
@@ -108,11 +108,11 @@ def test_ptx_goes_by_its_own_target_and_not_by_its_header():
     assert [judged(path, gpu)["verdict"] for gpu in ("H100", "RTX 5080")] == ["jit", "no"]
 
 
-def test_heavy_guests_do_not_decide_and_their_loss_is_named(cli, built):
+def test_large_vendored_kernels_do_not_decide_and_their_loss_is_named(cli, built):
     path = built(
         {
-            "shop/_C.so": linked(own(WIDE), guest("quantized", "sm_80 sm_90")),
-            "shop/_attention.so": linked(guest("attention", "sm_80 sm_90")),
+            "shop/_C.so": linked(own(WIDE), vendored("quantized", "sm_80 sm_90")),
+            "shop/_attention.so": linked(vendored("attention", "sm_80 sm_90")),
         }
     )
     (scan,) = archmatrix.scan(path)
@@ -125,19 +125,19 @@ def test_heavy_guests_do_not_decide_and_their_loss_is_named(cli, built):
     assert outcome(judged(path, "A100")) == ("native", [])
 
 
-def test_a_guest_that_has_the_card_does_not_make_the_package_run(built):
-    path = built(linked(own("sm_52 sm_60"), guest("collective", "sm_35 sm_50 sm_60")))
+def test_a_vendored_family_that_has_the_card_does_not_make_the_package_run(built):
+    path = built(linked(own("sm_52 sm_60"), vendored("collective", "sm_35 sm_50 sm_60")))
     result = judged(path, "K80")
     assert (result["verdict"], "only its NCCL kernels" in result["notes"][0]) == ("no", True)
 
 
-def test_a_guest_is_known_by_a_namespace_in_its_arguments(built):
-    path = built(linked(own(WIDE), guest("attention3", "sm_80 sm_90a")))
+def test_a_vendored_family_is_known_by_a_namespace_in_its_arguments(built):
+    path = built(linked(own(WIDE), vendored("attention3", "sm_80 sm_90a")))
     assert judged(path, "V100")["without"] == ["FlashAttention 3"]
 
 
-def test_a_package_that_is_nothing_but_a_guest_is_its_own_code(built):
-    path = built(linked(guest("attention", "sm_80 sm_90"), guest("quantized", WIDE, 0)))
+def test_a_package_that_is_nothing_but_a_vendored_family_is_its_own_code(built):
+    path = built(linked(vendored("attention", "sm_80 sm_90"), vendored("quantized", WIDE, 0)))
     (scan,) = archmatrix.scan(path)
     assert (scan["built_for"], judged(path, "T4")["verdict"]) == (["sm_80", "sm_90"], "no")
 
@@ -149,7 +149,7 @@ def test_libraries_for_different_cards_leave_it_unknown(built):
 
 
 def test_the_table_names_the_families_and_what_each_card_lacks(site, index, mirror):
-    index.add("torch-2.8.0", {"k.so": linked(own(WIDE), guest("attention3", "sm_80 sm_90a"))})
+    index.add("torch-2.8.0", {"k.so": linked(own(WIDE), vendored("attention3", "sm_80 sm_90a"))})
     site.table(mirror)
     targets = archmatrix.load(site.root, "targets").set_index("target")["families"]
     assert (targets["sm_75"], targets["sm_90a"]) == ([], ["FlashAttention 3"])
@@ -196,7 +196,7 @@ def test_many_kernels_for_particular_cards_are_no_false_alarm(built):
 
 @pytest.mark.parametrize(("weight", "on_550"), [(HEAVY, "old-driver"), (0, "native")])
 def test_a_real_share_that_comes_through_ptx_needs_a_driver_for_it(built, weight, on_550):
-    attention = guest("attention", "sm_80 compute_80", weight, ptx_version=(8, 7))
+    attention = vendored("attention", "sm_80 compute_80", weight, ptx_version=(8, 7))
     path = built(linked(own(WIDE, HEAVY), attention), requires=cuda_runtime("12.8.90"))
     assert judged(path, "H100", "550")["verdict"] == on_550
     assert outcome(judged(path, "H100", "570")) == ("native", ["needs-jit"])
@@ -287,14 +287,14 @@ def test_one_small_file_of_two_is_no_false_alarm(built):
 
 
 def test_unnamed_kernels_among_a_vendors_are_the_vendors(built):
-    static = guest("collective", "sm_35 sm_50"), own("sm_35 sm_50", HEAVY // 2)
+    static = vendored("collective", "sm_35 sm_50"), own("sm_35 sm_50", HEAVY // 2)
     path = built(linked(own(WIDE, HEAVY * 3 // 4), *static))
     assert outcome(judged(path, "T4")) == ("native", ["missing-kernels"])
 
 
 def test_why_shows_the_amounts_and_the_threshold_that_decided(cli, built):
     path = built(
-        linked(own(WIDE, HEAVY), own("sm_80 sm_90", HEAVY * 3 // 4), guest("attention", AMPERE))
+        linked(own(WIDE, HEAVY), own("sm_80 sm_90", HEAVY * 3 // 4), vendored("attention", AMPERE))
     )
     out = cli("check", path, "--gpu", "T4", "--why").out
     assert re.search(r"own code +4\d0 kB in 1 file +– +3\d0 kB in 1 file\n", out)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import archmatrix
-from archmatrix.inventory.projects import uv
+from archmatrix.inputs.projects import resolving
 from support.archives import LINUX, Index, sha256
 from support.binaries import library
 from support.server import status
@@ -53,7 +53,7 @@ def check(site, project):
 
 @pytest.fixture
 def without_uv(monkeypatch):
-    monkeypatch.setattr(uv, "find_uv", lambda: None)
+    monkeypatch.setattr(resolving, "find_uv", lambda: None)
 
 
 def examined(entry):
@@ -79,7 +79,7 @@ def test_every_kind_is_known_by_its_content_as_people_save_it(project, check, mi
         assert examined(ran.json[0]) == EVERY_KIND[name]
 
 
-def test_each_choice_that_changes_the_gpu_packages_is_judged(project, check):
+def test_each_environment_that_changes_the_gpu_packages_is_judged(project, check):
     ran = check(project("uv.lock"), "--json", "--gpu", "V100")
     assert verdicts(ran) == [
         *(
@@ -129,7 +129,7 @@ def test_the_archives_of_uv_lock_are_those_that_uv_exports(project, check, tmp_p
     assert ours == theirs != []
 
 
-def test_a_fleet_gets_a_grid_and_each_failure_its_smallest_mend(project, check, site, mirror):
+def test_a_fleet_gets_a_grid_and_each_failure_its_smallest_remedy(project, check, site, mirror):
     site.table(mirror)
     write("fleet.csv", "name, driver_version\nTesla P100-PCIE-16GB, 535.183.01\n" * 2)
     ran = check(project("pylock.toml"), "--fleet", "fleet.csv", "--gpu", "H100@470")
@@ -381,7 +381,7 @@ def test_uvs_default_groups_are_read_from_beside_the_lock(project, check):
     assert check(project("uv.lock"), "--gpu", "V100", "--environment", "default").status == 1
 
 
-def test_a_mend_names_the_companions_that_change_with_it(cli):
+def test_a_remedy_names_the_companions_that_change_with_it(cli):
     pins = write("requirements.txt", "torch==2.6.0\ntorchvision==0.21.0")
     asking = "--offline", "--python", "3.11", "--gpu", "5090@570", "--platform", "linux-64"
     out = cli("check", pins, *asking).out

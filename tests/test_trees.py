@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from archmatrix.inventory.environment import read_layout
-from archmatrix.inventory.examination import installed_environment
-from archmatrix.inventory.installed import installed_packages
+from archmatrix.inputs.installed.environment import installed_environment
+from archmatrix.inputs.installed.layout import read_layout
+from archmatrix.inputs.installed.packages import installed_packages
 from archmatrix.measure.trees import FileStatus, FileTree
 from archmatrix.model.machines import Card, Gpu
 from archmatrix.verdict.assess import assess

@@ -22,17 +22,17 @@ def load(where: Where | None = None, table: str = "table") -> "pandas.DataFrame"
     `where` is a folder or a published URL; by default ./reports, or else the bundled data.
     `table` is table, targets, support or unscanned.
     """
-    from archmatrix.questions.load import load
+    from archmatrix.inputs.frames import load
 
     return load(where, table)
 
 
 def scan(*paths: Where | Iterable[Where], engine: str = "native") -> list[dict[str, Any]]:
     """The GPU code in libraries, archives or folders."""
-    from archmatrix.inventory.files import measure_path
-    from archmatrix.questions.scan import scan_json
+    from archmatrix.inputs.files import measure_path
+    from archmatrix.output.scans import scan_json
 
-    return [scan_json(each) for path in _paths(paths) for each in measure_path(path, engine)]
+    return [scan_json(*each) for path in _paths(paths) for each in measure_path(path, engine)]
 
 
 def check(
@@ -55,11 +55,11 @@ def check(
     why: bool = False,
 ) -> list[dict[str, Any]]:
     """A verdict for each file, lock file or spec, or for the list `archs`, on each GPU."""
+    from archmatrix.commands.check import Checker, checks_json, expect_one_kind_of_input
     from archmatrix.model.environments import Policy
     from archmatrix.model.projects import ProjectOptions
     from archmatrix.model.pythons import parse_python
     from archmatrix.model.toolkits import Toolkit, parse_toolkit
-    from archmatrix.questions.check import Checker, checks_json, expect_one_kind_of_input
 
     typed = _paths(paths)
     listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
@@ -99,8 +99,8 @@ def which(
     fleet: Where | None = None,
 ) -> list[dict[str, Any]]:
     """The builds that run on all the GPUs, best first; with `all`, the others too."""
+    from archmatrix.commands.which import ask
     from archmatrix.output.as_json import which_json
-    from archmatrix.questions.which import ask
 
     machines = _fleet(gpu, driver, platform, fleet)
     advice = ask(spec, machines, python, _words(source), dir, data, for_)
@@ -109,7 +109,7 @@ def which(
 
 def detect() -> dict[str, Any]:
     """The local GPUs and NVIDIA driver. `gpus` is empty if there are none."""
-    from archmatrix.inventory.machines import this_machine
+    from archmatrix.hardware.machines import this_machine
     from archmatrix.output.as_json import machine_json
 
     return machine_json(this_machine())
@@ -118,7 +118,7 @@ def detect() -> dict[str, Any]:
 def _fleet(
     gpu: OneOrMore | None, driver: str | None, platform: str | None, file: Where | None
 ) -> "Fleet":
-    from archmatrix.inventory.machines import machines_for, with_gpus
+    from archmatrix.hardware.machines import machines_for, with_gpus
 
     return with_gpus(machines_for(_words(gpu), _text(driver), platform, _text(file)))
 

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import archmatrix
-from archmatrix.rules.gpu_names import find_gpu
-from archmatrix.rules.reference import gpu_names
+from archmatrix.hardware.gpu_names import find_gpu
+from archmatrix.hardware.reference import gpu_names
 from support import scale
 from support.archives import AMPERE
 

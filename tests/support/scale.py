@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from archmatrix.common.files import safe_name
 from archmatrix.model.builds import Selection
 from archmatrix.model.libraries import CodeSet, Library
-from archmatrix.runner.known import KnownLibraries
+from archmatrix.scanner.batch import KnownLibraries
 from archmatrix.store.formats import indented
 from archmatrix.store.records import Records
 from archmatrix.store.selection import save_selection

@@ -20,6 +20,8 @@ class Request:
 
 
 class Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True  # or each reply waits 40 ms between its headers and its body
+
     def do_GET(self):
         self.record = Request(self.command, unquote(urlsplit(self.path).path), self.headers)
         self.server.log.append(self.record)

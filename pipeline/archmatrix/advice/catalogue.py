@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from archmatrix.advice.options import Candidate, candidates_among, is_all_listed, is_waiting
+from archmatrix.advice.candidates import Candidate, candidates_among, is_all_listed, is_waiting
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Need
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.pythons import python_order, python_title
 from archmatrix.model.rows import Row, SiblingKey, Summary
 from archmatrix.model.versions import release_of, version_order
-from archmatrix.packages.profiles import framework_of, profile_of
-from archmatrix.packages.pytorch.declared import claims, series_of
-from archmatrix.packages.pytorch.pairing import Pairing
-from archmatrix.packages.releases import pythons_of_release
-from archmatrix.packages.vendors import is_vendor_package
+from archmatrix.profiles.packages import framework_of, profile_of, pythons_of_release
+from archmatrix.profiles.pytorch.declared import claims, series_of
+from archmatrix.profiles.pytorch.pairing import Pairing
+from archmatrix.profiles.vendors import is_vendor_package
 
 
 class CoInstalled(Struct, frozen=True):

@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from archmatrix.advice.candidates import Candidate
 from archmatrix.advice.catalogue import CoInstalled
-from archmatrix.advice.options import Candidate
 from archmatrix.model.distributions import Cudnn, Distribution, Need
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import (
     CompanionLeftOut,
     CompanionsUnknown,
+    DoesNotLoadToday,
     Finding,
     FrameworkNotJudged,
     NotOffered,
-    OldBuild,
     OnlyDeclared,
     OnlySiblingMeasured,
     ReplacesFramework,
@@ -23,9 +23,8 @@ from archmatrix.model.installs import Install
 from archmatrix.model.machines import Card, Fleet, Gpu
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.verdicts import Verdict, Verdicts
-from archmatrix.packages.built_with import cudnn_of
-from archmatrix.packages.profiles import profile_of
-from archmatrix.packages.releases import caveats_of, toolkit_extras_of
+from archmatrix.profiles.built_with import cudnn_of
+from archmatrix.profiles.packages import caveats_of, profile_of, toolkit_extras_of
 from archmatrix.sources.wheels.needs import needs_anywhere
 from archmatrix.verdict.assess import assess
 from archmatrix.verdict.package import as_cache_key, cudnn_bound
@@ -127,7 +126,7 @@ def on_installing(candidate: Candidate, co_installed: CoInstalled) -> Iterator[F
     for row in (candidate.row, *co_installed.pinned):
         for caveat in caveats_of(row.build):
             if caveat.warning:
-                yield OldBuild(f"{row.build.name} {row.build.release}", caveat.warning)
+                yield DoesNotLoadToday(f"{row.build.name} {row.build.release}", caveat.warning)
     yield from map(FrameworkNotJudged, unjudged_frameworks(candidate, co_installed))
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import msgspec
 
-from archmatrix.advice.options import Candidate
+from archmatrix.advice.candidates import Candidate
 from archmatrix.advice.ranking import Advice, Query, RankedBuild
 from archmatrix.advice.remedies import (
     after,
@@ -30,9 +30,8 @@ from archmatrix.model.remedies import (
     UnknownPackage,
     UseOtherPatch,
 )
-from archmatrix.model.specs import Spec
-from archmatrix.model.versions import version_order
-from archmatrix.packages.profiles import framework_of, main_framework, profile_of, related_names
+from archmatrix.model.versions import Spec, version_order
+from archmatrix.profiles.packages import framework_of, main_framework, profile_of, related_names
 
 
 def query_remedies(advice: Advice) -> list[Remedy]:

@@ -12,6 +12,7 @@ import msgspec
 from archmatrix.advice.catalogue import Catalogue
 from archmatrix.advice.installing import judge_install, unjudged_frameworks
 from archmatrix.advice.ranking import Advice, Query, RankedBuild, fewest_parts
+from archmatrix.hardware.drivers import driver_branches
 from archmatrix.model.builds import Build
 from archmatrix.model.environments import Environment, Package, Report
 from archmatrix.model.findings import (
@@ -41,15 +42,13 @@ from archmatrix.model.remedies import (
     UseBuild,
 )
 from archmatrix.model.rows import Row
-from archmatrix.model.specs import Spec
 from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import Toolkit, toolkit_in
 from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
-from archmatrix.model.versions import version_order
-from archmatrix.packages.built_with import is_cudnn
-from archmatrix.packages.profiles import framework_of, has_profile, profile_of, whole_of
-from archmatrix.packages.vendors import VENDORS, is_vendor_package
-from archmatrix.rules.drivers import driver_branches
+from archmatrix.model.versions import Spec, version_order
+from archmatrix.profiles.built_with import is_cudnn
+from archmatrix.profiles.packages import framework_of, has_profile, profile_of, whole_of
+from archmatrix.profiles.vendors import VENDORS, is_vendor_package
 from archmatrix.sources.kinds import metadata_of
 from archmatrix.verdict.assess import assess, verdicts_of
 from archmatrix.verdict.drivers import is_driven

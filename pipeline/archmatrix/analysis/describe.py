@@ -26,15 +26,13 @@ from archmatrix.model.code import (
 )
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.libraries import CodeSet, Library
-from archmatrix.model.specs import name_in
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
-from archmatrix.model.versions import numbers
-from archmatrix.packages.guests import family_of_kernels
-from archmatrix.packages.vendors import cuda_major_of, own_libraries
+from archmatrix.model.versions import name_in, numbers
+from archmatrix.profiles.vendors import cuda_major_of, family_of_kernels, own_libraries
 from archmatrix.sources.kinds import describe, kind_of
 
-NO_FATBINS = "cuobjdump does not show which targets the bulk of the code has"
+NO_FATBINS = "cuobjdump does not show which targets most of the code has"
 _KERNEL_RESOURCES = ".cask_resource"  # cuBLASLt and cuDNN keep kernels here
 _TOOLKIT_LABEL = re.compile(r"[_-](cuda|cu|rocm)[0-9]{2,}(?=[._-])")
 

@@ -10,8 +10,7 @@ from archmatrix.model.code import KernelGroup, amount_of, own_groups
 from archmatrix.model.libraries import CodeSet, Kernels
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.versions import numbers
-from archmatrix.packages.guests import KernelFamily, family_of_kernels
-from archmatrix.packages.vendors import is_vendor_library
+from archmatrix.profiles.vendors import KernelFamily, family_of_kernels, is_vendor_library
 
 _NAMES_KEPT = 3
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from archmatrix.common.typed_files import read_facts
+from archmatrix.common.files import read_facts
 from archmatrix.model.code import Amount, KernelGroup, amount_of
 from archmatrix.model.libraries import CodeSet, Kernels
 

@@ -1,13 +1,16 @@
-"""Writing files so that each appears whole or not at all, under a name that is safe."""
+"""Files that appear whole or not at all, under safe names, and files that are read into types."""
 
 import hashlib
 import os
 import secrets
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 from urllib.parse import quote
+
+import msgspec
 
 Where = str | os.PathLike[str]
 
@@ -76,3 +79,22 @@ def write_text(path: Path, text: str) -> None:
     if not path.is_file() or path.read_bytes() != data:
         with replacing(path) as file:
             file.write(data)
+
+
+T = TypeVar("T")
+
+
+def read_facts(kind: type[T], path: Path) -> T:
+    return msgspec.convert(tomllib.loads(path.read_text("utf-8")), kind, str_keys=True)
+
+
+def read_cached(kind: type[T], path: Path) -> T | None:
+    """The cache is safe to delete, so a damaged file in it is as good as none."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.DecodeError):
+        return None
+
+
+def write_cached(path: Path, value: object) -> None:
+    write_text(path, msgspec.json.encode(value).decode())

@@ -20,10 +20,10 @@ from archmatrix.measure.archives.members import (
     is_other_binary,
     is_shared_library,
 )
+from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary, read_library
-from archmatrix.measure.binaries.sections import HEAD_BYTES
 from archmatrix.model.libraries import Library
-from archmatrix.packages.vendors import own_libraries
+from archmatrix.profiles.vendors import own_libraries
 
 _MAX_THREADS = 4
 

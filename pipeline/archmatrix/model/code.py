@@ -76,8 +76,8 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
 
     @property
     def partial(self) -> tuple[str, ...]:
-        bulk = architectures_of(self.built_for)
-        return tuple(name for name in self.architectures if name not in bulk) if bulk else ()
+        main = architectures_of(self.built_for)
+        return tuple(name for name in self.architectures if name not in main) if main else ()
 
     @property
     def exists(self) -> bool:

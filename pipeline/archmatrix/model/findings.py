@@ -361,7 +361,7 @@ class ReplacesFramework(_Note, frozen=True):
     companions: tuple[str, ...]
 
 
-class OldBuild(_Warning, frozen=True):
+class DoesNotLoadToday(_Warning, frozen=True):
     id = "old-build"
     title: str
     warning: str

@@ -103,7 +103,7 @@ class InstallTarget(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Project:
-    choices: Callable[[InstallTarget], list[PinnedEnvironment]]
+    environments: Callable[[InstallTarget], list[PinnedEnvironment]]
     platforms: tuple[str, ...] = ()
     """Empty if it is not locked for particular ones."""
     requires_python: str = ""

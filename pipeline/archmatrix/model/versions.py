@@ -1,11 +1,17 @@
-"""Names and versions of packages, and their order."""
+"""Names and versions of packages, their order, and the specs by which people ask for them."""
 
 import re
+from fnmatch import fnmatchcase
 from functools import cache
 
+from msgspec import Struct
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+
+from archmatrix.common.errors import UsageError
+from archmatrix.model.toolkits import Toolkit, toolkit_in
 
 _NOT_A_VERSION = Version("0.dev0")
 
@@ -45,3 +51,78 @@ def satisfies(version: str, specifier: str) -> bool:
         return SpecifierSet(specifier).contains(version_order(version), prereleases=True)
     except InvalidSpecifier:
         return False
+
+
+_CONDA_SPELLING = re.compile(
+    r"""(?P<name>\w[\w.-]*)
+        (?: (?:[ ]|=(?!=)|(?=[<>=!~])) (?P<versions>\S+?) (?:[ =](?P<build>[a-z*]\S*))? )?""",
+    re.VERBOSE,
+)
+
+
+class Spec(Struct, frozen=True):
+    name: str
+    specifier: str = ""
+    """As pip writes it, with | between alternatives."""
+    build: str = "*"
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+
+    def admits(self, version: str, build_string: str = "") -> bool:
+        in_range = any(satisfies(version, choice) for choice in self.specifier.split("|"))
+        return in_range and fnmatchcase(build_string, self.build)
+
+    def admits_build(self, version: str, build_string: str, toolkit: Toolkit) -> bool:
+        """As `admits`, but ==2.10.0+cu128 also finds a plain 2.10.0 built with CUDA 12.8."""
+        label = local_part(self.specifier)
+        if label and not local_part(version) and toolkit and toolkit_in(label) == toolkit:
+            version = f"{version}+{label}"
+        return self.admits(version, build_string)
+
+
+@cache
+def parse_spec(typed: str) -> Spec:
+    """As pip reads it (`jax[cuda12]>=0.4`), or else as conda does (`jaxlib=0.4=cuda*`)."""
+    spec = _as_pip_reads_it(typed) or _as_conda_reads_it(typed)
+    if not spec:
+        raise UsageError(
+            f"{typed!r} is not a package spec; write it like NAME, 'NAME>=2.8' or NAME=2.8"
+        )
+    return spec
+
+
+def name_in(spec: str) -> str:
+    """The package that a spec or a requirement of either installer is about."""
+    without_channel = spec.strip().rpartition("::")[2]
+    return canonical_name(re.split(r"[^\w.-]", without_channel, maxsplit=1)[0])
+
+
+def _as_pip_reads_it(typed: str) -> Spec | None:
+    try:
+        requirement = Requirement(typed.strip())
+    except InvalidRequirement:
+        return None
+    if requirement.url:
+        return None
+    return Spec(
+        canonical_name(requirement.name),
+        str(requirement.specifier),
+        extras=tuple(sorted(requirement.extras)),
+        marker=str(requirement.marker or ""),
+    )
+
+
+def _as_conda_reads_it(typed: str) -> Spec | None:
+    match = _CONDA_SPELLING.fullmatch(re.sub(r"\s*([<>=!~,|]+)\s*", r"\1", typed.strip()))
+    if not match:
+        return None
+    versions = match["versions"] or "*"
+    if versions[0].isdigit() and not re.search("[,|+]", versions):
+        versions = versions.rstrip(".*") + ".*"  # a bare version means its whole series
+    specifier = re.sub(r"(^|[,|])(?=[0-9])", r"\1==", "" if versions == "*" else versions)
+    try:
+        for choice in specifier.split("|"):
+            SpecifierSet(choice)
+    except InvalidSpecifier:
+        return None
+    return Spec(canonical_name(match["name"]), specifier, match["build"] or "*")

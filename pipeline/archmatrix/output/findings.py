@@ -11,7 +11,7 @@ from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdicts, cards_by_finding
 from archmatrix.model.versions import numbers
-from archmatrix.packages.pytorch.declared import DECLARER
+from archmatrix.profiles.pytorch.declared import DECLARER
 
 VENDOR_TITLES = {"nvidia": "NVIDIA", "amd": "AMD"}
 _KERNELS_NAMED = 4
@@ -301,7 +301,7 @@ def _on_advice(finding: Finding) -> str | None:
         case found.ReplacesFramework(framework, companions):
             yours = f"a {' or '.join(companions)} that you have"
             return f"it replaces your {framework}; {yours} must be of the matching release"
-        case found.OldBuild(title, warning):
+        case found.DoesNotLoadToday(title, warning):
             return f"{title} {warning}"
         case found.FrameworkNotJudged(need) if need.keeps_to_a_series:
             return f"it requires {need.name}{need.constraint}, which has not been scanned"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from archmatrix.common.text import command_line, listed, quote, suggestion
+from archmatrix.hardware.arch_lists import build_variable
 from archmatrix.model import remedies as remedy_types
 from archmatrix.model.environments import Environment, Installation, OnDisk, Package
 from archmatrix.model.installs import Install
@@ -10,10 +11,9 @@ from archmatrix.model.machines import Gpu
 from archmatrix.model.pythons import python_title
 from archmatrix.model.remedies import Remedy
 from archmatrix.output.findings import names_of_cards
-from archmatrix.packages.profiles import framework_of, main_framework, whole_of
-from archmatrix.rules.arch_lists import build_variable
+from archmatrix.profiles.packages import framework_of, main_framework, whole_of
 from archmatrix.sources.kinds import kind_of
-from archmatrix.sources.wheels.install import index_url
+from archmatrix.sources.wheels.kind import index_url
 
 # The page fills in these same phrases, in advice.js.
 PHRASES = {
@@ -127,7 +127,7 @@ def remedy_lines(remedy: Remedy, package: Package | None, environment: Environme
     words = f"Or {words}." if remedy.is_alternative else f"{words[0].upper()}{words[1:]}."
     if not (package and package.on_disk and environment.installation):
         return [words]
-    commands = _Commands(package, package.on_disk, environment.installation).of(remedy)
+    commands = _InstallerCommands(package, package.on_disk, environment.installation).of(remedy)
     return [words, *(f"  {command}" for command in commands)]
 
 
@@ -187,7 +187,7 @@ def _arch_setting(archs: Sequence[str]) -> str:
     return f'{variable}="{value}"'
 
 
-class _Commands:
+class _InstallerCommands:
     """Each acts on the examined environment, whichever one is active."""
 
     def __init__(self, package: Package, on_disk: OnDisk, installation: Installation) -> None:

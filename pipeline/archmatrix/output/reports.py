@@ -14,7 +14,7 @@ from archmatrix.model.verdicts import Verdict, cards_by_finding, runs_on_all, wo
 from archmatrix.output.findings import names_of_cards, sentence, sentences_on_cards, with_subject
 from archmatrix.output.remedies import remedy_lines
 from archmatrix.output.terminal import show, show_grid, show_notes, show_verdict
-from archmatrix.packages.vendors import is_runtime_package
+from archmatrix.profiles.vendors import is_runtime_package
 
 _FOR_CPUS = "It is for machines without a GPU, and is not counted."
 _BRANDS = ("NVIDIA ", "GeForce ", "Tesla ", "Instinct ", "Radeon ")

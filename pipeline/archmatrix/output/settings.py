@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 
 from archmatrix.model.builds import Build
 from archmatrix.model.installs import Install, is_page_of_links
-from archmatrix.model.specs import name_in
 from archmatrix.model.toolkits import toolkit_in
-from archmatrix.model.versions import satisfies
-from archmatrix.packages.profiles import profile_of
+from archmatrix.model.versions import name_in, satisfies
+from archmatrix.profiles.packages import profile_of
 from archmatrix.sources.conda.kind import channels_of
-from archmatrix.sources.wheels.install import index_url
+from archmatrix.sources.wheels.kind import index_url
 
 TAKES_CONDA = frozenset({"pixi"})
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from archmatrix.analysis.significance import Comparison
 from archmatrix.common.text import count, format_size
+from archmatrix.hardware.matching import best_target
 from archmatrix.model.code import Amount, amount_of
 from archmatrix.model.environments import Report
 from archmatrix.model.machines import Card
 from archmatrix.model.targets import Target, parse_target
 from archmatrix.output.as_json import Json
 from archmatrix.output.terminal import aligned
-from archmatrix.rules.matching import best_target
 from archmatrix.verdict.coverage import CoverageRow, KernelCoverage, kernel_coverage
 from archmatrix.verdict.kernels import code_that_decided
 

@@ -10,7 +10,7 @@ from archmatrix.model.builds import Build
 from archmatrix.model.code import NO_CODE, Code
 from archmatrix.model.distributions import Distribution, Installer, Metadata, Need
 from archmatrix.model.installs import Install
-from archmatrix.packages.built_with import cudnn_of, toolkit_of
+from archmatrix.profiles.built_with import cudnn_of, toolkit_of
 from archmatrix.sources.conda.kind import CondaKind
 from archmatrix.sources.source import Listing, Offer, Source
 from archmatrix.sources.wheels.kind import WheelKind

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from archmatrix.common.typed_files import read_cached, write_cached
+from archmatrix.common.files import read_cached, write_cached
 from archmatrix.model.builds import Selection
 from archmatrix.store.selection import selection_digest
 from archmatrix.store.workspace import Workspace
@@ -16,7 +16,7 @@ from archmatrix.store.workspace import Workspace
 NOTE = "hand-over.json"
 
 
-class Note(Struct, frozen=True):
+class HandOverNote(Struct, frozen=True):
     started_from: dict[str, str]
     """A digest of the selection of each source."""
     addresses: dict[str, dict[str, tuple[str, ...]]] | None = None
@@ -27,14 +27,14 @@ class Note(Struct, frozen=True):
         return self.started_from.get(source, selection_digest(None)) != selection_digest(current)
 
 
-def note_for(selections: Mapping[str, Selection]) -> Note:
-    return Note({name: selection_digest(each) for name, each in selections.items()})
+def note_for(selections: Mapping[str, Selection]) -> HandOverNote:
+    return HandOverNote({name: selection_digest(each) for name, each in selections.items()})
 
 
-def read_note(folder: Workspace) -> Note | None:
+def read_note(folder: Workspace) -> HandOverNote | None:
     """None for a plain copy of data/."""
-    return read_cached(Note, folder.data / NOTE)
+    return read_cached(HandOverNote, folder.data / NOTE)
 
 
-def write_note(folder: Workspace, note: Note) -> None:
+def write_note(folder: Workspace, note: HandOverNote) -> None:
     write_cached(folder.data / NOTE, note)

@@ -1,20 +1,79 @@
 """One small file per archive: its record, or why the last attempt to scan it failed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.files import json_files_in, safe_name, stamp_of, write_text
+from archmatrix.common.files import json_files_in, replacing, safe_name, stamp_of, write_text
 from archmatrix.model.builds import Build
 from archmatrix.model.libraries import Library
 from archmatrix.model.records import Record, ScanFailure
-from archmatrix.store import format1
 from archmatrix.store.formats import NewerFormatError, indented, read_stored
-from archmatrix.store.packed import Stamped, read_pack, with_libraries, write_pack
+from archmatrix.store.old_formats import format1
+from archmatrix.store.progress_notes import program_stamp
 from archmatrix.store.workspace import Workspace
+
+
+class Stamped(NamedTuple):
+    stamp: str
+    """Of the file that the record was read from."""
+    record: Record
+
+
+class _PackedRecord(Struct, array_like=True):
+    path: str
+    stamp: str
+    record: Record
+    libraries: list[int]
+
+
+class _Pack(Struct):
+    """A copy of all records in one file of the cache, so that a run opens only changed ones."""
+
+    program: str
+    libraries: list[Library]
+    entries: list[_PackedRecord]
+
+
+def with_libraries(record: Record, libraries: tuple[Library, ...]) -> Record:
+    return replace(record, contents=replace(record.contents, libraries=libraries))
+
+
+def read_pack(path: Path) -> dict[str, Stamped]:
+    """By the path of each record's file. Empty if it is missing, damaged or another release's."""
+    try:
+        pack = msgspec.msgpack.decode(path.read_bytes(), type=_Pack)
+        return {
+            entry.path: Stamped(
+                entry.stamp,
+                with_libraries(entry.record, tuple(pack.libraries[at] for at in entry.libraries)),
+            )
+            for entry in (pack.entries if pack.program == program_stamp() else ())
+        }
+    except (OSError, ValueError, IndexError, msgspec.DecodeError):
+        return {}
+
+
+def write_pack(path: Path, records: Mapping[str, Stamped]) -> None:
+    places: dict[Library, int] = {}
+    entries = [
+        _PackedRecord(
+            name,
+            stamp,
+            with_libraries(record, ()),
+            [places.setdefault(library, len(places)) for library in record.contents.libraries],
+        )
+        for name, (stamp, record) in records.items()
+    ]
+    with replacing(path) as file:
+        file.write(msgspec.msgpack.encode(_Pack(program_stamp(), list(places), entries)))
+
 
 _RECORD_READERS: dict[int, Callable[[bytes], Record]] = {
     1: format1.read_record,

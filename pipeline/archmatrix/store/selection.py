@@ -12,7 +12,6 @@ from archmatrix.common.errors import DamagedError
 from archmatrix.common.files import json_files_in, safe_name, write_text
 from archmatrix.model.builds import Build, Scope, Selection, Trouble
 from archmatrix.model.distributions import Installer
-from archmatrix.store import format1
 from archmatrix.store.formats import (
     NewerFormatError,
     StoredRequirements,
@@ -20,10 +19,11 @@ from archmatrix.store.formats import (
     read_stored,
     shared_ids,
 )
+from archmatrix.store.old_formats import format1
 from archmatrix.store.workspace import Workspace
 
 
-class _Entry(Struct, omit_defaults=True):
+class _SelectedBuild(Struct, omit_defaults=True):
     build: Build
     requires: str | None = None
     """The id of its requirements."""
@@ -34,7 +34,7 @@ class _SelectionFile(Struct):
     installer: Installer
     searched: tuple[Scope, ...]
     requirements: tuple[StoredRequirements, ...]
-    builds: tuple[_Entry, ...]
+    builds: tuple[_SelectedBuild, ...]
     channel: str = ""
     trouble: Trouble | None = None
 
@@ -74,7 +74,7 @@ def save_selection(workspace: Workspace, selection: Selection) -> None:
         searched=selection.searched,
         requirements=[StoredRequirements(name, lines) for lines, name in ids.items()],
         builds=[
-            _Entry(build.bare, None if build.requires is None else ids[build.requires])
+            _SelectedBuild(build.bare, None if build.requires is None else ids[build.requires])
             for build in selection.builds
         ],
     )

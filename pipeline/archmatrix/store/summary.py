@@ -13,11 +13,10 @@ from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import VersionFile
 from archmatrix.model.rows import Row, SourceStatus, State, Summary
-from archmatrix.model.specs import name_in
-from archmatrix.model.versions import canonical_name
+from archmatrix.model.versions import canonical_name, name_in
 from archmatrix.sources.kinds import describe, metadata_of
-from archmatrix.store import format1
 from archmatrix.store.formats import StoredRequirements, one_per_line, read_stored, shared_ids
+from archmatrix.store.old_formats import format1
 from archmatrix.store.workspace import Workspace
 
 FILENAME = "summary.json"

@@ -12,8 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from archmatrix.common.files import replacing, short_digest
-from archmatrix.common.typed_files import read_cached
+from archmatrix.common.files import read_cached, replacing, short_digest
 from archmatrix.model.records import READER_VERSION, Contents
 
 T = TypeVar("T")

@@ -30,9 +30,9 @@ from archmatrix.model.findings import (
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.projects import Waiver
 from archmatrix.model.verdicts import Verdict, Verdicts, worst
-from archmatrix.packages.built_with import is_cudnn
-from archmatrix.packages.profiles import profile_of, whole_of
-from archmatrix.packages.vendors import is_runtime_package, is_special_purpose, is_vendor_package
+from archmatrix.profiles.built_with import is_cudnn
+from archmatrix.profiles.packages import profile_of, whole_of
+from archmatrix.profiles.vendors import is_runtime_package, is_special_purpose, is_vendor_package
 from archmatrix.verdict.package import is_only_a_compiler, judge_package, only_bundles
 from archmatrix.verdict.together import as_installed_with, conflicts_with, gpu_requirements
 

@@ -11,10 +11,10 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from archmatrix.analysis.significance import THRESHOLDS, Comparison, Threshold, compare
+from archmatrix.hardware.matching import best_target, needs_jit
 from archmatrix.model.code import KernelGroup
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.targets import Target, parse_target, processors
-from archmatrix.rules.matching import best_target, needs_jit
 
 Kind = Literal["general", "card-specific", "prebuilt"]
 """A package steers around its card-specific kernels on other cards. A vendor's prebuilt code has

@@ -2,6 +2,16 @@
 
 from functools import lru_cache
 
+from archmatrix.hardware.drivers import (
+    FIRST_UNKNOWN_BRANCH,
+    card_floor,
+    end_of_support,
+    ptx_floor,
+    toolkit_floor,
+    toolkit_of_ptx,
+    zstd_floor,
+)
+from archmatrix.hardware.matching import best_target, needs_jit
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import (
     DriverNeeded,
@@ -15,16 +25,6 @@ from archmatrix.model.machines import Card, Driver
 from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers
-from archmatrix.rules.drivers import (
-    FIRST_UNKNOWN_BRANCH,
-    card_floor,
-    end_of_support,
-    ptx_floor,
-    toolkit_floor,
-    toolkit_of_ptx,
-    zstd_floor,
-)
-from archmatrix.rules.matching import best_target, needs_jit
 from archmatrix.verdict.coverage import kernel_coverage
 
 

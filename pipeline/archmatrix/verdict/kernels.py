@@ -5,6 +5,9 @@ from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
+from archmatrix.hardware.drivers import FIRST_UNKNOWN_BRANCH, is_known_toolkit
+from archmatrix.hardware.matching import best_target, needs_jit, serves
+from archmatrix.hardware.reference import NVIDIA, is_known_gpu
 from archmatrix.model.code import Code, KernelGroup, LibraryCode, by_library, own_groups
 from archmatrix.model.distributions import Distribution, unpackaged
 from archmatrix.model.findings import (
@@ -33,10 +36,7 @@ from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers, satisfies
-from archmatrix.packages.profiles import profile_of
-from archmatrix.rules.drivers import FIRST_UNKNOWN_BRANCH, is_known_toolkit
-from archmatrix.rules.matching import best_target, needs_jit, serves
-from archmatrix.rules.reference import NVIDIA, is_known_gpu
+from archmatrix.profiles.packages import profile_of
 from archmatrix.verdict.coverage import kernel_coverage
 from archmatrix.verdict.drivers import with_driver
 

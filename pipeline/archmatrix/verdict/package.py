@@ -5,6 +5,9 @@ from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
+from archmatrix.hardware.gpu_names import is_for_data_centres
+from archmatrix.hardware.matching import best_target
+from archmatrix.hardware.reference import NVIDIA
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Cudnn, Distribution, Metadata, unpackaged
 from archmatrix.model.findings import (
@@ -27,11 +30,8 @@ from archmatrix.model.platforms import system_and_processor
 from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.verdicts import Verdict, worst
 from archmatrix.model.versions import numbers
-from archmatrix.packages.profiles import profile_of, whole_of
-from archmatrix.packages.vendors import VENDORS
-from archmatrix.rules.gpu_names import is_for_data_centres
-from archmatrix.rules.matching import best_target
-from archmatrix.rules.reference import NVIDIA
+from archmatrix.profiles.packages import profile_of, whole_of
+from archmatrix.profiles.vendors import VENDORS
 from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
 from archmatrix.verdict.kernels import judge_kernels, missing_kernels, one_library_of
 

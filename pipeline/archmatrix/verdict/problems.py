@@ -8,8 +8,8 @@ from archmatrix.model.environments import PackageReport, Report
 from archmatrix.model.findings import Conflict, LostFiles, NoGpuPackage, RequirementFails
 from archmatrix.model.remedies import Problem
 from archmatrix.model.verdicts import worst_answer
-from archmatrix.packages.profiles import framework_of, whole_of
-from archmatrix.packages.vendors import is_runtime_package
+from archmatrix.profiles.packages import framework_of, whole_of
+from archmatrix.profiles.vendors import is_runtime_package
 
 
 def problems_in(report: Report) -> list[Problem]:

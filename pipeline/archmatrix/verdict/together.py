@@ -8,9 +8,9 @@ from archmatrix.model.distributions import Cudnn, Distribution, Need
 from archmatrix.model.findings import Conflict, CpuOnlyCompanion, ToolkitMismatch, VersionMismatch
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.versions import version_order
-from archmatrix.packages.built_with import is_cudnn
-from archmatrix.packages.profiles import framework_of, has_profile, profile_of, whole_of
-from archmatrix.packages.vendors import is_vendor_package
+from archmatrix.profiles.built_with import is_cudnn
+from archmatrix.profiles.packages import framework_of, has_profile, profile_of, whole_of
+from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.verdict.package import is_only_a_compiler
 
 

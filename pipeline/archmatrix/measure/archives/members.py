@@ -8,7 +8,8 @@ from typing import Protocol
 
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import printable
-from archmatrix.model.distributions import Metadata
+from archmatrix.model.distributions import Metadata, VersionFile
+from archmatrix.model.versions import canonical_name
 
 _SHARED_LIBRARY = re.compile(r"\.(dll|pyd|so(\.[0-9][\w.+-]*)?)$", re.IGNORECASE)
 _NOT_LIBRARIES = (".py", ".debug", ".sig", ".hmac", ".txt", ".json", ".pyc")
@@ -80,3 +81,19 @@ def damage(what: str, *kinds: type[BaseException]) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno not in (None, 22):  # 22: a negative offset
             raise
         raise DamagedError(f"{what} is corrupt or truncated ({error})") from error
+
+
+def version_file_path(package: str) -> str:
+    return f"{canonical_name(package).replace('-', '_')}/version.py"
+
+
+def parse_version_file(text: str) -> VersionFile | None:
+    def literal(name: str) -> str:
+        pattern = (
+            rf"""^{name}\b[^=\n]*=\s*(?:['"]([\w.+-]{{1,80}})['"]|(True|False|[0-9.]{{1,9}}))"""
+        )
+        match = re.search(pattern, text, re.MULTILINE)
+        return (match[1] or match[2]) if match else ""
+
+    literals = [literal(name) for name in ("__version__", "cuda", "rocm", "hip", "debug")]
+    return VersionFile(*literals) if any(literals) else None

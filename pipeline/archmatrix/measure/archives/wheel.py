@@ -16,8 +16,9 @@ from archmatrix.measure.archives.members import (
     damage,
     is_shared_library,
     member_path,
+    parse_version_file,
+    version_file_path,
 )
-from archmatrix.measure.archives.version_file import parse_version_file, version_file_path
 from archmatrix.measure.archives.zips import Span, Zip
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.platforms import platform_of_tags

@@ -1,38 +1,145 @@
-"""The native reader: any binary, known by its first bytes, to the GPU code in it."""
+"""The native reader: any binary, known by its first bytes, to the GPU code in it, in one pass."""
 
 import bisect
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
+
+import stringzilla
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.streams import Cursor
-from archmatrix.measure.binaries import standalone
+from archmatrix.measure.binaries import amd, nvidia, standalone
 from archmatrix.measure.binaries.amd import sample_of_amd
-from archmatrix.measure.binaries.arch_flags import ArchFlags, holds_arch_flags
-from archmatrix.measure.binaries.code_sets import code_sets_of
-from archmatrix.measure.binaries.fatbins import Fatbin
-from archmatrix.measure.binaries.links import Links
-from archmatrix.measure.binaries.payloads import STORED_BYTES, Payload, sample_of
-from archmatrix.measure.binaries.search import MAGICS, Gap, find_fatbins
-from archmatrix.measure.binaries.sections import (
+from archmatrix.measure.binaries.fatbins import Fatbin, Sampler, code_sets_of
+from archmatrix.measure.binaries.headers import (
     ELF_MAGIC,
     HEAD_BYTES,
     ElfSections,
+    Links,
     Section,
     is_pe,
     pe_sections,
 )
+from archmatrix.measure.binaries.nvidia import STORED_BYTES, Payload, sample_of
 from archmatrix.model.libraries import (
     CODE_SECTIONS,
     UNKNOWN_SECTION,
     WHOLE_FILE,
     Library,
 )
-from archmatrix.model.targets import parse_target
+from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.versions import numbers
-from archmatrix.packages.vendors import is_gpu_runtime
+from archmatrix.profiles.packages import profiles
+from archmatrix.profiles.vendors import is_gpu_runtime
+
+_NAME = rb"(?:(?:sm|compute)_[0-9]{2,3}[af]?|gfx[0-9][0-9a-z:+-]{2,30})"
+# A real list can follow a constant that has no terminator, so only a lone name needs one before it.
+_LIST = re.compile(rb"(?:%s(?:[ ;]%s){1,63}|(?<=\0)%s)\0" % (_NAME, _NAME, _NAME))
+_FIRST_WORDS = (b"sm_", b"compute_", b"gfx")
+_OVERLAP = 2048
+
+
+def holds_arch_flags(path: str) -> bool:
+    return any(path.endswith(profile.arch_flags_in) for profile in profiles())
+
+
+class ArchFlags:
+    def __init__(self) -> None:
+        self._found: set[tuple[str, ...]] = set()
+
+    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        tail = b""
+        for chunk in chunks:
+            window = tail + chunk
+            for word in _FIRST_WORDS:
+                # From 1, so that the pattern always sees the byte before a list.
+                at = 0
+                while (at := stringzilla.find(window, word, at + 1)) > 0:
+                    if match := _LIST.match(window, at):
+                        self._found.add(sort_targets(re.split("[ ;]", match[0][:-1].decode())))
+            tail = window[-_OVERLAP:]
+            yield chunk
+
+    def targets(self) -> tuple[str, ...]:
+        """The longest list in the file. Empty if there is none, or no single longest."""
+        longest = max(map(len, self._found), default=0)
+        candidates = [found for found in self._found if len(found) == longest]
+        return candidates[0] if len(candidates) == 1 else ()
+
+
+_READERS: dict[bytes, Callable[[Cursor, Sampler], Fatbin | None]] = {
+    nvidia.MAGIC: nvidia.read_fatbin,
+    amd.PLAIN_MAGIC: amd.read_plain,
+    amd.COMPRESSED_MAGIC: amd.read_compressed,
+}
+MAGICS = tuple(_READERS)
+_CARRY_OVER = max(map(len, MAGICS)) - 1
+_MAX_STRAY_MAGICS = 20_000
+
+
+@dataclass(slots=True)
+class Gap:
+    """The bytes between two fatbins: where the first and last non-zero ones are."""
+
+    first: int | None = None
+    last: int | None = None
+
+    def consume(self, cursor: Cursor, stop: int) -> None:
+        buffer, start = cursor.buffer, cursor.position
+        if stop <= start:
+            return
+        end = stop if buffer[stop - 1] else start + len(buffer[start:stop].rstrip(b"\0"))
+        if end > start:
+            self.last = cursor.buffer_offset + end - 1
+            if self.first is None:
+                zeros = 0 if buffer[start] else end - start - len(buffer[start:end].lstrip(b"\0"))
+                self.first = cursor.offset + zeros
+        cursor.position = stop
+
+
+def find_fatbins(cursor: Cursor) -> tuple[list[Fatbin], list[Gap]]:
+    """Read to the end. Gap `i` lies before fatbin `i`, and the last gap after them all."""
+    fatbins: list[Fatbin] = []
+    gaps, sampler = [Gap()], Sampler()
+    distinct: dict[tuple[str, ...], tuple[str, ...]] = {}
+    searched, hits, strays = None, dict.fromkeys(MAGICS, -1), 0
+    while True:
+        buffer = cursor.buffer
+        if buffer is not searched:
+            searched, hits = buffer, dict.fromkeys(MAGICS, -1)
+        for magic, hit in hits.items():
+            if hit < cursor.position:
+                # SIMD search: ten times the speed of bytes.find, which would outweigh inflating.
+                found = stringzilla.find(buffer, magic, cursor.position)
+                hits[magic] = len(buffer) if found < 0 else found
+        magic = min(hits, key=hits.__getitem__)
+        if hits[magic] == len(buffer):
+            gaps[-1].consume(cursor, len(buffer) - _CARRY_OVER)
+            if cursor.fill():
+                searched = None
+                continue
+            gaps[-1].consume(cursor, len(buffer))
+            return fatbins, gaps
+
+        gaps[-1].consume(cursor, hits[magic])
+        offset = cursor.buffer_offset
+        if fatbin := _READERS[magic](cursor, sampler):
+            targets = distinct.setdefault(fatbin.targets, fatbin.targets)
+            zstd_targets = distinct.setdefault(fatbin.zstd_targets, fatbin.zstd_targets)
+            fatbins.append(fatbin._replace(targets=targets, zstd_targets=zstd_targets))
+            gaps.append(Gap())
+            limits.enforce(len(fatbins), limits.FATBINS, "the number of fatbins")
+        else:
+            gaps[-1].consume(cursor, cursor.position + 1)
+            strays += 1
+            limits.enforce(strays, _MAX_STRAY_MAGICS, "the number of false fatbin headers")
+        if cursor.buffer_offset != offset:  # an equal chunk can be the very same object
+            searched = None
+
 
 _AR_MAGIC = b"!<arch>\n"
 # The start of a section's name, and where it says that the code is.

@@ -4,7 +4,7 @@ import re
 import struct
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.measure.binaries.sections import ELF_MAGIC, ElfSections
+from archmatrix.measure.binaries.headers import ELF_MAGIC, ElfSections
 
 _EM_CUDA, _EM_AMDGPU = 190, 224
 

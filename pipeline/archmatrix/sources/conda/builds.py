@@ -10,20 +10,19 @@ from rattler import BuildString, PackageRecord
 from rattler.exceptions import InvalidPackageNameError, InvalidVersionError
 
 from archmatrix import __version__
-from archmatrix.common.files import short_digest
+from archmatrix.common.files import read_cached, short_digest, write_cached
 from archmatrix.common.text import count, printable
-from archmatrix.common.typed_files import read_cached, write_cached
 from archmatrix.model.builds import Build, strip_extension
 from archmatrix.model.distributions import Need
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.packages.built_with import is_toolkit_package, toolkit_of
-from archmatrix.packages.profiles import default_packages, profiles
-from archmatrix.packages.vendors import is_vendor_package
+from archmatrix.profiles.built_with import is_toolkit_package, toolkit_of
+from archmatrix.profiles.packages import default_packages, profiles
+from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.sources.conda.holders import HolderCandidate, with_holders
-from archmatrix.sources.conda.needs import holder_names, parse_match_spec, read_need, read_needs
+from archmatrix.sources.conda.kind import holder_names, parse_match_spec, read_need, read_needs
 from archmatrix.sources.conda.repodata import Entry, index_path, read_entries
 from archmatrix.sources.http.locations import candidates
-from archmatrix.sources.http.pages import file_stamp
+from archmatrix.sources.http.transfer import file_stamp
 from archmatrix.sources.source import Listing, Offer, Source
 
 _LISTING_VERSION = 3

@@ -11,7 +11,7 @@ from archmatrix.common.errors import UsageError
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Need
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.sources.conda.needs import holder_names, parse_match_spec
+from archmatrix.sources.conda.kind import holder_names, parse_match_spec
 
 
 class HolderCandidate(Struct, frozen=True):

@@ -17,7 +17,7 @@ from archmatrix.common.text import decode
 from archmatrix.measure.archives.tars import unzstd
 from archmatrix.model.builds import strip_extension
 from archmatrix.sources.http.client import Client, PassingError, RefusedError
-from archmatrix.sources.http.pages import fetch_page
+from archmatrix.sources.http.transfer import fetch_page
 from archmatrix.sources.source import Source
 
 

@@ -1,9 +1,10 @@
-"""HTTP with timeouts and bounded retries. No message from here holds a URL."""
+"""HTTP with timeouts, bounded retries and a rule for a dead host. No message here holds a URL."""
 
 import email.utils
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -210,3 +211,26 @@ def full_size(reply: requests.Response) -> int | None:
         return span[2]
     length = reply.headers.get("Content-Length", "")
     return int(length) if reply.status_code == 200 and re.fullmatch("[0-9]+", length) else None
+
+
+UNANSWERED_LIMIT = 6
+
+
+class Outages:
+    """A host is out for the rest of a run once this many files in a row have not come from it."""
+
+    def __init__(self) -> None:
+        self._in_a_row: Counter[str] = Counter()
+        self._reasons: dict[str, str] = {}
+
+    def answered(self, host: str) -> None:
+        self._in_a_row[host] = 0
+
+    def failed(self, host: str, reason: str) -> None:
+        self._in_a_row[host] += 1
+        if self._in_a_row[host] >= UNANSWERED_LIMIT:
+            self._reasons.setdefault(host, reason)
+
+    def why_out(self, host: str) -> str:
+        """Empty while the host is still worth asking."""
+        return self._reasons.get(host, "")

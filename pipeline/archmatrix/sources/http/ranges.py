@@ -9,6 +9,7 @@ import requests
 
 from archmatrix.common import limits
 from archmatrix.common.errors import NotFoundError, SourceError
+from archmatrix.measure.archives.opening import ZipArchive, open_zip
 from archmatrix.sources.http.client import Client, RefusedError, content_range, validators
 
 _TAIL_BYTES = 8 * limits.KIB
@@ -113,3 +114,10 @@ def _joined(spans: Iterable[tuple[int, int]], gap: int) -> list[tuple[int, int]]
         else:
             joined.append((start, end))
     return joined
+
+
+def open_remote(remote: RemoteFile) -> ZipArchive:
+    """The directory takes one request, and the members that describe the archive another."""
+    archive = open_zip(remote)
+    remote.fetch(archive.describing_spans())
+    return archive

@@ -1,9 +1,10 @@
-"""Whole downloads: resumed by Range, and checked against the index's size and hash."""
+"""Whole downloads: archives, resumed and verified, and index files, fetched only when changed."""
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +12,8 @@ import requests
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
-from archmatrix.common.files import write_text
+from archmatrix.common.files import read_cached, replacing, write_cached, write_text
+from archmatrix.common.streams import chunks_of
 from archmatrix.model.builds import Build
 from archmatrix.sources.http.client import (
     Client,
@@ -19,10 +21,10 @@ from archmatrix.sources.http.client import (
     RefusedError,
     content_range,
     full_size,
+    just_modified,
     validators,
 )
 from archmatrix.sources.http.locations import is_local, local_path
-from archmatrix.sources.http.pages import file_stamp
 
 T = TypeVar("T")
 
@@ -140,3 +142,104 @@ class Download:
             if file.tell() < (size or 0):
                 raise PassingError("the connection was dropped")
         self._complete = True
+
+
+Transform = Callable[[Iterable[bytes]], Iterable[bytes]]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    url: str
+    final_url: str
+    """After redirects: what its relative links are relative to."""
+    content_type: str
+    validators: dict[str, str]
+    stamp: str = ""
+    """Of the cached copy, to notice one that was cut or edited."""
+
+
+def file_stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def fetch_page(
+    client: Client,
+    url: str,
+    path: Path,
+    limit: int,
+    *,
+    accept: str = "*/*",
+    unpack: Transform = iter,
+    check: Callable[[Path], object] = lambda path: None,
+) -> Page:
+    """Bring `path` up to date. A new copy replaces the old only if `check` accepts it."""
+    note = path.with_name(f"{path.name}.http")
+    old = _cached(note, path, url)
+
+    def save(page: Page, chunks: Iterable[bytes]) -> Page:
+        with replacing(path) as file:
+            content = _bounded(unpack(_bounded(chunks, limit)), limit)
+            file.writelines(_without(content, client.location.token_path.encode()))
+            file.flush()
+            check(Path(file.name))
+        page = replace(page, stamp=file_stamp(path))
+        write_cached(note, page)
+        return page
+
+    def attempt() -> Page:
+        headers = {"Accept": accept, "Accept-Encoding": "gzip", **(old.validators if old else {})}
+        with client.get(url, headers) as reply:
+            if reply.status_code == 304 and old:
+                return old
+            if reply.status_code != 200:
+                raise SourceError(f"an unexpected HTTP {reply.status_code}")
+            conditions = validators(reply)
+            if just_modified(reply):
+                conditions.pop("If-Modified-Since", None)
+            final_url = client.location.without_secrets(reply.url)
+            page = Page(url, final_url, reply.headers.get("Content-Type", ""), conditions)
+            return save(page, client.body(reply, decode=True))
+
+    if not is_local(url):
+        return client.retrying(attempt)
+    original = local_path(url)
+    if not original.is_file():
+        raise NotFoundError("not found")
+    page = Page(url, url, "", {"stamp": file_stamp(original)})
+    if old and old.validators == page.validators:
+        return old
+    limits.enforce(original.stat().st_size, limit, "the size of the index")
+    try:
+        file = original.open("rb")
+    except OSError as error:
+        raise SourceError(f"cannot be read ({error.strerror})") from error
+    with file:
+        return save(page, chunks_of(file))
+
+
+def _cached(note: Path, path: Path, url: str) -> Page | None:
+    page = read_cached(Page, note)
+    return page if page and (page.url, page.stamp) == (url, file_stamp(path)) else None
+
+
+def _bounded(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    total = 0
+    for chunk in chunks:
+        total += len(chunk)
+        limits.enforce(total, limit, "the size of the index")
+        yield chunk
+
+
+def _without(chunks: Iterable[bytes], secret: bytes) -> Iterator[bytes]:
+    """A server may repeat the token in its links."""
+    held = b""
+    for chunk in chunks:
+        data = (held + chunk).replace(secret, b"/") if secret else chunk
+        keep = max(len(data) - len(secret), 0)
+        yield data[:keep]
+        held = data[keep:]
+    yield held

@@ -13,10 +13,9 @@ from archmatrix.model.builds import Build, split_wheel_label, strip_extension
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.platforms import NOARCH, platform_of
 from archmatrix.model.pythons import python_label
-from archmatrix.model.specs import parse_spec
-from archmatrix.model.versions import canonical_name, local_part
-from archmatrix.packages.built_with import is_toolkit_package
-from archmatrix.packages.profiles import framework_of, profile_of
+from archmatrix.model.versions import canonical_name, local_part, parse_spec
+from archmatrix.profiles.built_with import is_toolkit_package
+from archmatrix.profiles.packages import framework_of, profile_of
 from archmatrix.sources.source import Listing, Offer, Source
 from archmatrix.sources.wheels.needs import applying_needs, marker_holds, needs_anywhere
 

@@ -5,15 +5,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.typed_files import read_cached, write_cached
+from archmatrix.common.files import read_cached, write_cached
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Metadata, Need
-from archmatrix.model.installs import Install, index_options
-from archmatrix.model.specs import parse_spec
-from archmatrix.sources.source import Listing, Offer, Source
+from archmatrix.model.installs import Install, index_options, is_page_of_links
+from archmatrix.model.rows import SourceStatus
+from archmatrix.model.versions import local_part, parse_spec
+from archmatrix.profiles.packages import has_labelled_builds
+from archmatrix.sources.source import PYPI, Listing, Offer, Source
 from archmatrix.sources.wheels.builds import WheelFile, list_index, listed_metadata
-from archmatrix.sources.wheels.install import index_url, pin
 from archmatrix.sources.wheels.needs import applying_needs
+
+
+def index_url(build: Build, source: SourceStatus) -> str:
+    """Empty for PyPI, and a placeholder for an index whose address is not published."""
+    if source.home.lower() == PYPI:
+        return ""
+    if not source.home:
+        return f"<URL of {source.name}>"
+    is_whole = source.home.endswith(f"/{build.variant}") or is_page_of_links(source.home)
+    return f"{source.home}/{build.variant}" if build.variant and not is_whole else source.home
+
+
+def pin(name: str, build: Build) -> str:
+    """To pip, an installed 2.8.0+cpu satisfies ==2.8.0. It does not satisfy ===2.8.0."""
+    is_ambiguous = has_labelled_builds(build.name) and not local_part(build.version)
+    return f"{name}=={build.version}" + (f",==={build.version}" if is_ambiguous else "")
+
 
 if TYPE_CHECKING:
     from archmatrix.measure.archives.members import Archive

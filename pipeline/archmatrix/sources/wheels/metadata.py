@@ -17,12 +17,11 @@ from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import local_part, version_order
-from archmatrix.packages.profiles import framework_of, is_scanned_first
+from archmatrix.profiles.packages import framework_of, is_scanned_first
 from archmatrix.sources.http.client import Client, PassingError
 from archmatrix.sources.http.locations import is_local, local_path
-from archmatrix.sources.http.pages import fetch_page
 from archmatrix.sources.http.ranges import RemoteFile
-from archmatrix.sources.http.transfer import first_found
+from archmatrix.sources.http.transfer import fetch_page, first_found
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.builds import WheelFile, wanted_build
 from archmatrix.sources.wheels.walk import PARALLEL_REQUESTS

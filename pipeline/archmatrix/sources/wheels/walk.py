@@ -19,7 +19,7 @@ from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import canonical_name
 from archmatrix.sources.http.client import Client, RefusedError
 from archmatrix.sources.http.locations import candidates, local_path
-from archmatrix.sources.http.pages import fetch_page
+from archmatrix.sources.http.transfer import fetch_page
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.builds import WheelFile
 from archmatrix.sources.wheels.pages import PageEntry, folder_entry, parse_page

@@ -1,0 +1,206 @@
+"""The command `check`: does this file, project or list of architectures run on these GPUs?"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from archmatrix.commands import options
+from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, Command, answer_each, mention_detection
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import decode
+from archmatrix.hardware.arch_lists import parse_arch_list
+from archmatrix.hardware.machines import machines_for, with_gpus
+from archmatrix.inputs.projects.reading import is_project
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution, unpackaged
+from archmatrix.model.environments import Policy, Report, environment_of
+from archmatrix.model.machines import Fleet
+from archmatrix.model.platforms import local_platform
+from archmatrix.model.projects import ProjectOptions
+from archmatrix.model.pythons import parse_python
+from archmatrix.model.remedies import Problem
+from archmatrix.model.toolkits import Toolkit, parse_toolkit
+from archmatrix.output.as_json import Json, check_json
+from archmatrix.output.reports import (
+    problem_text,
+    project_title,
+    show_file_report,
+    show_file_reports_in_markdown,
+    show_report,
+    show_report_in_markdown,
+)
+from archmatrix.output.terminal import mention, show, show_json
+from archmatrix.output.why import why_json, why_lines
+from archmatrix.verdict.assess import assess
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    report: Report
+    problems: list[Problem]
+    """With their remedies. A single file gets none, as nobody chooses what it is built for here."""
+
+    @property
+    def is_file(self) -> bool:
+        return self.report.environment.kind == "file"
+
+
+@dataclass(frozen=True, slots=True)
+class Checker:
+    fleet: Fleet
+    policy: Policy
+    options: ProjectOptions
+    toolkit: Toolkit
+    """If known, it overrides what a file says."""
+
+    def check(self, typed: str) -> list[Checked]:
+        if is_project(typed):
+            return list(self._check_project(typed))
+        from archmatrix.inputs.files import measure_path
+
+        return [self._check_one(e.distribution, e.path, self.fleet) for e in measure_path(typed)]
+
+    def check_list(self, archs: str) -> list[Checked]:
+        targets = parse_arch_list(archs)
+        distribution = Distribution(unpackaged(), (), Toolkit(), Code(targets, targets))
+        # A list has no platform of its own, whose driver numbers could apply.
+        fleet = [replace(card, platform=card.platform or local_platform()) for card in self.fleet]
+        return [self._check_one(distribution, None, fleet)]
+
+    def _check_one(self, distribution: Distribution, path: str | None, fleet: Fleet) -> Checked:
+        distribution = replace(distribution, toolkit=self.toolkit or distribution.toolkit)
+        return Checked(assess(environment_of(distribution, path), fleet, self.policy), [])
+
+    def _check_project(self, typed: str) -> Iterator[Checked]:
+        from archmatrix.inputs.projects.environments import project_environments, waivers_for
+        from archmatrix.inputs.stored import stored_remedies
+
+        policy = replace(self.policy, waivers=waivers_for(typed))
+        for environment, fleet in project_environments(typed, self.fleet, self.options):
+            report = assess(environment, fleet, policy)
+            yield Checked(report, stored_remedies(report, self.options.folder))
+
+
+def expect_one_kind_of_input(paths: Sequence[str], archs: str | None) -> None:
+    if bool(paths) == (archs is not None):
+        raise UsageError("give either files or specs to check, or --archs LIST")
+
+
+def checks_json(results: Sequence[Checked], *, why: bool) -> list[Json]:
+    entries = []
+    for each in results:
+        cards = each.report.verdicts if why else ()
+        coverage = {card: {"coverage": why_json(each.report, card)} for card in cards}
+        entries += check_json(each.report, each.problems, coverage)
+    return entries
+
+
+def show_checks(
+    results: Sequence[Checked], required: Sequence[str], *, markdown: bool, why: bool
+) -> None:
+    files = [each.report for each in results if each.is_file]
+    projects = [each for each in results if not each.is_file]
+    if markdown:
+        show_file_reports_in_markdown(files)
+    for report in () if markdown else files:
+        show_file_report(report, required)
+    for each in projects:
+        environment = each.report.environment
+        title = project_title(environment, is_one_of_several=len(projects) > 1)
+        problems = [problem_text(problem, environment) for problem in each.problems]
+        if each is not projects[0] and not markdown:
+            show()
+        (show_report_in_markdown if markdown else show_report)(title, each.report, problems)
+    for line in (line for each in results if why for line in why_lines(each.report)):
+        show(f"    {line}".rstrip() if markdown else line)  # indented, it is a block of code
+
+
+def _repeatable(name: str, plural: str, what: str) -> Callable[[Command], Command]:
+    return click.option(name, plural, multiple=True, metavar="NAME", help=f"{what} Repeatable.")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH|SPEC]...")
+@options.single_option(
+    "--archs", metavar="LIST", help="Judge this list instead of files; - reads standard input."
+)
+@options.single_option(
+    "--cuda", metavar="VERSION", help="The toolkit it was built with, such as 12.6."
+)
+@options.gpu
+@options.driver
+@options.fleet
+@options.single_option(
+    "--platform", metavar="SUBDIR", help="The machine's, such as win-64 or linux-aarch64."
+)
+@options.single_option("--python", metavar="VERSION", help="The Python to check a project for.")
+@_repeatable("--extra", "extras", "Install this extra.")
+@_repeatable("--group", "groups", "Install this dependency group.")
+@_repeatable("--environment", "environments", "Only this environment; `default` has no extra.")
+@click.option(
+    "--require",
+    type=click.Choice(["native", "jit", "complete"], case_sensitive=False),
+    multiple=True,
+    help="native: JIT fails too. complete: so does any source file that lacks a GPU. Repeatable.",
+)
+@click.option("--every-library", is_flag=True, help="Fail if any library lacks a GPU.")
+@click.option("--strict", is_flag=True, help="Fail if any package was not examined.")
+@click.option("--offline", is_flag=True, help="Fetch nothing; go by what has been measured.")
+@click.option("--mirror", default="", metavar="URL|PATH", help="Fetch from this mirror alone.")
+@options.data_dir
+@click.option("--why", is_flag=True, help="Show how much of the code is native, JIT or missing.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary.")
+@options.json
+def check(
+    paths: tuple[str, ...],
+    archs: str | None,
+    cuda: str | None,
+    gpus: tuple[str, ...],
+    driver: str | None,
+    fleet: str | None,
+    platform: str | None,
+    python: str | None,
+    require: tuple[str, ...],
+    every_library: bool,
+    strict: bool,
+    why: bool,
+    markdown: bool,
+    as_json: bool,
+    **for_projects: Any,
+) -> int:
+    """Say whether wheels, libraries, lock files or packages run on your GPUs."""
+
+    if markdown and as_json:
+        raise UsageError("give either --markdown or --json")
+    archs = decode(sys.stdin.buffer.read()) if archs == "-" else archs
+    machines = machines_for(gpus, driver, platform, fleet)
+    checker = Checker(
+        with_gpus(machines),
+        Policy(strict=strict, every_library=every_library),
+        ProjectOptions(parse_python(python) if python else "", **for_projects),
+        parse_toolkit(cuda) if cuda else Toolkit(),
+    )
+    expect_one_kind_of_input(paths, archs)
+    mention_detection(machines)
+    if archs is None:
+        results, all_read = answer_each(paths, checker.check)
+    else:
+        results, all_read = checker.check_list(archs), True
+    if as_json:
+        show_json(checks_json(results, why=why))
+    else:
+        show_checks(results, require, markdown=markdown, why=why)
+    for report in (each.report for each in results if not each.is_file):
+        if report.passes() and not report.passes(require):
+            unmet = {name for each in report.verdicts.values() for name in each.unmet(require)}
+            mention(f"it runs, but --require {min(unmet)} refuses it; --json has every finding")
+    if not all_read:
+        return EXIT_USAGE
+    return 0 if all(each.report.passes(require) for each in results) else EXIT_NO
+
+
+COMMANDS = [check]

@@ -1,0 +1,237 @@
+"""The command `table`, and the seven stages."""
+
+import re
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from archmatrix.commands import options as shared
+from archmatrix.commands.options import EXIT_NO
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import count, format_size, parse_duration, parse_size
+from archmatrix.output.terminal import aligned, show
+
+if TYPE_CHECKING:
+    from archmatrix.scanner.options import Options
+    from archmatrix.scanner.run import Result
+
+_HELP = {
+    "table": "Run all seven stages, and write reports/.",
+    "survey": "Read the indexes once, for several shards.",
+    "fetch": "Stage 1: get each source's index.",
+    "select": "Stage 2: choose the GPU builds from the indexes.",
+    "download": "Stage 3: get verified archives, or the needed parts.",
+    "extract": "Stage 4: unpack their libraries.",
+    "inspect": "Stage 5: measure them, one record per archive.",
+    "summarize": "Stage 6: derive one row per build.",
+    "report": "Stage 7: write reports/.",
+}
+_DONE = {"download": "downloaded", "extract": "extracted"}
+_MAX_LISTED = 20
+_OPTIONS = [
+    shared.work_dir,
+    click.option(
+        "--source", "sources", multiple=True, metavar="NAME", help="Only this source. Repeatable."
+    ),
+    click.option(
+        "--package",
+        "packages",
+        multiple=True,
+        metavar="SPEC",
+        help="Scan this package instead. Repeatable.",
+    ),
+    click.option(
+        "--platform",
+        "platforms",
+        multiple=True,
+        metavar="SUBDIR",
+        help="Only this platform. Repeatable.",
+    ),
+    click.option(
+        "--channel",
+        "channels",
+        multiple=True,
+        metavar="[NAME=]WHERE",
+        help="Scan this conda channel instead: a name, URL or path.",
+    ),
+    click.option(
+        "--index",
+        "indexes",
+        multiple=True,
+        metavar="[NAME=]WHERE",
+        help="Scan this wheel index instead.",
+    ),
+    click.option(
+        "--mirror",
+        default="",
+        metavar="URL|PATH",
+        help="Read each source from MIRROR/NAME, and nothing else.",
+    ),
+    click.option("--offline", is_flag=True, help="Contact no source."),
+    click.option(
+        "--budget",
+        default="5GB",
+        show_default=True,
+        metavar="SIZE|all",
+        help="The most archive bytes to download.",
+    ),
+    click.option(
+        "--jobs",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Archives at a time. Default: one per core, from 2 to 8.",
+    ),
+    click.option(
+        "--dry-run", is_flag=True, help="Print the builds and bytes that a run would take."
+    ),
+    click.option("--rescan", is_flag=True, help="Reuse no measurement."),
+    click.option("--strict", is_flag=True, help="Exit 1 if a source or an archive fails."),
+    shared.engine,
+    click.option(
+        "--shard",
+        default="1/1",
+        metavar="I/N",
+        help="Take only the I-th of N shares of the builds.",
+    ),
+    click.option(
+        "--max-time",
+        metavar="TIME",
+        help="Stop after this long, such as 5h30m, with the work saved.",
+    ),
+    click.option(
+        "--scheduler", default="", metavar="ADDRESS", help="Let this Dask scheduler's workers scan."
+    ),
+]
+_SURVEY = click.option(
+    "--survey", metavar="DIR", help="Use what `survey` handed over, and read no index."
+)
+_HAND_OVER = click.option(
+    "--hand-over", metavar="DIR", help="Copy what changes to this new folder, for `merge`."
+)
+_OWN_OPTIONS = {"table": [_SURVEY, _HAND_OVER], "survey": [_HAND_OVER]}
+
+
+def _command(name: str) -> click.Command:
+    def callback(strict: bool, **typed: Any) -> int:
+        options = _options(**typed)
+        from archmatrix.scanner import run
+
+        if name == "survey":
+            if not options.hand_over or options.dry_run:
+                raise UsageError("survey needs --hand-over DIR, and has no dry run")
+            result = run.survey(options, options.hand_over)
+        else:
+            result = run.table(options) if name == "table" else run.stage(name, options)
+        if result.planned is not None:
+            _show_plan(result)
+        else:
+            _show_result(name, options, result)
+        return EXIT_NO if strict and result.met_failure else 0
+
+    for option in reversed([*_OPTIONS, *_OWN_OPTIONS.get(name, ())]):
+        option(callback)
+    return click.command(name, help=_HELP[name])(callback)
+
+
+def _options(
+    folder: str,
+    sources: tuple[str, ...],
+    platforms: tuple[str, ...],
+    budget: str,
+    jobs: int | None,
+    shard: str,
+    max_time: str | None,
+    survey: str | None = None,
+    hand_over: str | None = None,
+    **plain: Any,
+) -> "Options":
+    deadline = time.monotonic() + parse_duration(max_time) if max_time else None
+    from archmatrix.model.platforms import parse_source_platform
+    from archmatrix.scanner.options import Options
+    from archmatrix.scanner.pools import default_jobs
+    from archmatrix.store.workspace import Workspace, workspace_in
+
+    numbered = re.fullmatch(r"([0-9]+)/([0-9]+)", shard.strip())
+    if not numbered or not 1 <= int(numbered[1]) <= int(numbered[2]):
+        raise UsageError(f"{shard!r} is not a shard; write I/N with I from 1 to N, such as 2/8")
+    if hand_over and Path(hand_over).exists() and any(Path(hand_over).iterdir()):
+        raise UsageError(f"{hand_over} is not empty; give --hand-over a new folder")
+    return Options(
+        workspace_in(folder),
+        sources=tuple(name.lower() for name in sources),
+        platforms=tuple(dict.fromkeys(map(parse_source_platform, platforms))),
+        budget=None if budget.strip().lower() == "all" else parse_size(budget),
+        shard=(int(numbered[1]), int(numbered[2])),
+        deadline=deadline,
+        jobs=jobs or default_jobs(),
+        survey=Workspace(Path(survey)) if survey else None,
+        hand_over=Workspace(Path(hand_over)) if hand_over else None,
+        **plain,
+    )
+
+
+def _show_plan(result: "Result") -> None:
+    planned = result.planned or []
+    rows = [
+        (
+            offer.build.source,
+            offer.build.platform,
+            offer.build.filename,
+            "size unknown" if size is None else format_size(size) if size else "on disk",
+        )
+        for offer, size in planned
+    ]
+    for line in aligned(rows):
+        show(line)
+    total = format_size(sum(size or 0 for _, size in planned))
+    show(f"A run would scan {count(len(planned), 'build')} and download at most {total}.")
+    if result.tally and (rest := result.tally.pending - len(planned)):
+        show(f"{rest:,} more would be pending.")
+
+
+def _show_result(name: str, options: "Options", result: "Result") -> None:
+    if tally := result.tally:
+        received = f"; {format_size(tally.received)} downloaded" if tally.received else ""
+        done = f"{len(tally.done):,} {_DONE.get(name, 'scanned')}"
+        show(
+            f"{done}, {tally.reused:,} reused, {tally.pending:,} pending, "
+            f"{len(tally.failed):,} failed{received}.",
+            bold=True,
+        )
+        for failure in tally.failed[:_MAX_LISTED]:
+            show(f"  failed: {failure.build.filename} ({failure.build.source}): {failure.reason}")
+        if tally.waiting:
+            waiting = count(tally.waiting, "archive that keeps", "archives that keep")
+            show(f"  not tried today: {waiting} failing (--rescan tries now)")
+        for fault in result.faults[:_MAX_LISTED]:
+            show(f"  not refreshed: {fault}")
+    if result.states is not None:
+        _show_states(name, options, dict(result.states))
+    if tally and name in ("table", "download") and (tally.pending or tally.failed):
+        show(f"To get the rest, {_way_on(options, result)}.")
+
+
+def _show_states(name: str, options: "Options", states: dict[str, int]) -> None:
+    in_table = count(states.pop("scanned", 0) + states.pop("imported", 0), "build")
+    states.pop("cpu-only", None)
+    if name == "summarize":
+        show(f"{options.workspace.data / 'summary.json'} has {in_table}.")
+        return
+    reports = options.workspace.reports
+    show(f"{reports / 'table.md'} has {in_table}.")
+    if states:
+        reasons = ", ".join(f"{number:,} {state}" for state, number in sorted(states.items()))
+        show(f"{reports / 'unscanned.csv'} has the builds without a row: {reasons}.")
+
+
+def _way_on(options: "Options", result: "Result") -> str:
+    if options.offline:
+        return "run `archmatrix table --budget all` (`make table BUDGET=all`) online"
+    if result.tally and result.tally.over_budget:
+        return "run it again with `--budget all` added (`make table BUDGET=all`)"
+    return "run the same command again"
+
+
+COMMANDS = [_command(name) for name in _HELP]

@@ -1,0 +1,1 @@
+"""Facts about GPUs and drivers, their names, and the machines that have them."""

@@ -1,0 +1,99 @@
+"""Architecture lists as people paste them, and as build tools take them."""
+
+import re
+from collections.abc import Iterable
+
+from archmatrix.common.errors import UsageError
+from archmatrix.model.targets import AMD_PORTABLE, parse_target, sort_targets
+from archmatrix.profiles.packages import main_framework
+
+# The names that TORCH_CUDA_ARCH_LIST accepts, as torch.utils.cpp_extension expands them.
+_NAMED = {
+    "kepler+tesla": "3.7",
+    "kepler": "3.5+ptx",
+    "maxwell+tegra": "5.3",
+    "maxwell": "5.0 5.2+ptx",
+    "pascal": "6.0 6.1+ptx",
+    "volta+tegra": "7.2",
+    "volta": "7.0+ptx",
+    "turing": "7.5+ptx",
+    "ampere+tegra": "8.7",
+    "ampere": "8.0 8.6+ptx",
+    "ada": "8.9+ptx",
+    "hopper": "9.0+ptx",
+    "blackwell+tegra": "11.0",
+    "blackwell": "10.0 10.3 12.0 12.1+ptx",
+}
+_NUMBER = re.compile(r"(sm|compute)?_?([2-9]|[1-9][0-9])(\.?)([0-9])([af]?)(\+ptx|-real|-virtual)?")
+_GFX = re.compile(r"gfx[0-9][0-9a-z-]+(:(xnack|sramecc)[+-])*")
+# nvcc's `arch=compute_80` names the language level; only `code=` says what is kept.
+_WRAPPING = re.compile(
+    r"--?(gencode|generate-code)=?|arch=compute_\w+(?=,\s*code)|code=|--offload-arch="
+    r"|^\s*(export |set |\$env:)?"
+    r"-?\w*(arch_list|architectures|rocm_arch|archs|gpu_targets)(:string)?\s*="
+)
+
+
+_IN_A_MESSAGE = re.compile(
+    r"(?:supports cuda capabilities|cuda archs:|nvcc architecture flags:|gpu archs?:)\s*"
+    r"(.*?)\s*(?:\.(?:\s|$)|;\s*(?:rocm|neuron|xpu):|\n|$)"
+)
+
+
+def parse_arch_list(typed: str) -> tuple[str, ...]:
+    text = _WRAPPING.sub(" ", _list_in(typed.lower().replace("\ufeff", "")))
+    text = re.sub(r"(?<!\w)-arch[= ](sm_\w+)", r"\1+ptx", text)  # nvcc's shorthand keeps both
+    words = re.split(r"""[\s,;'"`‘’“”\[\]()\\]+""", re.sub(r"\s*\+\s*ptx", "+ptx", text))
+    words = [each for word in words if word for each in _NAMED.get(word, word).split()]
+    # A bare 80 is SASS and PTX in CMake. Elsewhere it could be meant as SASS alone, so claim less.
+    is_cmake = bool(re.search("-real|-virtual|_architectures", typed.lower())) or (
+        all(re.fullmatch("[0-9]+[af]?", word) for word in words)
+        and (";" in typed or len(words) == 1)
+    )
+    targets = [target for word in words for target in _targets(word, is_cmake)]
+    if not targets:
+        raise UsageError("the architecture list is empty, as that of a CPU-only build is")
+    return sort_targets(targets)
+
+
+def _list_in(pasted: str) -> str:
+    """The list alone, out of a message or a report that has it."""
+    if match := _IN_A_MESSAGE.search(pasted):
+        return match[1]
+    return pasted.strip().removesuffix(".")
+
+
+def _targets(word: str, is_cmake: bool) -> list[str]:
+    if _GFX.fullmatch(word) or word == AMD_PORTABLE:
+        return [word]
+    match = _NUMBER.fullmatch(word)
+    if not match:
+        raise UsageError(
+            f"{word!r} is not an architecture; write the list like 'sm_80 sm_90 compute_90', "
+            "'8.0;9.0+PTX', '80-real;90' or 'gfx90a'"
+        )
+    prefix, major, dot, minor, suffix, mark = match.groups()
+    sass, ptx = f"sm_{major}{minor}{suffix}", f"compute_{major}{minor}{suffix}"
+    if prefix == "compute" or mark == "-virtual":
+        return [ptx]
+    return [sass, ptx] if mark == "+ptx" or (is_cmake and not (prefix or dot or mark)) else [sass]
+
+
+def capability(arch: str) -> str:
+    """sm_86 as 8.6. A gfx name stays as it is."""
+    target = parse_target(arch)
+    return f"{target.number // 10}.{target.number % 10}" if target.number else target.processor
+
+
+def build_variable(archs: Iterable[str]) -> tuple[str, str]:
+    """The variable, and its value, that makes the framework build extensions for these GPUs."""
+    ordered = sort_targets(archs)
+    nvidia = [arch for arch in ordered if parse_target(arch).vendor == "nvidia"]
+    name = main_framework().arch_variables["nvidia" if nvidia else "amd"]
+    return name, ";".join(map(capability, nvidia or ordered))
+
+
+def compiler_flags(archs: Iterable[str]) -> str:
+    targets = [parse_target(arch) for arch in sort_targets(archs)]
+    nvcc = [f"-gencode=arch=compute_{t.number},code=sm_{t.number}" for t in targets if t.number]
+    return " ".join(nvcc or [f"--offload-arch={target.processor}" for target in targets])

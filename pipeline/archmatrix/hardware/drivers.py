@@ -1,0 +1,136 @@
+"""Which NVIDIA driver a toolkit, a PTX version or a card needs."""
+
+import re
+from functools import cache
+
+from archmatrix.common.errors import UsageError
+from archmatrix.hardware.reference import NVIDIA, DriverPair, EndOfSupport
+from archmatrix.model.machines import Driver, DriverFloor
+from archmatrix.model.toolkits import Toolkit, toolkit_from
+from archmatrix.model.versions import numbers
+
+# Branches are five apart, and Windows numbers run on within one.
+FIRST_UNKNOWN_BRANCH = NVIDIA.newest_branch + 5
+
+
+_IN_A_MESSAGE = re.compile(r"(?:found version|driver(?: version)?|nvidia-smi):? +([0-9.]*[0-9])")
+
+
+def parse_driver(typed: str) -> Driver:
+    text = typed.strip().strip("'\"").lower()
+    if pasted := _IN_A_MESSAGE.search(text):
+        text = pasted[1]
+    # A framework's "driver is too old (found version 12070)" gives the driver's CUDA level.
+    level = re.fullmatch(r"([89]|1[0-9])([0-9]{2})0", text)
+    if level and (paired := driver_for_cuda(f"{level[1]}.{int(level[2])}")):
+        return paired
+    # Windows' device manager writes 551.61 as 31.0.15.5161.
+    if windows := re.fullmatch(r"[0-9]{2}\.[0-9]+\.1([0-9])\.([0-9]{2})([0-9]{2})", text):
+        text = f"{windows[1]}{windows[2]}.{windows[3]}"
+    match = re.fullmatch(r"[rv]?([0-9]{3,4}(?:[.,][0-9]{1,9}){0,2})(?:\.x+)?", text)
+    if not match:
+        raise UsageError(
+            f"{typed!r} is not a driver version; give the one that nvidia-smi shows, "
+            "such as 580 or 570.124.06, not the CUDA version"
+        )
+    return Driver(match[1].replace(",", "."))
+
+
+@cache
+def is_known_toolkit(toolkit: Toolkit) -> bool:
+    return toolkit.oldest <= max(map(numbers, NVIDIA.toolkits))
+
+
+def _floor_on(platform: str, pair: DriverPair) -> DriverFloor:
+    linux, windows = pair
+    return DriverFloor(windows if platform.startswith("win") else linux)
+
+
+@cache
+def toolkit_floor(toolkit: Toolkit, platform: str) -> DriverFloor | None:
+    """For this toolkit's machine code."""
+    if not toolkit.is_cuda:
+        return None
+    if toolkit.major > max(map(numbers, NVIDIA.floors))[0]:
+        return DriverFloor(str(NVIDIA.newest_branch + 1), is_exact=False)
+    shared_by_major = [pair for since, pair in NVIDIA.floors.items() if _reached(toolkit, since)]
+    own = [each.driver for name, each in NVIDIA.toolkits.items() if _reached(toolkit, name)]
+    pairs = shared_by_major or own
+    return _floor_on(platform, pairs[-1]) if pairs else None
+
+
+def _reached(toolkit: Toolkit, release: str) -> bool:
+    return toolkit.oldest >= numbers(release)
+
+
+def min_driver(toolkit: Toolkit, platform: str) -> str:
+    floor = toolkit_floor(toolkit, platform)
+    return floor.version if floor and floor.is_exact else ""
+
+
+@cache
+def ptx_floor(ptx_version: str, toolkit: Toolkit, platform: str) -> DriverFloor | None:
+    """For compiling this PTX, or without a version, this toolkit's PTX."""
+    if not ptx_version and not toolkit.is_cuda:
+        return None
+    if not ptx_version and is_known_toolkit(toolkit):
+        release = NVIDIA.toolkits.get("{}.{}".format(*toolkit.oldest))
+        if release is None:
+            return None
+        ptx_version = release.ptx
+    if first := toolkit_of_ptx(ptx_version):
+        return _floor_on(platform, NVIDIA.toolkits[first.version].driver)
+    newest = _floor_on("linux", list(NVIDIA.toolkits.values())[-1].driver)
+    return DriverFloor(str(newest.branch + 1), is_exact=False)
+
+
+@cache
+def toolkit_of_ptx(ptx_version: str) -> Toolkit:
+    """The first that knows this PTX version. Unknown if it is newer than the data."""
+    for name, release in NVIDIA.toolkits.items():
+        if ptx_version and numbers(release.ptx) >= numbers(ptx_version):
+            return toolkit_from("cuda", name)
+    return Toolkit()
+
+
+@cache
+def card_floor(capability: int, platform: str) -> DriverFloor | None:
+    """The branch that came with the first toolkit for this card."""
+    release = NVIDIA.toolkits.get(NVIDIA.first_toolkit.get(capability, ""))
+    if release is None or capability in NVIDIA.tegra.capabilities:
+        return None
+    return DriverFloor(str(_floor_on(platform, release.driver).branch))
+
+
+def zstd_floor(platform: str) -> DriverFloor:
+    """For code that was compressed with zstd."""
+    return _floor_on(platform, NVIDIA.toolkits[NVIDIA.zstd_from].driver)
+
+
+def driver_for_cuda(version: str, platform: str = "linux") -> Driver | None:
+    """The branch that this CUDA version came with."""
+    release = NVIDIA.toolkits.get(version)
+    return Driver(str(_floor_on(platform, release.driver).branch)) if release else None
+
+
+@cache
+def driver_branches(platform: str) -> list[int]:
+    """Oldest first: each that came with a toolkit."""
+    return sorted({_floor_on(platform, each.driver).branch for each in NVIDIA.toolkits.values()})
+
+
+@cache
+def end_of_support(capability: int) -> EndOfSupport | None:
+    if not capability or capability in NVIDIA.tegra.capabilities:  # Jetsons are numbered apart
+        return None
+    return next((end for end in NVIDIA.end_of_support if capability <= end.up_to), None)
+
+
+def newest_cuda(driver: Driver, platform: str) -> str:
+    """The newest toolkit that this driver was paired with."""
+    paired = [
+        name
+        for name, release in NVIDIA.toolkits.items()
+        if driver.is_at_least(_floor_on(platform, release.driver).version)
+    ]
+    return paired[-1] if paired else ""

@@ -1,0 +1,226 @@
+"""From a GPU's name, as nvidia-smi prints it or a person types it, to its architecture."""
+
+import difflib
+import re
+from collections import defaultdict
+from functools import cache
+from typing import NamedTuple
+
+from archmatrix.common.errors import UsageError
+from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, places
+from archmatrix.model.machines import Gpu
+from archmatrix.model.targets import parse_target
+
+# Each pattern's first group is the part to keep. They are applied in turn.
+_WRAPPINGS = [
+    # A framework's messages: "NVIDIA GeForce RTX 5090 with CUDA capability sm_120 is not …".
+    r".*?(?:with|which is of) (?:cuda|compute) capability (?:\(cc\) )?(sm_[0-9]+|[0-9]+\.[0-9]).*",
+    r"gpu [0-9]+: (.*?)(?: \(uuid: .*)?",  # nvidia-smi -L
+    r"amdgcn-amd-amdhsa--(.*)",
+    r"(?:#sbatch +)?--(?:gres|gpus(?:-per-\w+)?|constraint)[= ](.*)",  # Slurm
+    r"(?:gres/)?gpu:([^:=(]+)(?:[:=][0-9]+)?(?:\(.*\))?",
+    r"([^:]*[a-z][^:]*):[0-9]{1,2}",
+    r"standard_n[a-z][0-9]+[a-z]*_(.+)_v[0-9]+",  # Azure
+    r"[0-9]{1,2} ?[x×*] ?(?!t\b|tx\b)(.+)",  # 4xP100
+    r"(.*[0-9].*?) ?[x×*] ?[0-9]{1,2}",  # V100x4
+    r"(.*?)[-_ ][0-9]g[._][0-9]+gb",  # a MIG slice
+]
+_MAKERS_AND_THEIR_LINES = re.compile(
+    r"""\b(asus|msi|gigabyte|evga|zotac|pny|palit|gainward|galax|kfa2|inno3d|colorful|sapphire|xfx
+        |powercolor|asrock|acer|yeston|leadtek|lenovo|dell|hp
+        |rog|strix|tuf|prime|astral|proart|gaming(\ [xz])?|trio|suprim(\ x)?|ventus(\ [23]x)?|aorus
+        |eagle|windforce|master|ftw[23]?|xc3?|ultra|amp|trinity|twin\ edge|gamerock|jetstream|xlr8
+        |pulse|nitro\+?|pure|speedster|merc(\ ?3[0-9]{2})?|qick|swft|red\ (devil|dragon)|hellhound
+        |taichi|challenger|phantom|steel\ legend|oc|dual(?!\ slot))(?![a-z0-9])""",
+    re.VERBOSE,
+)
+
+
+def without_spacing(verbose: re.Pattern[str]) -> str:
+    """As JavaScript reads it. An escaped space, or one in brackets, belongs to the pattern."""
+    pieces = re.findall(r"\\.|\[[^]]*\]|\S", verbose.pattern)
+    return "".join(pieces)
+
+
+def pasting_data() -> dict[str, object]:
+    """These patterns, for the web page's search box."""
+    return {
+        "instances": list(places().instances.items()),
+        "wrappings": _WRAPPINGS,
+        "processors": list(places().processors.items()),
+        "makers": without_spacing(_MAKERS_AND_THEIR_LINES),
+    }
+
+
+def bare_name(pasted: str) -> str:
+    """In lower case. What no pattern knows is left as it is, and so is never guessed at."""
+    text = " ".join(pasted.lower().split())
+    for pattern, name in places().instances.items():
+        if re.fullmatch(pattern, text.removeprefix("ml.")):
+            return name.lower()
+    for wrapping in _WRAPPINGS:
+        if match := re.fullmatch(wrapping, text):
+            text = match[1].strip()
+    for pattern, name in places().processors.items():
+        if re.search(rf"\b{pattern}\b", text):
+            return name.lower()
+    return _MAKERS_AND_THEIR_LINES.sub(" ", text).strip()
+
+
+# Memory, form factor and packaging, none of which changes the architecture.
+_NOISE = re.compile(
+    r"""\((?!pascal)[^)]*\) | [®™] | \bmig\b.* | (?<=[0-9])[- ]pg[0-9]+-[0-9]+ | -[0-9]{1,2}[abcq]$
+    | (?<![a-z0-9])[0-9]+\s?g(i?b)?(?![a-z0-9]) | -(n|ls|3e)$ | \brev\.?\s\w\b
+    | \b(with|design|max[- ]?q|laptop|mobile|notebook|embedded|gpu|graphics|generation
+       |corporation|oem
+       |series|edition|workstation|server|pci-?e?|active|sxm[0-9]?|dgxs|hgx|fhhl|hbm[0-9]e?|nvl[0-9]*|cnx|sff|ac
+       |oam|vf|hf|mxgpu|vgpu|lhr|lite\shash\srate|gddr[0-9]x?|refresh|v2|mac|dual\sslot
+       |developer|dev|kit|devkit|founders|fe|accelerator)\b""",
+    re.VERBOSE,
+)
+# Words that people leave out. They narrow a search, but the model's number identifies the card.
+_BRANDS = frozenset({"geforce", "tesla", "quadro", "grid", "radeon", "instinct"})
+_SERIES = _BRANDS | {
+    "gtx",
+    "gts",
+    "gt",
+    "rtx",
+    "rx",
+    "pro",
+    "ai",
+    "jetson",
+    "agx",
+    "ada",
+    "blackwell",
+    "pascal",
+}
+_VENDORS = frozenset({"nvidia", "amd"})
+_GLUED = re.compile(r"(nvidia|geforce|tesla|quadro|radeon|jetson|gtx|rtx)(?=[a-z])")
+
+
+class _NamedGpu(NamedTuple):
+    name: str
+    arch: str
+    series: frozenset[str]
+
+
+def _split(name: str) -> tuple[frozenset[str], str]:
+    plain = _NOISE.sub(" ", name.lower().replace("_", " ").strip())
+    words = re.findall("[a-z]+|[0-9]+", _GLUED.sub(r"\1 ", plain))
+    series = frozenset(words) & (_SERIES | _VENDORS)
+    return series, "".join(word for word in words if word not in series)
+
+
+@cache
+def _catalogue() -> dict[str, list[_NamedGpu]]:
+    by_model = defaultdict(list)
+    for arch, names in gpu_names().items():
+        for name in names:
+            series, model = _split(name)
+            by_model[model].append(_NamedGpu(name, arch, series - _VENDORS))
+    return dict(by_model)
+
+
+def search_data() -> dict[str, object]:
+    """The catalogue and its spelling rules, for the web page's search box."""
+    cards = [
+        {
+            "name": card.name,
+            "arch": card.arch,
+            "model": model,
+            "series": sorted(card.series),
+            "arm": is_only_on_arm(Gpu(card.name, card.arch)),
+            "compat": is_for_data_centres(Gpu(card.name, card.arch)),
+        }
+        for model, alike in _catalogue().items()
+        for card in alike
+    ]
+    return {
+        "cards": cards,
+        "noise": without_spacing(_NOISE),
+        "glued": _GLUED.pattern,
+        "series": sorted(_SERIES),
+        "brands": sorted(_BRANDS),
+        "vendors": sorted(_VENDORS),
+        "capabilities": list(NVIDIA.first_toolkit),
+        "arm": [arch for arch in gpu_names() if is_only_on_arm(Gpu(arch, arch))],
+        **pasting_data(),
+    }
+
+
+@cache  # a fleet may name one GPU thousands of times
+def find_gpu(typed: str) -> Gpu:
+    """Raises UsageError for an unknown name, and for one that could mean two architectures."""
+    text = typed.strip().strip("'\"")
+    try:
+        return _find(text, typed)
+    except _UnknownError:  # only now, so that no real name is taken apart
+        return _find(bare_name(text), typed)
+
+
+class _UnknownError(UsageError):
+    pass
+
+
+def _find(text: str, typed: str) -> Gpu:
+    if target := _as_target(text.lower()):
+        return Gpu(target, target)
+    # lspci puts the name in brackets, and joins the products that share a chip with slashes.
+    bracketed = re.findall(r"\[([^]]*[0-9][^]]*)\]", text)
+    first, *others = (bracketed[0] if bracketed else text).split("/")
+    cards = _matching(first)
+    if cards and others:
+        brand = re.match(r"\D*\s", first.strip())
+        for other in others:
+            cards += _matching(f"{brand[0] if brand else ''}{other}")
+    if len({card.arch for card in cards}) == 1:
+        return Gpu(cards[0].name, cards[0].arch)
+    if cards:
+        options = ", ".join(dict.fromkeys(f"{card.name} ({card.arch})" for card in cards))
+        choice = "the full name or " if len({card.name for card in cards}) > 1 else ""
+        raise UsageError(f"{typed!r} could be {options}; give {choice}the architecture")
+    near = difflib.get_close_matches(_split(first)[1], _catalogue(), n=4)
+    names = ", ".join(_catalogue()[model][0].name for model in near)
+    hint = f"did you mean {names}? You can also" if near else "you can"
+    raise _UnknownError(
+        f"unknown GPU {typed!r}; {hint} give its architecture, such as 8.6 or gfx90a"
+    )
+
+
+def is_only_on_arm(gpu: Gpu) -> bool:
+    jetsons = *NVIDIA.tegra.capabilities, *NVIDIA.renamed, *NVIDIA.renamed.values()
+    return parse_target(gpu.target).number in jetsons or gpu.name in places().only_on_arm
+
+
+def is_for_data_centres(gpu: Gpu) -> bool:
+    return bool(re.match(places().data_centre, gpu.name.removeprefix("NVIDIA ")))
+
+
+def is_integrated(gpu: Gpu) -> bool:
+    return gpu.arch in AMD.integrated
+
+
+def _as_target(text: str) -> str:
+    if re.fullmatch(r"gfx[0-9]{1,2}[0-9a-f]{2}(:(xnack|sramecc)[+-])*", text):
+        return text
+    match = re.fullmatch(r"(sm|compute|cc)?[-_ ]?\(?([1-9][0-9]?)(\.|, ?)?([0-9])\)?[af]?", text)
+    if not match:
+        return ""
+    number = int(match[2] + match[4])
+    # A bare number is a model (980), unless it is a known capability (86).
+    return f"sm_{number}" if match[1] or match[3] or number in NVIDIA.first_toolkit else ""
+
+
+def _matching(name: str) -> list[_NamedGpu]:
+    series, model = _split(name)
+    vendors = series & _VENDORS or _VENDORS
+    cards = [
+        card for card in _catalogue().get(model, ()) if parse_target(card.arch).vendor in vendors
+    ]
+    series -= _VENDORS
+    # A full name wins over longer ones; and people call an A100 a Tesla.
+    return (
+        [card for card in cards if series == card.series and (series & _BRANDS or len(model) < 4)]
+        or [card for card in cards if series <= card.series]
+        or [card for card in cards if series - _BRANDS <= card.series and not card.series & _BRANDS]
+    )

@@ -1,0 +1,120 @@
+"""The reference facts about GPUs and drivers. Each file in facts/ names its sources."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from archmatrix.common.files import read_facts
+from archmatrix.model.targets import Target, parse_target, sort_targets
+
+_FOLDER = Path(__file__).with_name("facts")
+
+DriverPair = tuple[str, str]
+"""The version on Linux, and that on Windows."""
+
+
+class Release(Struct, frozen=True):
+    """Of the CUDA toolkit."""
+
+    ptx: str
+    driver: DriverPair
+
+
+class EndOfSupport(Struct, frozen=True):
+    up_to: int
+    last_branch: int
+    dropped_in: int
+
+
+class Tegra(Struct, frozen=True):
+    capabilities: tuple[int, ...]
+    orin: int
+    orin_reported_from: str
+    orin_promised_from: str
+
+
+class CudnnLimit(Struct, frozen=True):
+    from_version: str
+    needs_capability: int
+
+
+class Nvidia(Struct, frozen=True):
+    newest_branch: int
+    zstd_from: str
+    toolkits: dict[str, Release]
+    floors: dict[str, DriverPair]
+    end_of_support: tuple[EndOfSupport, ...]
+    first_toolkit: dict[int, str]
+    tegra: Tegra
+    renamed: dict[int, int]
+    cudnn: CudnnLimit
+
+
+class Amd(Struct, frozen=True):
+    integrated: tuple[str, ...]
+    generic: dict[str, tuple[str, ...]]
+
+
+class Instances(Struct, frozen=True):
+    only_on_arm: tuple[str, ...]
+    data_centre: str
+    instances: dict[str, str]
+    processors: dict[str, str]
+
+
+class Generation(Struct, frozen=True, cache_hash=True):
+    name: str
+    archs: tuple[str, ...]
+    cards: tuple[str, ...]
+    only_on: str = ""
+
+    @property
+    def vendor(self) -> str:
+        return parse_target(self.archs[0]).vendor
+
+
+NVIDIA = read_facts(Nvidia, _FOLDER / "nvidia.toml")
+AMD = read_facts(Amd, _FOLDER / "amd.toml")
+
+
+@cache
+def places() -> Instances:
+    return read_facts(Instances, _FOLDER / "places.toml")
+
+
+@cache
+def gpu_names() -> dict[str, tuple[str, ...]]:
+    """By architecture."""
+    return read_facts(dict[str, tuple[str, ...]], _FOLDER / "gpus.toml")
+
+
+@cache
+def _every_generation() -> list[Generation]:
+    return read_facts(dict[str, list[Generation]], _FOLDER / "generations.toml")["generation"]
+
+
+@cache
+def generations(vendor: str, platform: str) -> tuple[Generation, ...]:
+    every = _every_generation()
+    return tuple(each for each in every if each.vendor == vendor and each.only_on in ("", platform))
+
+
+@cache
+def is_beyond_generations(processor: str) -> bool:
+    """Newer than any of its major that is known, or of a later major: sm_130, gfx1300."""
+    if processor in gpu_names() or not re.fullmatch(r"sm_[0-9]+|gfx[0-9a-f]{3,4}", processor):
+        return False
+    vendor = parse_target(processor).vendor
+    known = [arch for each in _every_generation() if each.vendor == vendor for arch in each.archs]
+    minor_digits = 1 if vendor == "nvidia" else 2
+    kin = [arch for arch in known if arch[:-minor_digits] == processor[:-minor_digits]]
+    rivals = kin or known
+    return processor not in known and sort_targets([*rivals, processor])[-1] == processor
+
+
+def is_known_gpu(gpu: Target) -> bool:
+    if gpu.vendor == "nvidia":
+        return gpu.number in NVIDIA.first_toolkit
+    return any(gpu.processor in known for known in (gpu_names(), *AMD.generic.values()))

@@ -1,0 +1,1 @@
+"""Files, installed packages and projects, each as environments, and the table to answer from."""

@@ -1,0 +1,105 @@
+"""Archives, libraries and folders on disk, as distributions."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from archmatrix.analysis.describe import describe_package, unless_holder_is_among
+from archmatrix.common.errors import ArchmatrixError, DamagedError, UsageError
+from archmatrix.common.streams import chunks_of
+from archmatrix.common.text import printable
+from archmatrix.measure.archives import opening
+from archmatrix.measure.binaries.headers import HEAD_BYTES
+from archmatrix.measure.binaries.reader import is_binary
+from archmatrix.measure.package import Engine, Method, engine_named, measure_package
+from archmatrix.model.distributions import Distribution, Metadata, unpackaged
+from archmatrix.model.libraries import Library
+
+_WINDOWS_BINARIES = (".dll", ".pyd", ".exe")
+
+
+class Measured(NamedTuple):
+    path: str
+    """As it is shown."""
+    distribution: Distribution
+    libraries: tuple[Library, ...]
+
+
+def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> list[Measured]:
+    """One result, except that each archive in a folder gets its own."""
+    engine, top = engine_named(engine_name), Path(path).expanduser()
+    shown = printable(os.fspath(path))
+    if not top.is_dir():
+        return [_measure_file(top, shown, engine)]
+    archives, loose = [], []
+    for file in _files_under(top):
+        if file.name.lower().endswith(opening.EXTENSIONS):
+            archives.append(_measure_file(file, printable(str(file)), engine))
+        elif library := _read_binary(file, file.relative_to(top).as_posix(), engine):
+            loose.append(library)
+    if loose or not archives:
+        return [*archives, _measured(shown, unpackaged(), tuple(loose))]
+    return archives
+
+
+def _measure_file(path: Path, shown: str, engine: Engine) -> Measured:
+    with _naming(path), path.open("rb") as file:
+        if file.peek(4).startswith(opening.MAGICS):
+            archive = opening.open_archive(file)
+            libraries = measure_package(archive, Method(engine))
+            return _measured(shown, archive.metadata(), libraries)
+    library = _read_binary(path, path.name, engine)
+    if library is None:
+        raise DamagedError(
+            f"{path}: not a library, a file of GPU code, or a .whl, .conda or .tar.bz2 archive"
+        )
+    return _measured(shown, unpackaged(), (library,))
+
+
+def _measured(shown: str, metadata: Metadata, libraries: tuple[Library, ...]) -> Measured:
+    if not metadata.platform and any(
+        library.path.lower().endswith(_WINDOWS_BINARIES) for library in libraries
+    ):
+        metadata = replace(metadata, platform="win-64")
+    distribution = unless_holder_is_among(describe_package(metadata, libraries), ())
+    return Measured(shown, distribution, libraries)
+
+
+def _read_binary(path: Path, name: str, engine: Engine) -> Library | None:
+    """A loose file is known by its content, whatever its name. None if it is no binary."""
+    with _naming(path), path.open("rb", buffering=0) as file:
+        if not is_binary(file.read(HEAD_BYTES)):
+            return None
+        file.seek(0)
+        return engine(printable(name), chunks_of(file))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror or error}") from error
+    except ArchmatrixError as error:
+        raise type(error)(f"{path}: {error}") from error
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> None:
+        with _naming(Path(error.filename)):
+            raise error
+
+    paths = [
+        Path(folder, name) for folder, _, names in os.walk(top, onerror=fail) for name in names
+    ]
+    seen = set()
+    # A file and its links count once, under the file's own name.
+    for path in sorted(filter(Path.is_file, paths), key=lambda path: (path.is_symlink(), path)):
+        status = path.stat()
+        if (identity := (status.st_dev, status.st_ino)) not in seen:
+            seen.add(identity)
+            yield path

@@ -1,0 +1,66 @@
+"""The reports as pandas frames, with lists as lists and versions in their order."""
+
+import os
+from pathlib import Path
+
+import pandas
+
+from archmatrix.common.errors import UsageError
+from archmatrix.common.files import Where
+from archmatrix.common.text import suggestion
+from archmatrix.inputs.published import read_csv, split_list
+from archmatrix.inputs.stored import stored_summary
+from archmatrix.model.pythons import python_order
+from archmatrix.model.versions import numbers, version_order
+from archmatrix.output.tables import LIST_COLUMNS, NAME_LIST_COLUMNS, TABLES, VERSION_COLUMNS
+
+_ORDERS = {
+    **dict.fromkeys(VERSION_COLUMNS, lambda value: (version_order(value), value)),
+    "toolkit": lambda value: (value[:4], numbers(value), value),
+    "python": python_order,
+}
+
+
+def load(where: Where | None, table: str) -> pandas.DataFrame:
+    name = table.lower().removesuffix(".csv")
+    if name not in TABLES:
+        raise UsageError(f"there is no table {table!r}; {suggestion(name, TABLES)}")
+    required = list(TABLES[name].columns)[:2]
+    if where is None and not Path("reports", f"{name}.csv").exists():
+        header, rows = _bundled(name, required)
+    else:
+        header, rows = read_csv(where or os.curdir, f"{name}.csv", required)
+
+    frame = pandas.DataFrame(rows, columns=header)
+    for column in header:
+        values = [row[column] for row in rows]
+        if column in LIST_COLUMNS or (name, column) == ("support", "python"):
+            frame[column] = pandas.Series(map(split_list, values), dtype=object)
+        elif column in NAME_LIST_COLUMNS:
+            lists = ([name.strip() for name in cell.split(",") if name.strip()] for cell in values)
+            frame[column] = pandas.Series(lists, dtype=object)
+        elif column in _ORDERS:
+            categories = sorted(filter(None, dict.fromkeys(values)), key=_ORDERS[column])
+            frame[column] = pandas.Categorical(
+                [v or None for v in values], categories, ordered=True
+            )
+        elif column == "count":
+            frame[column] = frame[column].astype(int)
+        elif column == "published":
+            frame[column] = pandas.to_datetime(frame[column], format="ISO8601")
+    return frame
+
+
+def _bundled(name: str, required: list[str]) -> tuple[list[str], list[dict[str, str]]]:
+    """The package bundles data/ but not reports/, so the table is made on the spot."""
+    import tempfile
+
+    from archmatrix.output import tables
+    from archmatrix.output.matrix import fold
+
+    summary = stored_summary(None)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, f"{name}.csv").write_text(
+            tables.render(summary, fold(summary))[f"{name}.csv"], "utf-8"
+        )
+        return read_csv(folder, f"{name}.csv", required)

@@ -1,0 +1,93 @@
+"""Measures installed packages. A file that has not changed since the last time is not read."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePath
+from typing import NamedTuple
+
+from archmatrix.analysis.describe import describe_package
+from archmatrix.common.errors import ArchmatrixError
+from archmatrix.common.streams import chunks_of
+from archmatrix.common.text import printable
+from archmatrix.inputs.installed.layout import Layout
+from archmatrix.inputs.installed.packages import Installed
+from archmatrix.measure.archives.members import Member, Wanted
+from archmatrix.measure.binaries.reader import read_library
+from archmatrix.measure.package import Method, measure_package
+from archmatrix.measure.trees import FileTree
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution, Metadata
+from archmatrix.model.libraries import Library
+from archmatrix.sources.kinds import describe
+from archmatrix.store import user_cache
+
+_PACKAGES_AT_A_TIME = 2
+
+_Stamped = dict[str, tuple[str, Library]]
+"""By path, a file's stamp and what was measured in it."""
+
+
+class Inspected(NamedTuple):
+    distribution: Distribution
+    libraries: tuple[Library, ...]
+
+
+def measure_installed(packages: Sequence[Installed], layout: Layout) -> list[Inspected]:
+    earlier = user_cache.recall(_Stamped, "environments", str(layout.prefix)) or {}
+    now: _Stamped = {}
+    files = [_InstalledFiles(each, layout.tree, earlier, now) for each in packages]
+    with ThreadPoolExecutor(_PACKAGES_AT_A_TIME) as threads:
+        inspected = list(threads.map(_InstalledFiles.measure, files))
+    if now != earlier:
+        user_cache.keep("environments", str(layout.prefix), now)
+    return inspected
+
+
+class _InstalledFiles:
+    """An installed package, read as an archive of it would be."""
+
+    def __init__(
+        self, package: Installed, tree: FileTree, earlier: _Stamped, now: _Stamped
+    ) -> None:
+        self._package, self._tree, self._earlier, self._now = package, tree, earlier, now
+        self._paths = {printable(path.as_posix()): path for path in package.files}
+
+    def measure(self) -> Inspected:
+        try:
+            libraries = measure_package(self, Method(self._read_unless_known))
+            return Inspected(describe_package(self.metadata(), libraries), libraries)
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}"
+        except ArchmatrixError as error:
+            cause = str(error)
+        unread = Code(unmeasured=f"a library could not be read: {cause}")
+        return Inspected(describe(self.metadata(), unread), ())
+
+    def manifest(self, wanted: Wanted) -> None:
+        return None
+
+    def members(self, wanted: Wanted) -> Generator[Member, None, None]:
+        for name, path in self._paths.items():
+            if wanted(name):
+                size = status.size if (status := self._tree.status(path)) else 0
+                yield Member(name, size, self._chunks(path), independent=True)
+
+    def metadata(self) -> Metadata:
+        return self._package.metadata
+
+    def _chunks(self, path: PurePath) -> Iterator[bytes]:
+        with self._tree.open(path) as file:
+            yield from chunks_of(file)
+
+    def _read_unless_known(self, name: str, chunks: Iterable[bytes]) -> Library:
+        stamp = self._stamp(name)
+        earlier_stamp, library = self._earlier.get(name, ("", None))
+        if library is None or earlier_stamp != stamp:
+            library = read_library(name, chunks)
+        if stamp and self._stamp(name) == stamp:
+            self._now[name] = stamp, library
+        return library
+
+    def _stamp(self, name: str) -> str:
+        status = self._tree.status(self._paths[name])
+        return status.stamp if status else ""

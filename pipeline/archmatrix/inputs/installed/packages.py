@@ -1,0 +1,241 @@
+"""The packages of an environment, and the files of each that could hold GPU code."""
+
+import csv
+import importlib.metadata
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import msgspec
+
+from archmatrix.common.text import printable
+from archmatrix.inputs.installed.layout import Layout
+from archmatrix.measure.archives.conda import conda_metadata
+from archmatrix.measure.archives.members import (
+    is_gpu_code_file,
+    is_other_binary,
+    is_shared_library,
+    parse_version_file,
+    version_file_path,
+)
+from archmatrix.measure.trees import FileTree
+from archmatrix.model.distributions import Metadata, unpackaged
+from archmatrix.model.pythons import parse_python
+from archmatrix.model.versions import canonical_name
+from archmatrix.profiles.packages import profile_of
+
+_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+
+
+@dataclass(frozen=True, slots=True)
+class Installed:
+    metadata: Metadata
+    installed_by: str
+    """pip, uv or conda; empty for files that no package owns."""
+    location: PurePath
+    files: tuple[PurePath, ...] = ()
+    editable: bool = False
+    is_requested: bool = False
+    """Whether it is known to have been installed by name, and not as a dependency."""
+    module_folder: PurePath | None = None
+    """The folder that holds its version.py, if it has one."""
+    recorded_sizes: dict[PurePath, int | None] = field(default_factory=dict)
+    """The shared libraries that its installer noted, with their sizes if it noted those too."""
+    lost: tuple[PurePath, ...] = ()
+    """Those of them that are gone, or that another package has overwritten."""
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+
+def installed_packages(layout: Layout) -> list[Installed]:
+    tree, by_conda, conda_folders = layout.tree, [], set()
+    for package, metadata_folders in _conda_packages(tree, layout.prefix):
+        by_conda.append(package)
+        conda_folders |= metadata_folders
+    by_pip: dict[str, Installed] = {}
+    for folder in layout.search_path:
+        for name in tree.entries(folder):
+            is_metadata = name.endswith((".dist-info", ".egg-info"))
+            if is_metadata and folder / name not in conda_folders:
+                found = _pip_package(tree, folder / name)
+                if found:
+                    by_pip.setdefault(found.name, found)  # an earlier folder shadows a later one
+    # pip overwrites conda's files and leaves conda's record, so pip's claim comes first.
+    owners = _with_lost_files(tree, [*by_pip.values(), *by_conda])
+    packages = _with_one_owner_each(tree, [*owners, *_unowned(layout)])
+    return [_as_seen_from(layout, each) for each in packages if each.installed_by or each.files]
+
+
+def _with_lost_files(tree: FileTree, packages: list[Installed]) -> list[Installed]:
+    """NVIDIA's wheels for two toolkits share file names, so one can undo the other.
+
+    A size that no other package recorded is only a patched file.
+    """
+    claims = {(path, size) for each in packages for path, size in each.recorded_sizes.items()}
+
+    def is_lost(path: PurePath, recorded: int | None) -> bool:
+        status = tree.status(path)
+        if status is None:  # conda's links may lead into a package that was never asked for
+            return not tree.is_link(path)
+        return recorded not in (None, status.size) and (path, status.size) in claims
+
+    def checked(package: Installed) -> Installed:
+        lost = tuple(path for path, size in package.recorded_sizes.items() if is_lost(path, size))
+        return replace(package, files=tuple(f for f in package.files if f not in lost), lost=lost)
+
+    return list(map(checked, packages))
+
+
+def _with_one_owner_each(tree: FileTree, packages: list[Installed]) -> list[Installed]:
+    seen: set[PurePath | None] = set()
+
+    def unseen(paths: Iterable[PurePath]) -> Iterator[PurePath]:
+        for path in paths:
+            if (real := tree.resolve(path)) not in seen and tree.is_file(path):
+                seen.add(real)
+                yield path
+
+    # Half of a split package may only link to the other half, so links wait for their targets.
+    regular = [tuple(unseen(p for p in each.files if not tree.is_link(p))) for each in packages]
+    return [
+        replace(package, files=(*own, *unseen(package.files)))
+        for package, own in zip(packages, regular, strict=True)
+    ]
+
+
+def _as_seen_from(layout: Layout, package: Installed) -> Installed:
+    """With the environment's platform and Python, and what its version.py says."""
+    python = parse_python(layout.python) if layout.python else ""
+    metadata = msgspec.structs.replace(package.metadata, platform=layout.platform, python=python)
+    relative = version_file_path(profile_of(package.name).name)
+    for folder in (package.location, *layout.search_path):
+        if text := layout.tree.read_text(folder / relative):
+            metadata = msgspec.structs.replace(metadata, version_file=parse_version_file(text))
+            return replace(package, metadata=metadata, module_folder=(folder / relative).parent)
+    return replace(package, metadata=metadata)
+
+
+def _could_hold_code(names: Iterable[str]) -> Iterator[str]:
+    return (name for name in names if is_shared_library(name) or is_other_binary(name))
+
+
+def _conda_packages(tree: FileTree, prefix: PurePath) -> Iterator[tuple[Installed, set[PurePath]]]:
+    """Each with the .dist-info folders that it brought, and that pip has not overwritten."""
+    for path in tree.glob(prefix / "conda-meta", "*.json"):
+        try:
+            record = json.loads(tree.read_text(path))
+            metadata, names = conda_metadata(record), record.get("files") or ()
+            files = tuple(prefix / name for name in _could_hold_code(names))
+        except (ValueError, TypeError, AttributeError):
+            continue  # its libraries are still found, as unowned
+        folders = {(prefix / n).parent for n in names if n.endswith(("METADATA", "PKG-INFO"))}
+        untouched = {
+            folder
+            for folder in filter(tree.is_folder, folders)
+            if tree.read_text(folder / "INSTALLER").strip() not in ("pip", "uv")
+        }
+        # Where pip has replaced a conda package, its files are gone on purpose.
+        libraries = (f for f in files if is_shared_library(f.name) and untouched == folders)
+        if metadata.name:
+            sizes: dict[PurePath, int | None] = dict.fromkeys(libraries)
+            yield Installed(metadata, "conda", prefix, files, recorded_sizes=sizes), untouched
+
+
+class _MetadataFolder(importlib.metadata.Distribution):
+    """A .dist-info or an .egg-info, which may also be a single file."""
+
+    def __init__(self, tree: FileTree, path: PurePath) -> None:
+        self._tree, self._path = tree, path
+
+    def read_text(self, filename: str) -> str | None:
+        return self._tree.read_text(self._path / filename) or None
+
+    def locate_file(self, path: str | os.PathLike[str]) -> Any:
+        return self._path.parent / path
+
+
+def _pip_package(tree: FileTree, path: PurePath) -> Installed | None:
+    said, folder = _MetadataFolder(tree, path), path.parent
+    try:
+        fields, requires = said.metadata.json, tuple(said.requires or ())
+    except (OSError, ValueError, TypeError, AttributeError):
+        return None  # its libraries are still found, as unowned
+    if not fields.get("name"):
+        return None
+    name, version = (printable(str(fields.get(key, ""))) for key in ("name", "version"))
+    recorded = _recorded_files(tree.read_text(path / "RECORD"))
+    files = [folder / each for each in _could_hold_code(recorded)]
+    if not recorded:  # `setup.py develop` and other eggs name only their top-level modules
+        for module in tree.read_text(path / "top_level.txt").split():
+            files += [*_binaries_under(tree, folder / module), *tree.glob(folder, f"{module}.*so")]
+    project = _editable_project(tree, path)
+    is_develop = not recorded and folder.name not in ("site-packages", "dist-packages")
+    is_by_uv = tree.read_text(path / "INSTALLER").strip() == "uv"
+    return Installed(
+        Metadata("pip", canonical_name(name), version, requires=requires),
+        "uv" if is_by_uv else "pip",
+        project or folder,
+        (*files, *(_built_in_place(tree, project) if project else ())),
+        editable=bool(project) or is_develop,
+        is_requested=tree.is_file(path / "REQUESTED") and not is_by_uv,  # uv marks every package
+        recorded_sizes={
+            folder / name: int(size) if size.isdecimal() else None
+            for name, size in recorded.items()
+            if is_shared_library(name)
+        },
+    )
+
+
+def _recorded_files(record: str) -> dict[str, str]:
+    """With their sizes. Not `Distribution.files`, which looks up every file on disk."""
+    with suppress(csv.Error):
+        return {row[0]: row[-1] for row in csv.reader(record.splitlines()) if row}
+    return {}
+
+
+def _editable_project(tree: FileTree, dist_info: PurePath) -> PurePath | None:
+    with suppress(ValueError, KeyError, TypeError):
+        origin = json.loads(tree.read_text(dist_info / "direct_url.json"))
+        if origin["dir_info"]["editable"]:
+            return type(dist_info)(url2pathname(urlsplit(origin["url"]).path))
+    return None
+
+
+def _built_in_place(tree: FileTree, project: PurePath) -> list[PurePath]:
+    """build/ holds stale copies where the project also has its libraries in place."""
+    found = list(_binaries_under(tree, project))
+    in_place = [path for path in found if not path.is_relative_to(project / "build")]
+    names = {path.name for path in in_place}
+    return in_place + [path for path in found if path.name not in names]
+
+
+def _binaries_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
+    entries = tree.entries(folder)
+    if "conda-meta" in entries or "pyvenv.cfg" in entries:  # another environment
+        return
+    for name, kind in entries.items():
+        if kind != "folder" and (is_shared_library(name) or is_gpu_code_file(name)):
+            yield folder / name
+    for name, kind in entries.items():
+        is_hidden = name.startswith(".") and name != ".libs"
+        if kind == "folder" and not is_hidden and name not in _SKIPPED_FOLDERS:
+            yield from _binaries_under(tree, folder / name)
+
+
+def _unowned(layout: Layout) -> Iterator[Installed]:
+    """Every library on the search path, by top-level name. Those with an owner drop out."""
+    for folder in layout.search_path:
+        by_name = defaultdict(list)
+        for path in _binaries_under(layout.tree, folder):
+            by_name[path.relative_to(folder).parts[0].partition(".")[0]].append(path)
+        for name, paths in by_name.items():
+            yield Installed(unpackaged(name=printable(name)), "", folder, tuple(paths))

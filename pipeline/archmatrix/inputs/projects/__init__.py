@@ -1,0 +1,1 @@
+"""Lock files, requirements files and specs. `environments.py` tells the whole way."""

@@ -1,0 +1,218 @@
+"""What is in the archives of a project: by the data, by the user's cache, or measured now."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from archmatrix.advice.candidates import Candidate, is_waiting
+from archmatrix.advice.catalogue import Catalogue
+from archmatrix.analysis.describe import describe_package
+from archmatrix.inputs.projects import hints
+from archmatrix.inputs.projects.indexes import IndexLocator, LocatedPin
+from archmatrix.inputs.projects.wheels import fitness
+from archmatrix.model.code import NO_CODE, Code
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.environments import Package
+from archmatrix.model.platforms import NOARCH
+from archmatrix.model.projects import InstallTarget, Pin
+from archmatrix.model.rows import Row
+from archmatrix.model.versions import satisfies
+from archmatrix.sources.kinds import describe
+from archmatrix.sources.wheels.kind import index_url
+from archmatrix.store import user_cache
+from archmatrix.store.user_cache import Measurement
+
+
+class Known(NamedTuple):
+    distribution: Distribution
+    evidence: str
+    filename: str
+    sha256: str
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self.evidence != "scanned"
+
+
+class KnownBuilds:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, summary = catalogue, catalogue.summary
+        self._by_digest = {digest: row for row in summary.rows for digest in row.build.hashes}
+        self.scanned_names = {name for each in summary.sources for name in each.packages or ()}
+
+    def with_digest(self, digest: str) -> Known | None:
+        row = self._by_digest.get(digest)
+        if row is None or not is_waiting(row):
+            return _as_known(row, "scanned") if row and _is_settled(row) else None
+        candidates = self._catalogue.candidates(row.build.name)
+        found = (
+            _as_known(each.row, each.evidence) for each in candidates if each.build == row.build
+        )
+        return next(found, None)
+
+    def listed_as(self, pin: Pin, target: InstallTarget) -> Known | None:
+        """What the pin's own index or channel was seen to offer for it. The newest comes first."""
+        candidates = [
+            each for each in self._catalogue.candidates(pin.name) if each.evidence != "imported"
+        ]
+        without_code = (Candidate(row, "scanned") for row in self._catalogue.rows(pin.name))
+        for candidate in *candidates, *(each for each in without_code if _is_settled(each.row)):
+            if candidate.fits_python(target.python) and self._is_it(candidate.row, pin, target):
+                return _as_known(candidate.row, candidate.evidence)
+        return None
+
+    def _is_it(self, row: Row, pin: Pin, target: InstallTarget) -> bool:
+        build, source = row.build, self._catalogue.summary.source(row.build.source)
+        if build.installer != pin.installer or build.platform not in (target.platform, NOARCH):
+            return False
+        if pin.installer == "conda":
+            is_in_its_channel = not pin.places or source.home in pin.places
+            return (
+                is_in_its_channel
+                and build.package == f"{pin.name}-{pin.version}-{pin.build_string}"
+            )
+        its_indexes = [place.rstrip("/") for place in pin.places or [""]]
+        is_in_its_index = index_url(build, source) in its_indexes
+        return is_in_its_index and satisfies(build.version, pin.specifier)
+
+
+def _is_settled(row: Row) -> bool:
+    return row.state in ("scanned", "no-gpu-code", "external", "cpu-only")
+
+
+def _as_known(row: Row, evidence: str) -> Known:
+    """A row has the kernels of a split package's other half, which a project lists by itself."""
+    said, build = row.distribution.metadata, row.build
+    distribution = describe(said, NO_CODE) if build.code_in else row.distribution
+    return Known(distribution, evidence, build.filename if build.hashes else "", build.sha256)
+
+
+if TYPE_CHECKING:
+    from archmatrix.sources.http.client import Patience
+
+_PAGES_AT_A_TIME = 6
+_OFFLINE = "it is not known by its hash, and nothing is fetched offline"
+
+
+def _package(pin: Pin, distribution: Distribution, evidence: str = "") -> Package:
+    return Package(distribution, evidence=evidence, pin=pin)
+
+
+class Archives:
+    def __init__(self, known: KnownBuilds, locator: IndexLocator, target: InstallTarget) -> None:
+        self._known, self._locator, self._target = known, locator, target
+        self._done: dict[Pin, Package] = {}
+        self.notes: dict[Pin, str] = {}
+        """On how an index was read for a pin."""
+
+    def __getitem__(self, pin: Pin) -> Package:
+        return self._done[pin]
+
+    def is_likely(self, pin: Pin) -> bool:
+        return hints.suggests_gpu_code(pin, self._known.scanned_names)
+
+    def examine(self, pins: Iterable[Pin]) -> None:
+        """All in one go, so that the user is told once how much will be downloaded."""
+        unknown = []
+        for pin in dict.fromkeys(pin for pin in pins if pin not in self._done):
+            if archive := self._without_network(pin):
+                self._done[pin] = archive
+            elif self._locator.offline and self._locator.is_out_of_reach(pin.url):
+                self._done[pin] = self._by_name(pin) or self._without_an_index(pin, _OFFLINE)
+            else:
+                unknown.append(pin)
+        if unknown:
+            self._done |= self._from_sources(unknown)
+
+    def _without_network(self, pin: Pin) -> Package | None:
+        is_pure = hints.is_taken_for_pure_python(pin, self._known.scanned_names)
+        if is_pure or hints.is_labelled_cpu(pin):
+            return _package(pin, describe(hints.metadata_by_name(pin)))
+        if pin.obstacle:
+            return self._unexamined(pin, pin.obstacle)
+        if not (digest := pin.sha256 or pin.md5):
+            return None
+        if archive := self._by_digest(pin, digest):
+            return archive
+        listing = user_cache.recall(Measurement, "listings", self._listing_key(pin))
+        return self._measured(pin, listing) if listing else None
+
+    def _listing_key(self, pin: Pin) -> str:
+        return repr((pin.sha256 or pin.md5, self._locator.mirror or (pin.url, pin.places)))
+
+    def _without_an_index(self, pin: Pin, why: str) -> Package:
+        """Only the index shows which of several hashes is installed, so this is a last resort."""
+        known = (self._by_digest(replace(pin, sha256=each), each) for each in pin.hashes)
+        ranked = [(fitness(e.pin.filename, self._target) or (), e) for e in known if e and e.pin]
+        rank, best = max(ranked, key=lambda pair: pair[0], default=((), None))
+        return best if rank and best else self._unexamined(pin, why)
+
+    def _by_digest(self, pin: Pin, digest: str) -> Package | None:
+        row = self._known.with_digest(digest)
+
+        if row and not row.is_borrowed:
+            return _package(replace(pin, filename=row.filename), row.distribution, row.evidence)
+        if measurement := user_cache.recall(Measurement, "archives", digest):
+            return self._measured(replace(pin, filename=measurement.filename), measurement)
+        if row and self._locator.offline:
+            return _package(replace(pin, filename=row.filename), row.distribution, row.evidence)
+        return None
+
+    def _by_name(self, pin: Pin) -> Package | None:
+        """Offline, the data stands in for the index that would have given its hash."""
+        if pin.filename or pin.hashes or not (row := self._known.listed_as(pin, self._target)):
+            return None
+        named = replace(pin, version=row.distribution.version, sha256=row.sha256)
+        return _package(replace(named, filename=row.filename), row.distribution, row.evidence)
+
+    def _measured(self, pin: Pin, measurement: Measurement) -> Package:
+        said = replace(measurement.contents.metadata, python=self._target.python)
+        return _package(pin, describe_package(said, measurement.contents.libraries), "scanned")
+
+    def _unexamined(self, pin: Pin, why: str) -> Package:
+        code = Code(unmeasured=why if self.is_likely(pin) else "")
+        distribution = describe(hints.metadata_by_name(pin), code)
+        return Package(distribution, evidence="", not_examined=why, pin=pin)
+
+    def _from_sources(self, pins: list[Pin]) -> dict[Pin, Package]:
+        from archmatrix.inputs.projects.downloading import Demand, measure_on_demand
+        from archmatrix.sources.http.client import Patience
+
+        patience = Patience.from_environment()
+        archives, asked_for = {}, {}
+        demands: dict[str, Demand] = {}  # several pins may come to one file
+        for pin, found in self._find(pins, patience):
+            self.notes[pin] = found.note
+            if found.pin.obstacle and not found.pin.is_suspect:
+                archives[pin] = self._without_an_index(found.pin, found.pin.obstacle)
+            elif archive := self._without_network(found.pin):
+                archives[pin] = archive
+            else:
+                key = found.pin.sha256 or found.addresses[0].url
+                listing_key, is_likely = self._listing_key(found.pin), self.is_likely(found.pin)
+                demands.setdefault(key, Demand.of(found, listing_key, is_likely=is_likely))
+                asked_for[pin] = demands[key]
+        measure_on_demand(list(demands.values()), patience)
+        for pin, demand in asked_for.items():
+            if demand.measurement:
+                archives[pin] = self._measured(demand.pin, demand.measurement)
+            else:
+                failed = replace(demand.pin, is_suspect=demand.is_damaged)
+                archives[pin] = self._unexamined(failed, demand.failure)
+        return archives
+
+    def _find(self, pins: Sequence[Pin], patience: "Patience") -> Iterator[tuple[Pin, LocatedPin]]:
+        folder = user_cache.writable_folder() / "indexes"
+        if wheels := [pin for pin in pins if pin.installer == "pip"]:
+            from archmatrix.inputs.projects.finding_wheels import WheelFinder
+
+            finder = WheelFinder(self._locator, self._target, folder, patience)
+            with ThreadPoolExecutor(_PAGES_AT_A_TIME) as threads:
+                yield from zip(wheels, threads.map(finder.find, wheels), strict=True)
+        if packages := [pin for pin in pins if pin.installer == "conda"]:
+            from archmatrix.inputs.projects.finding_conda import CondaFinder
+
+            channels = CondaFinder(self._locator, self._target.platform, folder, patience)
+            yield from zip(packages, channels.find_all(packages), strict=True)

@@ -1,0 +1,247 @@
+"""From a lock file or spec to its environments, with the archive of each package examined."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import decode, printable, some_of, suggestion
+from archmatrix.hardware.fleet_files import waivers_in
+from archmatrix.hardware.machines import usual_platform
+from archmatrix.inputs.projects.archives import Archives, KnownBuilds
+from archmatrix.inputs.projects.indexes import IndexLocator
+from archmatrix.inputs.projects.reading import folder_of, is_spec, read_project
+from archmatrix.inputs.projects.wheels import NOT_LISTED
+from archmatrix.inputs.stored import stored_catalogue, stored_sources
+from archmatrix.model.environments import Environment, Package
+from archmatrix.model.findings import LockedForOtherPlatforms
+from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.projects import (
+    InstallTarget,
+    Pin,
+    PinnedEnvironment,
+    Project,
+    ProjectOptions,
+    Waiver,
+)
+from archmatrix.model.pythons import RELEASED_PYTHONS, parse_python, python_fits, python_title
+from archmatrix.model.versions import numbers
+from archmatrix.profiles.packages import profile_of, related_names, whole_of
+from archmatrix.sources.http.locations import without_credentials
+
+
+def project_environments(
+    typed: str, fleet: Fleet, options: ProjectOptions
+) -> list[tuple[Environment, Fleet]]:
+    """Each environment, with the cards that are on its platform."""
+    shown = printable(without_credentials(typed))
+    try:
+        project = read_project(typed)
+        return [
+            (replace(environment, path=shown), cards)
+            for platform, cards in _by_platform(fleet, project).items()
+            for environment in _on_platform(typed, project, platform, options)
+        ]
+    except UsageError as error:
+        raise UsageError(f"{shown}: {error}") from error
+
+
+def waivers_for(typed: str) -> tuple[Waiver, ...]:
+    return tuple(waivers_in(folder_of(typed)) or waivers_in(Path()))
+
+
+def _by_platform(fleet: Fleet, project: Project) -> dict[str, list[Card]]:
+    """A machine that was named without a platform gets the usual one, or else the file's own."""
+    usual = usual_platform()
+    if project.platforms and usual not in project.platforms:
+        usual = next((p for p in project.platforms if not p.startswith("osx")), usual)
+    found: dict[str, list[Card]] = {}
+    for card in fleet:
+        platform = card.platform or usual
+        found.setdefault(platform, []).append(replace(card, platform=platform))
+    return found
+
+
+def _on_platform(
+    typed: str, project: Project, platform: str, options: ProjectOptions
+) -> list[Environment]:
+    if project.platforms and platform not in project.platforms:
+        refusal = LockedForOtherPlatforms(project.platforms, platform)
+        return [Environment((), "project", findings=(refusal,))]
+    locator = IndexLocator(stored_sources(options.folder), options.mirror, options.offline)
+    asked = InstallTarget(platform, options.python, options.extras, options.groups)
+    target, pinned = target_for(project, asked, folder_of(typed))
+    pinned = _resolved(_named(pinned, options.environments), target, locator)
+    names = related_names(pin.name for each in pinned for pin in each.pins)
+    archives = Archives(KnownBuilds(stored_catalogue(options.folder, names)), locator, target)
+    environments = [_environment(each, archives, target) for each in _examined(pinned, archives)]
+    if is_spec(typed):
+        _refuse_if_unknown(environments[0].packages)
+    return _with_cpus_marked(_with_like_ones_joined(environments))
+
+
+def _named(environments: list[PinnedEnvironment], wanted: Sequence[str]) -> list[PinnedEnvironment]:
+    """`gpu` also names "extra gpu", and `cuda` names "cuda, p1"."""
+
+    def names(pinned: PinnedEnvironment) -> set[str]:
+        parts = pinned.label.lower().split(", ")
+        return {pinned.label.lower(), *parts, *(part.split()[-1] for part in parts)}
+
+    known = {name for pinned in environments for name in names(pinned)}
+    for name in wanted:
+        if name.lower() not in known:
+            labels = (pinned.label for pinned in environments)
+            raise UsageError(f"there is no environment {name!r}; {suggestion(name, labels)}")
+    lowered = {name.lower() for name in wanted}
+    return [pinned for pinned in environments if not wanted or lowered & names(pinned)]
+
+
+def _resolved(
+    environments: list[PinnedEnvironment], target: InstallTarget, locator: IndexLocator
+) -> list[PinnedEnvironment]:
+    if not any(pinned.loose for pinned in environments):
+        return environments
+    from archmatrix.inputs.projects.resolving import resolved
+
+    return [each for pinned in environments for each in resolved(pinned, target, locator)]
+
+
+def _examined(environments: list[PinnedEnvironment], archives: Archives) -> list[PinnedEnvironment]:
+    """With the GPU packages that their archives turn out to pin, and those that these pin."""
+    while True:
+        archives.examine(pin for pinned in environments for pin in pinned.pins)
+        grown = [replace(c, pins=(*c.pins, *_also_pinned(c, archives))) for c in environments]
+        if grown == environments:
+            return environments
+        environments = grown
+
+
+def _also_pinned(pinned: PinnedEnvironment, archives: Archives) -> Iterator[Pin]:
+    is_resolved = pinned.resolution == "complete"
+    present = {name for pin in pinned.pins for name in profile_of(pin.name).names}
+    for pin in (pin for pin in pinned.pins if pin.installer == "pip"):
+        for need in archives[pin].distribution.needs:
+            wanted = Pin(
+                "pip", need.name, need.lowest, specifier=need.constraint, places=pin.places
+            )
+            if need.name in present or not archives.is_likely(wanted):
+                continue
+            if need.is_exact and not is_resolved:
+                yield wanted
+            elif need.is_exact or (profile_of(need.name).is_framework and not is_resolved):
+                why = "the file does not list it" if is_resolved else "it was not resolved"
+                unknown = replace(wanted, version=need.lowest if need.is_exact else "")
+                yield replace(unknown, obstacle=f"{pin.title} requires it, and {why}")
+            else:
+                continue
+            present.add(need.name)
+
+
+def _refuse_if_unknown(packages: Sequence[Package]) -> None:
+    if len(packages) == 1 and packages[0].not_examined == NOT_LISTED:
+        raise UsageError("there is no such file, and no index lists such a package")
+
+
+def _environment(
+    pinned: PinnedEnvironment, archives: Archives, target: InstallTarget
+) -> Environment:
+    packages = tuple(dict.fromkeys(archives[pin] for pin in pinned.pins))
+    notes = [*pinned.notes, *filter(None, map(archives.notes.get, pinned.pins))]
+    measured = (e.pin for e in packages if e.evidence == "scanned" and e.distribution.code.exists)
+    if hashless := [pin.name for pin in measured if pin and not (pin.sha256 or pin.md5)]:
+        notes.append(f"without a hash, the address alone identifies {some_of(hashless)}")
+    return Environment(
+        packages,
+        "project",
+        label=pinned.label,
+        platform=target.platform,
+        python=_own_python(pinned) or target.python,
+        resolution=pinned.resolution,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _own_python(pinned: PinnedEnvironment) -> str:
+    """A conda environment brings its own."""
+    for pin in pinned.pins:
+        if (pin.installer, pin.name) == ("conda", "python") and len(numbers(pin.version)) > 1:
+            return "py{}{}".format(*numbers(pin.version))
+    return ""
+
+
+def _with_like_ones_joined(environments: list[Environment]) -> list[Environment]:
+    """Those with the same GPU packages are judged once, with all that any leaves unexamined."""
+    alike: dict[frozenset[Package], list[Environment]] = {}
+    for environment in environments:
+        with_gpus = frozenset(filter(_bears_on_gpus, environment.packages))
+        alike.setdefault(with_gpus, []).append(environment)
+    joined = []
+    for first, *others in alike.values():
+        unexamined = (each for other in others for each in other.packages if each.not_examined)
+        packages = tuple(dict.fromkeys([*first.packages, *unexamined]))
+        joined.append(replace(first, packages=packages, alike=tuple(e.label for e in others)))
+    return joined
+
+
+def _bears_on_gpus(package: Package) -> bool:
+    return package.distribution.code.exists or whole_of(package.name).is_framework
+
+
+def _with_cpus_marked(environments: list[Environment]) -> list[Environment]:
+    """One that is made for CPUs does not count, if those for GPUs have all its GPU code too."""
+    for_gpus = [each for each in environments if not _is_made_for_cpus(each)]
+    judged = {title for each in for_gpus for title in _with_gpu_code(each)}
+    return [
+        replace(each, is_for_cpus=True)
+        if for_gpus and _is_made_for_cpus(each) and _with_gpu_code(each) <= judged
+        else each
+        for each in environments
+    ]
+
+
+def _with_gpu_code(environment: Environment) -> set[str]:
+    return {each.title for each in environment.packages if each.distribution.code.exists}
+
+
+def _is_made_for_cpus(environment: Environment) -> bool:
+    frameworks = [each for each in environment.packages if whole_of(each.name).is_framework]
+    return not any(each.distribution.code.exists for each in frameworks or environment.packages)
+
+
+def target_for(
+    project: Project, asked: InstallTarget, folder: Path
+) -> tuple[InstallTarget, list[PinnedEnvironment]]:
+    """The Python that was asked for or is stated, or else the first for which the lock works."""
+
+    def is_allowed(python: str) -> bool:
+        return python_fits((), "", project.requires_python, python)
+
+    if asked.python and not is_allowed(asked.python):
+        wanted = python_title(asked.python)
+        raise UsageError(f"it requires Python {project.requires_python}, and not {wanted}")
+    running = f"py{sys.version_info.major}{sys.version_info.minor}"
+    stated = [asked.python, project.python, _pinned_beside(folder)]
+    pythons = [each for each in stated if each and is_allowed(each)][:1]
+    pythons = pythons or list(filter(is_allowed, (running, *RELEASED_PYTHONS))) or [running]
+    tried = []
+    for python in dict.fromkeys(pythons):
+        target = replace(asked, python=python)
+        tried.append((target, project.environments(target)))
+        if not _gaps(tried[-1][1]):
+            break
+    return min(tried, key=lambda each: _gaps(each[1]))
+
+
+def _pinned_beside(folder: Path) -> str:
+    with suppress(OSError, UsageError, IndexError):
+        return parse_python(decode((folder / ".python-version").read_bytes()).split()[0])
+    return ""
+
+
+def _gaps(environments: list[PinnedEnvironment]) -> int:
+    """The packages that lack a wheel. A lock whose markers leave nothing lacks them all."""
+    pins = environments[0].pins if environments else ()
+    return sum(pin.lacks_wheel for pin in pins) if pins else sys.maxsize

@@ -1,0 +1,113 @@
+"""What the readers of all formats share: pins from addresses, extras and groups, and errors."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urldefrag
+
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import suggestion
+from archmatrix.inputs.projects.wheels import SOURCE_ONLY, digests, filename_in
+from archmatrix.model.builds import strip_extension
+from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment
+from archmatrix.model.versions import canonical_name
+
+
+class ExtrasAndGroups(NamedTuple):
+    extras: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+
+    @property
+    def label(self) -> str:
+        words = [f"extra {name}" for name in sorted(self.extras)]
+        words += [f"group {name}" for name in sorted(self.groups)]
+        return ", ".join(words) or DEFAULT
+
+
+def selections(
+    target: InstallTarget, extras: Collection[str] = (), groups: Collection[str] = ()
+) -> list[ExtrasAndGroups]:
+    """The one that was asked for, or else none of them and then each alone."""
+    if target.extras or target.groups:
+        chosen = _known(target.extras, extras, "extra"), _known(target.groups, groups, "group")
+        return [ExtrasAndGroups(*chosen)]
+    return [
+        ExtrasAndGroups(),
+        *(ExtrasAndGroups(extras=frozenset([name])) for name in sorted(extras)),
+        *(ExtrasAndGroups(groups=frozenset([name])) for name in sorted(groups)),
+    ]
+
+
+def _known(typed: Sequence[str], known: Collection[str], kind: str) -> frozenset[str]:
+    spellings = {canonical_name(name): name for name in known}
+    names = [canonical_name(name.strip()) for text in typed for name in text.split(",") if name]
+    for name in names:
+        if name not in spellings:
+            hint = suggestion(name, known) if known else f"it has no {kind}s"
+            raise UsageError(f"there is no {kind} {name!r}; {hint}")
+    return frozenset(spellings[name] for name in names)
+
+
+def forked(label: str, pins: Sequence[Pin]) -> Iterator[PinnedEnvironment]:
+    """One environment, or one for each way that the file leaves open."""
+    forks = sorted({pin.fork for pin in pins} - {""})
+    if not forks:
+        yield PinnedEnvironment(label, tuple(pins))
+    for fork in forks:
+        chosen: dict[tuple[str, str], Pin] = {}
+        for pin in sorted(pins, key=lambda pin: (pin.fork != fork, pin.fork != "variant none")):
+            chosen.setdefault((pin.installer, pin.name), pin)
+        yield PinnedEnvironment(
+            fork if label == DEFAULT else f"{label}, {fork}", tuple(chosen.values())
+        )
+
+
+def truncated(what_is_missing: str) -> UsageError:
+    return UsageError(f"it is cut short or damaged: {what_is_missing}")
+
+
+def too_new(kind: str, version: object) -> UsageError:
+    return UsageError(f"it is in version {version} of {kind}, which this archmatrix cannot read")
+
+
+_BY_LENGTH = {32: "md5", 64: "sha256"}
+
+
+def as_url(where: str, folder: Path) -> str:
+    return where if "://" in where else (folder / where).resolve().as_uri()
+
+
+def name_of_source(address: str) -> str:
+    """A guess from a repository, folder or sdist, for a requirement that gives no name."""
+    last = filename_in(address.rstrip("/")).partition("@")[0]
+    return re.sub(r"(-[0-9].*|\.git|\.zip|\.tar\.gz)$", "", last) or "unnamed"
+
+
+def conda_pin(address: str, folder: Path) -> Pin:
+    """From an address that may end in #HASH."""
+    url, fragment = urldefrag(address)
+    filename, digest = filename_in(url), fragment.lower().removeprefix("sha256:")
+    parts = strip_extension(filename).rsplit("-", 2)
+    is_whole = filename.endswith((".conda", ".tar.bz2")) and len(parts) == 3
+    if not is_whole or (digest and len(digest) not in _BY_LENGTH):
+        # It is not quoted, as a cut address may end in its token.
+        raise truncated("an address is not that of a conda package with a whole hash")
+    name, version, build_string = parts
+    pin = Pin("conda", name, version, filename, as_url(url, folder), build_string=build_string)
+    return replace(pin, **{_BY_LENGTH[len(digest)]: digest}) if digest else pin
+
+
+def wheel_pin(name: str, version: str, address: str, folder: Path) -> Pin:
+    """From an address that may end in #sha256=HASH, and may be of source code."""
+    url, fragment = urldefrag(address.removeprefix("direct+"))
+    pin, filename = Pin("pip", canonical_name(name), version), filename_in(url)
+    if not filename.endswith(".whl"):
+        return replace(pin, obstacle=SOURCE_ONLY)
+    claim = next((part for part in fragment.split("&") if re.match("sha256|md5", part)), "")
+    version = version or [*filename.split("-"), ""][1]
+    return replace(
+        pin, version=version, filename=filename, url=as_url(url, folder), **digests(claim)
+    )

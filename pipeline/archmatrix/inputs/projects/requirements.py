@@ -1,0 +1,204 @@
+"""Requirements files, what `pip freeze` and `pip list` print, pip's report, and single specs."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.common.text import decode
+from archmatrix.inputs.projects.pins import as_url, name_of_source, selections, truncated, wheel_pin
+from archmatrix.inputs.projects.wheels import SOURCE_ONLY, UNKNOWN_MARKER, holds
+from archmatrix.model.projects import (
+    DEFAULT,
+    InstallTarget,
+    Pin,
+    PinnedEnvironment,
+    Project,
+    Requirements,
+)
+from archmatrix.model.pythons import parse_python
+from archmatrix.model.versions import canonical_name
+from archmatrix.profiles.pytorch.declared import index_for_label
+
+_WRITTEN_FOR = re.compile(r"^#.*(?:--python-version[ =]|with Python )(3\.[0-9]+)", re.MULTILINE)
+_CONDAS_BUILD_FOLDER = re.compile(r"file://.*/work$")
+
+
+@dataclass
+class _Gathered:
+    """From a file and those that it includes."""
+
+    requirements: list[tuple[Any, Path]] = field(default_factory=list)
+    """Each with the folder of its file."""
+    constraints: list[Any] = field(default_factory=list)
+    index: str = ""
+    extra_indexes: list[str] = field(default_factory=list)
+    find_links: list[str] = field(default_factory=list)
+    flags: set[str] = field(default_factory=set)
+    """Those of `pre` and `no_index` that are given."""
+    never_binary: set[str] = field(default_factory=set)
+    read: set[Path] = field(default_factory=set)
+
+
+def read_requirements(text: str, folder: Path, *, is_complete: bool = False) -> Project:
+    """`is_complete` says that it lists a whole environment, so that nothing is to be resolved."""
+    gathered = _Gathered()
+    _gather(text, folder, gathered, are_constraints=False)
+    stated = _WRITTEN_FOR.search(text)
+    return Project(
+        lambda target: [_pinned(gathered, target, is_complete)],
+        python=parse_python(stated[1]) if stated else "",
+    )
+
+
+def read_pip_list(text: str, folder: Path) -> Project:
+    rows = (line.split() for line in text.splitlines()[2:])
+    lines = [f"{row[0]}=={row[1]}" for row in rows if len(row) > 1 and row[1][0].isdigit()]
+    return read_requirements("\n".join(lines), folder, is_complete=True)
+
+
+def read_pip_json(value: Any, folder: Path) -> Project:
+    """Of `pip list --format json`, or of `pip install --report`."""
+    if isinstance(value, list):
+        lines = [f"{each['name']}=={each['version']}" for each in value]
+    else:
+        lines = list(map(_reported, value["install"]))
+    return read_requirements("\n".join(lines), folder, is_complete=True)
+
+
+def _reported(item: dict[str, Any]) -> str:
+    download = item["download_info"]
+    sha256 = download.get("archive_info", {}).get("hashes", {}).get("sha256")
+    return f"{item['metadata']['name']} @ {download['url']}" + (
+        f"#sha256={sha256}" if sha256 else ""
+    )
+
+
+def _parsed(text: str) -> Any:
+    from pip_requirements_parser import RequirementsFile
+
+    expanded = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1], name[0]), text)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "requirements.txt")  # it takes only a path
+        copy.write_text(expanded, "utf-8-sig")
+        parsed = RequirementsFile.from_file(str(copy))
+    for invalid in parsed.invalid_lines:  # its text is not quoted, as it may hold a password
+        raise UsageError(f"line {invalid.line_number} is not a requirement as pip writes them")
+    return parsed
+
+
+def _gather(text: str, folder: Path, into: _Gathered, *, are_constraints: bool) -> None:
+    if text.rstrip().endswith("\\"):
+        raise truncated("its last line is to be continued")
+    parsed = _parsed(text)
+    for requirement in parsed.requirements:
+        if any(re.fullmatch("sha256:.{0,63}", each) for each in requirement.hash_options):
+            raise truncated(f"a hash of {requirement.name} is too short")
+        if are_constraints:
+            into.constraints += [] if requirement.link else [requirement]
+        else:
+            into.requirements.append((requirement, folder))
+    for options in (line.options for line in parsed.options):
+        into.flags |= {name for name in ("pre", "no_index") if options.get(name)}
+        named = ",".join(options.get("no_binary", ())).split(",")
+        into.never_binary |= set(map(canonical_name, named))
+        into.index = options.get("index_url", into.index)
+        into.extra_indexes += options.get("extra_index_urls", ())
+        into.find_links += (as_url(each, folder) for each in options.get("find_links", ()))
+        for name in options.get("requirements", ()):
+            _include(name, folder, into, are_constraints=are_constraints)
+        for name in options.get("constraints", ()):
+            _include(name, folder, into, are_constraints=True)
+
+
+def _include(name: str, folder: Path, into: _Gathered, *, are_constraints: bool) -> None:
+    if "://" in name:
+        raise UsageError("it includes a file by its URL; save that file beside it")
+    path = (folder / name).resolve()
+    if path in into.read:
+        return
+    into.read.add(path)
+    try:
+        _gather(decode(path.read_bytes()), path.parent, into, are_constraints=are_constraints)
+    except OSError as error:
+        raise UsageError(f"it includes {name}: {error.strerror}") from error
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from error
+
+
+def _as_line(requirement: Any) -> str:
+    return str(requirement.req) + (f"; {requirement.marker}" if requirement.marker else "")
+
+
+def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
+    selections(target)
+    pins, lines = [], []
+    for requirement, folder in gathered.requirements:
+        applies = _applies(requirement, target)
+        if applies is None:
+            pins.append(Pin("pip", requirement.name, obstacle=UNKNOWN_MARKER))
+        elif applies and not _is_the_project_itself(requirement):
+            pins.append(_as_restricted(_pin(requirement, folder), gathered, target))
+            lines += [] if requirement.link else [str(requirement.req)]
+    inferred = list(_inferred_indexes(gathered, pins))
+    loose = Requirements(
+        tuple(lines),
+        tuple(map(_as_line, gathered.constraints)),
+        gathered.index,
+        (*gathered.extra_indexes, *os.environ.get("PIP_EXTRA_INDEX_URL", "").split(), *inferred),
+        tuple(gathered.find_links),
+        uses_indexes="no_index" not in gathered.flags,
+        allows_prereleases="pre" in gathered.flags,
+    )
+    notes = tuple(f"it names no index for its pins, so {url} is assumed" for url in inferred)
+    placed = tuple(pin if pin.url else replace(pin, places=loose.places) for pin in pins)
+    # With hashes pip insists that every package be listed.
+    is_closed = is_complete or any(pin.hashes for pin in pins)
+    if is_closed:
+        return PinnedEnvironment(DEFAULT, placed, notes)
+    return PinnedEnvironment(DEFAULT, placed, notes, loose, "partial")
+
+
+def _applies(requirement: Any, target: InstallTarget) -> bool | None:
+    return holds(str(requirement.marker or ""), target, {"extra": frozenset()})
+
+
+def _is_the_project_itself(requirement: Any) -> bool:
+    return not requirement.name and bool(re.fullmatch(r"\./?(\[.*\])?", requirement.link.url))
+
+
+def _as_restricted(pin: Pin, gathered: _Gathered, target: InstallTarget) -> Pin:
+    """By the constraints and by --no-binary."""
+    if not pin.url and gathered.never_binary & {pin.name, ":all:"}:
+        return replace(pin, obstacle=SOURCE_ONLY)
+    bounds = (
+        str(each.specifier)
+        for each in gathered.constraints
+        if canonical_name(each.name) == pin.name and _applies(each, target)
+    )
+    return replace(pin, specifier=",".join(filter(None, [pin.specifier, *bounds])))
+
+
+def _pin(requirement: Any, folder: Path) -> Pin:
+    hashes = tuple(h[7:].lower() for h in requirement.hash_options if h.startswith("sha256:"))
+    if link := requirement.link:
+        pin = wheel_pin(requirement.name or name_of_source(link.url), "", link.url, folder)
+        if _CONDAS_BUILD_FOLDER.match(link.url):
+            return replace(pin, obstacle="conda installed it; check `conda list --explicit`")
+        return replace(pin, sha256=pin.sha256 or "".join(hashes[:1]))
+    specifier = str(requirement.specifier or "")
+    exact = re.search(r"==([^,*=]+)(,|$)", specifier)
+    name = canonical_name(requirement.name)
+    return Pin("pip", name, exact[1] if exact else "", specifier=specifier, hashes=hashes)
+
+
+def _inferred_indexes(gathered: _Gathered, pins: list[Pin]) -> Iterator[str]:
+    if not (gathered.index or gathered.extra_indexes or gathered.find_links):
+        urls = (index_for_label(pin.name, pin.version) for pin in pins if not pin.url)
+        yield from dict.fromkeys(filter(None, urls))

@@ -1,0 +1,158 @@
+"""Which release and which wheel an installer would take, and whether a marker holds."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from urllib.parse import unquote, urlsplit
+
+from msgspec.structs import replace
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms
+
+from archmatrix.model.builds import split_wheel_label
+from archmatrix.model.platforms import system_and_processor
+from archmatrix.model.projects import InstallTarget, Pin
+from archmatrix.model.pythons import abis_of, expand_tags, python_title
+from archmatrix.model.versions import numbers, version_order
+from archmatrix.sources.wheels.needs import marker_environment
+
+SOURCE_ONLY = "it comes as source code, which is never built here"
+UNKNOWN_MARKER = "its marker is not understood, so it may or may not be installed"
+_NEWEST_GLIBC = 50  # a machine's own is not known, so the newest wheel is taken
+_MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_FALLBACK_VARIANT = "null"
+
+
+def filename_in(url: str) -> str:
+    return unquote(urlsplit(url.replace("\\", "/")).path.rpartition("/")[2])
+
+
+def digests(claim: str) -> dict[str, str]:
+    """From `sha256:HEX` or `md5=HEX`, as fields of a Pin."""
+    algorithm, _, digest = claim.lower().replace("=", ":").partition(":")
+    return {algorithm: digest} if algorithm in ("sha256", "md5") else {}
+
+
+def holds(marker: str, target: InstallTarget, sets: Mapping[str, frozenset[str]]) -> bool | None:
+    """None if it cannot be told, as with the markers of variant wheels."""
+    return _holds(marker, target.platform, target.python, tuple(sets.items())) if marker else True
+
+
+@cache
+def _holds(
+    marker: str, platform: str, python: str, sets: tuple[tuple[str, frozenset[str]], ...]
+) -> bool | None:
+    values = marker_environment(platform, python)
+    newest_patch = {"python_full_version": f"{values['python_version']}.99"}
+    try:
+        return _parsed(marker).evaluate({**values, **newest_patch, **dict(sets)})
+    except (ValueError, KeyError):
+        return None
+
+
+@cache
+def _parsed(marker: str) -> Marker:
+    return Marker(marker)
+
+
+def _platform_tags(platform: str) -> Iterator[str]:
+    system, processor = system_and_processor(platform)
+    machine = "x86_64" if processor == "64" else processor
+    if system == "win":
+        yield "win_amd64" if processor == "64" else f"win_{processor}"
+    elif system == "osx":
+        yield from mac_platforms((26, 0), machine)
+    elif platform.endswith("musl"):
+        yield from (f"musllinux_1_2_{machine}", f"musllinux_1_1_{machine}", f"linux_{machine}")
+    else:
+        for minor in range(_NEWEST_GLIBC, 4, -1):
+            yield f"manylinux_2_{minor}_{machine}"
+            if minor in _MANYLINUX_ALIASES:
+                yield f"{_MANYLINUX_ALIASES[minor]}_{machine}"
+        yield f"linux_{machine}"
+
+
+@cache
+def _tag_ranks(platform: str, python: str) -> dict[Tag, int]:
+    """The best tag has the highest."""
+    version, platforms = numbers(python_title(python)), list(_platform_tags(platform))
+    tags = [
+        *cpython_tags(version, abis_of(version, python.endswith("t")), platforms),
+        *compatible_tags(version, f"cp{version[0]}{version[1]}", platforms),
+    ]
+    return {tag: rank for rank, tag in enumerate(reversed(tags), 1)}
+
+
+def fitness(filename: str, target: InstallTarget) -> tuple[int, tuple[int, ...]] | None:
+    """Higher is better: by its tags, and then by its build number. None if it does not fit."""
+    parts = split_wheel_label(filename.removesuffix(".whl"))[0].split("-")
+    if not filename.endswith(".whl") or len(parts) not in (5, 6):
+        return None
+    ranks = _tag_ranks(target.platform, target.python)
+    rank = max((ranks.get(tag, 0) for tag in expand_tags(("-".join(parts[-3:]),))), default=0)
+    return (rank, numbers(parts[2]) if len(parts) == 6 else ()) if rank else None
+
+
+def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> list[Pin]:
+    """The one that would be installed; with variant wheels, one for each label.
+
+    `files` are copies of `package` that name a file each. If none fits, the package says why.
+    """
+    best: dict[str, Pin] = {}
+    for file in _worst_first(files, target):
+        label = split_wheel_label(file.filename.removesuffix(".whl"))[1]
+        version = file.version or file.filename.split("-")[1]
+        best["" if label == _FALLBACK_VARIANT else label] = replace(file, version=version)
+    if best.keys() - {""}:
+        return [replace(file, fork=f"variant {label or 'none'}") for label, file in best.items()]
+    if best:
+        return list(best.values())
+    if any(not file.filename.endswith(".whl") for file in files):
+        return [replace(package, obstacle=SOURCE_ONLY)]
+    where = f"Python {python_title(target.python)} on {target.platform}"
+    obstacle = f"it has no wheel for {where}"
+    return [replace(package, obstacle=obstacle, is_suspect=True, lacks_wheel=True)]
+
+
+def _worst_first(files: Iterable[Pin], target: InstallTarget) -> list[Pin]:
+    ranked = ((fitness(file.filename, target), file) for file in files)
+    fitting = [(rank, file) for rank, file in ranked if rank]
+    return [file for _, file in sorted(fitting, key=lambda pair: pair[0])]
+
+
+NOT_LISTED = "no index lists it"
+
+
+def as_pip_would(pin: Pin, listings: Sequence[list[Pin]], target: InstallTarget) -> Pin:
+    """The best of all indexes. `listings` have the pin once for each file that they list."""
+    return _newest_that_fits(pin, [file for files in listings for file in files], target)
+
+
+def as_uv_would(pin: Pin, listings: Sequence[list[Pin]], target: InstallTarget) -> Pin:
+    """The best of the first index that has the name."""
+    return _newest_that_fits(pin, next(filter(None, listings), []), target)
+
+
+def _newest_that_fits(pin: Pin, files: list[Pin], target: InstallTarget) -> Pin:
+    files = [replace(file, version=_version_in(file.filename)) for file in files]
+    versions = {version_order(file.version) for file in files}
+    admitted = sorted(SpecifierSet(pin.specifier).filter(versions), reverse=True)
+    picks = []
+    for version in admitted:
+        of_version = [file for file in files if version_order(file.version) == version]
+        allowed = [f for f in of_version if not pin.hashes or f.sha256 in ("", *pin.hashes)]
+        release = replace(pin, version=of_version[0].version)
+        picks.append(pick_wheels(release, allowed, target)[-1])
+        if picks[-1].filename:
+            return picks[-1]
+        if pick_wheels(release, of_version, target)[-1].filename:
+            obstacle = "the sha256 of its wheel is none of those that the file lists"
+            picks[-1] = replace(release, obstacle=obstacle, is_suspect=True)
+    return next(iter(picks), replace(pin, obstacle=NOT_LISTED))
+
+
+def _version_in(filename: str) -> str:
+    if filename.endswith(".whl"):
+        return filename.split("-")[1]
+    return re.sub(r"\.(tar\.\w+|zip)$", "", filename).rpartition("-")[2]

@@ -1,0 +1,151 @@
+"""Reads published reports, from a folder or a URL."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from archmatrix.common import limits
+from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
+from archmatrix.common.files import Where
+from archmatrix.common.text import decode, printable
+from archmatrix.model.builds import Build
+from archmatrix.model.code import Code
+from archmatrix.model.rows import Row, ScanCoverage, SourceStatus, Summary
+from archmatrix.model.targets import sort_targets
+from archmatrix.output.tables import FORMULA_STARTS
+from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.sources.source import load_config
+from archmatrix.store.summary import FILENAME, parse_summary
+from archmatrix.store.workspace import bundled_data
+
+_MAX_BYTES = 256 * limits.MIB
+_NEEDED_COLUMNS = (
+    *("package", "architectures", "built_for", "partial", "evidence", "source", "platform"),
+    *("name", "version", "variant", "python", "toolkit", "withdrawn"),
+)
+_OTHER_TABLES = ("targets.csv", "support.csv", "unscanned.csv")
+_WHEEL_TAGS = re.compile(r"-[a-z]+[0-9][^-]*-[^-]+-[^-]*(linux|win|macos)[^-]*$")
+
+
+def published_file(where: Where, name: str) -> bytes:
+    """One of the reports, given their folder, the folder above it, or any one of them."""
+    text = os.fspath(where)
+    base, _, last = text.partition("#")[0].replace("\\", "/").rpartition("/")
+    last = last.lower()
+    if name == "table.csv" and last.endswith(".csv") and last not in _OTHER_TABLES:
+        places = [text]  # the table, perhaps saved under another name
+    else:
+        is_file = last.endswith((".csv", ".json", ".html", ".md"))
+        root = ((base or ".") if is_file else text).rstrip("/")
+        places = [f"{root}/{name}", f"{root}/reports/{name}"]
+    for place in places:
+        try:
+            return _download(place) if "://" in place else Path(place).expanduser().read_bytes()
+        except (NotFoundError, FileNotFoundError, NotADirectoryError):
+            continue
+    raise NotFoundError(f"{_shown(text)} has no {name}; give the place of a reports/ folder")
+
+
+def _shown(where: str) -> str:
+    from archmatrix.sources.http.locations import locate
+
+    return locate(where).url if "://" in where else where
+
+
+def _download(url: str) -> bytes:
+    import tempfile
+    from contextlib import closing
+
+    from archmatrix.sources.http.client import Client, Patience
+    from archmatrix.sources.http.locations import locate
+    from archmatrix.sources.http.transfer import fetch_page
+
+    location = locate(url)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Client(location, Patience.from_environment())) as client,
+    ):
+        try:
+            fetch_page(client, location.url, Path(folder, "copy"), _MAX_BYTES)
+        except NotFoundError:
+            raise
+        except SourceError as error:
+            raise SourceError(f"{location.url}: {error}") from error
+        return Path(folder, "copy").read_bytes()
+
+
+def read_csv(
+    where: Where, name: str, required: Collection[str]
+) -> tuple[list[str], list[dict[str, str]]]:
+    """The header and rows of a report, also after a spreadsheet has saved it."""
+    text = decode(published_file(where, name))
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    try:
+        header, *lines = [
+            line for line in csv.reader(io.StringIO(text), delimiter=delimiter) if any(line)
+        ] or [[]]
+    except csv.Error as error:
+        raise DamagedError(f"{name} in {_shown(os.fspath(where))} is not CSV ({error})") from error
+    header = [column.strip().lower() for column in header]
+    if missing := [column for column in required if column not in header]:
+        raise DamagedError(f"{name} in {_shown(os.fspath(where))} has no column {missing[0]!r}")
+    for number, line in enumerate(lines, 2):
+        if len(line) != len(header):
+            raise DamagedError(
+                f"{name} in {_shown(os.fspath(where))} is cut or damaged in row {number}"
+            )
+    return header, [dict(zip(header, map(_unescaped, line), strict=True)) for line in lines]
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell.strip()
+
+
+def split_list(cell: str) -> list[str]:
+    return cell.replace(",", " ").split()
+
+
+def published_summary(where: Where, names: Collection[str] | None) -> Summary:
+    try:
+        return parse_summary(published_file(where, FILENAME), names)
+    except NotFoundError:
+        return _from_table(where)
+    except DamagedError as error:
+        raise DamagedError(f"{FILENAME} in {_shown(os.fspath(where))} is {error}") from error
+
+
+def _from_table(where: Where) -> Summary:
+    """Where only table.csv is published. It lacks the pairing and the notes on single libraries."""
+    rows = [_row(cells) for cells in read_csv(where, "table.csv", _NEEDED_COLUMNS)[1]]
+    homes = {each.name: each.home for each in load_config(bundled_data() / "sources.toml", Path())}
+    statuses = []
+    for name in sorted({row.build.source for row in rows}):
+        own = [row.build for row in rows if row.build.source == name]
+        coverage = ScanCoverage("partial", selected=len(own), scanned=len(own))
+        statuses.append(SourceStatus(name, own[0].installer, homes.get(name, ""), coverage))
+    return Summary(tuple(statuses), tuple(rows))
+
+
+def _row(typed: dict[str, str]) -> Row:
+    cells = {column: printable(cell) for column, cell in typed.items()}
+    extension = ".whl" if _WHEEL_TAGS.search(cells["package"]) else ".conda"
+    build = Build(
+        cells["source"],
+        cells["platform"],
+        cells["package"] + extension,
+        cells["name"],
+        cells["version"],
+        cells["variant"],
+        cells["python"],
+        withdrawn=cells["withdrawn"],
+        stated_toolkit=cells["toolkit"],
+    )
+    built_for = sort_targets(split_list(cells["built_for"]))
+    rest = split_list(cells["partial" if built_for else "architectures"])
+    unmeasured = "" if built_for else "the table does not say what it is built for"
+    code = Code(built_for, sort_targets([*built_for, *rest]), unmeasured=unmeasured)
+    is_imported = cells["evidence"] == "imported"
+    return Row(build, "imported" if is_imported else "scanned", describe(metadata_of(build), code))

@@ -1,0 +1,70 @@
+"""Finds the table to answer from: that of a folder, or the bundled one."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from archmatrix.advice.catalogue import Catalogue
+from archmatrix.advice.remedies import remedies
+from archmatrix.common.errors import DamagedError, UsageError
+from archmatrix.common.files import Where
+from archmatrix.model.environments import Report
+from archmatrix.model.remedies import Problem
+from archmatrix.model.rows import Summary
+from archmatrix.profiles.packages import related_names, whole_of
+from archmatrix.sources.source import SourceConfig, load_config
+from archmatrix.store.progress_notes import fetched_sources
+from archmatrix.store.summary import FILENAME, parse_summary
+from archmatrix.store.workspace import Workspace, bundled_data, workspace_in
+
+
+def stored_summary(folder: Where | None, names: Collection[str] | None = None) -> Summary:
+    """Of `folder`, by default the current one; or the bundled data where it has none."""
+    workspace = _workspace(folder)
+    return _with_private_homes(_up_to_date(workspace, names), workspace)
+
+
+def stored_catalogue(folder: Where | None, names: Iterable[str]) -> Catalogue:
+    """Of these packages, of those that come with them, and of those that they require."""
+    return Catalogue(stored_summary(folder, related_names(names)))
+
+
+def stored_remedies(report: Report, folder: Where | None) -> list[Problem]:
+    names = [whole_of(each.name).name for each in report.packages]
+    return remedies(report, cache(lambda: stored_catalogue(folder, names)))
+
+
+def stored_sources(folder: Where | None) -> list[SourceConfig]:
+    workspace = _workspace(folder)
+    return load_config(workspace.sources_file, workspace.root)
+
+
+def _workspace(folder: Where | None) -> Workspace:
+    if folder is not None and not Path(folder).expanduser().is_dir():
+        raise UsageError(f"{folder} is not a folder")
+    workspace = workspace_in(folder or ".")
+    return workspace if workspace.is_ours else Workspace(bundled_data())
+
+
+def _up_to_date(workspace: Workspace, names: Collection[str] | None) -> Summary:
+    if not workspace.unsummarized.exists():
+        with suppress(FileNotFoundError, DamagedError):
+            return parse_summary((workspace.data / FILENAME).read_bytes(), names)
+    from archmatrix.scanner.summarize import summarize
+    from archmatrix.store.records import Records
+    from archmatrix.store.selection import load_selections
+
+    def ignore(warning: str) -> None:
+        """`table` reports damaged files. A question is answered from the rest."""
+
+    return summarize(workspace, load_selections(workspace, ignore), Records.load(workspace, ignore))
+
+
+def _with_private_homes(summary: Summary, workspace: Workspace) -> Summary:
+    """The address given to --channel or --index is never committed, but this machine knows it."""
+    known = {s.name: s.location.url for s in fetched_sources(workspace) if not s.confined}
+    sources = (replace(s, home=s.home or known.get(s.name, "")) for s in summary.sources)
+    return replace(summary, sources=tuple(sources))

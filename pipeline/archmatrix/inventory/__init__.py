@@ -1,1 +1,0 @@
-"""Files, environments and local GPUs, as distributions and machines."""

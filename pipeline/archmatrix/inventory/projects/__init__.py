@@ -1,1 +1,0 @@
-"""Lock files, requirements files and specs, as the pins that they would install."""

@@ -1,0 +1,196 @@
+"""What changed between two summaries, in words, for a commit message and a job summary."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from archmatrix.common.text import count, escape_markdown, listed
+from archmatrix.hardware.arch_lists import capability
+from archmatrix.model.builds import Build, with_holders
+from archmatrix.model.rows import Row, Summary
+from archmatrix.model.versions import version_order
+from archmatrix.output.matrix import Line, fold, new_architectures, source_title
+
+_MAX_LISTED = 30
+_DELETED = "its source has removed it; its row is marked"
+# A source that loses this many rows in a day, and this share of them, is more likely to be broken.
+_MASS_ROWS, _MASS_SHARE = 5, 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    new: list[Row]
+    lost: list[Row]
+    """Rows that are gone without a reason: their records are missing."""
+    left: list[Row]
+    """Builds that have lost their row, or have been deleted at the source, as they are now."""
+    offered_before: Counter[str]
+    """The number of rows that each source had, without the withdrawn."""
+    shifts: list[str]
+    summary: Summary
+
+    @property
+    def subject(self) -> str:
+        return (
+            f"Add {count(len(self.new), 'build')} to the matrix"
+            if self.new
+            else "Update the matrix"
+        )
+
+    @property
+    def reason_to_hold_back(self) -> str:
+        if self.lost:
+            names = ", ".join(row.build.package for row in self.lost[:5])
+            return f"the table lost {count(len(self.lost), 'row')} ({names})"
+        for source, number in Counter(row.build.source for row in self.left).items():
+            before = self.offered_before[source]
+            if number >= max(_MASS_ROWS, _MASS_SHARE * before):
+                return f"{source} would lose {number:,} of its {before:,} rows at once"
+        return ""
+
+    def sections(self) -> Iterator[tuple[str, list[str]]]:
+        left = sum(source.coverage.left for source in self.summary.sources)
+        offered = (row for row in self.summary.rows if not row.build.withdrawn)
+        failed = [f"{row.build.package}: {row.reason}" for row in offered if row.state == "failed"]
+        failing = [f"{s.name}: {s.sentence}" for s in self.summary.sources if s.trouble]
+        for title, items in (
+            ("Failing sources", failing),
+            ("Lost rows", [self.reason_to_hold_back] if self.reason_to_hold_back else []),
+            ("New architectures", _new_architectures(self.new)),
+            ("Support", self.shifts),
+            ("Gone", [f"{r.build.package}: {r.reason or _DELETED}" for r in self.left]),
+            ("New builds", [f"{row.build.package} ({row.build.source})" for row in self.new]),
+            ("Failed", failed),
+            (
+                f"{count(left, 'build')} left to scan",
+                [f"{s.name}: {s.sentence}" for s in self.summary.sources],
+            ),
+        ):
+            more = [f"and {len(items) - _MAX_LISTED:,} more"] if len(items) > _MAX_LISTED else []
+            if items:
+                yield title, items[:_MAX_LISTED] + more
+
+    def as_text(self) -> str:
+        blocks = (
+            f"{title}:\n" + "\n".join(f"- {item}" for item in items)
+            for title, items in self.sections()
+        )
+        return "\n\n".join(blocks) + "\n"
+
+    def as_markdown(self) -> str:
+        blocks = (
+            f"### {title}\n\n" + "\n".join(f"- {escape_markdown(item)}" for item in items)
+            for title, items in self.sections()
+        )
+        return "\n\n".join(blocks) + "\n"
+
+
+def changes_between(old: Summary, new: Summary) -> Changes:
+    before = {row.build.key: row for row in old.table}
+    after = {row.build.key: row for row in new.rows}
+    old_builds, new_builds = ({r.build.key: r.build for r in each.rows} for each in (old, new))
+
+    def is_lost(row: Row) -> bool:
+        now = after.get(row.build.key)
+        return now is None or (now.state in ("pending", "failed") and is_unexplained(row, now))
+
+    def has_left(row: Row) -> bool:
+        now = after[row.build.key]
+        is_newly_deleted = now.build.withdrawn == "removed" and not row.build.withdrawn
+        return is_newly_deleted or (not now.in_table and row.state != "imported")
+
+    def is_unexplained(row: Row, now: Row) -> bool:
+        # An imported row gives way to whatever its scan finds.
+        same_files = _files_of(row.build, old_builds) == _files_of(now.build, new_builds)
+        return same_files and row.state != "imported"
+
+    known = set(_shifts(old))
+    return Changes(
+        new=[row for row in new.table if row.build.key not in before],
+        lost=[row for row in before.values() if is_lost(row)],
+        left=[after[key] for key, row in before.items() if not is_lost(row) and has_left(row)],
+        offered_before=Counter(r.build.source for r in before.values() if not r.build.withdrawn),
+        shifts=[shift for shift in _shifts(new) if shift not in known],
+        summary=new,
+    )
+
+
+def _new_architectures(rows: list[Row]) -> list[str]:
+    first_with = {arch: row for row in rows for arch in new_architectures(row.code.built_for)}
+    return [
+        f"{arch}, in {row.build.package}, has a column but no name in generations.toml"
+        for arch, row in sorted(first_with.items())
+    ]
+
+
+def _files_of(build: Build, builds: dict[str, Build]) -> list[tuple[object, ...]]:
+    """What the index says of it, and of the builds that hold its kernels."""
+    return [
+        (each.code_in, each.hashes, each.size, each.manifest_sha256)
+        for each in with_holders(build, builds)
+    ]
+
+
+class _Lane(NamedTuple):
+    """The builds of which one release follows another."""
+
+    source: str
+    platform: str
+    variant: str
+    name: str
+
+    @classmethod
+    def of(cls, build: Build) -> "_Lane":
+        return cls(build.source, build.platform, build.variant, build.name)
+
+
+def _shifts(summary: Summary) -> Iterator[str]:
+    """Native support gained or dropped from one scanned release to the next."""
+    unfinished = _unfinished_releases(summary)
+    lanes: dict[tuple[_Lane, str], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
+    for line in fold(summary):
+        lane, release = _Lane.of(line.build), line.build.release
+        if not line.distribution.code.unmeasured and (lane, release) not in unfinished:
+            lanes[lane, line.vendor][release].append(line)
+    for (lane, _), releases in lanes.items():
+        for newer, older in pairwise(sorted(releases, key=version_order, reverse=True)):
+            if difference := _difference(releases[older], releases[newer]):
+                variant = f" ({lane.variant})" if lane.variant else ""
+                what = f"{source_title(lane.source)}'s {lane.name} {newer}{variant}"
+                yield f"{what} for {lane.platform} {difference} (since {older})"
+
+
+def _unfinished_releases(summary: Summary) -> set[tuple[_Lane, str]]:
+    """A release with a toolkit still unscanned may support more than its rows show."""
+    scanned = {row.sibling_key for row in summary.rows if row.state == "scanned"}
+    return {
+        (_Lane.of(row.build), row.build.release)
+        for row in summary.rows
+        if row.state in ("pending", "failed") and not row.build.withdrawn
+        if row.toolkit.is_exact and row.sibling_key not in scanned
+    }
+
+
+def _difference(older: list[Line], newer: list[Line]) -> str:
+    changes = {"drops": _beyond(older, newer), "gains": _beyond(newer, older)}
+    return ", and ".join(f"{verb} {listed(names)}" for verb, names in changes.items() if names)
+
+
+def _native(lines: list[Line], archs: tuple[str, ...]) -> list[str]:
+    return [a for a in archs if any(line.verdict(a).answer == "native" for line in lines)]
+
+
+def _beyond(lines: list[Line], others: list[Line]) -> list[str]:
+    """The generations that `lines` have native code for and `others` do not."""
+    names = []
+    for generation in lines[0].generations:
+        ours, theirs = _native(lines, generation.archs), _native(others, generation.archs)
+        if only := [arch for arch in ours if arch not in theirs]:
+            names.append(
+                f"{generation.name} {'/'.join(map(capability, only))}"
+                if theirs
+                else generation.name
+            )
+    return names

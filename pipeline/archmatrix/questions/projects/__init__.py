@@ -1,1 +1,0 @@
-"""Will this project run on these machines? `checking.py` tells the whole way."""

@@ -1,1 +1,0 @@
-"""Writes, compares, publishes and reads back the tables and the page."""

@@ -1,1 +1,0 @@
-"""Which code runs on which machine. Callers start at `assess.py`."""

@@ -1,1 +1,0 @@
-"""How archives get through the stages: their order, the budget, pools and shards."""

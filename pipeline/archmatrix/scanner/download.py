@@ -1,0 +1,100 @@
+"""Stage 3: get a verified archive, or the parts of it that hold something new."""
+
+import shutil
+from contextlib import suppress
+
+from archmatrix.common import limits
+from archmatrix.common.errors import DamagedError, NotFoundError
+from archmatrix.measure.archives.members import Member, is_other_binary, is_shared_library
+from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
+from archmatrix.measure.package import Known, recall
+from archmatrix.profiles.vendors import is_vendor_library, own_libraries
+from archmatrix.scanner.job import Job
+from archmatrix.sources.http.client import Client
+from archmatrix.sources.http.locations import is_local, local_path
+from archmatrix.sources.http.ranges import NoRangesError, RemoteFile, open_remote
+from archmatrix.sources.http.transfer import Download, first_found, probe, verify
+from archmatrix.sources.kinds import kind_of
+
+_SMALL_BYTES = 64 * limits.KIB
+# Beyond this share, the whole file costs little more and can be checked against its hash.
+_NEARLY_ALL = 0.9
+
+
+def download(job: Job, client: Client) -> dict[str, str]:
+    """Returns the validators that will show whether the file has changed."""
+    job.artifacts.folder.mkdir(parents=True, exist_ok=True)
+    return first_found(job.offer.urls, lambda url: _download_from(job, client, url))
+
+
+def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
+    if is_local(url):
+        return _link_to_local(job, client, url)
+    build = job.build
+    whole = Download(client, url, build, job.artifacts.whole)
+    is_small = build.size is not None and build.size <= _SMALL_BYTES
+    if job.in_parts and can_be_read_in_parts(build.filename) and not (is_small or whole.received):
+        copy = job.artifacts.parts.with_suffix(".partial")
+        # Whatever goes wrong here, the whole file and its hash have the last word.
+        with suppress(NoRangesError, DamagedError):
+            with RemoteFile(client, url, copy, whole.adopt) as remote:
+                done = build.size in (None, remote.size) and _fetch_parts(job, remote)
+            if done:
+                copy.replace(job.artifacts.parts)
+                return remote.validators
+        copy.unlink(missing_ok=True)
+    whole.finish()
+    return whole.validators
+
+
+def _link_to_local(job: Job, client: Client, url: str) -> dict[str, str]:
+    original, target = local_path(url), job.artifacts.whole
+    if not original.is_file():
+        raise NotFoundError("not found")
+    _, validators = probe(client, url, {})
+    verify(original, job.build)
+    target.unlink(missing_ok=True)
+    try:
+        target.symlink_to(original)
+    except OSError:  # Windows needs a privilege for links
+        shutil.copyfile(original, target)
+    return validators
+
+
+def _fetch_parts(job: Job, remote: RemoteFile) -> bool:
+    """False if it is better to have the whole file."""
+    if remote.size <= _SMALL_BYTES:
+        return False
+    archive = open_remote(remote)
+    kind_of(job.build.installer).verify(archive, job.offer, in_parts=True)
+    files = _files_to_measure(archive, job.known)
+    if files is None:
+        return False
+    new = {member.path for member in files if not recall(member, job.known)}
+    spans = archive.spans_of(new)
+    if spans is None:
+        return False
+    is_all_new = len(new) == len(files)
+    if is_all_new and sum(end - start for start, end in spans) > _NEARLY_ALL * remote.size:
+        return False
+    remote.fetch(spans)
+    return True
+
+
+def _files_to_measure(archive: ZipArchive, known: Known) -> list[Member] | None:
+    """Its shared libraries, and its other binaries if those seem to hold no code of its own.
+
+    This is a guess made before measuring. If it was wrong, the whole file is fetched afterwards.
+    """
+    libraries = archive.manifest(is_shared_library)
+    if libraries is None:
+        return None
+    recalled = [library for member in libraries if (library := recall(member, known))]
+    if recalled:
+        seem_to_have_code = bool(own_libraries(recalled, archive.metadata().name))
+    else:
+        seem_to_have_code = any(not is_vendor_library(member.path) for member in libraries)
+    if seem_to_have_code:
+        return libraries
+    others = archive.manifest(is_other_binary)
+    return None if others is None else libraries + others

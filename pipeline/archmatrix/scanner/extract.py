@@ -1,0 +1,145 @@
+"""Stage 4: get the files that could hold GPU code out of an archive.
+
+`table` skips the disk, and measures them as they stream out of it.
+"""
+
+import hashlib
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
+
+from msgspec import Struct
+
+from archmatrix.common.errors import DamagedError
+from archmatrix.common.files import read_cached, replacing, safe_name, write_cached
+from archmatrix.common.streams import chunks_of
+from archmatrix.measure.archives.members import (
+    Archive,
+    Member,
+    Wanted,
+    is_other_binary,
+    is_shared_library,
+)
+from archmatrix.measure.archives.opening import open_archive, open_zip
+from archmatrix.measure.package import Method, check_claim, engine_named, split_known
+from archmatrix.model.distributions import Metadata
+from archmatrix.model.libraries import Library
+from archmatrix.profiles.vendors import own_libraries
+from archmatrix.scanner.job import Job
+from archmatrix.sources.kinds import kind_of
+
+
+@contextmanager
+def downloaded(job: Job) -> Iterator[tuple[Archive, Method]]:
+    """The archive, and how to measure it. Leaving raises if it was not the one in the index."""
+    in_parts = not job.artifacts.whole.exists()
+    is_vouched_for = bool(job.build.hashes) and not in_parts
+    engine = engine_named(job.engine, job.artifacts.folder)
+    method = Method(
+        engine,
+        job.known,
+        takes_hashes=job.hashes_libraries or not is_vouched_for,
+        checks_claims=not is_vouched_for,
+        trusts_manifest=in_parts,
+    )
+    with (job.artifacts.parts if in_parts else job.artifacts.whole).open("rb") as file:
+        archive = open_zip(file) if in_parts else open_archive(file)
+        yield archive, method
+        if not is_vouched_for:
+            kind_of(job.build.installer).verify(archive, job.offer, in_parts=in_parts)
+
+
+class _File(Struct, frozen=True):
+    path: str
+    size: int
+    sha256: str
+    crc32: int | None
+    number: int
+
+
+class _Extraction(Struct, frozen=True):
+    metadata: Metadata
+    manifest_sha256: str
+    recalled: list[Library]
+    files: list[_File]
+    has_other_binaries: bool
+    """False if they were left out of a download in parts."""
+
+
+def extract(job: Job) -> None:
+    recalled: list[Library] = []
+    files: list[_File] = []
+    numbers = count()
+    with downloaded(job) as (archive, method):
+
+        def unpack(wanted: Wanted) -> None:
+            known, unread = split_known(archive, wanted, method)
+            recalled.extend(known)
+            if unread:
+                with closing(archive.members(unread)) as members:
+                    files.extend(_save(job, each, next(numbers), method) for each in members)
+
+        unpack(is_shared_library)
+        has_others = not own_libraries(recalled, archive.metadata().name)
+        try:
+            if has_others:
+                unpack(is_other_binary)
+        except DamagedError:
+            if job.artifacts.whole.exists():
+                raise
+            has_others = False
+    note = _Extraction(archive.metadata(), archive.manifest_sha256(), recalled, files, has_others)
+    write_cached(job.artifacts.extracted, note)
+
+
+def _save(job: Job, member: Member, number: int, method: Method) -> _File:
+    digest = hashlib.sha256()
+    with replacing(_place(job.artifacts.folder, number, member.path)) as file:
+        for chunk in member.chunks:
+            digest.update(chunk)
+            file.write(chunk)
+    if method.checks_claims:
+        check_claim(member, digest.hexdigest())
+    return _File(member.path, member.size, digest.hexdigest(), member.crc32, number)
+
+
+def _place(folder: Path, number: int, path: str) -> Path:
+    return folder / "libraries" / str(number) / safe_name(path.rpartition("/")[2])
+
+
+class _Extracted:
+    """What `extract` left on disk, read as the archive would be."""
+
+    def __init__(self, note: _Extraction, folder: Path) -> None:
+        self._note, self._folder = note, folder
+
+    def manifest(self, wanted: Wanted) -> list[Member]:
+        if wanted is is_other_binary and not self._note.has_other_binaries:
+            raise DamagedError("more than its libraries has to be read; download it again")
+        every: list[Library | _File] = [*self._note.recalled, *self._note.files]
+        return [Member(f.path, f.size, (), f.sha256, f.crc32) for f in every if wanted(f.path)]
+
+    def members(self, wanted: Wanted) -> Generator[Member, None, None]:
+        for each in filter(lambda file: wanted(file.path), self._note.files):
+            path = _place(self._folder, each.number, each.path)
+            if not path.is_file():
+                raise DamagedError(f"{each.path} is missing from the cache")
+            with path.open("rb") as file:
+                yield Member(each.path, each.size, chunks_of(file), each.sha256, each.crc32)
+
+    def metadata(self) -> Metadata:
+        return self._note.metadata
+
+    def manifest_sha256(self) -> str:
+        return self._note.manifest_sha256
+
+
+def extracted(job: Job) -> tuple[Archive, Method] | None:
+    note = read_cached(_Extraction, job.artifacts.extracted)
+    if note is None:
+        return None
+    known = {library.sha256: library for library in note.recalled}
+    engine = engine_named(job.engine, job.artifacts.folder)
+    method = Method(engine, known, takes_hashes=True, checks_claims=True)
+    return _Extracted(note, job.artifacts.folder), method

@@ -1,0 +1,120 @@
+"""Stage 1: bring each source's index into the cache."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from archmatrix.common.errors import DamagedError, NotFoundError, SourceError, UsageError
+from archmatrix.model.builds import Selection
+from archmatrix.scanner.options import Options, spec_error
+from archmatrix.scanner.progress import say, warn
+from archmatrix.sources.http.client import Client
+from archmatrix.sources.kinds import kind_of
+from archmatrix.sources.source import Source
+from archmatrix.store.progress_notes import fetched_sources, forget_fetched, note_fetched
+from archmatrix.store.selection import load_selections
+
+
+@dataclass
+class Fetched:
+    answered: list[Source] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)
+    """Sources that a mirror does not have, or that do not have the package asked for."""
+    troubles: dict[str, str] = field(default_factory=dict)
+    """The first fault of each source that had any."""
+
+
+def fetch(options: Options, allowance: int | None = None) -> Fetched:
+    """`allowance` is the most files of a source whose metadata is asked for one by one."""
+    result = Fetched()
+    selections = load_selections(options.workspace, lambda message: None)
+    if options.offline:
+        if not options.sources or not selections.keys() >= set(options.sources):
+            options.configs()  # a mistyped setting is an error offline too
+        return result
+    sources = options.resolved()
+    threads = ThreadPoolExecutor(max(len(sources), 1))
+    tasks = [
+        threads.submit(_fetch_one, options, source, selections.get(source.name), allowance)
+        for source in sources
+    ]
+    threads.shutdown(wait=False)
+    for source, task in zip(sources, tasks, strict=True):
+        try:
+            answered, faults = task.result()
+            result.answered.append(answered)
+        except (SourceError, DamagedError) as error:
+            forget_fetched(options.workspace, source.name)
+            may_lack = source.confined or (options.packages and not options.names_its_sources)
+            if isinstance(error, NotFoundError) and may_lack:
+                result.lacking.append(source.name)
+                continue
+            faults = [str(error)]
+        result.faults += [f"{source.name}: {fault}" for fault in faults]
+        if faults:
+            result.troubles[source.name] = faults[0]
+    _tell(options, result)
+    return result
+
+
+def _fetch_one(
+    options: Options, source: Source, earlier: Selection | None, allowance: int | None
+) -> tuple[Source, list[str]]:
+    """A spec that cannot be read costs only its own package."""
+    errors = {typed: error for typed in source.packages if (error := spec_error(typed, source))}
+    source = replace(source, packages=tuple(p for p in source.packages if p not in errors))
+    if not source.packages:
+        raise SourceError("; ".join(map(str, errors.values())))
+    folder = options.workspace.index_folder(source.name)
+    selected = {build.key: build for build in earlier.builds} if earlier else {}
+    with closing(Client(source.location, options.patience)) as client:
+        faults = kind_of(source.installer).fetch_index(source, client, folder, selected, allowance)
+    source = replace(source, partial=source.partial or bool(faults))
+    note_fetched(options.workspace, source)
+    return source, [*map(str, errors.values()), *faults]
+
+
+def _tell(options: Options, result: Fetched) -> None:
+    if not result.answered:
+        warn(f"nothing was refreshed, as no source answered; check {_setting_to_check(options)}")
+        result.faults += [f"{name}: not found" for name in result.lacking]
+        result.troubles |= dict.fromkeys(result.lacking, "not found")
+    elif result.lacking:
+        why = "the mirror lacks them" if options.mirror else "they lack the package"
+        say(f"skipped, as {why}: {', '.join(result.lacking)}")
+    for fault in result.faults:
+        warn(fault)
+
+
+def _setting_to_check(options: Options) -> str:
+    if options.names_its_sources:
+        return "the --channel or --index given"
+    return "--mirror (MIRROR=)" if options.mirror else "HTTPS_PROXY, or use --mirror (MIRROR=)"
+
+
+def left_by_fetch(options: Options) -> list[Source]:
+    """For a stage run alone. It looks where `fetch` did, with credentials from today's options."""
+    is_explicit = options.names_its_sources or options.mirror
+    try:
+        given = {source.name: source for source in options.resolved()}
+    except UsageError:
+        if is_explicit:
+            raise
+        given = {}  # --source may name one that an earlier --channel brought
+    found = []
+    for source in fetched_sources(options.workspace):
+        today = given.get(source.name)
+        if today and today.location.url == source.location.url:
+            source = replace(source, location=today.location)
+        elif is_explicit:
+            continue
+        if not options.sources or source.name in options.sources:
+            found += [_narrowed(source, each) for each in options.filtered([source])]
+    return found
+
+
+def _narrowed(fetched: Source, asked: Source) -> Source:
+    """An index that was fetched for other packages or platforms cannot vouch for these."""
+    was_fetched = {*asked.packages, *asked.platforms} <= {*fetched.packages, *fetched.platforms}
+    return replace(asked, partial=asked.partial or not was_fetched)

@@ -1,0 +1,80 @@
+"""Clears away what is left of packages and sources that have left sources.toml. Rows stay."""
+
+import shutil
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.model.builds import Build, Scope, Selection, with_holders
+from archmatrix.model.versions import canonical_name, name_in, parse_spec
+from archmatrix.scanner.options import Options
+from archmatrix.scanner.selected import Selected
+from archmatrix.sources.source import load_config
+from archmatrix.store.records import Records
+from archmatrix.store.selection import remove_selection
+
+
+def clear_retired(options: Options, selected: Selected, records: Records) -> None:
+    workspace = options.workspace
+    selections = selected.selections.values()
+    if options.dry_run or not any(each.was_configured or each.trouble for each in selections):
+        return
+    configs = {each.name: each for each in load_config(workspace.sources_file, workspace.root)}
+    for name, selection in list(selected.selections.items()):
+        config = configs.get(name)
+        specs, platforms = (config.packages, config.platforms) if config else ((), ())
+        wanted = [Scope(spec.strip().lower(), platform) for spec in specs for platform in platforms]
+        left = [
+            scope
+            for scope in selection.searched
+            if scope.was_configured and Scope(scope.spec, scope.platform) not in wanted
+        ]
+        if not config and selection.trouble and not (selection.searched or selection.builds):
+            del selected.selections[name]  # it never answered
+            remove_selection(workspace, name)
+        elif not config and selection.trouble and not left:
+            selected.update(replace(selection, trouble=None), options)
+        if not left:
+            continue
+        in_use = records.records.keys() | {offer.build.key for offer in selected.offers}
+        builds = _kept(selection, left, wanted, in_use)
+        for build in set(selection.builds) - set(builds):
+            records.forget_failure(build)
+        # If it comes back, its builds have to be listed again.
+        searched = tuple(replace(s, is_whole=False) if s in left else s for s in selection.searched)
+        trouble = selection.trouble if config else None
+        selected.update(
+            replace(selection, builds=builds, searched=searched, trouble=trouble), options
+        )
+        if not config:
+            shutil.rmtree(workspace.index_folder(name), ignore_errors=True)
+
+
+def _kept(
+    selection: Selection, left: list[Scope], wanted: list[Scope], in_use: Collection[str]
+) -> tuple[Build, ...]:
+    holders = {build.key_of(build.code_in) for build in selection.builds if build.code_in}
+
+    def stays(build: Build) -> bool:
+        if _is_in(build, wanted):
+            return True
+        return not _is_in(build, left) and build.key not in holders
+
+    by_key = {build.key: build for build in selection.builds}
+    staying = (build for key, build in by_key.items() if key in in_use or stays(build))
+    keys = {each.key for build in staying for each in with_holders(build, by_key)}
+    return tuple(build for key, build in by_key.items() if key in keys)
+
+
+def _is_in(build: Build, scopes: list[Scope]) -> bool:
+    return any(scope.platform == build.platform and _admits(scope.spec, build) for scope in scopes)
+
+
+def _admits(spec: str, build: Build) -> bool:
+    try:
+        parsed = parse_spec(spec)
+    except UsageError:  # one of conda's rarer forms
+        return name_in(spec) == canonical_name(build.name)
+    build_string = build.package.rpartition("-")[2]
+    return parsed.name == canonical_name(build.name) and parsed.admits(build.version, build_string)

@@ -1,1 +1,0 @@
-"""The seven stages, one module each. `run.py` tells the whole run."""

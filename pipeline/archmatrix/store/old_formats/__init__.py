@@ -1,0 +1,1 @@
+"""Readers of what earlier releases, and the script before them, have stored."""
