@@ -11,13 +11,16 @@ import pytest
 from hypothesis import settings
 
 from archmatrix.cli import main
+from archmatrix.inputs.projects import downloading
 from archmatrix.output import page
+from archmatrix.scanner import batch
 from archmatrix.store import workspace
 from support.archives import Channel, Index
 from support.environments import Environment
 from support.golden import REAL_DATA
 from support.reports import Site
 from support.server import Server
+from support.workers import ThreadPool
 
 GUARD = Path(__file__).with_name("guard")
 WITHOUT_THE_PAGE = f"""
@@ -96,6 +99,13 @@ def web_page(request, monkeypatch):
     if not is_wanted:
         monkeypatch.setattr(page, "render", lambda summary, lines: "")
     return is_wanted
+
+
+@pytest.fixture(autouse=True)
+def workers(request, monkeypatch):
+    if not request.node.get_closest_marker("workers"):
+        for module in batch, downloading:
+            monkeypatch.setattr(module, "LocalPool", ThreadPool)
 
 
 @pytest.fixture

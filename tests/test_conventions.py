@@ -57,8 +57,8 @@ def test_the_manuals_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", text):
             linked = (page.parent / target).read_text("utf-8")
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.lower().replace(
-                ",", ""
-            )
+                "'", ""
+            ).replace(",", "")
 
 
 @pytest.mark.parametrize(

@@ -235,6 +235,7 @@ def test_a_record_from_a_weaker_reader_is_rescanned_after_new_builds(site, chann
 
 
 @pytest.mark.parametrize("deaths", [1, 2])
+@pytest.mark.workers
 def test_a_worker_that_dies_takes_no_other_along(
     site, mirror, victim, monkeypatch, tmp_path, deaths
 ):
@@ -358,6 +359,7 @@ def test_a_second_run_waits_for_the_first(site, server, victim, spawn):
     assert (first.wait(), second.wait(), site.built_for) == (0, 0, RIGHT)
 
 
+@pytest.mark.workers
 def test_max_time_stops_cleanly_with_the_work_saved(site, server, victim):
     server.fail(victim.name, stall_after(100), times=1)
     ran = site.table(server.url, "--max-time", "2s")
@@ -385,6 +387,7 @@ def test_a_disk_too_full_for_an_archive_costs_one_row(site, channel, server, spa
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+@pytest.mark.workers
 def test_a_full_or_read_only_folder_is_an_error_that_loses_nothing(
     site, channel, mirror, victim, monkeypatch, code
 ):

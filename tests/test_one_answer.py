@@ -133,6 +133,7 @@ def pins(case):
     return [line.partition(";")[0].strip() for line in case.requires]
 
 
+@pytest.mark.workers
 def test_every_command_advises_the_same_build(site, publish, server, env):
     publish("torch-2.7.0+cu126", kernels("sm_70 sm_80"))
     publish("torch-2.8.0+cu126", kernels("sm_70 sm_80"))

@@ -23,6 +23,11 @@ def web_page():
     return True
 
 
+@pytest.fixture(autouse=True)
+def workers():
+    """And they scan in real worker processes."""
+
+
 @pytest.fixture
 def installing():
     """The variables as they were before the tests closed the network, so that pip can install."""
