@@ -380,3 +380,38 @@ def test_a_conda_package_has_lost_a_library_unless_pip_replaced_it(doctor, env, 
     ran = doctor("--gpu", "H100")
     assert ran.status == int(not is_replaced_by_pip)
     assert ("conda install --force-reinstall ops==1" in ran.out) != is_replaced_by_pip
+
+
+@pytest.mark.parametrize(
+    ("of_pip", "of_conda", "status"), [(None, HOPPER, 1), (HOPPER, "sm_60 sm_70", 0)]
+)
+def test_pips_torch_does_not_use_condas_libtorch(doctor, env, of_pip, of_conda, status):
+    env.install_torch(of_pip, "'12.8'" if of_pip else "None")
+    (env.root / "conda-meta").mkdir()
+    (env.root / "lib/libtorch_cuda.so").write_bytes(library(of_conda))
+    record = {"name": "libtorch", "version": "2.5.1", "files": ["lib/libtorch_cuda.so"]}
+    (env.root / "conda-meta/libtorch.json").write_text(json.dumps(record))
+    assert doctor("--gpu", "H100").status == status
+
+
+def test_an_emptied_library_is_lost_but_deleted_tests_are_not(doctor, env):
+    env.install_torch()
+    env.install("numpy-2", {"numpy/tests/_t.so": (REAL / "host.so").read_bytes()})
+    shutil.rmtree(env.site_packages / "numpy/tests")
+    assert doctor("--gpu", "H100").status == 0
+    env.install("ops-1", {"ops/_C.so": library(HOPPER)})
+    (env.site_packages / "ops/_C.so").write_bytes(b"")
+    assert "ops 1 is no longer whole" in doctor("--gpu", "H100").out
+
+
+def test_a_published_build_of_the_same_version_is_forced(site, doctor, env, index, mirror):
+    index.add("xformers-0.0.32", AMPERE, cuda_runtime("12.8.90"), f"{PYTHON}-{PYTHON}-{LINUX}")
+    site.table(mirror, "--package", "xformers")
+    env.install("xformers-0.0.32", {"xformers/_C.so": library("sm_90")})
+    assert "--force-reinstall --no-deps xformers==0.0.32" in doctor("--gpu", "A100").out
+
+
+def test_nvidias_wheels_beside_a_rocm_torch_are_leftovers(doctor, env):
+    env.install("torch-2.8.0+rocm6.4", {"torch/lib/libtorch_hip.so": library("gfx942")})
+    env.install("nvidia_cublas_cu12-12.8", {"nvidia/libcublas.so.12": library(HOPPER)})
+    assert doctor("--gpu", "MI300X").status == 0

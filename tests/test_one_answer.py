@@ -287,3 +287,76 @@ def test_like_machines_are_judged_and_shown_together(cli, site, env):
         assert (len(lines) < 120, max(map(len, lines)) < 600) == (True, True)
     entries = cli(*check, "--fleet", "fleet.toml", "--json").json
     assert [(each["machine"], each["driver"]) for each in entries] == [m[::2] for m in machines]
+
+
+def waive(package):
+    waiver = (
+        f"[[tool.archmatrix.waiver]]\npackage = '{package}'\ngpu = 'V100'\nreason = 'soon gone'"
+    )
+    Path("pyproject.toml").write_text(waiver)
+
+
+def test_a_waiver_hides_nothing_but_its_own_package(site, publish, server):
+    torch = publish("torch-2.8.0+cu128", kernels(AMPERE))
+    waive("torch")
+    assert site.run("check", project_of([torch], server), "--gpu", "V100").status == 0
+    on_cpu = publish("torchvision-0.23.0+cpu", {})
+    assert site.run("check", project_of([torch, on_cpu], server), "--gpu", "V100").status == 1
+    lock = project_of([torch, gone := publish("gone-1", {})], server)
+    gone.unlink()
+    assert site.run("check", lock, "--gpu", "V100", "--strict").status == 1
+
+
+def test_a_failure_through_a_requirement_can_be_waived(site, publish, server):
+    torch = publish("torch-2.8.0+cu126", kernels("sm_70 sm_80"), ["nvidia-cudnn-cu12==9.13"])
+    cudnn = publish("nvidia_cudnn_cu12-9.13", {"nvidia/libcudnn.so.9": library(AMPERE)})
+    waive("torch")
+    out = site.run("check", project_of([torch, cudnn], server), "--gpu", "V100").out
+    assert re.findall(r"(\S+) \S+ fails on", out) == ["nvidia-cudnn-cu12"]
+
+
+def test_a_later_remedy_keeps_the_torch_that_an_earlier_one_advises(
+    site, publish, server, remedies
+):
+    for release in "2.7.0", "2.8.0":
+        publish(f"torch-{release}+cu126", kernels("sm_70 sm_80"))
+    publish("xformers-0.0.30", {"x/_C.so": library("sm_70 sm_80")}, ["torch==2.7.0"])
+    torch = publish("torch-2.8.0+cu128", kernels(AMPERE))
+    newer = publish("xformers-0.0.32", {"x/_C.so": library(AMPERE)}, ["torch==2.8.0"])
+    site.table(server.url, "--package", "torch", "--package", "xformers")
+    advised = " ".join(remedies([torch, newer], "V100"))
+    assert (re.findall(r"torch==([\w.+]+)", advised), "build xformers" in advised) == (
+        *(["2.8.0+cu126"], True),
+    )
+
+
+def test_a_remedy_that_changes_torch_brings_its_torchvision(site, publish, server, remedies):
+    both = "sm_70 sm_80"
+    publish("torch-2.7.0+cu126", kernels(both))
+    publish("torchvision-0.22.0+cu126", vision(both), ["torch==2.7.0"])
+    publish("xformers-0.0.30", {"x/_C.so": library(both)}, ["torch==2.7.0"])
+    installed = [
+        publish("torch-2.8.0+cu126", kernels(both)),
+        publish("torchvision-0.23.0+cu126", vision(both), ["torch==2.8.0"]),
+        publish("xformers-0.0.32", {"x/_C.so": library(AMPERE)}, ["torch==2.8.0"]),
+    ]
+    site.table(server.url, *(f"--package={name}" for name in ("torch", "torchvision", "xformers")))
+    assert remedies(installed, "V100") == [
+        "Use xformers==0.0.30, torch==2.7.0+cu126 and torchvision==0.22.0+cu126 from PyPI."
+    ]
+
+
+def test_a_remedy_names_the_package_whose_pin_it_breaks(site, publish, server, remedies):
+    publish("liba-1", kernels("sm_70 sm_80"))
+    app = publish("app-1", {"app/_C.so": library("sm_70 sm_80")}, ["liba==2"])
+    liba = publish("liba-2", kernels(AMPERE))
+    site.table(server.url, "--package", "liba")
+    (remedy,) = remedies([app, liba], "V100")
+    assert remedy.startswith("Use liba==1 from PyPI. Your app will not match")
+
+
+def test_a_new_driver_is_not_said_to_cure_a_companion_that_lacks_the_card(site, publish, env):
+    env.unpack(publish("torch-2.9.0+cu130", kernels("sm_90 sm_120")))
+    env.unpack(publish("torchvision-0.24.0+cu130", vision(AMPERE)))
+    ran = site.run("doctor", "--env", env.root, "--json", "--gpu", "RTX 5090@535")
+    assert [each["problem"].split()[0] for each in ran.json["problems"]] == ["torch", "torchvision"]

@@ -9,11 +9,13 @@ from functools import cached_property
 
 import msgspec
 
+from archmatrix.advice.candidates import Candidate
 from archmatrix.advice.catalogue import Catalogue
-from archmatrix.advice.installing import judge_install, unjudged_frameworks
+from archmatrix.advice.installing import judge_install, left_out_by, unjudged_frameworks
 from archmatrix.advice.ranking import Advice, Query, RankedBuild, fewest_parts
 from archmatrix.hardware.drivers import driver_branches
 from archmatrix.model.builds import Build
+from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Package, Report
 from archmatrix.model.findings import (
     CompilerPredatesCard,
@@ -49,7 +51,7 @@ from archmatrix.model.versions import Spec, version_order
 from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import framework_of, has_profile, profile_of, whole_of
 from archmatrix.profiles.vendors import VENDORS, is_vendor_package
-from archmatrix.sources.kinds import metadata_of
+from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.verdict.assess import assess, verdicts_of
 from archmatrix.verdict.drivers import is_driven
 from archmatrix.verdict.problems import problems_in
@@ -58,10 +60,15 @@ from archmatrix.verdict.together import conflicts_with
 
 def remedies(report: Report, catalogue: Callable[[], Catalogue]) -> list[Problem]:
     """The report's problems, each with its remedies. The catalogue is loaded only if needed."""
-    return [
-        replace(problem, remedies=tuple(_remedies_for(problem, report, catalogue)))
-        for problem in problems_in(report)
-    ]
+    solved: list[Problem] = []
+    new_framework = None
+    for problem in problems_in(report):  # the framework's comes first
+        found = tuple(_remedies_for(problem, report, catalogue, new_framework))
+        solved.append(replace(problem, remedies=found))
+        builds = (each.install.build for each in found if isinstance(each, UseBuild))
+        if problem.package and whole_of(problem.package.name).is_framework:
+            new_framework = next((describe(metadata_of(build)) for build in builds), None)
+    return solved
 
 
 def nearest_driver(
@@ -118,7 +125,10 @@ def no_known_build(name: str, fleet: Fleet, catalogue: Catalogue) -> NoKnownBuil
 
 
 def _remedies_for(
-    problem: Problem, report: Report, catalogue: Callable[[], Catalogue]
+    problem: Problem,
+    report: Report,
+    catalogue: Callable[[], Catalogue],
+    new_framework: Distribution | None,
 ) -> Iterator[Remedy]:
     on_cards = (finding for verdict in problem.verdicts.values() for finding in verdict.findings)
     kinds = {type(finding) for finding in (*problem.findings, *on_cards)}
@@ -134,11 +144,13 @@ def _remedies_for(
     elif WrongPlatform in kinds:
         yield GeneralAdvice("other-platform")
     elif problem.verdicts:
-        yield from _Replacer(problem.package, report, catalogue()).for_failure(problem.verdicts)
+        yield from _Replacer(problem.package, report, catalogue(), new_framework).for_failure(
+            problem.verdicts
+        )
     elif kinds == {MissingLibraries}:
         yield _install_libraries(problem, problem.package)
     else:
-        yield from _Replacer(problem.package, report, catalogue()).for_mismatch()
+        yield from _Replacer(problem.package, report, catalogue(), new_framework).for_mismatch()
 
 
 def _install_libraries(problem: Problem, package: Package) -> InstallLibraries:
@@ -151,13 +163,27 @@ def _install_libraries(problem: Problem, package: Package) -> InstallLibraries:
 class _Replacer:
     """Finds what can take the place of one package in its environment."""
 
-    def __init__(self, package: Package, report: Report, catalogue: Catalogue) -> None:
+    def __init__(
+        self,
+        package: Package,
+        report: Report,
+        catalogue: Catalogue,
+        new_framework: Distribution | None,
+    ) -> None:
+        """`new_framework` is the build that an earlier remedy advises, which this one must keep."""
         self._package, self._environment, self._catalogue = package, report.environment, catalogue
         self._fleet, self._name = list(report.verdicts), whole_of(package.name).name
         self._is_framework = whole_of(package.name).is_framework
         self._is_editable = bool(package.on_disk and package.on_disk.editable)
-        frameworks = (e for e in self._environment.packages if profile_of(e.name).is_framework)
+        frameworks = (
+            e
+            for e in self._environment.packages
+            if profile_of(e.name).is_framework and e.use != "unused"
+        )
         self._framework = None if self._is_framework else next(frameworks, None)
+        self._must_keep_framework = new_framework is not None
+        if new_framework and self._framework:
+            self._framework = Package(new_framework)
 
     def for_failure(self, verdicts: Verdicts) -> Iterator[Remedy]:
         """One build for the whole fleet, or else a remedy for each card that has one."""
@@ -260,6 +286,8 @@ class _Replacer:
             # A wheel will do in a conda environment too.
             builds += Advice(self._catalogue, replace(query, installer="pip"), fleet).ranked
         others = [each for each in builds if not self._is_the_same(each.candidate.row)]
+        if self._must_keep_framework:
+            others = list(filter(self._keeps_framework, others))
         return [*self._framework_with_its_companion(query, fleet), *others]
 
     def _is_the_same(self, row: Row) -> bool:
@@ -298,6 +326,7 @@ class _Replacer:
             return (
                 build.rank,
                 not self._keeps_framework(build),
+                any(self._refusing([build.candidate.build])) and not self._is_framework,
                 bool(build.failing_companions & present),
                 release.is_prerelease,
                 (abs(steps), steps < 0),
@@ -332,43 +361,55 @@ class _Replacer:
             yield msgspec.structs.replace(second, cards=cards, driver=driver, is_alternative=True)
 
     def _installing(self, build: RankedBuild) -> UseBuild:
-        present = {whole_of(each.name).name for each in self._environment.packages}
-        install = build.install(self._catalogue.summary)
-        keeps_framework = self._keeps_framework(build)
-        # A command for a new environment names more than this one has, or has to change.
-        first, *others = install.builds
-        changing = [each for each in others if whole_of(each.name).name in present]
-        if self._framework and keeps_framework:
-            changing = [each for each in changing if each.name == self._name]
-        unjudged = (
-            [] if keeps_framework else unjudged_frameworks(build.candidate, build.co_installed)
+        install, keeps_framework = (
+            build.install(self._catalogue.summary),
+            self._keeps_framework(build),
         )
-        new_frameworks = [e for e in (first, *changing) if profile_of(e.name).is_framework]
-        is_framework_new = self._is_framework or not keeps_framework
+        # The command for a new environment names more than this one has, or has to change.
+        first, *others = install.builds
+        if not keeps_framework:
+            others += self._companions_of_its_framework(build)
+        elif self._framework:
+            others = [each for each in others if each.name == self._name]
+        present = {whole_of(each.name).name for each in self._environment.packages}
+        changing = {
+            e.name: e for e in (first, *others) if whole_of(e.name).name in present or e is first
+        }
+        unmatched = list(self._refusing(list(changing.values())))
+        if self._is_framework or not keeps_framework:
+            companions = (e for e in self._environment.packages if framework_of(e.name))
+            unmatched += [e for e in companions if e.name not in changing and e not in unmatched]
+        unjudged = unjudged_frameworks(build.candidate, build.co_installed)
         return UseBuild(
-            msgspec.structs.replace(install, builds=(first, *changing)),
+            msgspec.structs.replace(install, builds=tuple(changing.values())),
             build.candidate.evidence,
-            unscanned_framework=next(iter(unjudged), None),
-            unmatched=tuple(self._unmatched(new_frameworks, (first, *changing)))
-            if is_framework_new
-            else (),
+            unscanned_framework=None if keeps_framework else next(iter(unjudged), None),
+            unmatched=tuple(unmatched),
             remove_first=tuple(self._overwritten(build)) if self._is_framework else (),
         )
 
-    def _unmatched(self, frameworks: list[Build], named: tuple[Build, ...]) -> Iterator[Package]:
-        """The packages that were built for the framework that is going."""
-        names = {whole_of(build.name).name for build in named}
+    def _companions_of_its_framework(self, build: RankedBuild) -> Iterator[Build]:
+        for row in build.co_installed.pinned:
+            with_it = self._catalogue.co_installed(row)
+            verdicts = judge_install(Candidate(row, "scanned"), with_it, list(build.verdicts))
+            failing = {name for verdict in verdicts.values() for name in left_out_by(verdict)}
+            yield from (each for each in with_it.companions if each.name not in failing)
+
+    def _refusing(self, builds: list[Build]) -> Iterator[Package]:
+        """The GPU packages that stay, and whose requirements rule out one of the new builds."""
+        new = {whole_of(build.name).name: metadata_of(build) for build in builds}
         for package in self._environment.packages:
-            if whole_of(package.name).name in names or package.use == "unused":
-                continue
-            needs = [e for e in package.distribution.needs if profile_of(e.name).is_framework]
-            is_refused = any(
-                not need.admits(said.version, said.build_string)
-                for said in map(metadata_of, frameworks)
-                for need in needs
-            )
-            if framework_of(package.name) or (is_refused and package.distribution.code.exists):
-                yield package
+            stays = whole_of(package.name).name not in new and package.use != "unused"
+            if stays and package.distribution.code.exists:
+                asked = (
+                    (need, new.get(profile_of(need.name).name))
+                    for need in package.distribution.needs
+                )
+                if any(
+                    said and not need.admits(said.version, said.build_string)
+                    for need, said in asked
+                ):
+                    yield package
 
     def _overwritten(self, build: RankedBuild) -> Iterator[Package]:
         for package in self._environment.packages:

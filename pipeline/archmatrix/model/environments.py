@@ -136,6 +136,8 @@ class Report:
     """Those with GPU code or a conflict, and those that were not examined."""
     verdicts: dict[Card, Verdict]
     """For the environment as a whole."""
+    waived: frozenset[Card] = frozenset()
+    """The cards on which every GPU package is waived, and nothing else is wrong."""
 
     @property
     def gpu_packages(self) -> list[PackageReport]:
@@ -147,7 +149,7 @@ class Report:
 
     def counts_on(self, card: Card) -> bool:
         """False where a failure is expected: without a GPU, or with all its packages waived."""
-        return not (self.environment.is_for_cpus or self.verdicts[card].has("waived"))
+        return not (self.environment.is_for_cpus or card in self.waived)
 
     def passes(self, required: Sequence[str] = ()) -> bool:
         """`required` are the choices of --require."""

@@ -11,7 +11,7 @@ from archmatrix.model.machines import Gpu
 from archmatrix.model.pythons import python_title
 from archmatrix.model.remedies import Remedy
 from archmatrix.output.findings import names_of_cards
-from archmatrix.profiles.packages import framework_of, main_framework, whole_of
+from archmatrix.profiles.packages import framework_of, has_labelled_builds, main_framework, whole_of
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.wheels.kind import index_url
 
@@ -198,7 +198,11 @@ class _InstallerCommands:
         match remedy:
             case remedy_types.UseBuild():
                 yield from self._uninstall(remedy.remove_first)
-                yield self._aimed(command_of(remedy.install))
+                command = command_of(remedy.install)
+                is_same_version = remedy.install.build.version == package.version
+                if is_same_version and not has_labelled_builds(package.name):  # pip would skip it
+                    command = command.replace("pip install", _REINSTALL, 1)
+                yield self._aimed(command)
                 companions = [each for each in remedy.unmatched if framework_of(each.name)]
                 yield from self._uninstall(companions)
             case remedy_types.Rebuild(archs):

@@ -28,7 +28,6 @@ from archmatrix.model.findings import (
     Waived,
 )
 from archmatrix.model.machines import Card, Fleet
-from archmatrix.model.projects import Waiver
 from archmatrix.model.verdicts import Verdict, Verdicts, worst
 from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import profile_of, whole_of
@@ -42,7 +41,8 @@ _USUAL = Policy()
 def assess(environment: Environment, fleet: Fleet, policy: Policy = _USUAL) -> Report:
     packages = _PackageJudge(environment, fleet, policy).reports()
     verdicts = {card: _as_a_whole(environment, packages, card, policy) for card in fleet}
-    return Report(environment, packages, verdicts)
+    waived = (card for card in fleet if _is_all_waived(environment, packages, card, policy))
+    return Report(environment, packages, verdicts, frozenset(waived if policy.waivers else ()))
 
 
 def verdicts_of(distribution: Distribution, fleet: Fleet) -> Verdicts:
@@ -88,6 +88,7 @@ class _PackageJudge:
             # Entered first without its requirements, as two packages may require each other.
             self._done[position] = report = self._by_itself(position)
             self._add_requirements(report)
+            self._add_waivers(report)
         return self._done[position]
 
     def _by_itself(self, position: int) -> PackageReport:
@@ -103,11 +104,8 @@ class _PackageJudge:
             card: _about(title, verdict).with_worst_first(*conflicts)
             for card, verdict in own.items()
         }
-        waivers = dict(_waived(package, verdicts, self._policy.waivers))
-        for card, waiver in waivers.items():
-            verdicts[card] = verdicts[card].with_last(Waived(waiver.reason, subject=title))
         standing = self._standings[position]
-        return PackageReport(package, as_installed, standing, conflicts, verdicts, waivers)
+        return PackageReport(package, as_installed, standing, conflicts, verdicts, waivers={})
 
     def _add_requirements(self, report: PackageReport) -> None:
         package = report.package
@@ -121,6 +119,15 @@ class _PackageJudge:
                     failure = replace(_failure_of(required, card), subject=package.title)
                     report.verdicts[card] = report.verdicts[card].with_worst_first(failure)
 
+    def _add_waivers(self, report: PackageReport) -> None:
+        named = (e for e in self._policy.waivers if e.package in whole_of(report.name).parts)
+        for waiver in named:
+            for card, verdict in report.verdicts.items():
+                if waiver.arch == card.gpu.arch and not verdict.runs and card not in report.waivers:
+                    report.waivers[card] = waiver
+                    waived = Waived(waiver.reason, subject=report.package.title)
+                    report.verdicts[card] = verdict.with_last(waived)
+
 
 def _about(title: str, verdict: Verdict) -> Verdict:
     if not (title and verdict.findings):
@@ -130,16 +137,6 @@ def _about(title: str, verdict: Verdict) -> Verdict:
 
 def _place_in_a_list(report: PackageReport) -> tuple[bool, bool, str]:
     return not whole_of(report.name).is_framework, is_vendor_package(report.name), report.name
-
-
-def _waived(
-    package: Package, verdicts: Verdicts, waivers: Sequence[Waiver]
-) -> Iterator[tuple[Card, Waiver]]:
-    for waiver in waivers:
-        if waiver.package in whole_of(package.name).parts:
-            for card, verdict in verdicts.items():
-                if waiver.arch == card.gpu.arch and not verdict.runs:
-                    yield card, waiver
 
 
 def _failure_of(required: PackageReport, card: Card) -> RequirementFails:
@@ -169,8 +166,9 @@ def _standing(package: Package, frameworks: Sequence[Distribution]) -> Standing:
     if package.use == "asked":
         return "decides"
     # Half of a split framework has no code. One with none in either half is a CPU-only build.
-    if profile_of(package.name).is_framework and not any(e.code.exists for e in frameworks):
-        return "decides"
+    halves = (e for e in frameworks if e.metadata.installer == distribution.metadata.installer)
+    if profile_of(package.name).is_framework and not any(each.code.exists for each in halves):
+        return "no-gpu-code" if package.use == "unused" else "decides"
     if not (code.exists or is_only_a_compiler(distribution) or only_bundles(distribution)):
         return "no-gpu-code"
     if package.use != "required":
@@ -252,3 +250,16 @@ def _doubts(
         policy.strict and environment.resolution == "partial"
     ):
         yield Verdict("unknown", findings=(NotResolved(),))
+
+
+def _is_all_waived(
+    environment: Environment, packages: Sequence[PackageReport], card: Card, policy: Policy
+) -> bool:
+    counting = [each for each in packages if each.counts_on(card)]
+    conflicts = (conflict for each in counting for conflict in each.conflicts)
+    is_anything_else_wrong = (
+        any(each.is_gpu_package for each in counting)
+        or any(conflict.severity == "fails" for conflict in conflicts)
+        or any(_doubts(environment, packages, card, policy))
+    )
+    return any(card in each.waivers for each in packages) and not is_anything_else_wrong

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from archmatrix.model.environments import PackageReport, Report
 from archmatrix.model.findings import Conflict, LostFiles, NoGpuPackage, RequirementFails
 from archmatrix.model.remedies import Problem
-from archmatrix.model.verdicts import worst_answer
+from archmatrix.model.verdicts import Verdict, worst_answer
 from archmatrix.profiles.packages import framework_of, whole_of
 from archmatrix.profiles.vendors import is_runtime_package
 
@@ -49,10 +49,15 @@ def _with_followers(problems: list[Problem]) -> list[Problem]:
         if each.package
         and (framework_of(each.package.name) or is_runtime_package(each.package.name))
         if worst_answer(each.verdicts) != "unknown"
-        if each.verdicts.keys() <= leader.verdicts.keys()
+        if all(_goes_with(leader.verdicts.get(card), own) for card, own in each.verdicts.items())
     }
     others = [each for each in problems if each is not leader and each not in followers.values()]
     return [Problem(leader.package, leader.verdicts, leader.findings, tuple(followers)), *others]
+
+
+def _goes_with(leader: Verdict | None, follower: Verdict) -> bool:
+    """If a newer driver is all that the framework needs, it must be all that the other needs."""
+    return leader is not None and (leader.answer != "old-driver" or follower.answer == "old-driver")
 
 
 def _is_of_a_framework(problem: Problem) -> bool:
@@ -61,12 +66,13 @@ def _is_of_a_framework(problem: Problem) -> bool:
 
 def _conflicts(report: Report, failing: list[Problem]) -> Iterator[Problem]:
     """Of the packages that are not about to be replaced anyway."""
-    replaced = {each.package.name for each in failing if each.package}
-    replaced.update(name for each in failing for name in each.followers)
-    is_framework_replaced = any(map(_is_of_a_framework, failing))
+    reported = {each.package.name for each in failing if each.package}
+    is_framework_replaced = any(
+        _is_of_a_framework(each) and worst_answer(each.verdicts) != "old-driver" for each in failing
+    )
     for each in report.packages:
         conflicts = _failing_conflicts(each)
-        is_replaced = each.name in replaced or (is_framework_replaced and framework_of(each.name))
+        is_replaced = each.name in reported or (is_framework_replaced and framework_of(each.name))
         is_waived = bool(each.verdicts) and len(each.waivers) == len(each.verdicts)
         if conflicts and not (each.is_advisory or is_waived or is_replaced):
             yield Problem(each.package, {}, conflicts)

@@ -29,6 +29,7 @@ from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import name_in
 from archmatrix.profiles.packages import loaded_at_run_time, profile_of
 from archmatrix.profiles.vendors import is_runtime_package, is_vendor_library
+from archmatrix.sources.kinds import describe
 
 _LOADERS_CACHE = "/etc/ld.so.cache"
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
@@ -161,7 +162,7 @@ def _without_shared_files(packages: list[Installed], leftovers: set[str]) -> lis
     """
     frameworks = (each for each in packages if profile_of(each.name).is_framework)
     first = {name_in(line) for each in frameworks for line in each.metadata.requires or ()}
-    owners = {path: each.name for each in packages for path in each.files}
+    owners = {path: each.name for each in packages if each.installed_by for path in each.files}
 
     def is_lost(package: Installed, path: PurePath) -> bool:
         owner = owners.get(path)
@@ -173,15 +174,26 @@ def _without_shared_files(packages: list[Installed], leftovers: set[str]) -> lis
 
 
 def _leftovers(installed: list[Installed]) -> set[str]:
-    """Pieces of a toolkit that nothing needs. pip leaves them when a framework changes toolkit."""
+    """The packages that an earlier framework has left behind, and that nothing uses."""
     by_pip = [package for package in installed if package.installed_by in ("pip", "uv")]
+    frameworks = [each for each in by_pip if profile_of(each.name).is_framework]
+    by_conda = {each.name for each in installed if each.installed_by == "conda"}
+    # pip's framework has overwritten conda's, and does not load conda's half with the kernels.
+    replaced = by_conda & {name for each in frameworks for name in profile_of(each.name).parts}
+    replaced -= {each.name for each in frameworks}
+
     requires = {each.name: set(map(name_in, each.metadata.requires or ())) for each in by_pip}
-    frameworks = [name for name in requires if profile_of(name).is_framework]
-    if not any(is_runtime_package(need) for name in frameworks for need in requires[name]):
-        return set()
+    # A framework on the system's CUDA says nothing of the toolkit wheels that stand beside it.
+    chooses_its_toolkit = any(
+        any(map(is_runtime_package, requires[each.name]))
+        or describe(each.metadata).toolkit.family == "rocm"
+        for each in frameworks
+    )
+    if not chooses_its_toolkit:
+        return replaced
     waiting = [p.name for p in by_pip if p.is_requested or not is_runtime_package(p.name)]
     needed = set()
     while waiting:
         needed.add(name := waiting.pop())
         waiting += requires.get(name, set()) - needed
-    return requires.keys() - needed
+    return replaced | (requires.keys() - needed)

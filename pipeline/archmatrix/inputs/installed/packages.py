@@ -86,6 +86,8 @@ def _with_lost_files(tree: FileTree, packages: list[Installed]) -> list[Installe
         status = tree.status(path)
         if status is None:  # conda's links may lead into a package that was never asked for
             return not tree.is_link(path)
+        if status.size == 0:  # as a full disk leaves it
+            return recorded != 0
         return recorded not in (None, status.size) and (path, status.size) in claims
 
     def checked(package: Installed) -> Installed:
@@ -128,6 +130,11 @@ def _could_hold_code(names: Iterable[str]) -> Iterator[str]:
     return (name for name in names if is_shared_library(name) or is_other_binary(name))
 
 
+def _is_needed_library(name: str) -> bool:
+    """Slim images delete the packages' own tests on purpose."""
+    return is_shared_library(name) and not {"test", "tests"}.intersection(name.split("/"))
+
+
 def _conda_packages(tree: FileTree, prefix: PurePath) -> Iterator[tuple[Installed, set[PurePath]]]:
     """Each with the .dist-info folders that it brought, and that pip has not overwritten."""
     for path in tree.glob(prefix / "conda-meta", "*.json"):
@@ -144,7 +151,7 @@ def _conda_packages(tree: FileTree, prefix: PurePath) -> Iterator[tuple[Installe
             if tree.read_text(folder / "INSTALLER").strip() not in ("pip", "uv")
         }
         # Where pip has replaced a conda package, its files are gone on purpose.
-        libraries = (f for f in files if is_shared_library(f.name) and untouched == folders)
+        libraries = (prefix / n for n in names if _is_needed_library(n) and untouched == folders)
         if metadata.name:
             sizes: dict[PurePath, int | None] = dict.fromkeys(libraries)
             yield Installed(metadata, "conda", prefix, files, recorded_sizes=sizes), untouched
@@ -190,7 +197,7 @@ def _pip_package(tree: FileTree, path: PurePath) -> Installed | None:
         recorded_sizes={
             folder / name: int(size) if size.isdecimal() else None
             for name, size in recorded.items()
-            if is_shared_library(name)
+            if _is_needed_library(name)
         },
     )
 

@@ -125,7 +125,7 @@ function whyNone(query) {
   const facts = { name: query.pack.name, gpus: listed(gpus), platform: query.platform };
   const atLarge = withoutDrivers({ ...query, python: "", source: "" });
   if (best(atLarge)) return say("several", { title: best(atLarge).candidate.title });
-  if (gpus.length > 1 && atLarge.cards.every((card) => best({ ...atLarge, cards: [card] }))) return say("apart", facts);
+  if (gpus.length > 1 && atLarge.cards.every((card) => best({ ...atLarge, cards: [card] }))) return say("apart", { ...facts, gpus: listed(distinct(query.cards.map((card) => card.gpu.name))) });
   if (elsewhere(query)) return say("elsewhere", { ...facts, where: elsewhere(query) });
   const { lowest, scanned } = query.pack;
   if (query.cards.some(({ gpu }) => Number(gpu.arch.replace("sm_", "")) < lowest)) return say("unsupported", { ...facts, lowest });
