@@ -3,6 +3,5 @@
   description: Check that the GPU packages of a lock file run on the machines in pyproject.toml.
   entry: archmatrix check
   language: python
-  additional_dependencies: [uv]
   files: (^|/)((uv|poetry|pixi)\.lock|pylock(\.[^./]+)?\.toml|conda-lock\.yml|requirements\.txt)$
   require_serial: true

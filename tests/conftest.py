@@ -72,6 +72,7 @@ def isolated(tmp_path, monkeypatch):
         if name.startswith(prefixes) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PYTHONPATH", str(GUARD))
     monkeypatch.setenv("ARCHMATRIX_RETRY_PAUSE", "0.001")
     monkeypatch.chdir(tmp_path)

@@ -53,6 +53,19 @@ class Pin(Struct, frozen=True):
         return f"{self.name} {self.version}" if self.version else f"{self.name}{self.specifier}"
 
 
+class IndexSettings(Struct, frozen=True):
+    """Where the user's installer looks, beside what a file says."""
+
+    index: str = ""
+    """Empty for the default one."""
+    extra_indexes: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    uses_indexes: bool = True
+    torch_backend: str = ""
+    notes: tuple[str, ...] = ()
+    """Which settings were followed, and which were not."""
+
+
 class Requirements(Struct, frozen=True):
     """Those that a resolver has yet to turn into pins."""
 
@@ -64,6 +77,14 @@ class Requirements(Struct, frozen=True):
     find_links: tuple[str, ...] = ()
     uses_indexes: bool = True
     allows_prereleases: bool = False
+    extra_indexes_for_uv: tuple[str, ...] = ()
+    """Those before an --index-url, which makes pip forget them."""
+    own_indexes: tuple[tuple[str, str], ...] = ()
+    """Packages that come from one index alone, each with its address."""
+    overrides: tuple[str, ...] = ()
+    provided: tuple[str, ...] = ()
+    """The names of packages that are installed in another way."""
+    never_binary: tuple[str, ...] = ()
 
     @property
     def places(self) -> tuple[str, ...]:
@@ -99,6 +120,9 @@ class InstallTarget(Struct, frozen=True):
     python: str
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
+    only_default: bool = False
+    """No other environment than the one without extras is asked for."""
+    settings: IndexSettings = IndexSettings()
 
 
 @dataclass(frozen=True, slots=True)

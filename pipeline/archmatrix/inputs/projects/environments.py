@@ -14,12 +14,14 @@ from archmatrix.hardware.machines import usual_platform
 from archmatrix.inputs.projects.archives import Archives, KnownBuilds
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.inputs.projects.reading import folder_of, is_spec, read_project
+from archmatrix.inputs.projects.settings import index_settings
 from archmatrix.inputs.projects.wheels import NOT_LISTED
 from archmatrix.inputs.stored import stored_catalogue, stored_sources
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import LockedForOtherPlatforms
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.projects import (
+    DEFAULT,
     InstallTarget,
     Pin,
     PinnedEnvironment,
@@ -72,7 +74,14 @@ def _on_platform(
         refusal = LockedForOtherPlatforms(project.platforms, platform)
         return [Environment((), "project", findings=(refusal,))]
     locator = IndexLocator(stored_sources(options.folder), options.mirror, options.offline)
-    asked = InstallTarget(platform, options.python, options.extras, options.groups)
+    asked = InstallTarget(
+        platform,
+        options.python,
+        options.extras,
+        options.groups,
+        only_default=options.environments == (DEFAULT,),
+        settings=index_settings(folder_of(typed), has_mirror=locator.mirrors_default_index),
+    )
     target, pinned = target_for(project, asked, folder_of(typed))
     pinned = _resolved(_named(pinned, options.environments), target, locator)
     names = related_names(pin.name for each in pinned for pin in each.pins)

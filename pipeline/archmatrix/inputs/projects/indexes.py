@@ -12,8 +12,6 @@ from archmatrix.model.projects import Pin
 from archmatrix.sources.http.locations import Location, is_local, is_url, locate
 from archmatrix.sources.source import PYPI, SourceConfig, resolve
 
-_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
-
 
 class Address(NamedTuple):
     url: str
@@ -48,8 +46,7 @@ class IndexLocator:
     def index(self, named: str) -> Location:
         """`named` is an address, or empty for the default index."""
         if not named:
-            chosen = next(filter(None, map(os.environ.get, _INDEX_VARIABLES)), "")
-            return locate(chosen) if chosen and not self.mirror else self._source("pip", PYPI)
+            return self._source("pip", PYPI)
         location = locate(named)
         if location.is_local:
             return location
@@ -95,6 +92,10 @@ class IndexLocator:
     def is_out_of_reach(self, url: str) -> bool:
         """Under a mirror or offline, an address counts only if it is a file on this machine."""
         return bool(self.mirror or self.offline) and not is_local(url)
+
+    @property
+    def mirrors_default_index(self) -> bool:
+        return bool(self.mirror) or any(e.mirror for e in self.configs if e.where.lower() == PYPI)
 
     @property
     def channel_names(self) -> list[str]:

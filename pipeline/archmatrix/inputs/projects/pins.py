@@ -34,6 +34,8 @@ def selections(
     if target.extras or target.groups:
         chosen = _known(target.extras, extras, "extra"), _known(target.groups, groups, "group")
         return [ExtrasAndGroups(*chosen)]
+    if target.only_default:
+        return [ExtrasAndGroups()]
     return [
         ExtrasAndGroups(),
         *(ExtrasAndGroups(extras=frozenset([name])) for name in sorted(extras)),

@@ -1,12 +1,14 @@
 """poetry.lock. It names each file and its hash, and leaves the address to the index."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from archmatrix.common.text import decode
 from archmatrix.inputs.projects.pins import ExtrasAndGroups, forked, selections, too_new, truncated
 from archmatrix.inputs.projects.wheels import (
     SOURCE_ONLY,
@@ -38,7 +40,7 @@ class _PoetryLock:
         self._packages: list[_Table] = table.get("package", [])
         self._extras: dict[str, list[str]] = table.get("extras", {})
         self._files_apart = table["metadata"].get("files", {})  # in version 1
-        self._folder = folder
+        self._folder, self._direct = folder, _named_beside(folder)
 
     def environments(self, target: InstallTarget) -> list[PinnedEnvironment]:
         groups = {name for package in self._packages for name in _groups(package)}
@@ -57,12 +59,19 @@ class _PoetryLock:
                 applying.append(package)
             elif None in answers:
                 yield Pin("pip", _name(package), package["version"], obstacle=UNKNOWN_MARKER)
-        copies = Counter(map(_name, applying))
+        by_name: dict[str, list[tuple[_Table, list[Pin]]]] = {}
         for package in applying:
-            # Only pyproject.toml tells such copies apart, so each is judged.
-            source = package.get("source", {}).get("reference", "pypi")
-            fork = f"source {source}" if copies[_name(package)] > 1 else ""
-            yield from (replace(p, fork=p.fork or fork) for p in self._pins_of(package, target))
+            by_name.setdefault(_name(package), []).append((package, self._pins_of(package, target)))
+        for name, copies in by_name.items():
+            fitting = [(package, pins) for package, pins in copies if not pins[0].lacks_wheel]
+            if fitting or not self._is_only_perhaps_wanted(name, target):
+                yield from _each_in_a_fork(fitting or copies[:1])
+
+    def _is_only_perhaps_wanted(self, name: str, target: InstallTarget) -> bool:
+        """An old lock does not say whether the project itself requires it on every platform."""
+        is_old = not any("groups" in package for package in self._packages)
+        markers = self._markers_on(name)
+        return is_old and bool(markers) and not any(holds(each, target, {}) for each in markers)
 
     def _applies(
         self, package: _Table, selection: ExtrasAndGroups, optional: set[str], target: InstallTarget
@@ -79,14 +88,18 @@ class _PoetryLock:
             markers = package.get("markers", "")
             return [markers.get(group, "") if isinstance(markers, dict) else markers]
         # Before version 2.1 they stand only on the requirements of other packages.
+        may_be_direct = self._direct is None or _name(package) in self._direct
+        return [""] if may_be_direct else self._markers_on(_name(package)) or [""]
+
+    def _markers_on(self, wanted: str) -> list[str]:
         written = [
             each.get("markers", "") if isinstance(each, dict) else ""
             for other in self._packages
             for name, value in other.get("dependencies", {}).items()
-            if canonical_name(name) == _name(package)
+            if canonical_name(name) == wanted
             for each in (value if isinstance(value, list) else [value])
         ]
-        return ["" if "extra" in marker else marker for marker in written] or [""]
+        return ["" if "extra" in marker else marker for marker in written]
 
     def _brought_by(self, extras: frozenset[str]) -> set[str]:
         waiting = {name_in(spec) for extra in extras for spec in self._extras[extra]}
@@ -110,6 +123,22 @@ class _PoetryLock:
         entries = package.get("files") or self._files_apart.get(package["name"], ())
         files = [replace(pin, filename=each["file"], **digests(each["hash"])) for each in entries]
         return pick_wheels(pin, files, target) if files else [replace(pin, obstacle=SOURCE_ONLY)]
+
+
+def _each_in_a_fork(copies: list[tuple[_Table, list[Pin]]]) -> Iterator[Pin]:
+    """Only pyproject.toml tells such copies apart, so each is judged."""
+    sources = [package.get("source", {}).get("reference", "pypi") for package, _ in copies]
+    for source, (_, pins) in zip(sources, copies, strict=True):
+        fork = f"source {source}" if len(set(sources)) == len(sources) else pins[0].title
+        yield from (replace(pin, fork=pin.fork or fork) if len(copies) > 1 else pin for pin in pins)
+
+
+def _named_beside(folder: Path) -> set[str] | None:
+    """Every word of the project's pyproject.toml, as any may be a direct dependency."""
+    with suppress(OSError):
+        text = decode((folder / "pyproject.toml").read_bytes())
+        return set(map(canonical_name, re.findall(r"\w[\w.-]*", text)))
+    return None
 
 
 def _name(package: _Table) -> str:

@@ -1,11 +1,10 @@
 """pylock.toml (PEP 751)."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
-from packaging.pylock import Package, PackageWheel, Pylock, PylockValidationError
+from packaging.pylock import Pylock, PylockValidationError
 
 from archmatrix.common.errors import UsageError
 from archmatrix.inputs.projects.pins import forked, selections, too_new
@@ -31,20 +30,12 @@ def read_pylock(table: dict[str, Any], folder: Path) -> Project:
     except PylockValidationError as error:
         raise UsageError(f"it is not a valid pylock.toml: {error}") from None
 
-    def pins(target: InstallTarget, sets: dict[str, frozenset[str]]) -> Iterator[Pin]:
-        for package, as_written in zip(lock.packages, written, strict=True):
-            applies = holds(as_written.get("marker", ""), target, sets)
-            if applies is None:
-                yield replace(_bare(package), obstacle=UNKNOWN_MARKER)
-            elif applies:
-                yield from _pins_of(package, folder, target)
-
     def environments(target: InstallTarget) -> list[PinnedEnvironment]:
         found: list[PinnedEnvironment] = []
         for each in selections(target, lock.extras or (), lock.dependency_groups or ()):
             groups = each.groups.union(lock.default_groups or ())
             sets = {"extras": each.extras, "dependency_groups": groups}
-            found += forked(each.label, list(pins(target, sets)))
+            found += forked(each.label, pins_in(table, folder, target, sets))
         return found
 
     return Project(environments, requires_python=str(lock.requires_python or ""))
@@ -68,22 +59,38 @@ def _unlabelled(wheel: dict[str, Any]) -> str:
     return f"{split_wheel_label(name.removesuffix('.whl'))[0]}.whl"
 
 
-def _bare(package: Package) -> Pin:
-    requires = tuple(str(each.get("name", "")) for each in package.dependencies or ())
-    places = (package.index,) if package.index else ()
-    return Pin("pip", package.name, str(package.version or ""), places=places, requires=requires)
+def pins_in(
+    table: dict[str, Any], folder: Path, target: InstallTarget, sets: dict[str, frozenset[str]]
+) -> list[Pin]:
+    """`sets` are the extras and groups that are chosen, as its markers name them."""
+    pins = []
+    for package in table.get("packages", ()):
+        applies = holds(package.get("marker", ""), target, sets)
+        if applies is None:
+            pins.append(replace(_bare(package), obstacle=UNKNOWN_MARKER))
+        elif applies:
+            pins += _pins_of(package, folder, target)
+    return pins
 
 
-def _pins_of(package: Package, folder: Path, target: InstallTarget) -> list[Pin]:
+def _bare(package: dict[str, Any]) -> Pin:
+    requires = tuple(str(each.get("name", "")) for each in package.get("dependencies", ()))
+    places = (package["index"],) if "index" in package else ()
+    return Pin("pip", package["name"], package.get("version", ""), places=places, requires=requires)
+
+
+def _pins_of(package: dict[str, Any], folder: Path, target: InstallTarget) -> list[Pin]:
     pin = _bare(package)
-    if package.directory and package.directory.path.rstrip("/") == ".":  # the project itself
+    if package.get("directory", {}).get("path", "").rstrip("/") == ".":  # the project itself
         return []
     files = []
-    for file in filter(None, [*(package.wheels or ()), package.archive, package.sdist]):
-        url = file.url or (folder / (file.path or "")).resolve().as_uri()
+    for file in filter(None, [*package.get("wheels", ()), *map(package.get, ("archive", "sdist"))]):
+        url = file.get("url") or (folder / file.get("path", "")).resolve().as_uri()
         name = filename_in(url)
-        if isinstance(file, PackageWheel) and not name.endswith(".whl"):
-            name = file.filename
-        sha256, md5 = (file.hashes.get(kind, "").lower() for kind in ("sha256", "md5"))
-        files.append(replace(pin, filename=name, url=url, sha256=sha256, md5=md5, size=file.size))
-    return pick_wheels(pin, files, target) if files else [replace(pin, obstacle=SOURCE_ONLY)]
+        name = name if name.endswith(".whl") else file.get("name", name)
+        sha256, md5 = (file.get("hashes", {}).get(kind, "").lower() for kind in ("sha256", "md5"))
+        files.append(
+            replace(pin, filename=name, url=url, sha256=sha256, md5=md5, size=file.get("size"))
+        )
+    is_source = bool(package.keys() & {"directory", "vcs"})
+    return [replace(pin, obstacle=SOURCE_ONLY)] if is_source else pick_wheels(pin, files, target)

@@ -127,7 +127,7 @@ def _from_toml(text: str, folder: Path) -> Project:
     if isinstance(table.get("version"), int):
         from archmatrix.inputs.projects.uv_lock import read_uv_lock
 
-        return read_uv_lock(table, folder)
+        return read_uv_lock(text, table, folder)
     if "lock_version" in table.get("metadata", ()):
         raise UsageError(_OTHER_TOOLS["pdm"])
     if isinstance(table.get("package"), list):

@@ -16,6 +16,7 @@ from archmatrix.inputs.projects.pins import as_url, name_of_source, selections, 
 from archmatrix.inputs.projects.wheels import SOURCE_ONLY, UNKNOWN_MARKER, holds
 from archmatrix.model.projects import (
     DEFAULT,
+    IndexSettings,
     InstallTarget,
     Pin,
     PinnedEnvironment,
@@ -27,6 +28,7 @@ from archmatrix.model.versions import canonical_name
 from archmatrix.profiles.pytorch.declared import index_for_label
 
 _WRITTEN_FOR = re.compile(r"^#.*(?:--python-version[ =]|with Python )(3\.[0-9]+)", re.MULTILINE)
+_BUILD_SETTING = re.compile(r"""[ \t]+(--config-settings[= ]|-C ?)("[^"]*"|'[^']*'|\S)+""")
 _CONDAS_BUILD_FOLDER = re.compile(r"file://.*/work$")
 
 
@@ -39,11 +41,13 @@ class _Gathered:
     constraints: list[Any] = field(default_factory=list)
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)
+    extra_indexes_for_uv: list[str] = field(default_factory=list)
     find_links: list[str] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)
     """Those of `pre` and `no_index` that are given."""
     never_binary: set[str] = field(default_factory=set)
-    read: set[Path] = field(default_factory=set)
+    read: set[tuple[Path, bool]] = field(default_factory=set)
+    """A file may come once as constraints, and once as requirements."""
 
 
 def read_requirements(text: str, folder: Path, *, is_complete: bool = False) -> Project:
@@ -84,6 +88,7 @@ def _parsed(text: str) -> Any:
     from pip_requirements_parser import RequirementsFile
 
     expanded = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1], name[0]), text)
+    expanded = _BUILD_SETTING.sub("", expanded)  # the parser is older than this option
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "requirements.txt")  # it takes only a path
         copy.write_text(expanded, "utf-8-sig")
@@ -108,11 +113,14 @@ def _gather(text: str, folder: Path, into: _Gathered, *, are_constraints: bool) 
         into.flags |= {name for name in ("pre", "no_index") if options.get(name)}
         named = ",".join(options.get("no_binary", ())).split(",")
         into.never_binary |= set(map(canonical_name, named))
-        into.index = options.get("index_url", into.index)
+        if options.get("index_url"):
+            into.index = options["index_url"]
+            into.extra_indexes_for_uv += into.extra_indexes
+            into.extra_indexes.clear()
         into.extra_indexes += options.get("extra_index_urls", ())
         into.find_links += (as_url(each, folder) for each in options.get("find_links", ()))
         for name in options.get("requirements", ()):
-            _include(name, folder, into, are_constraints=are_constraints)
+            _include(name, folder, into, are_constraints=False)
         for name in options.get("constraints", ()):
             _include(name, folder, into, are_constraints=True)
 
@@ -121,9 +129,9 @@ def _include(name: str, folder: Path, into: _Gathered, *, are_constraints: bool)
     if "://" in name:
         raise UsageError("it includes a file by its URL; save that file beside it")
     path = (folder / name).resolve()
-    if path in into.read:
+    if (path, are_constraints) in into.read:
         return
-    into.read.add(path)
+    into.read.add((path, are_constraints))
     try:
         _gather(decode(path.read_bytes()), path.parent, into, are_constraints=are_constraints)
     except OSError as error:
@@ -146,17 +154,25 @@ def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> Pi
         elif applies and not _is_the_project_itself(requirement):
             pins.append(_as_restricted(_pin(requirement, folder), gathered, target))
             lines += [] if requirement.link else [str(requirement.req)]
-    inferred = list(_inferred_indexes(gathered, pins))
+    settings = target.settings
+    inferred = list(_inferred_indexes(gathered, settings, pins))
+    own_extras = () if gathered.index else settings.extra_indexes
     loose = Requirements(
         tuple(lines),
         tuple(map(_as_line, gathered.constraints)),
-        gathered.index,
-        (*gathered.extra_indexes, *os.environ.get("PIP_EXTRA_INDEX_URL", "").split(), *inferred),
-        tuple(gathered.find_links),
-        uses_indexes="no_index" not in gathered.flags,
+        gathered.index or settings.index,
+        (*own_extras, *gathered.extra_indexes, *inferred),
+        (*settings.find_links, *gathered.find_links),
+        uses_indexes=settings.uses_indexes and "no_index" not in gathered.flags,
         allows_prereleases="pre" in gathered.flags,
+        extra_indexes_for_uv=(
+            *(settings.extra_indexes if gathered.index else ()),
+            *gathered.extra_indexes_for_uv,
+        ),
+        never_binary=tuple(sorted(gathered.never_binary)),
     )
     notes = tuple(f"it names no index for its pins, so {url} is assumed" for url in inferred)
+    notes += settings.notes if lines else ()
     placed = tuple(pin if pin.url else replace(pin, places=loose.places) for pin in pins)
     # With hashes pip insists that every package be listed.
     is_closed = is_complete or any(pin.hashes for pin in pins)
@@ -198,7 +214,15 @@ def _pin(requirement: Any, folder: Path) -> Pin:
     return Pin("pip", name, exact[1] if exact else "", specifier=specifier, hashes=hashes)
 
 
-def _inferred_indexes(gathered: _Gathered, pins: list[Pin]) -> Iterator[str]:
-    if not (gathered.index or gathered.extra_indexes or gathered.find_links):
+def _inferred_indexes(
+    gathered: _Gathered, settings: IndexSettings, pins: list[Pin]
+) -> Iterator[str]:
+    others = (
+        gathered.extra_indexes,
+        gathered.find_links,
+        settings.extra_indexes,
+        settings.find_links,
+    )
+    if not (gathered.index or any(others)):
         urls = (index_for_label(pin.name, pin.version) for pin in pins if not pin.url)
         yield from dict.fromkeys(filter(None, urls))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 import tomllib
 from collections.abc import Collection
@@ -12,18 +11,17 @@ from urllib.parse import quote, urlsplit
 from msgspec.structs import replace
 
 from archmatrix.common.errors import SourceError
-from archmatrix.common.programs import run_program
 from archmatrix.common.text import listed
 from archmatrix.inputs.projects.indexes import IndexLocator
-from archmatrix.inputs.projects.pylock import read_pylock
+from archmatrix.inputs.projects.pylock import pins_in
+from archmatrix.inputs.projects.uv import ask_uv
 from archmatrix.inputs.projects.wheels import NOT_LISTED, SOURCE_ONLY
 from archmatrix.model.projects import InstallTarget, Pin, PinnedEnvironment, Requirements
 from archmatrix.model.pythons import python_title
 from archmatrix.profiles.packages import has_labelled_builds
-from archmatrix.sources.http.locations import Location, without_credentials
+from archmatrix.sources.http.locations import Location
 
 _MOST_LEFT_OUT = 100
-_LONGEST_COMPLAINT = 300
 _NAME = r"([a-z0-9][a-z0-9-]*)\S*"
 _WITHOUT_A_WHEEL = {
     rf"Because (?:all versions of )?{_NAME} ha(?:s|ve) no (?:usable )?wheels": SOURCE_ONLY,
@@ -40,17 +38,16 @@ def resolved(
         return [pinned]
     if locator.offline:
         return [_unresolved(pinned, "nothing can be resolved offline")]
-    if not find_uv():
-        return [_unresolved(pinned, "uv is not installed; install archmatrix[uv]")]
     try:
         as_pip = _by_uv(pinned, pinned.loose, target, locator, _AS_PIP)
     except SourceError as error:
-        why = f"uv could not resolve it ({str(error)[:_LONGEST_COMPLAINT]})"
+        why = f"uv could not resolve it ({str(error)[:300]})"
         return [replace(_unresolved(pinned, why), resolution="failed")]
-    if not pinned.loose.extra_indexes:
+    for_uv = *pinned.loose.extra_indexes_for_uv, *pinned.loose.extra_indexes
+    if not for_uv:
         return [as_pip]
     try:
-        as_uv = _by_uv(pinned, pinned.loose, target, locator, _AS_UV)
+        as_uv = _by_uv(pinned, replace(pinned.loose, extra_indexes=for_uv), target, locator, _AS_UV)
     except SourceError:
         as_uv = None
     if as_uv is None or _left_out(as_uv) - _left_out(as_pip):
@@ -124,7 +121,6 @@ def _without_a_wheel(complaint: str, pinned: PinnedEnvironment) -> Pin | None:
 
 
 _AS_PIP, _AS_UV = "unsafe-best-match", "first-index"
-_SECONDS = 300
 _PLATFORMS = {
     "linux-64": "x86_64-manylinux_2_40",
     "linux-aarch64": "aarch64-manylinux_2_40",
@@ -135,16 +131,23 @@ _PLATFORMS = {
     "osx-64": "x86_64-apple-darwin",
     "osx-arm64": "aarch64-apple-darwin",
 }
-_HARMLESS_VARIABLES = ("UV_CACHE_DIR", "UV_NO_CACHE", "UV_NATIVE_TLS", "UV_HTTP_TIMEOUT")
 
 
-def find_uv() -> str | None:
-    try:
-        from uv import find_uv_bin
+def _confinement(locator: IndexLocator) -> dict[str, str]:
+    """A mirror's pages may link to other hosts. A proxy that is not there keeps uv from those."""
+    proxies = {"http_proxy", "https_proxy", "all_proxy"}
+    if not locator.mirror or proxies.intersection(map(str.lower, os.environ)):
+        return {}
+    host = urlsplit(locator.index("").url).hostname or ""
+    return {"ALL_PROXY": "http://127.0.0.1:9", "NO_PROXY": host, "no_proxy": host}
 
-        return find_uv_bin()
-    except (ImportError, FileNotFoundError):
-        return shutil.which("uv")
+
+def _whole_address(location: Location) -> str:
+    url = location.with_secrets(f"{location.url}/").removesuffix("/")
+    if location.login:
+        login = ":".join(quote(part, safe="") for part in location.login)
+        return url.replace("://", f"://{login}@", 1)
+    return url
 
 
 def _compile_pins(
@@ -166,31 +169,20 @@ def _compile_pins(
         for name, lines in texts.items():
             paths[name].write_text("\n".join(lines), "utf-8")
         command = [
-            *(str(find_uv()), "pip", "compile", str(paths["requirements"])),
+            *("pip", "compile", str(paths["requirements"])),
             *("--constraints", str(paths["constraints"]), "--excludes", str(paths["excludes"])),
             *("--python-platform", _PLATFORMS.get(target.platform, target.platform)),
-            *("--python-version", python_title(target.python).rstrip("t")),
-            *("--index-strategy", strategy, "--only-binary", ":all:", "--format", "pylock.toml"),
-            *("--no-config", "--no-python-downloads", "--color", "never"),
+            *("--python-version", python_title(target.python).rstrip("t") + ".99"),
+            *("--index-strategy", strategy, "--only-binary", ":all:"),
             *(["--prerelease", "allow"] if loose.allows_prereleases else []),
         ]
-        settings = (name for name in os.environ if name.startswith("UV_"))
-        hidden = set(settings).difference(_HARMLESS_VARIABLES)
-        ran = run_program(command, _SECONDS, without=hidden, variables=_confinement(locator))
-    if ran.status != 0:
-        complaint = ran.errors.rpartition("error:")[2].partition("hint:")[0]
-        raise SourceError(without_credentials(" ".join(complaint.split())) or "it took too long")
-    only, *_ = read_pylock(tomllib.loads(ran.output), Path()).environments(target)
-    return [replace(pin, places=loose.places) for pin in only.pins]
-
-
-def _confinement(locator: IndexLocator) -> dict[str, str]:
-    """A mirror's pages may link to other hosts. A proxy that is not there keeps uv from those."""
-    proxies = {"http_proxy", "https_proxy", "all_proxy"}
-    if not locator.mirror or proxies.intersection(map(str.lower, os.environ)):
-        return {}
-    host = urlsplit(locator.index("").url).hostname or ""
-    return {"ALL_PROXY": "http://127.0.0.1:9", "NO_PROXY": host, "no_proxy": host}
+        answer = ask_uv(command, _confinement(locator))
+    if answer.pylock is None:
+        raise SourceError(answer.complaint)
+    return [
+        replace(pin, places=loose.places)
+        for pin in pins_in(tomllib.loads(answer.pylock), Path(), target, {})
+    ]
 
 
 def _index_options(loose: Requirements, locator: IndexLocator) -> list[str]:
@@ -200,11 +192,3 @@ def _index_options(loose: Requirements, locator: IndexLocator) -> list[str]:
         options += [("--extra-index-url", url) for url in loose.extra_indexes]
     lines = [f"{option} {_whole_address(locator.index(url))}" for option, url in options]
     return lines if loose.uses_indexes else ["--no-index", *lines]
-
-
-def _whole_address(location: Location) -> str:
-    url = location.with_secrets(f"{location.url}/").removesuffix("/")
-    if location.login:
-        login = ":".join(quote(part, safe="") for part in location.login)
-        return url.replace("://", f"://{login}@", 1)
-    return url

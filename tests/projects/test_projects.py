@@ -2,7 +2,6 @@
 
 import random
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,13 +9,11 @@ from pathlib import Path
 import pytest
 
 import archmatrix
-from archmatrix.inputs.projects import resolving
 from support.archives import LINUX, Index, sha256
 from support.binaries import library
+from support.projects import ADDRESS, add_wheel, examined, lock_of, verdicts, write
 from support.server import status
 
-LOCKS = Path(__file__).with_name("locks")
-ADDRESS = "http://127.0.0.1:8765"
 WHEELS, PACKAGES = {"torch", "nvidia-cudnn-cu12"}, {"libtorch"}
 TORCH = f"torch-2.8.0-py3-none-{LINUX}.whl"
 EVERY_KIND = {
@@ -26,47 +23,6 @@ EVERY_KIND = {
     "requirements.txt": WHEELS,
     **dict.fromkeys(["conda-lock.yml", "explicit.txt", "export.yml", "conda-list.txt"], PACKAGES),
 }
-
-
-@pytest.fixture
-def project(tmp_path, mirror, server, site):
-    """Copies a lock file to the working folder, aimed at the test's own server."""
-    shutil.copytree(LOCKS / "mirror", mirror, dirs_exist_ok=True)
-    (site.root / "data/sources.toml").write_text(
-        f"[sources.pypi]\nindex = 'pypi'\nmirror = '{server.url}/pypi'\n"
-        f"[sources.conda-forge]\nchannel = 'conda-forge'\nmirror = '{server.url}/conda-forge'\n"
-        "[sources.pytorch-wheels]\nindex = 'https://download.pytorch.org/whl'\n"
-        f"mirror = '{server.url}/pytorch-wheels'\n"
-    )
-
-    def copy(name, edit=lambda text: text):
-        (tmp_path / name).write_text(edit((LOCKS / name).read_text().replace(ADDRESS, server.url)))
-        return name
-
-    return copy
-
-
-@pytest.fixture
-def check(site, project):
-    return lambda *arguments: site.run("check", "--platform", "linux-64", *arguments)
-
-
-@pytest.fixture
-def without_uv(monkeypatch):
-    monkeypatch.setattr(resolving, "find_uv", lambda: None)
-
-
-def examined(entry):
-    return {each["name"] for each in entry["packages"] if each["evidence"]}
-
-
-def verdicts(ran):
-    return [(entry["environment"], entry["verdict"]) for entry in ran.json]
-
-
-def write(name, text):
-    Path(name).write_text(text)
-    return name
 
 
 @pytest.mark.parametrize("name", EVERY_KIND)
@@ -161,16 +117,6 @@ def test_an_archive_is_known_by_its_hash_and_never_by_its_name(project, check, s
     assert (entry["verdict"], "torch" in examined(entry)) == ("unknown", False)
 
 
-def lock_of(*paths, url):
-    packages = [
-        f"[[packages]]\nname = '{path.parent.name}'\n[[packages.wheels]]\n"
-        f"url = '{url}/pypi/{path.parent.name}/{path.name}'\n"
-        f"hashes.sha256 = '{sha256(path.read_bytes())}'\n"
-        for path in paths
-    ]
-    return write("pylock.toml", "lock-version = '1.0'\ncreated-by = 'test'\n" + "".join(packages))
-
-
 def test_a_large_wheel_is_listed_before_it_is_fetched(check, index, server):
 
     filler = {"data/weights.dat": random.Random(1).randbytes(1_200_000)}
@@ -197,7 +143,6 @@ def test_each_variant_wheel_is_judged_under_its_label(check, index, server):
     [
         ("uv.lock", lambda text: text[: text.index('[[package]]\nname = "pure"')], "cut short"),
         ("uv.lock", lambda text: text[:-40], "cut short"),
-        ("uv.lock", lambda text: re.sub(r"wheels = [^\]]*/pure-[^\]]*\]", "", text), "no files"),
         ("poetry.lock", lambda text: text[: text.index("[extras]")], "cut short"),
         ("pixi.lock", lambda text: text[: text.rindex("- conda:")], "cut short"),
         ("conda-lock.yml", lambda text: text[: text.rindex("  url:")], "cut short"),
@@ -277,32 +222,23 @@ def test_a_spec_is_resolved_by_uv_on_the_same_mirror(check, server):
     assert entry["remarks"] == []
 
 
-def test_without_uv_it_judges_what_is_named_and_pinned_and_says_so(check, without_uv):
-    (entry,) = check("torch<3", "--json", "--gpu", "H100").json
-    assert (entry["verdict"], examined(entry)) == ("native", WHEELS)
-    assert "uv is not installed" in entry["remarks"][0]
-    assert check("pure", "--json", "--gpu", "H100").json[0]["verdict"] == "unknown"
-
-
 def test_offline_a_spec_is_looked_up_in_the_data(cli):
     target = "--platform=linux-64", "--python=3.11"
     ran = cli("check", "torch==2.8.0", "--offline", "--gpu=GTX 1080", *target)
     assert ran.status == 1
     assert "Use torch==2.8.0+cu126" in ran.out
     assert "nothing can be resolved offline" in ran.out
+    assert cli("check", "torch==2.8.0", "--offline", "--gpu=H100", "--strict", *target).status == 1
 
 
-@pytest.mark.parametrize("has_uv", [True, False])
-def test_it_warns_where_pip_and_uv_would_differ(check, server, request, has_uv):
-    if not has_uv:
-        request.getfixturevalue("without_uv")
+def test_it_warns_where_pip_and_uv_would_differ(check, server):
     indexes = [f"--extra-index-url https://download.pytorch.org/whl/{v}" for v in ("cpu", "cu126")]
     loose = write("requirements.txt", "\n".join([*indexes, "torch==2.8.0"]))
     ran = check(loose, "--gpu", "P100", "--mirror", server.url)
     assert "pip would install torch 2.8.0+cu126, and uv torch 2.8.0+cpu" in ran.out
 
 
-def test_includes_variables_and_a_label_without_its_index(check, monkeypatch, without_uv):
+def test_includes_variables_and_a_label_without_its_index(check, monkeypatch):
     monkeypatch.setenv("FLAVOUR", "cu126")
     Path("sub").mkdir()
     write("sub/gpu.txt", "Torch==2.8.0+${FLAVOUR}  # for the old rack\n-r ../requirements.txt")
@@ -322,10 +258,6 @@ def test_includes_variables_and_a_label_without_its_index(check, monkeypatch, wi
 )
 def test_what_pip_and_conda_list(check, text):
     assert examined(check(write("listed", text), "--json", "--gpu", "T4").json[0]) == WHEELS
-
-
-def add_wheel(mirror, release, code, requires=()):
-    return Index(mirror / "pypi").add(release, code, requires, f"py3-none-{LINUX}")
 
 
 def test_a_package_without_a_wheel_does_not_hide_the_others(check, mirror):
@@ -360,10 +292,6 @@ def test_requirements_are_read_as_pip_reads_them(check, mirror, text, options, v
         index.add(release, code, tag=f"py3-none-{LINUX}")
     ran = check(write("requirements.txt", text), "--json", "--gpu", "V100", *options)
     assert ran.json[0]["verdict"] == verdict
-
-
-def test_strict_does_not_pass_what_was_not_resolved(check, without_uv):
-    assert check("torch==2.8.0", "--gpu", "H100", "--strict").status == 1
 
 
 def test_a_listing_of_another_file_does_not_stand_for_the_hash(check, index, server, mirror):
