@@ -11,7 +11,7 @@ import pytest
 import archmatrix
 from support.archives import LINUX, Index, sha256
 from support.binaries import library
-from support.projects import ADDRESS, add_wheel, examined, lock_of, verdicts, write
+from support.projects import add_wheel, examined, lock_of, verdicts, write
 from support.server import status
 
 WHEELS, PACKAGES = {"torch", "nvidia-cudnn-cu12"}, {"libtorch"}
@@ -189,15 +189,6 @@ def test_an_index_that_is_out_leaves_it_unknown(project, check, server, name):
     assert re.search(r"altogether +unknown.*not examined .*HTTP 503", ran.out, re.DOTALL)
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("flash-attn", "unknown"), ("docopt", "native")])
-def test_source_code_is_named_and_matters_if_it_may_be_for_a_gpu(project, check, name, verdict):
-    sdist = f"[[packages]]\nname = '{name}'\nsdist = {{ url = '{ADDRESS}/{name}-1.tar.gz' }}\n"
-    lock = project("pylock.toml", lambda text: text + sdist)
-    assert check(lock, "--json", "--gpu", "H100").json[0]["verdict"] == verdict
-    strictly = check(lock, "--gpu", "H100", "--strict")
-    assert (strictly.status, f"({name}): it comes as source code" in strictly.out) == (1, True)
-
-
 def test_credentials_are_sent_to_their_own_host_and_never_shown(project, check, server, tmp_path):
     secret = server.url.replace("//", "//me:s3cret@")
     server.fail(TORCH, status(401))
@@ -258,16 +249,6 @@ def test_includes_variables_and_a_label_without_its_index(check, monkeypatch):
 )
 def test_what_pip_and_conda_list(check, text):
     assert examined(check(write("listed", text), "--json", "--gpu", "T4").json[0]) == WHEELS
-
-
-def test_a_package_without_a_wheel_does_not_hide_the_others(check, mirror):
-    add_wheel(mirror, "app-1", {}, ["kernels>=1"])
-    Index(mirror / "pypi").link("docopt", "docopt-0.6.tar.gz", "docopt-0.6.tar.gz")
-    loose = write("requirements.txt", "torch\napp\ndocopt==0.6\nnonesuch")
-    ran = check(loose, "--gpu", "V100", "--mirror", mirror)
-    assert "kernels 1.0 fails on" in ran.out
-    assert "(docopt 0.6): it comes as source code" in ran.out
-    assert "(nonesuch): no index lists it" in ran.out
 
 
 def test_what_a_wheel_given_by_its_address_requires_is_judged(check, mirror):

@@ -1,8 +1,9 @@
 """Small projects on a loopback index. locks/write.py made the files."""
 
+import gzip
 from pathlib import Path
 
-from support.archives import LINUX, Index, sha256
+from support.archives import LINUX, Index, sha256, tar
 
 LOCKS = Path(__file__).parents[1] / "locks"
 
@@ -44,3 +45,19 @@ def lock_of(*paths, url):
         for path in paths
     ]
     return write("pylock.toml", "lock-version = '1.0'\ncreated-by = 'test'\n" + "".join(packages))
+
+
+def add_sdist(mirror, release, files=None, requires=()):
+    """Its setup.py leaves a mark if it is ever run."""
+    name, version = release.split("-")
+    lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    own = {
+        "PKG-INFO": "\n".join(["Metadata-Version: 2.1", *lines, ""]).encode(),
+        "setup.py": f"open({str(mirror / 'ran')!r}, 'w')".encode(),
+    }
+    path = mirror / "pypi" / name / f"{release}.tar.gz"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = tar({f"{release}/{each}": data for each, data in (own | (files or {})).items()})
+    path.write_bytes(gzip.compress(content, mtime=0))
+    list_files(path.parent)
+    return path

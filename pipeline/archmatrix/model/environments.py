@@ -37,6 +37,8 @@ class Package(Struct, frozen=True):
     """Empty if it was not looked into, as it could not be or did not have to be."""
     not_examined: str = ""
     """Why it could not be looked into."""
+    gpu_source: str = ""
+    """If it comes as source code for a GPU, the file that shows it."""
     conflicts: tuple[Conflict, ...] = ()
     """What is wrong with its files."""
     pin: Pin | None = None

@@ -50,6 +50,11 @@ class NotExamined(_Warning, frozen=True):
     reason: str
 
 
+class BuildsFromSource(_Warning, frozen=True):
+    id = "builds-from-source"
+    gpu_source: str
+
+
 class OnlyBundledCode(_Warning, frozen=True):
     id = "unsettled"
     libraries: tuple[str, ...]

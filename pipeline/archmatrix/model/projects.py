@@ -45,6 +45,10 @@ class Pin(Struct, frozen=True):
     fork: str = ""
     """Set where the file holds several builds of it, and does not say which is installed."""
 
+    form: Literal["built", "sdist", "folder", "repository"] = "built"
+    extras: tuple[str, ...] = ()
+    """Those that are asked of a package which is given by its address."""
+
     def __repr__(self) -> str:
         return f"Pin({self.title})"
 
@@ -85,6 +89,7 @@ class Requirements(Struct, frozen=True):
     provided: tuple[str, ...] = ()
     """The names of packages that are installed in another way."""
     never_binary: tuple[str, ...] = ()
+    torch_backend: str = ""
 
     @property
     def places(self) -> tuple[str, ...]:

@@ -265,6 +265,8 @@ def _on_environment(finding: Finding) -> str | None:
     match finding:
         case found.NotExamined(reason):
             return reason
+        case found.BuildsFromSource(gpu_source):
+            return f"it comes as source code for a GPU ({gpu_source}), so the build decides"
         case found.Waived(reason):
             return f"waived: {reason}"
         case found.NoGpuPackage():

@@ -53,12 +53,18 @@ def show_report(title: str, report: Report, problems: Sequence[ProblemText]) -> 
         for line in each.way_out:
             show(f"    {line}")
     show()
-    cards = names_of_cards(list(report.verdicts))
-    show(
-        f"{count(len(problems), 'problem')} found."
-        if problems
-        else f"No problems found for {cards}."
-    )
+    cards, caveat = names_of_cards(list(report.verdicts)), _caveat(report)
+    if problems:
+        show(f"{count(len(problems), 'problem')} found.")
+    else:
+        show(f"No problems found for {cards}{f', with {caveat}' if caveat else ''}.")
+
+
+def _caveat(report: Report) -> str:
+    """What a pass does not cover."""
+    if unexamined := sum(bool(each.package.not_examined) for each in report.packages):
+        return f"{count(unexamined, 'package')} not examined"
+    return "" if report.environment.resolution == "complete" else "requirements not resolved"
 
 
 def show_report_in_markdown(title: str, report: Report, problems: Sequence[ProblemText]) -> None:
@@ -128,7 +134,8 @@ def _grid(report: Report) -> list[list[str]]:
     whole = (
         _word(v) if report.counts_on(card) else "waived" for card, v in report.verdicts.items()
     )
-    return [*rows, ["altogether", *whole]]
+    caveat = _caveat(report) if any(each.runs for each in report.verdicts.values()) else ""
+    return [*rows, [f"altogether ({caveat})" if caveat else "altogether", *whole]]
 
 
 def _row_name(package: Package) -> str:

@@ -4,7 +4,9 @@ import atexit
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -65,3 +67,27 @@ def keep(shelf: str, key: str, value: object) -> None:
     """A command without a writable cache still answers."""
     with suppress(OSError), replacing(_path(shelf, key)) as file:
         file.write(msgspec.json.encode(value))
+
+
+@contextmanager
+def download_folder() -> Iterator[Path]:
+    """It is locked while it is in use, so that the next run can clear what a killed one left."""
+    from filelock import FileLock
+
+    cache = writable_folder()
+    for left in (path for path in cache.glob("downloads-*") if path.is_dir()):
+        with suppress(OSError), FileLock(left.with_suffix(".lock"), blocking=False):
+            _remove(left)
+    folder = cache / f"downloads-{uuid.uuid4().hex}"
+    with FileLock(folder.with_suffix(".lock")):
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # Windows keeps a file that is open
+        folder.with_suffix(".lock").unlink()

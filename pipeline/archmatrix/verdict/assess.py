@@ -16,6 +16,7 @@ from archmatrix.model.environments import (
     environment_of,
 )
 from archmatrix.model.findings import (
+    BuildsFromSource,
     Conflict,
     LockedForOtherPlatforms,
     LostFiles,
@@ -95,8 +96,9 @@ class _PackageJudge:
         package = self._packages[position]
         as_installed = as_installed_with(package.distribution, self._beside(package))
         if package.not_examined:
-            unknown = Verdict("unknown", findings=(NotExamined(package.not_examined),))
-            own = dict.fromkeys(self._fleet, unknown)
+            source = package.gpu_source
+            why = BuildsFromSource(source) if source else NotExamined(package.not_examined)
+            own = dict.fromkeys(self._fleet, Verdict("unknown", findings=(why,)))
         else:
             own = judge_package(as_installed, self._fleet, every_library=self._policy.every_library)
         conflicts, title = self._conflicts(package), package.title
@@ -173,6 +175,8 @@ def _standing(package: Package, frameworks: Sequence[Distribution]) -> Standing:
         return "no-gpu-code"
     if package.use != "required":
         return package.use
+    if package.pin and package.not_examined:  # only its contents could show it to be optional
+        return "decides"
     has_lost_files = any(isinstance(each, LostFiles) for each in package.conflicts)
     if _serves_one_feature(distribution, frameworks) and not has_lost_files:
         return "optional"

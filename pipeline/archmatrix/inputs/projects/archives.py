@@ -1,7 +1,9 @@
 """What is in the archives of a project: by the data, by the user's cache, or measured now."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -9,16 +11,26 @@ from msgspec.structs import replace
 from archmatrix.advice.candidates import Candidate, is_waiting
 from archmatrix.advice.catalogue import Catalogue
 from archmatrix.analysis.describe import describe_package
+from archmatrix.common.errors import ArchmatrixError
 from archmatrix.inputs.projects import hints
 from archmatrix.inputs.projects.indexes import IndexLocator, LocatedPin
+from archmatrix.inputs.projects.source_code import (
+    SourceListing,
+    is_project_folder,
+    known_listing,
+    list_folder,
+)
 from archmatrix.inputs.projects.wheels import fitness
 from archmatrix.model.code import NO_CODE, Code
-from archmatrix.model.distributions import Distribution
+from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.environments import Package
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.rows import Row
-from archmatrix.model.versions import satisfies
+from archmatrix.model.versions import canonical_name, satisfies, version_order
+from archmatrix.profiles.packages import whole_of
+from archmatrix.profiles.vendors import is_vendor_package
+from archmatrix.sources.http.locations import is_local, local_path
 from archmatrix.sources.kinds import describe
 from archmatrix.sources.wheels.kind import index_url
 from archmatrix.store import user_cache
@@ -100,6 +112,23 @@ def _package(pin: Pin, distribution: Distribution, evidence: str = "") -> Packag
     return Package(distribution, evidence=evidence, pin=pin)
 
 
+def _is_release(pin: Pin, said: Metadata) -> bool:
+    """Labels are left aside, as some indexes give one only in the file's name."""
+    if pin.installer == "conda" or not said.name:
+        return said.name in ("", pin.name) and (not said.version or said.version == pin.version)
+    wanted, found = (version_order(each.partition("+")[0]) for each in (pin.version, said.version))
+    return canonical_name(said.name) == pin.name and (not pin.version or wanted == found)
+
+
+def _has_changed_on_disk(pin: Pin) -> bool:
+    """A wheel of the project's own may have been built again since it was locked."""
+    if not (is_local(pin.url) and pin.sha256 and not pin.places):
+        return False
+    with suppress(OSError), local_path(pin.url).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() != pin.sha256
+    return True
+
+
 class Archives:
     def __init__(self, known: KnownBuilds, locator: IndexLocator, target: InstallTarget) -> None:
         self._known, self._locator, self._target = known, locator, target
@@ -128,16 +157,39 @@ class Archives:
 
     def _without_network(self, pin: Pin) -> Package | None:
         is_pure = hints.is_taken_for_pure_python(pin, self._known.scanned_names)
-        if is_pure or hints.is_labelled_cpu(pin):
+        is_cpu_build = hints.is_labelled_cpu(pin) and pin.form == "built"
+        if is_pure or (is_cpu_build and not pin.obstacle):
             return _package(pin, describe(hints.metadata_by_name(pin)))
         if pin.obstacle:
             return self._unexamined(pin, pin.obstacle)
-        if not (digest := pin.sha256 or pin.md5):
+        if pin.form == "folder":
+            return self._in_folder(pin)
+        if pin.form == "sdist":
+            listing = known_listing(pin)
+            return self._as_source(pin, listing) if listing else None
+        if not (digest := pin.sha256 or pin.md5) or _has_changed_on_disk(pin):
             return None
         if archive := self._by_digest(pin, digest):
             return archive
-        listing = user_cache.recall(Measurement, "listings", self._listing_key(pin))
-        return self._measured(pin, listing) if listing else None
+        measurement = user_cache.recall(Measurement, "listings", self._listing_key(pin))
+        return self._measured(pin, measurement) if measurement else None
+
+    def _in_folder(self, pin: Pin) -> Package:
+        if not is_project_folder(folder := local_path(pin.url)):
+            return self._unexamined(pin, "its folder holds no project")
+        return self._as_source(pin, list_folder(folder))
+
+    def _as_source(self, pin: Pin, listing: SourceListing) -> Package:
+        if listing.gpu_source:
+            why = f"it comes as source code for a GPU ({listing.gpu_source}), which is not built"
+            unexamined = self._unexamined(replace(pin, is_suspect=True), why)
+            return replace(unexamined, gpu_source=listing.gpu_source)
+        if listing.binary:
+            why = f"it comes as source code that holds the library {listing.binary}"
+            return self._unexamined(replace(pin, is_suspect=True), why)
+        if pin.form == "sdist" and (is_vendor_package(pin.name) or whole_of(pin.name).is_framework):
+            return self._unexamined(pin, "its sdist is only a placeholder for its wheels")
+        return _package(pin, describe(hints.metadata_by_name(pin)))
 
     def _listing_key(self, pin: Pin) -> str:
         return repr((pin.sha256 or pin.md5, self._locator.mirror or (pin.url, pin.places)))
@@ -150,11 +202,14 @@ class Archives:
         return best if rank and best else self._unexamined(pin, why)
 
     def _by_digest(self, pin: Pin, digest: str) -> Package | None:
+        """A hash that belongs to another release is no evidence for this one."""
         row = self._known.with_digest(digest)
-
+        if row and not _is_release(pin, row.distribution.metadata):
+            return None
         if row and not row.is_borrowed:
             return _package(replace(pin, filename=row.filename), row.distribution, row.evidence)
-        if measurement := user_cache.recall(Measurement, "archives", digest):
+        measurement = user_cache.recall(Measurement, "archives", digest)
+        if measurement and _is_release(pin, measurement.contents.metadata):
             return self._measured(replace(pin, filename=measurement.filename), measurement)
         if row and self._locator.offline:
             return _package(replace(pin, filename=row.filename), row.distribution, row.evidence)
@@ -162,17 +217,24 @@ class Archives:
 
     def _by_name(self, pin: Pin) -> Package | None:
         """Offline, the data stands in for the index that would have given its hash."""
-        if pin.filename or pin.hashes or not (row := self._known.listed_as(pin, self._target)):
+        if pin.filename or pin.form != "built":
+            return None
+        row = self._known.listed_as(pin, self._target)
+        if row is None or (pin.hashes and row.sha256 not in ("", *pin.hashes)):
             return None
         named = replace(pin, version=row.distribution.version, sha256=row.sha256)
         return _package(replace(named, filename=row.filename), row.distribution, row.evidence)
 
     def _measured(self, pin: Pin, measurement: Measurement) -> Package:
+        if not _is_release(pin, measurement.contents.metadata):
+            return self._unexamined(pin, "its archive holds another package or version")
         said = replace(measurement.contents.metadata, python=self._target.python)
         return _package(pin, describe_package(said, measurement.contents.libraries), "scanned")
 
     def _unexamined(self, pin: Pin, why: str) -> Package:
-        code = Code(unmeasured=why if self.is_likely(pin) else "")
+        """It may hold anything. Only source code that was never to be had is judged by its name."""
+        is_harmless = pin.form in ("folder", "repository") and not self.is_likely(pin)
+        code = Code(unmeasured="" if is_harmless else why)
         distribution = describe(hints.metadata_by_name(pin), code)
         return Package(distribution, evidence="", not_examined=why, pin=pin)
 
@@ -189,6 +251,8 @@ class Archives:
                 archives[pin] = self._without_an_index(found.pin, found.pin.obstacle)
             elif archive := self._without_network(found.pin):
                 archives[pin] = archive
+            elif found.pin.form == "sdist":
+                archives[pin] = self._listed(found, patience)
             else:
                 key = found.pin.sha256 or found.addresses[0].url
                 listing_key, is_likely = self._listing_key(found.pin), self.is_likely(found.pin)
@@ -202,6 +266,14 @@ class Archives:
                 failed = replace(demand.pin, is_suspect=demand.is_damaged)
                 archives[pin] = self._unexamined(failed, demand.failure)
         return archives
+
+    def _listed(self, found: LocatedPin, patience: "Patience") -> Package:
+        from archmatrix.inputs.projects.sdists import listing_of
+
+        try:
+            return self._as_source(found.pin, listing_of(found, patience))
+        except ArchmatrixError as error:
+            return self._unexamined(found.pin, f"its sdist could not be read: {error}")
 
     def _find(self, pins: Sequence[Pin], patience: "Patience") -> Iterator[tuple[Pin, LocatedPin]]:
         folder = user_cache.writable_folder() / "indexes"

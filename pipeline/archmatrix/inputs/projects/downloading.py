@@ -1,6 +1,5 @@
 """Measures the archives of a project, through the pipeline's own download and readers."""
 
-import tempfile
 from collections import deque
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -77,9 +76,8 @@ class Demand:
 
 def measure_on_demand(demands: Sequence[Demand], patience: Patience) -> None:
     """Leaves each with its measurement or its failure."""
-    cache = user_cache.writable_folder()
-    with tempfile.TemporaryDirectory(prefix="downloads-", dir=cache) as folder:
-        queue = _Demands(demands, Path(folder), patience)
+    with user_cache.download_folder() as folder:
+        queue = _Demands(demands, folder, patience)
         if not (wanted := queue.look_at_all()):
             return
         say(_forecast(wanted))

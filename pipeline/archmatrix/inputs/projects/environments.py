@@ -1,5 +1,6 @@
 """From a lock file or spec to its environments, with the archive of each package examined."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -31,8 +32,11 @@ from archmatrix.model.projects import (
 )
 from archmatrix.model.pythons import RELEASED_PYTHONS, parse_python, python_fits, python_title
 from archmatrix.model.versions import numbers
-from archmatrix.profiles.packages import profile_of, related_names, whole_of
+from archmatrix.profiles.packages import has_profile, profile_of, related_names, whole_of
 from archmatrix.sources.http.locations import without_credentials
+
+_FOR_GPUS = re.compile(r"(?<![a-z])(?<!no-)(?<!no_)(gpu|cuda|cu[0-9]|rocm)|\b(pip|uv)\b")
+"""In a label. What pip or uv would install is no choice of the project's, and so counts too."""
 
 
 def project_environments(
@@ -48,7 +52,7 @@ def project_environments(
             for environment in _on_platform(typed, project, platform, options)
         ]
     except UsageError as error:
-        raise UsageError(f"{shown}: {error}") from error
+        raise UsageError(f"{shown}: {printable(str(error))}") from error
 
 
 def waivers_for(typed: str) -> tuple[Waiver, ...]:
@@ -182,33 +186,49 @@ def _own_python(pinned: PinnedEnvironment) -> str:
 
 
 def _with_like_ones_joined(environments: list[Environment]) -> list[Environment]:
-    """Those with the same GPU packages are judged once, with all that any leaves unexamined."""
-    alike: dict[frozenset[Package], list[Environment]] = {}
+    """Those with the same GPU packages are judged once."""
+    alike: dict[object, list[Environment]] = {}
     for environment in environments:
-        with_gpus = frozenset(filter(_bears_on_gpus, environment.packages))
-        alike.setdefault(with_gpus, []).append(environment)
-    joined = []
-    for first, *others in alike.values():
-        unexamined = (each for other in others for each in other.packages if each.not_examined)
-        packages = tuple(dict.fromkeys([*first.packages, *unexamined]))
-        joined.append(replace(first, packages=packages, alike=tuple(e.label for e in others)))
-    return joined
+        with_gpus = frozenset(map(_identity, filter(_bears_on_gpus, environment.packages)))
+        alike.setdefault((with_gpus, environment.resolution), []).append(environment)
+    return [
+        replace(first, alike=tuple(e.label for e in others)) for first, *others in alike.values()
+    ]
+
+
+def _identity(package: Package) -> object:
+    return package.distribution, package.not_examined
 
 
 def _bears_on_gpus(package: Package) -> bool:
-    return package.distribution.code.exists or whole_of(package.name).is_framework
+    """A compiler has no GPU code either, and a CPU-only companion has a part in a conflict."""
+    code = package.distribution.code
+    return bool(code.exists or code.libraries or has_profile(package.name) or package.not_examined)
 
 
 def _with_cpus_marked(environments: list[Environment]) -> list[Environment]:
     """One that is made for CPUs does not count, if those for GPUs have all its GPU code too."""
     for_gpus = [each for each in environments if not _is_made_for_cpus(each)]
     judged = {title for each in for_gpus for title in _with_gpu_code(each)}
-    return [
-        replace(each, is_for_cpus=True)
-        if for_gpus and _is_made_for_cpus(each) and _with_gpu_code(each) <= judged
-        else each
-        for each in environments
-    ]
+    frameworks = {name for each in for_gpus for name in _frameworks(each)}
+
+    def is_excused(environment: Environment) -> bool:
+        labels = " ".join([environment.label, *environment.alike]).lower()
+        has_a_gpu_twin = _frameworks(environment) <= frameworks or "cpu" in labels
+        return (
+            bool(for_gpus)
+            and _is_made_for_cpus(environment)
+            and _with_gpu_code(environment) <= judged
+            and has_a_gpu_twin
+            and not _FOR_GPUS.search(labels)
+        )
+
+    return [replace(each, is_for_cpus=is_excused(each)) for each in environments]
+
+
+def _frameworks(environment: Environment) -> set[str]:
+    wholes = (whole_of(each.name) for each in environment.packages)
+    return {each.name for each in wholes if each.is_framework}
 
 
 def _with_gpu_code(environment: Environment) -> set[str]:

@@ -8,8 +8,13 @@ from msgspec.structs import replace
 from archmatrix.common.errors import ArchmatrixError, NotFoundError, SourceError
 from archmatrix.common.files import short_digest
 from archmatrix.inputs.projects.indexes import Address, IndexLocator, LocatedPin, address_of
-from archmatrix.inputs.projects.resolving import on_disagreement
-from archmatrix.inputs.projects.wheels import NOT_LISTED, as_pip_would, as_uv_would
+from archmatrix.inputs.projects.wheels import (
+    NOT_LISTED,
+    as_pip_would,
+    as_uv_would,
+    on_disagreement,
+    sdists_without_a_wheel,
+)
 from archmatrix.model.installs import is_page_of_links
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.pythons import python_fits
@@ -50,6 +55,12 @@ class WheelFinder:
         if fault:  # the index that is out may have the best build
             return LocatedPin(replace(pin, obstacle=fault))
         return self._best_file(pin, listings)
+
+    def only_as_source(self, pin: Pin, *, first_index_only: bool) -> list[Pin]:
+        """The sdists of the package's releases that have no wheel for the target."""
+        listings = [files for index in self._indexes(pin) if (files := self._listing(index, pin))]
+        files = [file for each in listings[: 1 if first_index_only else None] for file in each]
+        return list(sdists_without_a_wheel(pin, files, self._target))
 
     def _own_address(self, pin: Pin) -> Address:
         """A lock file may have an index's credentials, and leave them out of its files' links."""

@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import suggestion
-from archmatrix.inputs.projects.wheels import SOURCE_ONLY, digests, filename_in
+from archmatrix.inputs.projects.source_code import is_project_folder
+from archmatrix.inputs.projects.wheels import FROM_A_REPOSITORY, digests, filename_in, is_sdist
 from archmatrix.model.builds import strip_extension
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment
 from archmatrix.model.versions import canonical_name
+from archmatrix.sources.http.locations import is_local, is_url
 
 
 class ExtrasAndGroups(NamedTuple):
@@ -106,10 +108,27 @@ def wheel_pin(name: str, version: str, address: str, folder: Path) -> Pin:
     """From an address that may end in #sha256=HASH, and may be of source code."""
     url, fragment = urldefrag(address.removeprefix("direct+"))
     pin, filename = Pin("pip", canonical_name(name), version), filename_in(url)
-    if not filename.endswith(".whl"):
-        return replace(pin, obstacle=SOURCE_ONLY)
+    if not (filename.endswith(".whl") or is_sdist(filename)):
+        is_here = is_local(url) or not (is_url(url) or url.startswith("git@"))
+        return folder_pin(pin, url, folder) if is_here else repository_pin(pin)
     claim = next((part for part in fragment.split("&") if re.match("sha256|md5", part)), "")
-    version = version or [*filename.split("-"), ""][1]
+    if is_sdist(filename):
+        pin = replace(pin, form="sdist")
+    else:
+        version = version or [*filename.split("-"), ""][1]
     return replace(
         pin, version=version, filename=filename, url=as_url(url, folder), **digests(claim)
     )
+
+
+def folder_pin(pin: Pin, where: str, folder: Path) -> Pin:
+    return replace(pin, form="folder", url=as_url(where, folder))
+
+
+def repository_pin(pin: Pin) -> Pin:
+    return replace(pin, form="repository", obstacle=FROM_A_REPOSITORY)
+
+
+def is_a_lock_alone(where: str, folder: Path) -> bool:
+    """A lock that was copied without its project still lists all that the project requires."""
+    return where.rstrip("/") in (".", "") and not is_project_folder(folder)

@@ -11,7 +11,13 @@ from msgspec.structs import replace
 from rattler import LockFile
 
 from archmatrix.common.errors import UsageError
-from archmatrix.inputs.projects.pins import conda_pin, selections, too_new, wheel_pin
+from archmatrix.inputs.projects.pins import (
+    conda_pin,
+    is_a_lock_alone,
+    selections,
+    too_new,
+    wheel_pin,
+)
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Project
 from archmatrix.model.versions import name_in
 from archmatrix.sources.http.locations import without_credentials
@@ -59,7 +65,7 @@ def _pins(packages: Iterable[Any], folder: Path) -> Iterator[Pin]:
             record = package.package_record
             pin = replace(conda_pin(location, folder), size=record.size)
             requires = record.depends
-        elif location.rstrip("/") != ".":  # which is the project itself
+        elif not is_a_lock_alone(location, folder):
             pin = wheel_pin(package.name, str(package.version or ""), location, folder)
             lines = getattr(package, "requires_dist", ())
             requires = [line for line in lines if "extra" not in line]

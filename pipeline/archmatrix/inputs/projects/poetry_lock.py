@@ -9,9 +9,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from archmatrix.common.text import decode
-from archmatrix.inputs.projects.pins import ExtrasAndGroups, forked, selections, too_new, truncated
+from archmatrix.inputs.projects.pins import (
+    ExtrasAndGroups,
+    folder_pin,
+    forked,
+    repository_pin,
+    selections,
+    too_new,
+    truncated,
+)
 from archmatrix.inputs.projects.wheels import (
-    SOURCE_ONLY,
     UNKNOWN_MARKER,
     digests,
     holds,
@@ -117,12 +124,18 @@ class _PoetryLock:
         places = (where,) if kind == "legacy" else ()
         pin = Pin("pip", _name(package), package["version"], places=places)
         pin = replace(pin, requires=_requires(package))
+        if kind in ("git", "directory"):
+            return [repository_pin(pin) if kind == "git" else folder_pin(pin, where, self._folder)]
         if kind in ("url", "file"):
             local = (self._folder / where).resolve()
             pin = replace(pin, url=where if kind == "url" else local.as_uri())
         entries = package.get("files") or self._files_apart.get(package["name"], ())
         files = [replace(pin, filename=each["file"], **digests(each["hash"])) for each in entries]
-        return pick_wheels(pin, files, target) if files else [replace(pin, obstacle=SOURCE_ONLY)]
+        return (
+            pick_wheels(pin, files, target)
+            if files
+            else [replace(pin, specifier=f"=={pin.version}")]
+        )
 
 
 def _each_in_a_fork(copies: list[tuple[_Table, list[Pin]]]) -> Iterator[Pin]:

@@ -7,9 +7,15 @@ from msgspec.structs import replace
 from packaging.pylock import Pylock, PylockValidationError
 
 from archmatrix.common.errors import UsageError
-from archmatrix.inputs.projects.pins import forked, selections, too_new
+from archmatrix.inputs.projects.pins import (
+    folder_pin,
+    forked,
+    is_a_lock_alone,
+    repository_pin,
+    selections,
+    too_new,
+)
 from archmatrix.inputs.projects.wheels import (
-    SOURCE_ONLY,
     UNKNOWN_MARKER,
     filename_in,
     holds,
@@ -81,8 +87,11 @@ def _bare(package: dict[str, Any]) -> Pin:
 
 def _pins_of(package: dict[str, Any], folder: Path, target: InstallTarget) -> list[Pin]:
     pin = _bare(package)
-    if package.get("directory", {}).get("path", "").rstrip("/") == ".":  # the project itself
-        return []
+    if "vcs" in package:
+        return [repository_pin(pin)]
+    if "directory" in package:
+        path = package["directory"]["path"]
+        return [] if is_a_lock_alone(path, folder) else [folder_pin(pin, path, folder)]
     files = []
     for file in filter(None, [*package.get("wheels", ()), *map(package.get, ("archive", "sdist"))]):
         url = file.get("url") or (folder / file.get("path", "")).resolve().as_uri()
@@ -92,5 +101,4 @@ def _pins_of(package: dict[str, Any], folder: Path, target: InstallTarget) -> li
         files.append(
             replace(pin, filename=name, url=url, sha256=sha256, md5=md5, size=file.get("size"))
         )
-    is_source = bool(package.keys() & {"directory", "vcs"})
-    return [replace(pin, obstacle=SOURCE_ONLY)] if is_source else pick_wheels(pin, files, target)
+    return pick_wheels(pin, files, target)

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
 from archmatrix.inputs.projects.pins import as_url, name_of_source, selections, truncated, wheel_pin
-from archmatrix.inputs.projects.wheels import SOURCE_ONLY, UNKNOWN_MARKER, holds
+from archmatrix.inputs.projects.source_code import is_project_folder, list_folder
+from archmatrix.inputs.projects.wheels import UNKNOWN_MARKER, holds
 from archmatrix.model.projects import (
     DEFAULT,
     IndexSettings,
@@ -26,6 +27,7 @@ from archmatrix.model.projects import (
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import canonical_name
 from archmatrix.profiles.pytorch.declared import index_for_label
+from archmatrix.sources.http.locations import is_url, local_path
 
 _WRITTEN_FOR = re.compile(r"^#.*(?:--python-version[ =]|with Python )(3\.[0-9]+)", re.MULTILINE)
 _BUILD_SETTING = re.compile(r"""[ \t]+(--config-settings[= ]|-C ?)("[^"]*"|'[^']*'|\S)+""")
@@ -146,14 +148,10 @@ def _as_line(requirement: Any) -> str:
 
 def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
     selections(target)
-    pins, lines = [], []
+    installed = _Installed(gathered, target, follows_folders=not is_complete)
     for requirement, folder in gathered.requirements:
-        applies = _applies(requirement, target)
-        if applies is None:
-            pins.append(Pin("pip", requirement.name, obstacle=UNKNOWN_MARKER))
-        elif applies and not _is_the_project_itself(requirement):
-            pins.append(_as_restricted(_pin(requirement, folder), gathered, target))
-            lines += [] if requirement.link else [str(requirement.req)]
+        installed.add(requirement, folder, "")
+    pins, lines = installed.pins, installed.lines
     settings = target.settings
     inferred = list(_inferred_indexes(gathered, settings, pins))
     own_extras = () if gathered.index else settings.extra_indexes
@@ -169,6 +167,7 @@ def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> Pi
             *(settings.extra_indexes if gathered.index else ()),
             *gathered.extra_indexes_for_uv,
         ),
+        torch_backend=settings.torch_backend,
         never_binary=tuple(sorted(gathered.never_binary)),
     )
     notes = tuple(f"it names no index for its pins, so {url} is assumed" for url in inferred)
@@ -181,18 +180,58 @@ def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> Pi
     return PinnedEnvironment(DEFAULT, placed, notes, loose, "partial")
 
 
-def _applies(requirement: Any, target: InstallTarget) -> bool | None:
-    return holds(str(requirement.marker or ""), target, {"extra": frozenset()})
+class _Installed:
+    """The requirements that apply, with those of the folders that they name."""
+
+    def __init__(
+        self, gathered: _Gathered, target: InstallTarget, *, follows_folders: bool
+    ) -> None:
+        self._gathered, self._target, self._follows_folders = gathered, target, follows_folders
+        self.pins: list[Pin] = []
+        self.lines: list[str] = []
+        self._folders: dict[str, Pin] = {}
+        self._followed: set[tuple[str, str]] = set()
+
+    def add(self, requirement: Any, folder: Path, extra: str) -> None:
+        applies = _applies(requirement, self._target, extra)
+        if applies is None:
+            self.pins.append(Pin("pip", requirement.name or "unnamed", obstacle=UNKNOWN_MARKER))
+        if not applies:
+            return
+        pin = _pin(requirement, folder)
+        if pin.form == "folder" and is_project_folder(local_path(pin.url)):
+            self._add_folder(pin)
+        elif own := self._folders.get(pin.name):  # as in `all = ["demo[gpu]"]`
+            self._add_folder(replace(own, extras=pin.extras))
+        else:
+            self.pins.append(_as_restricted(pin, self._gathered, self._target))
+            self.lines += [] if requirement.link else [str(requirement.req)]
+
+    def _add_folder(self, pin: Pin) -> None:
+        folder = local_path(pin.url)
+        listing = list_folder(folder)
+        pin = replace(pin, name=listing.name or pin.name, version=listing.version)
+        if pin.name not in self._folders:
+            self._folders[pin.name] = pin
+            is_unknown = listing.requires is None and self._follows_folders
+            obstacle = "only building it would show what it requires" if is_unknown else ""
+            self.pins.append(replace(pin, obstacle=obstacle, is_suspect=is_unknown))
+        for extra in ("", *pin.extras) if self._follows_folders else ():
+            if (pin.url, extra) not in self._followed:
+                self._followed.add((pin.url, extra))
+                for requirement in _parsed("\n".join(listing.requires or ())).requirements:
+                    self.add(requirement, folder, extra)
 
 
-def _is_the_project_itself(requirement: Any) -> bool:
-    return not requirement.name and bool(re.fullmatch(r"\./?(\[.*\])?", requirement.link.url))
+def _applies(requirement: Any, target: InstallTarget, extra: str = "") -> bool | None:
+    extras = frozenset([canonical_name(extra)] if extra else ())
+    return holds(str(requirement.marker or ""), target, {"extra": extras})
 
 
 def _as_restricted(pin: Pin, gathered: _Gathered, target: InstallTarget) -> Pin:
     """By the constraints and by --no-binary."""
     if not pin.url and gathered.never_binary & {pin.name, ":all:"}:
-        return replace(pin, obstacle=SOURCE_ONLY)
+        pin = replace(pin, form="sdist")
     bounds = (
         str(each.specifier)
         for each in gathered.constraints
@@ -203,15 +242,27 @@ def _as_restricted(pin: Pin, gathered: _Gathered, target: InstallTarget) -> Pin:
 
 def _pin(requirement: Any, folder: Path) -> Pin:
     hashes = tuple(h[7:].lower() for h in requirement.hash_options if h.startswith("sha256:"))
+    extras = tuple(sorted(requirement.extras or ()))
     if link := requirement.link:
-        pin = wheel_pin(requirement.name or name_of_source(link.url), "", link.url, folder)
-        if _CONDAS_BUILD_FOLDER.match(link.url):
+        address = link.url
+        if not is_url(address) and (suffix := re.search(r"\[(.*)\]$", address)):
+            address, extras = (
+                address[: suffix.start()],
+                tuple(suffix[1].replace(" ", "").split(",")),
+            )
+        start = _start_of(address, folder)
+        pin = wheel_pin(
+            requirement.name or name_of_source(as_url(address, start)), "", address, start
+        )
+        if _CONDAS_BUILD_FOLDER.match(address):
             return replace(pin, obstacle="conda installed it; check `conda list --explicit`")
-        return replace(pin, sha256=pin.sha256 or "".join(hashes[:1]))
+        return replace(pin, sha256=pin.sha256 or "".join(hashes[:1]), extras=extras)
     specifier = str(requirement.specifier or "")
     exact = re.search(r"==([^,*=]+)(,|$)", specifier)
     name = canonical_name(requirement.name)
-    return Pin("pip", name, exact[1] if exact else "", specifier=specifier, hashes=hashes)
+    return Pin(
+        "pip", name, exact[1] if exact else "", specifier=specifier, hashes=hashes, extras=extras
+    )
 
 
 def _inferred_indexes(
@@ -226,3 +277,10 @@ def _inferred_indexes(
     if not (gathered.index or any(others)):
         urls = (index_for_label(pin.name, pin.version) for pin in pins if not pin.url)
         yield from dict.fromkeys(filter(None, urls))
+
+
+def _start_of(address: str, folder: Path) -> Path:
+    """pip takes a path from the working folder. Failing that, it is meant from beside the file."""
+    path = Path(address.partition("#")[0])
+    is_elsewhere = folder.resolve() != Path().resolve() and is_project_folder(folder / path)
+    return Path() if path.is_file() or (is_project_folder(path) and not is_elsewhere) else folder

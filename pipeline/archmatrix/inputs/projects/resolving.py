@@ -1,78 +1,101 @@
 """Turns loose requirements into pins with `uv pip compile`."""
 
-import os
 import re
 import tempfile
 import tomllib
-from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote, urlsplit
 
 from msgspec.structs import replace
 
-from archmatrix.common.errors import SourceError
-from archmatrix.common.text import listed
+from archmatrix.common.errors import ArchmatrixError, SourceError
+from archmatrix.inputs.projects.compiling import AS_PIP, AS_UV, Compiler, not_taken, whole_address
+from archmatrix.inputs.projects.finding_wheels import WheelFinder
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.inputs.projects.pylock import pins_in
-from archmatrix.inputs.projects.uv import ask_uv
-from archmatrix.inputs.projects.wheels import NOT_LISTED, SOURCE_ONLY
-from archmatrix.model.projects import InstallTarget, Pin, PinnedEnvironment, Requirements
-from archmatrix.model.pythons import python_title
+from archmatrix.inputs.projects.sdists import StandIns
+from archmatrix.inputs.projects.wheels import NOT_LISTED, on_disagreement
+from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Requirements
 from archmatrix.profiles.packages import has_labelled_builds
-from archmatrix.sources.http.locations import Location
+from archmatrix.profiles.pytorch.declared import index_for_label
+from archmatrix.sources.http.client import Patience
+from archmatrix.store import user_cache
 
-_MOST_LEFT_OUT = 100
-_NAME = r"([a-z0-9][a-z0-9-]*)\S*"
-_WITHOUT_A_WHEEL = {
-    rf"Because (?:all versions of )?{_NAME} ha(?:s|ve) no (?:usable )?wheels": SOURCE_ONLY,
-    rf"Because {_NAME} was not found in": NOT_LISTED,
-    rf"Because there is no version of {_NAME}": NOT_LISTED,
-}
+_LONGEST_COMPLAINT = 300
+_MOST_ROUNDS = 200
+_NOT_LISTED = re.compile(
+    r"Because (?:there is no version of ([a-z0-9-]+)|([a-z0-9-]+)\S* was not found in)"
+)
 
 
 def resolved(
     pinned: PinnedEnvironment, target: InstallTarget, locator: IndexLocator
 ) -> list[PinnedEnvironment]:
     """Two, where pip and uv would install different builds. Unresolved, if uv cannot do it."""
-    if pinned.loose is None:
+    loose = pinned.loose
+    if loose is None:
         return [pinned]
     if locator.offline:
         return [_unresolved(pinned, "nothing can be resolved offline")]
     try:
-        as_pip = _by_uv(pinned, pinned.loose, target, locator, _AS_PIP)
-    except SourceError as error:
-        why = f"uv could not resolve it ({str(error)[:300]})"
+        as_pip = _by_uv(pinned, loose, target, locator, AS_PIP)
+    except ArchmatrixError as error:
+        why = f"uv could not resolve it ({str(error)[:_LONGEST_COMPLAINT]})"
         return [replace(_unresolved(pinned, why), resolution="failed")]
-    for_uv = *pinned.loose.extra_indexes_for_uv, *pinned.loose.extra_indexes
-    if not for_uv:
+    for_uv = replace(loose, extra_indexes=(*loose.extra_indexes_for_uv, *loose.extra_indexes))
+    if loose.torch_backend:
+        return [_with_torch_backend(pinned, for_uv, as_pip, target, locator)]
+    if not for_uv.extra_indexes:
         return [as_pip]
     try:
-        as_uv = _by_uv(pinned, replace(pinned.loose, extra_indexes=for_uv), target, locator, _AS_UV)
-    except SourceError:
+        as_uv = _by_uv(pinned, for_uv, target, locator, AS_UV)
+    except ArchmatrixError:
         as_uv = None
     if as_uv is None or _left_out(as_uv) - _left_out(as_pip):
-        note = f"this is what pip installs; uv needs --index-strategy {_AS_PIP} for it"
+        note = f"this is what pip installs; uv needs --index-strategy {AS_PIP} for it"
         return [replace(as_pip, notes=(*as_pip.notes, note))]
-    if _frameworks(as_pip) == _frameworks(as_uv):
+    by_pip, by_uv = _titles_only_in(as_pip, as_uv), _titles_only_in(as_uv, as_pip)
+    if not (by_pip or by_uv):
         return [as_pip]
-    notes = *as_pip.notes, on_disagreement(_frameworks(as_pip), _frameworks(as_uv))
-    return [replace(as_pip, label="pip", notes=notes), replace(as_uv, label="uv", notes=notes)]
+    notes = *as_pip.notes, on_disagreement(by_pip or ["no more"], by_uv or ["no more"])
+    return [
+        replace(as_pip, label=_by("pip", pinned), notes=notes),
+        replace(as_uv, label=_by("uv", pinned), notes=notes),
+    ]
 
 
-def on_disagreement(by_pip: list[str], by_uv: list[str]) -> str:
-    return (
-        f"pip would install {listed(by_pip)}, and uv {listed(by_uv)}; "
-        "pin the whole version, with its label"
-    )
+def _by(installer: str, pinned: PinnedEnvironment) -> str:
+    return installer if pinned.label == DEFAULT else f"{pinned.label}, {installer}"
+
+
+def _titles_only_in(one: PinnedEnvironment, other: PinnedEnvironment) -> list[str]:
+    """Where the framework differs, its libraries would only lengthen the list."""
+    files = {(pin.filename, pin.sha256) for pin in other.pins}
+    own = [pin for pin in one.pins if (pin.filename, pin.sha256) not in files]
+    frameworks = [pin for pin in own if has_labelled_builds(pin.name)]
+    return sorted(pin.title for pin in frameworks or own)
+
+
+def _with_torch_backend(
+    pinned: PinnedEnvironment,
+    loose: Requirements,
+    without: PinnedEnvironment,
+    target: InstallTarget,
+    locator: IndexLocator,
+) -> PinnedEnvironment:
+    """uv then takes the framework's packages from the index of that name, and no others."""
+    labelled = [pin.name for pin in without.pins if has_labelled_builds(pin.name)]
+    own = tuple((name, index_for_label(name, f"0+{loose.torch_backend}")) for name in labelled)
+    with suppress(ArchmatrixError):
+        if all(url for _, url in own):
+            return _by_uv(pinned, replace(loose, own_indexes=own), target, locator, AS_UV)
+    note = f"uv's torch backend {loose.torch_backend} was not followed; name its index instead"
+    return replace(without, notes=(*without.notes, note), resolution="failed")
 
 
 def _unresolved(pinned: PinnedEnvironment, why: str) -> PinnedEnvironment:
     note = f"only what is named, and what that pins exactly, is judged, as {why}"
     return replace(pinned, notes=(*pinned.notes, note))
-
-
-def _frameworks(pinned: PinnedEnvironment) -> list[str]:
-    return sorted(pin.title for pin in pinned.pins if has_labelled_builds(pin.name))
 
 
 def _left_out(pinned: PinnedEnvironment) -> set[str]:
@@ -86,109 +109,85 @@ def _by_uv(
     locator: IndexLocator,
     strategy: str,
 ) -> PinnedEnvironment:
-    """One package without a wheel fails uv's whole run, so each such is set aside in turn."""
-    direct = {pin.name: pin for pin in pinned.pins if pin.url or pin.obstacle}
-    reachable = [pin for pin in direct.values() if pin.url and not locator.is_out_of_reach(pin.url)]
-    loose = replace(loose, lines=(*loose.lines, *(f"{pin.name} @ {pin.url}" for pin in reachable)))
-    aside = {name: pin for name, pin in direct.items() if pin not in reachable}
-    while True:
-        try:
-            found = _compile_pins(loose, aside, target, locator, strategy)
-            break
-        except SourceError as error:
-            culprit = _without_a_wheel(str(error), pinned)
-            if culprit is None or culprit.name in aside or len(aside) > _MOST_LEFT_OUT:
-                raise
-            aside[culprit.name] = culprit
-    pins = {pin.name: pin for pin in found} | aside | direct
-    unread = [pin.name for pin in aside.values() if pin.url]
-    notes = [f"what {listed(unread)} requires was not resolved, under a mirror"] if unread else []
-    return PinnedEnvironment(
-        pinned.label,
-        tuple(pins.values()),
-        (*pinned.notes, *notes),
-        None,
-        "partial" if unread else "complete",
-    )
-
-
-def _without_a_wheel(complaint: str, pinned: PinnedEnvironment) -> Pin | None:
-    for pattern, obstacle in _WITHOUT_A_WHEEL.items():
-        if match := re.search(pattern, complaint):
-            named = (pin for pin in pinned.pins if pin.name == match[1])
-            return replace(next(named, Pin("pip", match[1])), obstacle=obstacle)
-    return None
-
-
-_AS_PIP, _AS_UV = "unsafe-best-match", "first-index"
-_PLATFORMS = {
-    "linux-64": "x86_64-manylinux_2_40",
-    "linux-aarch64": "aarch64-manylinux_2_40",
-    "linux-64-musl": "x86_64-unknown-linux-musl",
-    "linux-aarch64-musl": "aarch64-unknown-linux-musl",
-    "win-64": "x86_64-pc-windows-msvc",
-    "win-arm64": "aarch64-pc-windows-msvc",
-    "osx-64": "x86_64-apple-darwin",
-    "osx-arm64": "aarch64-apple-darwin",
-}
-
-
-def _confinement(locator: IndexLocator) -> dict[str, str]:
-    """A mirror's pages may link to other hosts. A proxy that is not there keeps uv from those."""
-    proxies = {"http_proxy", "https_proxy", "all_proxy"}
-    if not locator.mirror or proxies.intersection(map(str.lower, os.environ)):
-        return {}
-    host = urlsplit(locator.index("").url).hostname or ""
-    return {"ALL_PROXY": "http://127.0.0.1:9", "NO_PROXY": host, "no_proxy": host}
-
-
-def _whole_address(location: Location) -> str:
-    url = location.with_secrets(f"{location.url}/").removesuffix("/")
-    if location.login:
-        login = ":".join(quote(part, safe="") for part in location.login)
-        return url.replace("://", f"://{login}@", 1)
-    return url
-
-
-def _compile_pins(
-    loose: Requirements,
-    left_out: Collection[str],
-    target: InstallTarget,
-    locator: IndexLocator,
-    strategy: str,
-) -> list[Pin]:
-    """Raises SourceError, with uv's complaint, if there is no solution."""
-    texts = {
-        # In a file, as a command line would show the credentials to every user.
-        "requirements": [*_index_options(loose, locator), *loose.lines],
-        "constraints": loose.constraints,
-        "excludes": left_out,
+    patience = Patience.from_environment()
+    finder = WheelFinder(locator, target, user_cache.writable_folder() / "indexes", patience)
+    direct = {
+        pin.name: pin for pin in pinned.pins if pin.installer == "pip" and (pin.url or pin.obstacle)
     }
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = {name: Path(scratch, f"{name}.txt") for name in texts}
-        for name, lines in texts.items():
-            paths[name].write_text("\n".join(lines), "utf-8")
-        command = [
-            *("pip", "compile", str(paths["requirements"])),
-            *("--constraints", str(paths["constraints"]), "--excludes", str(paths["excludes"])),
-            *("--python-platform", _PLATFORMS.get(target.platform, target.platform)),
-            *("--python-version", python_title(target.python).rstrip("t") + ".99"),
-            *("--index-strategy", strategy, "--only-binary", ":all:"),
-            *(["--prerelease", "allow"] if loose.allows_prereleases else []),
+    with tempfile.TemporaryDirectory(prefix="stand-ins-") as folder:
+        stand_ins = StandIns(Path(folder), finder, patience)
+        addresses = {name: _address_for_uv(pin, stand_ins, finder) for name, pin in direct.items()}
+        lines = [
+            f"{name}[{','.join(direct[name].extras)}] @ {url}"
+            for name, url in addresses.items()
+            if url
         ]
-        answer = ask_uv(command, _confinement(locator))
-    if answer.pylock is None:
-        raise SourceError(answer.complaint)
-    return [
-        replace(pin, places=loose.places)
-        for pin in pins_in(tomllib.loads(answer.pylock), Path(), target, {})
-    ]
+        loose = replace(
+            loose,
+            lines=(*loose.lines, *lines),
+            provided=(*loose.provided, *(n for n in direct if not addresses[n])),
+        )
+        found = _solution(
+            pinned, loose, stand_ins, Compiler(target, locator, strategy, Path(folder))
+        )
+    pins = {pin.name: _as_installed(pin, loose, target) for pin in found} | direct
+    from_conda = (pin for pin in pinned.pins if pin.installer == "conda")
+    return PinnedEnvironment(pinned.label, (*from_conda, *pins.values()), pinned.notes)
 
 
-def _index_options(loose: Requirements, locator: IndexLocator) -> list[str]:
-    options = [("--find-links", url) for url in loose.find_links]
-    if loose.uses_indexes:
-        options += [("--index-url", loose.index)]
-        options += [("--extra-index-url", url) for url in loose.extra_indexes]
-    lines = [f"{option} {_whole_address(locator.index(url))}" for option, url in options]
-    return lines if loose.uses_indexes else ["--no-index", *lines]
+def _address_for_uv(pin: Pin, stand_ins: StandIns, finder: WheelFinder) -> str:
+    """Empty for a folder, whose requirements are listed already, and for what is not fetched."""
+    if pin.obstacle or pin.form == "folder":
+        return ""
+    if pin.form == "sdist":
+        return stand_ins.for_address(pin)
+    found = finder.find(pin)
+    if not found.addresses:
+        raise SourceError(f"{pin.title}: {found.pin.obstacle}")
+    return whole_address(found.addresses[0].location.at(found.addresses[0].url))
+
+
+def _solution(
+    pinned: PinnedEnvironment, loose: Requirements, stand_ins: StandIns, compiler: Compiler
+) -> list[Pin]:
+    """uv is asked again whenever an sdist turns up, or a package that no index lists."""
+    unlisted: list[Pin] = []
+    for _ in range(_MOST_ROUNDS):
+        answer = compiler.compile(
+            replace(loose, provided=(*loose.provided, *(pin.name for pin in unlisted)))
+        )
+        found = pins_in(tomllib.loads(answer.pylock or ""), Path(), compiler.target, {})
+        own = dict(loose.own_indexes)
+        names = not_taken(answer, [pin.name for pin in found])
+        wanted = (
+            Pin("pip", name, places=(own[name],) if name in own else loose.places)
+            for name in sorted(names)
+        )
+        if stand_ins.offer(
+            wanted, first_index_only=compiler.strategy == AS_UV
+        ) or stand_ins.complete(found):
+            continue
+        if answer.pylock is not None:
+            return [*map(stand_ins.real, found), *unlisted]
+        match = _NOT_LISTED.search(answer.complaint)
+        name = match and (match[1] or match[2])
+        if not name or any(pin.name == name for pin in unlisted):
+            raise SourceError(answer.complaint)
+        named = (pin for pin in pinned.pins if pin.name == name)
+        unlisted.append(replace(next(named, Pin("pip", name)), obstacle=NOT_LISTED))
+    raise SourceError("too many of its packages have no wheel")
+
+
+def _as_installed(pin: Pin, loose: Requirements, target: InstallTarget) -> Pin:
+    own = dict(loose.own_indexes)
+    pin = replace(pin, places=(own[pin.name],) if pin.name in own else loose.places)
+    is_built = bool({pin.name, ":all:"}.intersection(loose.never_binary))
+    # uv has chosen among the wheels for the usual Python, which are not the free-threaded ones.
+    if pin.obstacle != NOT_LISTED and (
+        is_built or (target.python.endswith("t") and (pin.lacks_wheel or pin.form == "sdist"))
+    ):
+        release = Pin(
+            "pip", pin.name, pin.version, specifier=f"==={pin.version}", places=pin.places
+        )
+        return replace(release, form="sdist") if is_built else release
+    return pin

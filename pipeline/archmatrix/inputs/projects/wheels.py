@@ -10,6 +10,7 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms
 
+from archmatrix.common.text import listed
 from archmatrix.model.builds import split_wheel_label
 from archmatrix.model.platforms import system_and_processor
 from archmatrix.model.projects import InstallTarget, Pin
@@ -17,15 +18,20 @@ from archmatrix.model.pythons import abis_of, expand_tags, python_title
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.sources.wheels.needs import marker_environment
 
-SOURCE_ONLY = "it comes as source code, which is never built here"
+FROM_A_REPOSITORY = "it comes from a repository, which is not fetched"
 UNKNOWN_MARKER = "its marker is not understood, so it may or may not be installed"
 _NEWEST_GLIBC = 50  # a machine's own is not known, so the newest wheel is taken
 _MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_SDIST = re.compile(r"\.(tar(\.\w+)?|tgz|zip)$")
 _FALLBACK_VARIANT = "null"
 
 
 def filename_in(url: str) -> str:
     return unquote(urlsplit(url.replace("\\", "/")).path.rpartition("/")[2])
+
+
+def is_sdist(filename: str) -> bool:
+    return bool(_SDIST.search(filename))
 
 
 def digests(claim: str) -> dict[str, str]:
@@ -100,7 +106,7 @@ def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> li
     `files` are copies of `package` that name a file each. If none fits, the package says why.
     """
     best: dict[str, Pin] = {}
-    for file in _worst_first(files, target):
+    for file in () if package.form == "sdist" else _worst_first(files, target):
         label = split_wheel_label(file.filename.removesuffix(".whl"))[1]
         version = file.version or file.filename.split("-")[1]
         best["" if label == _FALLBACK_VARIANT else label] = replace(file, version=version)
@@ -108,8 +114,8 @@ def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> li
         return [replace(file, fork=f"variant {label or 'none'}") for label, file in best.items()]
     if best:
         return list(best.values())
-    if any(not file.filename.endswith(".whl") for file in files):
-        return [replace(package, obstacle=SOURCE_ONLY)]
+    if sdists := [file for file in files if is_sdist(file.filename)]:
+        return [replace(sdists[0], form="sdist")]
     where = f"Python {python_title(target.python)} on {target.platform}"
     obstacle = f"it has no wheel for {where}"
     return [replace(package, obstacle=obstacle, is_suspect=True, lacks_wheel=True)]
@@ -134,6 +140,15 @@ def as_uv_would(pin: Pin, listings: Sequence[list[Pin]], target: InstallTarget) 
     return _newest_that_fits(pin, next(filter(None, listings), []), target)
 
 
+def sdists_without_a_wheel(pin: Pin, files: list[Pin], target: InstallTarget) -> Iterator[Pin]:
+    releases: dict[object, list[Pin]] = {}
+    for file in files:
+        version = _version_in(file.filename)
+        releases.setdefault(version_order(version), []).append(replace(file, version=version))
+    picks = (pick_wheels(pin, of_release, target)[-1] for of_release in releases.values())
+    return (each for each in picks if each.form == "sdist" and each.filename)
+
+
 def _newest_that_fits(pin: Pin, files: list[Pin], target: InstallTarget) -> Pin:
     files = [replace(file, version=_version_in(file.filename)) for file in files]
     versions = {version_order(file.version) for file in files}
@@ -155,4 +170,11 @@ def _newest_that_fits(pin: Pin, files: list[Pin], target: InstallTarget) -> Pin:
 def _version_in(filename: str) -> str:
     if filename.endswith(".whl"):
         return filename.split("-")[1]
-    return re.sub(r"\.(tar\.\w+|zip)$", "", filename).rpartition("-")[2]
+    return _SDIST.sub("", filename).rpartition("-")[2]
+
+
+def on_disagreement(by_pip: list[str], by_uv: list[str]) -> str:
+    return (
+        f"pip would install {listed(by_pip)}, and uv {listed(by_uv)}; "
+        "pin the whole version, with its label"
+    )

@@ -1,0 +1,115 @@
+"""One run of `uv pip compile`, which may build nothing and reach only the indexes it is given."""
+
+import json
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from archmatrix.inputs.projects.indexes import IndexLocator
+from archmatrix.inputs.projects.uv import UvAnswer, ask_uv
+from archmatrix.model.projects import InstallTarget, Requirements
+from archmatrix.model.pythons import python_title
+from archmatrix.sources.http.locations import Location, without_credentials
+
+AS_PIP, AS_UV = "unsafe-best-match", "first-index"
+_SEARCHED = re.compile(r"Searching for a compatible version of ([a-z0-9-]+)")
+_SELECTED = re.compile(r"Selecting: ([a-z0-9-]+)")
+
+
+_PLATFORMS = {
+    "linux-64": "x86_64-manylinux_2_40",
+    "linux-aarch64": "aarch64-manylinux_2_40",
+    "linux-64-musl": "x86_64-unknown-linux-musl",
+    "linux-aarch64-musl": "aarch64-unknown-linux-musl",
+    "win-64": "x86_64-pc-windows-msvc",
+    "win-arm64": "aarch64-pc-windows-msvc",
+    "osx-64": "x86_64-apple-darwin",
+    "osx-arm64": "aarch64-apple-darwin",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Compiler:
+    target: InstallTarget
+    locator: IndexLocator
+    strategy: str
+    stand_ins: Path
+
+    def compile(self, loose: Requirements) -> UvAnswer:
+        texts = {
+            # In files, as a command line would show the credentials to every user.
+            "requirements.txt": "\n".join([*self._index_options(loose), *loose.lines]),
+            "pyproject.toml": "\n".join(self._own_indexes(loose)),
+            "constraints.txt": "\n".join(loose.constraints),
+            "overrides.txt": "\n".join(loose.overrides),
+            "excludes.txt": "\n".join(loose.provided),
+        }
+        has_secrets = any(without_credentials(text) != text for text in texts.values())
+        patch = f"{python_title(self.target.python).rstrip('t')}.99"  # 3.11 would mean 3.11.0
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, text in texts.items():
+                Path(scratch, name).write_text(text, "utf-8")
+            command = [
+                *("pip", "compile", "--directory", scratch, "requirements.txt"),
+                *(["pyproject.toml"] if loose.own_indexes else []),
+                *("--constraints", "constraints.txt", "--overrides", "overrides.txt"),
+                *("--excludes", "excludes.txt", "--find-links", str(self.stand_ins)),
+                *("--python-platform", _PLATFORMS.get(self.target.platform, self.target.platform)),
+                *("--python-version", patch, "--index-strategy", self.strategy),
+                *("--only-binary", ":all:", "--verbose"),
+                *(["--prerelease", "allow"] if loose.allows_prereleases else []),
+                *(["--no-cache"] if has_secrets else []),  # uv's cache would keep them
+            ]
+            return ask_uv(command, {"RUST_LOG": "uv_resolver=debug", **_confinement(self.locator)})
+
+    def _address(self, index: str) -> str:
+        return whole_address(self.locator.index(index))
+
+    def _index_options(self, loose: Requirements) -> list[str]:
+        options = [("--find-links", url) for url in loose.find_links]
+        if loose.uses_indexes:
+            options += [("--index-url", loose.index)]
+            options += [("--extra-index-url", url) for url in loose.extra_indexes]
+        lines = [f"{option} {self._address(url)}" for option, url in options]
+        return lines if loose.uses_indexes else ["--no-index", *lines]
+
+    def _own_indexes(self, loose: Requirements) -> Iterator[str]:
+        """Only a project can tie a package to an index."""
+        names = [name for name, _ in loose.own_indexes]
+        yield "[project]\nname = 'checked-project'\nversion = '0'"
+        yield f"dependencies = {json.dumps(names)}"
+        for name, url in loose.own_indexes:
+            yield f"[[tool.uv.index]]\nname = '{name}'\nexplicit = true"
+            yield f"url = {json.dumps(self._address(url))}"
+            yield f"[tool.uv.sources.{name}]\nindex = '{name}'"
+
+
+def not_taken(answer: UvAnswer, chosen: list[str]) -> set[str]:
+    """The packages of which uv looked at a release and did not take it, as it does with an sdist.
+
+    Only its log tells. If that is not understood, any of those that it chose may be one.
+    """
+    searched, selected = (Counter(each.findall(answer.log)) for each in (_SEARCHED, _SELECTED))
+    return set(searched - selected) | (set(chosen) - set(searched))
+
+
+def _confinement(locator: IndexLocator) -> dict[str, str]:
+    """A mirror's pages may link to other hosts. A proxy that is not there keeps uv from those."""
+    proxies = {"http_proxy", "https_proxy", "all_proxy"}
+    if not locator.mirror or proxies.intersection(map(str.lower, os.environ)):
+        return {}
+    host = urlsplit(locator.index("").url).hostname or ""
+    return {"ALL_PROXY": "http://127.0.0.1:9", "NO_PROXY": host, "no_proxy": host}
+
+
+def whole_address(location: Location) -> str:
+    url = location.with_secrets(f"{location.url}/").removesuffix("/")
+    if location.login:
+        login = ":".join(quote(part, safe="") for part in location.login)
+        return url.replace("://", f"://{login}@", 1)
+    return url

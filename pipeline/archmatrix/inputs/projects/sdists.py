@@ -1,0 +1,119 @@
+"""Fetches and lists the sdists of a project, and lets uv resolve with them without building."""
+
+import zipfile
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from archmatrix.common import limits
+from archmatrix.common.errors import ArchmatrixError, SourceError
+from archmatrix.inputs.projects.finding_wheels import WheelFinder
+from archmatrix.inputs.projects.indexes import LocatedPin
+from archmatrix.inputs.projects.source_code import (
+    SourceListing,
+    keep_listing,
+    known_listing,
+    list_sdist,
+)
+from archmatrix.model.builds import Build
+from archmatrix.model.projects import Pin
+from archmatrix.model.versions import version_order
+from archmatrix.sources.http.client import Client, Patience
+from archmatrix.sources.http.transfer import fetch_page, verify
+from archmatrix.store import user_cache
+
+
+def listing_of(found: LocatedPin, patience: Patience) -> SourceListing:
+    """Raises ArchmatrixError if the sdist does not come, or is not the one that is listed."""
+    pin = found.pin
+    if known := known_listing(pin):
+        return known
+    failure: ArchmatrixError = SourceError(pin.obstacle)
+    for address in found.addresses:
+        try:
+            with (
+                user_cache.download_folder() as folder,
+                closing(Client(address.location, patience)) as client,
+            ):
+                fetch_page(client, address.url, folder / "sdist", limits.ARCHIVE_BYTES)
+                build = Build("", "", pin.filename, pin.name, "", sha256=pin.sha256, md5=pin.md5)
+                verify(folder / "sdist", build)
+                listing = list_sdist(folder / "sdist")
+        except ArchmatrixError as error:
+            failure = error
+            continue
+        keep_listing(pin, listing)
+        return listing
+    raise failure
+
+
+class StandIns:
+    """Wheels that hold only the metadata of an sdist, in a folder that uv is given as an index.
+
+    uv may not build, so it would pass over such a release, or over every release that needs it.
+    """
+
+    def __init__(self, folder: Path, finder: WheelFinder, patience: Patience) -> None:
+        self.folder, self._finder, self._patience = folder, finder, patience
+        self._sdists: dict[str, Pin] = {}
+        """By the file name of the stand-in."""
+        self._asked: set[str] = set()
+        self._listed: set[Pin] = set()
+
+    def offer(self, wanted: Iterable[Pin], *, first_index_only: bool) -> bool:
+        """At first without requirements, as most are never chosen. True if any is new."""
+        before = len(self._sdists)
+        for pin in (pin for pin in wanted if pin.name not in self._asked):
+            self._asked.add(pin.name)
+            for sdist in self._finder.only_as_source(pin, first_index_only=first_index_only):
+                self._write(sdist, ())
+        return len(self._sdists) > before
+
+    def for_address(self, sdist: Pin) -> str:
+        """The address of a stand-in for an sdist that a requirement gives by its own address."""
+        listing = listing_of(self._finder.find(sdist), self._patience)
+        self._listed.add(sdist)
+        return self._write(sdist, _requirements(sdist, listing), listing.version).as_uri()
+
+    def complete(self, chosen: Iterable[Pin]) -> bool:
+        """Gives the chosen ones their requirements. True if uv has to resolve again."""
+        has_changed = False
+        for sdist in {self._sdists[p.filename] for p in chosen if self._has(p)} - self._listed:
+            self._listed.add(sdist)
+            try:
+                listing = listing_of(self._finder.find(sdist), self._patience)
+            except ArchmatrixError as error:
+                raise SourceError(f"{sdist.title}: {error}") from error
+            if requires := _requirements(sdist, listing):
+                self._write(sdist, requires)
+                has_changed = True
+        return has_changed
+
+    def real(self, pin: Pin) -> Pin:
+        return self._sdists[pin.filename] if self._has(pin) else pin
+
+    def _has(self, pin: Pin) -> bool:
+        return pin.filename in self._sdists and self.folder.name in pin.url
+
+    def _write(self, sdist: Pin, requires: Iterable[str], version: str = "") -> Path:
+        version = str(version_order(sdist.version or version or "0"))
+        release = f"{sdist.name.replace('-', '_')}-{version}"
+        path = self.folder / f"{release}-py3-none-any.whl"
+        lines = ["Metadata-Version: 2.1", f"Name: {sdist.name}", f"Version: {version}"]
+        lines += (f"Requires-Dist: {' '.join(line.split())}" for line in requires)
+        with zipfile.ZipFile(path, "w") as wheel:
+            wheel.writestr(f"{release}.dist-info/METADATA", "\n".join(lines) + "\n")
+            wheel.writestr(f"{release}.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+            wheel.writestr(f"{release}.dist-info/RECORD", "")
+        self._sdists[path.name] = sdist
+        return path
+
+
+def _requirements(sdist: Pin, listing: SourceListing) -> tuple[str, ...]:
+    if listing.requires is None:
+        raise SourceError(f"only building {sdist.title} would show what it requires")
+    # uv would fetch these itself. pip refuses them too, in a package from PyPI.
+    by_address = [line for line in listing.requires if "://" in line]
+    if any("extra" not in line.partition(";")[2] for line in by_address):
+        raise SourceError(f"{sdist.title} requires a package by its address")
+    return tuple(line for line in listing.requires if line not in by_address)

@@ -1,0 +1,194 @@
+"""What an sdist or a project's folder holds and requires. It is only read, and never built."""
+
+import configparser
+import io
+import os
+import re
+import tarfile
+import tomllib
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from email.parser import HeaderParser
+from functools import partial, reduce
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from msgspec import Struct
+
+from archmatrix.common import limits
+from archmatrix.common.errors import DamagedError
+from archmatrix.common.text import decode
+from archmatrix.measure.archives.members import is_gpu_code_file, is_shared_library
+from archmatrix.model.projects import Pin
+from archmatrix.model.versions import canonical_name
+from archmatrix.store import user_cache
+
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+_GPU_SOURCES = (".cu", ".cuh", ".hip")
+_BUILD_FILES = {*MANIFESTS, "CMakeLists.txt", "meson.build", "Makefile", "build.py", "build.rs"}
+_GPU_BUILD = re.compile(
+    r"CUDAExtension|\bnvcc\b(?![-_])|\bhipcc\b|CUDA_(HOME|ROOT|PATH)|CUDAToolkit"
+    r"|(enable_language|find_package|LANGUAGES)[^)\n]*\b(CUDA|HIP)\b"
+    r"|\b(wheel|nvidia)_stub\b"  # an sdist that only downloads NVIDIA's wheel
+)
+_NOT_INSTALLED = {"build", "dist", "doc", "docs", "examples", "node_modules", "test", "tests"}
+_LARGEST_TEXT = 1 * limits.MIB
+_MOST_FILES = 500_000
+
+_File = tuple[PurePosixPath, Callable[[], IO[bytes] | None]]
+"""Its path below the top folder, and how to open it."""
+
+
+class SourceListing(Struct, frozen=True):
+    name: str
+    version: str
+    requires: tuple[str, ...] | None
+    """With markers for its extras. None if only a build would tell."""
+    gpu_source: str
+    """A file that shows GPU code to be compiled."""
+    binary: str
+    """A library that is compiled already."""
+
+
+def is_project_folder(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in MANIFESTS)
+
+
+def list_folder(folder: Path) -> SourceListing:
+    return _listing(_in_folder(folder))
+
+
+def list_sdist(path: Path) -> SourceListing:
+    try:
+        return _listing(_in_zip(path) if zipfile.is_zipfile(path) else _in_tar(path))
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
+        raise DamagedError("its sdist is damaged") from error
+
+
+def _in_folder(top: Path) -> Iterator[_File]:
+    for folder, subfolders, names in os.walk(top):
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if not (name.startswith(".") or name in _NOT_INSTALLED)
+            if not any(Path(folder, name, mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+        )
+        for path in filter(Path.is_file, (Path(folder, name) for name in sorted(names))):
+            yield PurePosixPath(path.relative_to(top).as_posix()), partial(io.FileIO, path)
+
+
+def _below_the_top(name: str) -> PurePosixPath:
+    return PurePosixPath(*PurePosixPath(name).parts[1:])
+
+
+def _in_zip(path: Path) -> Iterator[_File]:
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            yield _below_the_top(name), partial(archive.open, name)
+
+
+def _in_tar(path: Path) -> Iterator[_File]:
+    with tarfile.open(path) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            limits.enforce(member.offset, limits.ARCHIVE_BYTES, "the size of the unpacked sdist")
+            yield _below_the_top(member.name), partial(archive.extractfile, member)
+
+
+def _listing(files: Iterable[_File]) -> SourceListing:
+    gpu_source, binary, texts = "", "", {}
+    for number, (path, open_file) in enumerate(files):
+        limits.enforce(number, _MOST_FILES, "the number of its files")
+        if _NOT_INSTALLED.intersection(path.parts[:-1]):
+            continue
+        is_metadata = _is_own_metadata(path)
+        text = _text(open_file) if is_metadata or path.name in _BUILD_FILES else ""
+        if is_metadata:
+            texts[f"egg/{path.name}" if len(path.parts) > 1 else path.name] = text
+        is_gpu_source = path.suffix in _GPU_SOURCES or is_gpu_code_file(str(path))
+        if is_gpu_source or (path.name in _BUILD_FILES and _GPU_BUILD.search(text)):
+            gpu_source = gpu_source or str(path)
+        elif is_shared_library(str(path)):
+            binary = binary or str(path)
+    name, version, requires = _metadata(texts)
+    return SourceListing(canonical_name(name), version, requires, gpu_source, binary)
+
+
+def _is_own_metadata(path: PurePosixPath) -> bool:
+    if len(path.parts) == 1:
+        return path.name in (*MANIFESTS, "PKG-INFO")
+    is_in_egg = path.parent.suffix == ".egg-info" and len(path.parts) <= 3
+    return is_in_egg and path.name in ("PKG-INFO", "requires.txt")
+
+
+def _text(open_file: Callable[[], IO[bytes] | None]) -> str:
+    with open_file() or io.BytesIO() as file:
+        return decode(file.read(_LARGEST_TEXT))
+
+
+def _metadata(texts: dict[str, str]) -> tuple[str, str, tuple[str, ...] | None]:
+    """A folder's own files come before what an earlier build has left in it."""
+    project: dict[str, Any] = {}
+    with suppress(tomllib.TOMLDecodeError, RecursionError):
+        project = tomllib.loads(texts.get("pyproject.toml", "")).get("project", {})
+    built = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
+    name = project.get("name") or built.get("Name", "")
+    version = built.get("Version") or project.get("version", "")
+    is_static = project and not {"dependencies", "optional-dependencies"} & {
+        *project.get("dynamic", ())
+    }
+    if is_static:
+        extras = project.get("optional-dependencies", {})
+        return name, version, _with_extras(project.get("dependencies", ()), extras)
+    if built.keys():
+        in_egg = _in_requires_txt(texts.get("egg/requires.txt", ""))
+        return name, version, tuple(built.get_all("Requires-Dist") or in_egg)
+    return name, version, None if "setup.py" in texts else _in_setup_cfg(texts.get("setup.cfg", ""))
+
+
+def _with_extras(required: Iterable[str], extras: dict[str, list[str]]) -> tuple[str, ...]:
+    optional = (_only_if(line, f"extra == '{name}'") for name in extras for line in extras[name])
+    return *required, *optional
+
+
+def _only_if(line: str, marker: str) -> str:
+    requirement, _, own = line.partition(";")
+    return f"{requirement} ; ({own}) and ({marker})" if own else f"{requirement} ; {marker}"
+
+
+def _in_requires_txt(text: str) -> Iterator[str]:
+    """Its headings are `[extra]`, `[:marker]` or `[extra:marker]`."""
+    conditions: list[str] = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            conditions = list(filter(None, [extra and f"extra == '{extra}'", marker]))
+        else:
+            yield reduce(_only_if, conditions, line)
+
+
+def _in_setup_cfg(text: str) -> tuple[str, ...] | None:
+    parser = configparser.RawConfigParser(inline_comment_prefixes=["#"])
+    with suppress(configparser.Error):
+        parser.read_string(text)
+        sections = filter(parser.has_section, ["options.extras_require"])
+        extras = {
+            name: lines.strip().splitlines() for s in sections for name, lines in parser.items(s)
+        }
+        lines = _with_extras(parser.get("options", "install_requires").strip().splitlines(), extras)
+        return None if any(line.startswith("file:") for line in lines) else lines
+    return None
+
+
+def known_listing(sdist: Pin) -> SourceListing | None:
+    return user_cache.recall(SourceListing, "sdists", _key(sdist)) if sdist.sha256 else None
+
+
+def keep_listing(sdist: Pin, listing: SourceListing) -> None:
+    if sdist.sha256:
+        user_cache.keep("sdists", _key(sdist), listing)
+
+
+def _key(sdist: Pin) -> str:
+    return f"{sdist.sha256} {sdist.filename}"
