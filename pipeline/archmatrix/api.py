@@ -53,6 +53,9 @@ def check(
     mirror: Where | None = None,
     dir: Where | None = None,
     why: bool = False,
+    index_url: Where | None = None,
+    extra_index_url: OneOrMore | None = None,
+    find_links: OneOrMore | None = None,
 ) -> list[dict[str, Any]]:
     """A verdict for each file, lock file or spec, or for the list `archs`, on each GPU."""
     from archmatrix.commands.check import Checker, checks_json, expect_one_kind_of_input
@@ -71,6 +74,9 @@ def check(
         mirror=_text(mirror) or "",
         offline=offline,
         folder=_text(dir),
+        index_url=_text(index_url),
+        extra_index_urls=tuple(_words(extra_index_url)),
+        find_links=tuple(_words(find_links)),
     )
     checker = Checker(
         _fleet(gpu, driver, platform, fleet),

@@ -154,7 +154,6 @@ def test_each_variant_wheel_is_judged_under_its_label(check, index, server):
         ("pixi.lock", lambda text: re.sub(r"^version: \d", "version: 9", text), "version 9 of"),
         ("uv.lock", lambda _: '[metadata]\nlock_version = "4.5"', "pdm export"),
         ("uv.lock", lambda _: '{"_meta": {}, "default": {}}', "pipenv requirements"),
-        ("export.yml", lambda _: "dependencies:\n- pytorch 2.8\n- numpy", "conda-lock"),
         ("uv.lock", lambda _: "Dear diary", "not a library"),
     ],
 )

@@ -151,6 +151,20 @@ def _repeatable(name: str, plural: str, what: str) -> Callable[[Command], Comman
 @click.option("--strict", is_flag=True, help="Fail if any package was not examined.")
 @click.option("--offline", is_flag=True, help="Fetch nothing; go by what has been measured.")
 @click.option("--mirror", default="", metavar="URL|PATH", help="Fetch from this mirror alone.")
+@options.single_option("--index-url", metavar="URL|PATH", help="The index for what is not locked.")
+@click.option(
+    "--extra-index-url",
+    "extra_index_urls",
+    multiple=True,
+    metavar="URL|PATH",
+    help="Another index. Repeatable.",
+)
+@click.option(
+    "--find-links",
+    multiple=True,
+    metavar="URL|PATH",
+    help="A page or folder of wheels. Repeatable.",
+)
 @options.data_dir
 @click.option("--why", is_flag=True, help="Show how much of the code is native, JIT or missing.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary.")

@@ -98,6 +98,13 @@ class Requirements(Struct, frozen=True):
         return *indexes, *self.find_links
 
 
+class CondaSpecs(Struct, frozen=True):
+    """Those that a solver has yet to turn into pins."""
+
+    specs: tuple[str, ...]
+    channels: tuple[str, ...]
+
+
 class PinnedEnvironment(Struct, frozen=True):
     """One environment that a project can install."""
 
@@ -106,6 +113,7 @@ class PinnedEnvironment(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     loose: Requirements | None = None
     resolution: Resolution = "complete"
+    loose_conda: CondaSpecs | None = None
 
 
 class ProjectOptions(Struct, frozen=True):
@@ -118,6 +126,9 @@ class ProjectOptions(Struct, frozen=True):
     mirror: str = ""
     offline: bool = False
     folder: str | None = None
+    index_url: str | None = None
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
 
 
 class InstallTarget(Struct, frozen=True):
@@ -128,6 +139,8 @@ class InstallTarget(Struct, frozen=True):
     only_default: bool = False
     """No other environment than the one without extras is asked for."""
     settings: IndexSettings = IndexSettings()
+    cuda: str = ""
+    """The newest that the machine's driver supports. Empty if the driver is not known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +151,8 @@ class Project:
     requires_python: str = ""
     python: str = ""
     """The one that it was written for, where it says."""
+    depends_on_driver: bool = False
+    """What is installed may differ with the machine's driver, as conda's `__cuda` makes it."""
 
 
 class Waiver(Struct, frozen=True):

@@ -11,16 +11,19 @@ from archmatrix.common.errors import UsageError
 from archmatrix.inputs.projects.pins import conda_pin, selections, too_new, truncated, wheel_pin
 from archmatrix.inputs.projects.requirements import read_requirements
 from archmatrix.model.platforms import platform_of
-from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Project
+from archmatrix.model.projects import (
+    DEFAULT,
+    CondaSpecs,
+    InstallTarget,
+    Pin,
+    PinnedEnvironment,
+    Project,
+)
 from archmatrix.model.pythons import parse_python
 
 EXPORTED = re.compile(r"(?:(\S+)::)?([\w.-]+)==?([^=\s<>,*]+)=([^=\s]+)")
 """CHANNEL::name=version=build"""
 _FROM_PIP = "pypi_0"
-_LOOSE = (
-    "it names no exact builds; lock it with `conda-lock -f FILE`, "
-    "or run `conda list --explicit --sha256` in the environment"
-)
 
 
 def read_conda_lock(table: dict[str, Any], folder: Path) -> Project:
@@ -87,7 +90,18 @@ def read_environment(table: dict[str, Any], folder: Path) -> Project:
     specs = [str(entry) for entry in entries if not isinstance(entry, dict)]
     for_pip = [line for each in entries if isinstance(each, dict) for line in each.get("pip") or ()]
     channels = [str(name) for name in table.get("channels") or () if name != "nodefaults"]
+    if not all(EXPORTED.fullmatch(spec.strip()) for spec in specs):
+        return _loose(CondaSpecs(tuple(specs), tuple(channels or ["defaults"])), for_pip, folder)
     return _exported(specs, channels, for_pip, folder)
+
+
+def _loose(specs: CondaSpecs, for_pip: list[str], folder: Path) -> Project:
+    wheels = read_requirements("\n".join(for_pip), folder)
+
+    def environments(target: InstallTarget) -> list[PinnedEnvironment]:
+        return [replace(each, loose_conda=specs) for each in wheels.environments(target)]
+
+    return Project(environments, depends_on_driver=True)
 
 
 def read_package_list(text: str, folder: Path) -> Project:
@@ -105,8 +119,8 @@ def read_package_list(text: str, folder: Path) -> Project:
 
 def _exported(specs: list[str], channels: list[str], for_pip: list[str], folder: Path) -> Project:
     matches = [EXPORTED.fullmatch(spec.strip()) for spec in specs]
-    if 2 * sum(map(bool, matches)) <= len(specs):
-        raise UsageError(_LOOSE)
+    if 2 * sum(map(bool, matches)) <= len(specs) and specs:
+        raise UsageError("it names no exact builds; check `conda list --explicit --sha256`")
     pins = []
     for spec, match in zip(specs, matches, strict=True):
         if match is None:
@@ -117,7 +131,9 @@ def _exported(specs: list[str], channels: list[str], for_pip: list[str], folder:
         else:
             places = (match[1],) if match[1] else tuple(channels)
             pins.append(Pin("conda", match[2], match[3], build_string=match[4], places=places))
-    wheels = read_requirements("\n".join(for_pip), folder, is_complete=True)
+    # An export pins all that pip has installed. A list that was written by hand does not.
+    is_exported = all(re.fullmatch(r"[\w.-]+==[^,*\s]+", line.strip()) for line in for_pip)
+    wheels = read_requirements("\n".join(for_pip), folder, is_complete=is_exported and bool(specs))
     python = next((parse_python(p.version) for p in pins if p.name == "python" and p.version), "")
 
     def environments(target: InstallTarget) -> list[PinnedEnvironment]:

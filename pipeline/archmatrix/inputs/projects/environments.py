@@ -9,13 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import decode, printable, some_of, suggestion
+from archmatrix.common.text import decode, listed, printable, some_of, suggestion
+from archmatrix.hardware.drivers import newest_cuda
 from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.hardware.machines import usual_platform
 from archmatrix.inputs.projects.archives import Archives, KnownBuilds
 from archmatrix.inputs.projects.indexes import IndexLocator
-from archmatrix.inputs.projects.reading import folder_of, is_spec, read_project
-from archmatrix.inputs.projects.settings import index_settings
+from archmatrix.inputs.projects.reading import folder_of, is_spec, project_files_in, read_project
+from archmatrix.inputs.projects.settings import index_settings, joined, on_the_command_line
 from archmatrix.inputs.projects.wheels import NOT_LISTED
 from archmatrix.inputs.stored import stored_catalogue, stored_sources
 from archmatrix.model.environments import Environment, Package
@@ -43,51 +44,76 @@ def project_environments(
     typed: str, fleet: Fleet, options: ProjectOptions
 ) -> list[tuple[Environment, Fleet]]:
     """Each environment, with the cards that are on its platform."""
+    typed, notes = _chosen_file(typed)
     shown = printable(without_credentials(typed))
     try:
         project = read_project(typed)
-        return [
-            (replace(environment, path=shown), cards)
-            for platform, cards in _by_platform(fleet, project).items()
-            for environment in _on_platform(typed, project, platform, options)
-        ]
+        cards_by_environment: dict[Environment, list[Card]] = {}
+        for (platform, cuda), cards in _by_target(fleet, project).items():
+            for each in _on_platform(
+                typed, project, InstallTarget(platform, "", cuda=cuda), options
+            ):
+                named = replace(each, path=shown, notes=(*notes, *each.notes))
+                cards_by_environment.setdefault(named, []).extend(cards)
+        return list(cards_by_environment.items())
     except UsageError as error:
         raise UsageError(f"{shown}: {printable(str(error))}") from error
 
 
+def _chosen_file(typed: str) -> tuple[str, tuple[str, ...]]:
+    if not (files := project_files_in(typed)):
+        return typed, ()
+    others = [path.name for path in files[1:] if path.name not in ("pyproject.toml", "pixi.toml")]
+    beside = f", and not {listed(others)}" if others else ""
+    return str(files[0]), (f"of the files in the folder, {files[0].name} was checked{beside}",)
+
+
+def settings_folder(typed: str) -> Path:
+    """Where its waivers and its machines are looked for first."""
+    return folder_of(_chosen_file(typed)[0])
+
+
 def waivers_for(typed: str) -> tuple[Waiver, ...]:
-    return tuple(waivers_in(folder_of(typed)) or waivers_in(Path()))
+    return tuple(waivers_in(settings_folder(typed)) or waivers_in(Path()))
 
 
-def _by_platform(fleet: Fleet, project: Project) -> dict[str, list[Card]]:
+def _by_target(fleet: Fleet, project: Project) -> dict[tuple[str, str], list[Card]]:
     """A machine that was named without a platform gets the usual one, or else the file's own."""
     usual = usual_platform()
     if project.platforms and usual not in project.platforms:
         usual = next((p for p in project.platforms if not p.startswith("osx")), usual)
-    found: dict[str, list[Card]] = {}
+    found: dict[tuple[str, str], list[Card]] = {}
     for card in fleet:
         platform = card.platform or usual
-        found.setdefault(platform, []).append(replace(card, platform=platform))
+        cuda = (
+            newest_cuda(card.driver, platform) if card.driver and project.depends_on_driver else ""
+        )
+        found.setdefault((platform, cuda), []).append(replace(card, platform=platform))
     return found
 
 
 def _on_platform(
-    typed: str, project: Project, platform: str, options: ProjectOptions
+    typed: str, project: Project, machine: InstallTarget, options: ProjectOptions
 ) -> list[Environment]:
+    platform = machine.platform
     if project.platforms and platform not in project.platforms:
         refusal = LockedForOtherPlatforms(project.platforms, platform)
         return [Environment((), "project", findings=(refusal,))]
     locator = IndexLocator(stored_sources(options.folder), options.mirror, options.offline)
-    asked = InstallTarget(
-        platform,
-        options.python,
-        options.extras,
-        options.groups,
+    settings = index_settings(folder_of(typed), has_mirror=locator.mirrors_default_index)
+    asked = replace(
+        machine,
+        python=options.python,
+        extras=options.extras,
+        groups=options.groups,
         only_default=options.environments == (DEFAULT,),
-        settings=index_settings(folder_of(typed), has_mirror=locator.mirrors_default_index),
+        settings=joined(on_the_command_line(options), settings),
     )
     target, pinned = target_for(project, asked, folder_of(typed))
-    pinned = _resolved(_named(pinned, options.environments), target, locator)
+    pinned = _named(pinned, options.environments)
+    if pinned and pinned[0].loose_conda:
+        target, pinned = _solved(project, pinned[0], target, locator)
+    pinned = _resolved(pinned, target, locator)
     names = related_names(pin.name for each in pinned for pin in each.pins)
     archives = Archives(KnownBuilds(stored_catalogue(options.folder, names)), locator, target)
     environments = [_environment(each, archives, target) for each in _examined(pinned, archives)]
@@ -110,6 +136,23 @@ def _named(environments: list[PinnedEnvironment], wanted: Sequence[str]) -> list
             raise UsageError(f"there is no environment {name!r}; {suggestion(name, labels)}")
     lowered = {name.lower() for name in wanted}
     return [pinned for pinned in environments if not wanted or lowered & names(pinned)]
+
+
+def _solved(
+    project: Project, loose: PinnedEnvironment, target: InstallTarget, locator: IndexLocator
+) -> tuple[InstallTarget, list[PinnedEnvironment]]:
+    """conda comes first, as the Python that it brings decides what pip installs."""
+    from archmatrix.inputs.projects.solving import solved
+
+    by_conda = solved(replace(loose, pins=(), notes=()), target, locator)
+    target = replace(target, python=_own_python(by_conda) or target.python)
+    (by_pip,) = project.environments(target)
+    both = replace(
+        by_pip, pins=(*by_conda.pins, *by_pip.pins), notes=(*by_conda.notes, *by_pip.notes)
+    )
+    if by_conda.resolution == "failed":
+        return target, [replace(both, loose=None, resolution="failed")]
+    return target, [both if by_pip.pins else replace(both, loose=None, resolution="complete")]
 
 
 def _resolved(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from archmatrix.common.errors import ArchmatrixError, NotFoundError
+from archmatrix.common.errors import ArchmatrixError, NotFoundError, SourceError
 from archmatrix.common.files import short_digest
 from archmatrix.inputs.projects.indexes import Address, IndexLocator, LocatedPin, address_of
 from archmatrix.model.builds import strip_extension
@@ -35,6 +35,17 @@ class CondaFinder:
         listed = {channel: dict(self._listed_in(channel, names)) for channel in channels}
         return [self._by_address(pin) if pin.url else self._by_name(pin, listed) for pin in pins]
 
+    def indexes_of(self, channel: str) -> dict[str, Path]:
+        """The repodata of each subdir, brought up to date."""
+        location = self._locator.channel(channel)
+        folder = self._folder / short_digest(location.url)
+        with closing(Client(location, self._patience)) as client:
+            source = Source(channel, "conda", location, (), self._subdirs)
+            if faults := fetch_channel(source, client, folder):
+                raise SourceError(faults[0])
+        paths = {subdir: index_path(folder, subdir) for subdir in self._subdirs}
+        return {subdir: path for subdir, path in paths.items() if path.exists()}
+
     def _channels_of(self, pin: Pin) -> Sequence[str]:
         return pin.places or self._locator.channel_names
 
@@ -58,11 +69,8 @@ class CondaFinder:
     def _listed_in(self, channel: str, names: set[str]) -> Iterator[tuple[str, LocatedPin]]:
         try:
             location = self._locator.channel(channel)
-            folder = self._folder / short_digest(location.url)
-            with closing(Client(location, self._patience)) as client, suppress(NotFoundError):
-                fetch_channel(Source(channel, "conda", location, (), self._subdirs), client, folder)
-            for subdir in self._subdirs:
-                if (path := index_path(folder, subdir)).exists():
+            with suppress(NotFoundError):
+                for subdir, path in self.indexes_of(channel).items():
                     entries, _ = read_entries(path, location.url, subdir, names)
                     for entry in entries:
                         yield strip_extension(entry.filename), self._found(entry, location, subdir)

@@ -12,6 +12,9 @@ from archmatrix.model.projects import Pin
 from archmatrix.sources.http.locations import Location, is_local, is_url, locate
 from archmatrix.sources.source import PYPI, SourceConfig, resolve
 
+_DEFAULTS = "main"
+"""conda's `defaults` is published as a channel of this name too."""
+
 
 class Address(NamedTuple):
     url: str
@@ -65,7 +68,10 @@ class IndexLocator:
         if is_url(named) and not self.mirror:
             return self.with_login(named)
         name = locate(named).url.rpartition("/")[2] if is_url(named) else named
-        return self._source("conda", name)
+        is_configured = name in self.channel_names
+        return self._source(
+            "conda", _DEFAULTS if name == "defaults" and not is_configured else name
+        )
 
     def _source(self, installer: Installer, where: str) -> Location:
         configured = (each for each in self.configs if each.where.lower() == where.lower())

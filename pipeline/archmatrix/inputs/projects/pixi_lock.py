@@ -19,7 +19,7 @@ from archmatrix.inputs.projects.pins import (
     wheel_pin,
 )
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Project
-from archmatrix.model.versions import name_in
+from archmatrix.model.versions import name_in, numbers
 from archmatrix.sources.http.locations import without_credentials
 
 _NEWEST = 7
@@ -37,14 +37,28 @@ def read_pixi_lock(text: str, folder: Path) -> Project:
         for name, environment in locked:
             # From version 7 on, one system may be locked twice: with and without a GPU.
             fitting = [p for p in environment.platforms() if str(p.subdir) == target.platform]
-            for platform in sorted(fitting, key=lambda each: each.name):
+            for platform in _for_the_machine(sorted(fitting, key=lambda e: e.name), target):
                 label = name if platform.name == target.platform else f"{name}, {platform.name}"
                 pins = _pins(environment.packages(platform) or (), folder)
                 found.append(PinnedEnvironment(label, tuple(pins)))
         return found
 
     platforms = {str(p.subdir) for _, environment in locked for p in environment.platforms()}
-    return Project(environments, tuple(sorted(platforms)))
+    return Project(environments, tuple(sorted(platforms)), depends_on_driver=True)
+
+
+def _for_the_machine(platforms: list[Any], target: InstallTarget) -> list[Any]:
+    """pixi takes the first whose CUDA the driver has.
+
+    The lock does not keep their order, so each that it could take is judged.
+    """
+
+    def is_met(platform: Any) -> bool:
+        stated = (each for each in platform.virtual_packages if each.startswith("__cuda="))
+        return all(numbers(each.split("=")[1]) <= numbers(target.cuda) for each in stated)
+
+    met = [platform for platform in platforms if not target.cuda or is_met(platform)]
+    return met or platforms
 
 
 def _parsed(text: str) -> LockFile:

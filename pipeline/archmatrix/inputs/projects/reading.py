@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -27,12 +27,22 @@ _NOT_A_PROJECT = (
 _OTHER_TOOLS = {
     "pdm": "a pdm.lock does not name its indexes; check the output of `pdm export -f pylock`",
     "pipenv": "a Pipfile.lock names no files; check the output of `pipenv requirements --hash`",
-    "project": "it is not locked; check its uv.lock, poetry.lock or pixi.lock",
 }
+_PROJECT_FILES = (
+    *("uv.lock", "poetry.lock", "pixi.lock", "pylock.toml", "conda-lock.yml", "pdm.lock"),
+    *("Pipfile.lock", "environment.yml", "environment.yaml", "requirements.txt", "pyproject.toml"),
+    "pixi.toml",
+)
+"""Those that say most about what is installed come first."""
+_WHEEL_URL = re.compile(r"(https?|file)://\S+\.whl([?#]\S*)?")
+_MOST_YAML_NODES = 2_000_000
+_DEEPEST_YAML = 100
 
 
 def is_spec(typed: str) -> bool:
     """An existing path always wins, and a mistyped one is not looked for on an index."""
+    if _WHEEL_URL.fullmatch(typed.strip()):
+        return True
     has_a_version = bool(re.search("[<>=@]", typed))
     is_like_a_file = bool(_FILE_ENDING.search(typed)) or _is_named_as_binary(typed)
     is_like_a_spec = bool(_SPEC.fullmatch(typed.strip())) and (has_a_version or not is_like_a_file)
@@ -43,10 +53,21 @@ def _is_named_as_binary(name: str) -> bool:
     return is_shared_library(name) or ("." in name and is_other_binary(name))
 
 
+def project_files_in(typed: str) -> list[Path]:
+    """The best comes first. Empty for anything but a project's folder, as for one of binaries."""
+    folder = Path(typed).expanduser()
+    if typed == STANDARD_INPUT or is_spec(typed) or not folder.is_dir():
+        return []
+    names = [path.name for path in folder.iterdir()]
+    if any(name.lower().endswith(_ARCHIVES) or is_shared_library(name) for name in names):
+        return []
+    return [Path(typed, name) for name in _PROJECT_FILES if name in names]
+
+
 def is_project(typed: str) -> bool:
     """Anything else is a binary, an archive or a folder, which is read without the network."""
     path = Path(typed).expanduser()
-    if typed == STANDARD_INPUT or is_spec(typed):
+    if typed == STANDARD_INPUT or is_spec(typed) or project_files_in(typed):
         return True
     if (
         not path.is_file()
@@ -75,10 +96,12 @@ def read_project(typed: str) -> Project:
         except UsageError:
             raise UsageError("it is neither a file nor a spec such as NAME==1.2") from None
     saved = (
-        sys.stdin.buffer.read()
+        sys.stdin.buffer.read(_LARGEST + 1)
         if typed == STANDARD_INPUT
         else Path(typed).expanduser().read_bytes()
     )
+    if len(saved) > _LARGEST:
+        raise UsageError(f"it is larger than the {_LARGEST >> 20} MiB that a project file may have")
     with _as_damage():
         project = _by_content(decode(saved), typed)
     return replace(project, environments=_as_damage()(project.environments))
@@ -91,6 +114,8 @@ def _as_damage() -> Iterator[None]:
         yield
     except UsageError:
         raise
+    except RecursionError:
+        raise UsageError("it is nested too deeply") from None
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         missing = f": it lacks {error}" if isinstance(error, KeyError) else ""
         raise UsageError(f"it is cut short or damaged{missing}") from error
@@ -102,7 +127,7 @@ def _has_line(pattern: str, text: str) -> bool:
 
 def _by_content(text: str, typed: str) -> Project:
     folder = folder_of(typed)
-    if _has_line(r"\[\[?[a-z][\w.-]*\]\]? *$|(lock-)?version = ", text):
+    if _has_line(r"\[\[?[a-z][\w.-]*\]\]? *(#.*)?$|(lock-)?version = ", text):
         return _from_toml(text, folder)
     if text.lstrip().startswith(("{", "[")):
         return _from_json(text, folder)
@@ -134,8 +159,11 @@ def _from_toml(text: str, folder: Path) -> Project:
         from archmatrix.inputs.projects.poetry_lock import read_poetry_lock
 
         return read_poetry_lock(table, folder)
-    is_a_manifest = table.keys() & {"project", "tool", "workspace"}
-    raise UsageError(_OTHER_TOOLS["project"] if is_a_manifest else _NOT_A_PROJECT)
+    if table.keys() & {"project", "tool", "workspace", "dependency-groups", "build-system"}:
+        from archmatrix.inputs.projects.pyproject import read_pyproject
+
+        return read_pyproject(table, folder)
+    raise UsageError(_NOT_A_PROJECT)
 
 
 def _from_json(text: str, folder: Path) -> Project:
@@ -158,13 +186,34 @@ def _from_yaml(text: str, folder: Path) -> Project:
 
     from archmatrix.inputs.projects.conda_files import read_conda_lock, read_environment
 
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        table = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        _refuse_if_too_large(yaml.parse(text, loader))
+        table = yaml.load(text, loader)
     except yaml.YAMLError as error:  # its message would quote the file, which may hold a token
         mark = getattr(error, "problem_mark", None)
         where = f" (line {mark.line + 1})" if mark else ""
         raise UsageError(f"it is cut short or is not valid YAML{where}") from None
     return (read_environment if "dependencies" in table else read_conda_lock)(table, folder)
+
+
+def _refuse_if_too_large(events: Iterable[Any]) -> None:
+    """An alias counts as all that it stands for, as a few lines of them can fill the memory."""
+    import yaml
+
+    total, sizes = 0, {}
+    open_collections: list[tuple[str, int]] = []
+    for event in events:
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor or "", total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_collections.pop()
+            sizes[anchor] = total - start
+        total += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(open_collections) > _DEEPEST_YAML:
+            raise UsageError("it is nested too deeply")
+        if total > _MOST_YAML_NODES:
+            raise UsageError(f"with its aliases, it has more than {_MOST_YAML_NODES:,} values")
 
 
 def _from_lines(text: str, folder: Path, typed: str) -> Project:

@@ -41,6 +41,8 @@ class _Gathered:
     requirements: list[tuple[Any, Path]] = field(default_factory=list)
     """Each with the folder of its file."""
     constraints: list[Any] = field(default_factory=list)
+    addresses: dict[str, str] = field(default_factory=dict)
+    """For the packages that a project takes from elsewhere than an index."""
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)
     extra_indexes_for_uv: list[str] = field(default_factory=list)
@@ -52,9 +54,11 @@ class _Gathered:
     """A file may come once as constraints, and once as requirements."""
 
 
-def read_requirements(text: str, folder: Path, *, is_complete: bool = False) -> Project:
+def read_requirements(
+    text: str, folder: Path, *, is_complete: bool = False, addresses: dict[str, str] | None = None
+) -> Project:
     """`is_complete` says that it lists a whole environment, so that nothing is to be resolved."""
-    gathered = _Gathered()
+    gathered = _Gathered(addresses=addresses or {})
     _gather(text, folder, gathered, are_constraints=False)
     stated = _WRITTEN_FOR.search(text)
     return Project(
@@ -199,13 +203,15 @@ class _Installed:
         if not applies:
             return
         pin = _pin(requirement, folder)
+        if address := self._gathered.addresses.get(pin.name):
+            pin = replace(wheel_pin(pin.name, "", address, folder), extras=pin.extras)
         if pin.form == "folder" and is_project_folder(local_path(pin.url)):
             self._add_folder(pin)
         elif own := self._folders.get(pin.name):  # as in `all = ["demo[gpu]"]`
             self._add_folder(replace(own, extras=pin.extras))
         else:
             self.pins.append(_as_restricted(pin, self._gathered, self._target))
-            self.lines += [] if requirement.link else [str(requirement.req)]
+            self.lines += [] if pin.url or pin.obstacle else [str(requirement.req)]
 
     def _add_folder(self, pin: Pin) -> None:
         folder = local_path(pin.url)

@@ -3,6 +3,7 @@
 import re
 import tempfile
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from archmatrix.inputs.projects.pylock import pins_in
 from archmatrix.inputs.projects.sdists import StandIns
 from archmatrix.inputs.projects.wheels import NOT_LISTED, on_disagreement
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Requirements
-from archmatrix.profiles.packages import has_labelled_builds
+from archmatrix.model.versions import canonical_name, satisfies
+from archmatrix.profiles.packages import has_labelled_builds, profile_of
 from archmatrix.profiles.pytorch.declared import index_for_label
 from archmatrix.sources.http.client import Patience
 from archmatrix.store import user_cache
@@ -37,6 +39,7 @@ def resolved(
         return [pinned]
     if locator.offline:
         return [_unresolved(pinned, "nothing can be resolved offline")]
+    loose = replace(loose, provided=(*loose.provided, *_from_conda(pinned)))
     try:
         as_pip = _by_uv(pinned, loose, target, locator, AS_PIP)
     except ArchmatrixError as error:
@@ -62,6 +65,17 @@ def resolved(
         replace(as_pip, label=_by("pip", pinned), notes=notes),
         replace(as_uv, label=_by("uv", pinned), notes=notes),
     ]
+
+
+def _from_conda(pinned: PinnedEnvironment) -> Iterator[str]:
+    """pip leaves alone what conda has installed, unless it is asked for another version."""
+    asked = {pin.name: pin for pin in pinned.pins if pin.installer == "pip"}
+    for pin in (pin for pin in pinned.pins if pin.installer == "conda"):
+        for name in {canonical_name(pin.name), *profile_of(pin.name).names}:
+            wanted = asked.get(name)
+            is_met = not wanted or (not wanted.url and satisfies(pin.version, wanted.specifier))
+            if is_met and name[0].isalnum():
+                yield name
 
 
 def _by(installer: str, pinned: PinnedEnvironment) -> str:

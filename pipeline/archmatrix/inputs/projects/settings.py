@@ -14,7 +14,7 @@ from platformdirs import site_config_path, user_config_path
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
-from archmatrix.model.projects import IndexSettings
+from archmatrix.model.projects import IndexSettings, ProjectOptions
 from archmatrix.sources.http.locations import is_url
 
 _Named = tuple[str, IndexSettings]
@@ -136,4 +136,12 @@ def _in_pip_files() -> Iterator[_Named]:
             _addresses(values.get("find-links", "")),
             not _is_on(values.get("no-index", "")),
         ),
+    )
+
+
+def on_the_command_line(options: ProjectOptions) -> IndexSettings:
+    return IndexSettings(
+        "".join(_addresses([options.index_url] if options.index_url else [])),
+        _addresses(list(options.extra_index_urls)),
+        _addresses(list(options.find_links)),
     )
