@@ -5,6 +5,8 @@ Each imports what it needs when called, so that `import archmatrix` stays quick.
 
 import os
 from collections.abc import Iterable
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -79,7 +81,7 @@ def check(
         find_links=tuple(_words(find_links)),
     )
     checker = Checker(
-        _fleet(gpu, driver, platform, fleet),
+        cache(partial(_fleet, gpu, driver, platform, fleet)),
         Policy(strict=strict, every_library=every_library),
         options,
         parse_toolkit(str(cuda)) if cuda else Toolkit(),
@@ -122,11 +124,15 @@ def detect() -> dict[str, Any]:
 
 
 def _fleet(
-    gpu: OneOrMore | None, driver: str | None, platform: str | None, file: Where | None
+    gpu: OneOrMore | None,
+    driver: str | None,
+    platform: str | None,
+    file: Where | None,
+    folder: Path = Path(),
 ) -> "Fleet":
     from archmatrix.hardware.machines import machines_for, with_gpus
 
-    return with_gpus(machines_for(_words(gpu), _text(driver), platform, _text(file)))
+    return with_gpus(machines_for(_words(gpu), _text(driver), platform, _text(file), folder))
 
 
 def _paths(given: Iterable[Where | Iterable[Where]]) -> list[str]:

@@ -116,3 +116,11 @@ def test_the_wheel_is_that_of_the_python(check, index, python):
         needs = 'data-requires-python="&gt;=3.11.4"'
         index.add("ops-1", f"{code} sm_80", tag=f"{tag}-manylinux_2_28_x86_64", attributes=needs)
     assert check("ops", "--gpu=V100", "--python", python).status == 0
+
+
+def test_machines_are_found_beside_the_checked_file(project, check):
+    Path("app").mkdir()
+    shutil.move(project("pylock.toml"), "app")
+    write("app/pyproject.toml", "[[tool.archmatrix.machine]]\ngpu = 'P100'")
+    write("pyproject.toml", "[[tool.archmatrix.machine]]\ngpu = 'H100'")
+    assert [each["arch"] for each in check("app", "--json").json] == ["sm_60"]

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import click
@@ -51,7 +53,8 @@ class Checked:
 
 @dataclass(frozen=True, slots=True)
 class Checker:
-    fleet: Fleet
+    fleet_for: Callable[[Path], Fleet]
+    """The machines for a project in this folder."""
     policy: Policy
     options: ProjectOptions
     toolkit: Toolkit
@@ -62,13 +65,19 @@ class Checker:
             return list(self._check_project(typed))
         from archmatrix.inputs.files import measure_path
 
-        return [self._check_one(e.distribution, e.path, self.fleet) for e in measure_path(typed)]
+        fleet = self.fleet_for(Path())
+        return [
+            self._check_one(each.distribution, each.path, fleet) for each in measure_path(typed)
+        ]
 
     def check_list(self, archs: str) -> list[Checked]:
         targets = parse_arch_list(archs)
         distribution = Distribution(unpackaged(), (), Toolkit(), Code(targets, targets))
         # A list has no platform of its own, whose driver numbers could apply.
-        fleet = [replace(card, platform=card.platform or local_platform()) for card in self.fleet]
+        fleet = [
+            replace(card, platform=card.platform or local_platform())
+            for card in self.fleet_for(Path())
+        ]
         return [self._check_one(distribution, None, fleet)]
 
     def _check_one(self, distribution: Distribution, path: str | None, fleet: Fleet) -> Checked:
@@ -76,11 +85,16 @@ class Checker:
         return Checked(assess(environment_of(distribution, path), fleet, self.policy), [])
 
     def _check_project(self, typed: str) -> Iterator[Checked]:
-        from archmatrix.inputs.projects.environments import project_environments, waivers_for
+        from archmatrix.inputs.projects.environments import (
+            project_environments,
+            settings_folder,
+            waivers_for,
+        )
         from archmatrix.inputs.stored import stored_remedies
 
         policy = replace(self.policy, waivers=waivers_for(typed))
-        for environment, fleet in project_environments(typed, self.fleet, self.options):
+        machines = self.fleet_for(settings_folder(typed))
+        for environment, fleet in project_environments(typed, machines, self.options):
             report = assess(environment, fleet, policy)
             yield Checked(report, stored_remedies(report, self.options.folder))
 
@@ -191,15 +205,21 @@ def check(
     if markdown and as_json:
         raise UsageError("give either --markdown or --json")
     archs = decode(sys.stdin.buffer.read()) if archs == "-" else archs
-    machines = machines_for(gpus, driver, platform, fleet)
+
+    @cache
+    def fleet_for(folder: Path) -> Fleet:
+        cards = with_gpus(machines := machines_for(gpus, driver, platform, fleet, folder))
+        mention_detection(machines)
+        return cards
+
+    named = fleet_for(Path()) if gpus or fleet else None  # a fault in these is said only once
     checker = Checker(
-        with_gpus(machines),
+        lambda folder: named or fleet_for(folder),
         Policy(strict=strict, every_library=every_library),
         ProjectOptions(parse_python(python) if python else "", **for_projects),
         parse_toolkit(cuda) if cuda else Toolkit(),
     )
     expect_one_kind_of_input(paths, archs)
-    mention_detection(machines)
     if archs is None:
         results, all_read = answer_each(paths, checker.check)
     else:

@@ -1,6 +1,5 @@
 """Fleets and waivers as they are written down: in a file of their own, or in pyproject.toml."""
 
-import csv
 import re
 import tomllib
 from collections.abc import Iterator
@@ -11,15 +10,16 @@ from typing import Any
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode, printable, suggestion
 from archmatrix.hardware.drivers import parse_driver
-from archmatrix.hardware.gpu_names import find_gpu, is_only_on_arm
+from archmatrix.hardware.fleet_csv import machines_in_csv
+from archmatrix.hardware.gpu_lists import find_gpus, implied_by
 from archmatrix.model.machines import Gpu, Machine
 from archmatrix.model.platforms import parse_platform
 from archmatrix.model.projects import Waiver
 from archmatrix.model.versions import canonical_name
 
 PYPROJECT = Path("pyproject.toml")
+_EVERY_GPU = "linux-aarch64"  # the one platform that has them all
 _Table = dict[str, Any]
-_HOST = re.compile(r"([\w.\[\],-]+): +(?=\S)")  # as pdsh and clush put it before each line
 
 
 @contextmanager
@@ -28,26 +28,33 @@ def _naming(place: object) -> Iterator[None]:
         yield
     except (UsageError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"{place}: {error}") from error
+    except RecursionError:
+        raise UsageError(f"{place}: it is nested too deeply") from None
     except OSError as error:
         raise UsageError(f"{place}: {error.strerror}") from error
 
 
-def read_fleet(typed: str) -> list[Machine]:
+def read_fleet(typed: str, platform: str) -> list[Machine]:
+    """`platform` is that of a machine which names none."""
     with _naming(typed):
         text = decode(Path(typed).expanduser().read_bytes())
-        if re.search(r"^\s*(\[\[?[\w.\"' ]+\]|machine *=)", text, re.MULTILINE):
+        if re.search(r"^\s*(\[\[?[\w.\"' ]+\]|machines? *=)", text, re.MULTILINE):
             table = _lowered(tomllib.loads(text))
-            fleet = _machines(table if "machine" in table else _own_settings(table))
+            is_pyproject = "tool" in table and not table.keys() & {"machine", "machines", "driver"}
+            settings = (
+                _own_settings(table) if is_pyproject else _checked(table, optional=("machine",))
+            )
+            fleet = _machines(settings, platform)
         else:
-            fleet = _from_nvidia_smi(text)
+            fleet = machines_in_csv(text, platform)
         if not fleet:
             raise UsageError("it names no machine; give [[machine]] tables or nvidia-smi's CSV")
     return fleet
 
 
-def fleet_in_pyproject() -> list[Machine]:
-    with _naming(PYPROJECT):
-        return _machines(_settings_in(PYPROJECT))
+def fleet_in_pyproject(path: Path, platform: str) -> list[Machine]:
+    with _naming(path):
+        return _machines(_settings_in(path), platform)
 
 
 def waivers_in(folder: Path) -> list[Waiver]:
@@ -69,7 +76,10 @@ def _own_settings(table: _Table) -> _Table:
 
 
 def _lowered(table: _Table) -> _Table:
-    return {key.lower(): value for key, value in table.items()}
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise UsageError("a key is there twice, in different letter case")
+    return lowered
 
 
 def _checked(table: object, *required: str, optional: tuple[str, ...] = ()) -> _Table:
@@ -89,56 +99,30 @@ def _tables(settings: _Table, key: str) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
-def _gpus(value: object) -> list[tuple[str, Gpu]]:
-    return [
-        (str(each), find_gpu(str(each))) for each in (value if isinstance(value, list) else [value])
-    ]
+def _gpus(value: object, platform: str) -> list[tuple[str, Gpu]]:
+    typed = map(str, value if isinstance(value, list) else [value])
+    return [(text, gpu) for text in typed for gpu in find_gpus(text, platform)]
 
 
-def _machines(settings: _Table) -> list[Machine]:
-    return list(map(_machine, _tables(settings, "machine")))
+def _machines(settings: _Table, platform: str) -> list[Machine]:
+    return [_machine(each, platform) for each in _tables(settings, "machine")]
 
 
-def _machine(written: object) -> Machine:
+def _machine(written: object, usual: str) -> Machine:
     table = _checked(written, "gpu", optional=("driver", "name", "platform"))
     if isinstance(table.get("driver"), float):
         raise UsageError(f"put the driver {table['driver']} in quotes, or its zeros get lost")
-    gpus = tuple(gpu for _, gpu in _gpus(table["gpu"]))
+    platform = parse_platform(str(table["platform"])) if table.get("platform") else ""
+    gpus = tuple(gpu for _, gpu in _gpus(table["gpu"], platform or usual))
     driver = parse_driver(str(table["driver"])) if table.get("driver") else None
-    platform = parse_platform(str(table["platform"])) if table.get("platform") else implied_by(gpus)
-    return Machine(gpus, driver, platform, name=printable(str(table.get("name", ""))))
-
-
-def implied_by(gpus: tuple[Gpu, ...]) -> str:
-    return "linux-aarch64" if any(map(is_only_on_arm, gpus)) else ""
+    return Machine(
+        gpus, driver, platform or implied_by(gpus), name=printable(str(table.get("name", "")))
+    )
 
 
 def _waivers(written: object) -> Iterator[Waiver]:
     table = _checked(written, "package", "gpu", "reason")
     package, reason = canonical_name(str(table["package"])), printable(str(table["reason"]))
-    return (Waiver(package, typed, gpu.arch, reason) for typed, gpu in _gpus(table["gpu"]))
-
-
-def _from_nvidia_smi(text: str) -> list[Machine]:
-    """Collected from many machines, so its heading may come again. Alike lines count once."""
-    machines: dict[Machine, None] = {}
-    columns = ["name", "driver_version"]
-    for number, line in enumerate(text.splitlines(), 1):
-        line = line.strip()
-        line = line[host.end() :] if (host := _HOST.match(line)) else line
-        cells = [
-            cell.strip() for cell in next(csv.reader([line], delimiter=max(",;\t", key=line.count)))
-        ]
-        if not any(cells) or line.startswith("#"):
-            continue
-        if "name" in map(str.lower, cells) or "driver_version" in cells:
-            columns = ["driver_version" if "driver" in c.lower() else c.lower() for c in cells]
-            continue
-        row = dict(zip(columns, cells, strict=False))
-        with _naming(f"line {number}"):
-            gpus = (find_gpu(row.get("name", "")),)
-            if "driver_version" in columns and not row.get("driver_version"):
-                raise UsageError("it has no driver version")
-            driver = parse_driver(row["driver_version"]) if "driver_version" in row else None
-        machines[Machine(gpus, driver, implied_by(gpus))] = None
-    return list(machines)
+    return (
+        Waiver(package, typed, gpu.arch, reason) for typed, gpu in _gpus(table["gpu"], _EVERY_GPU)
+    )

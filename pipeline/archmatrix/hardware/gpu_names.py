@@ -152,10 +152,45 @@ def search_data() -> dict[str, object]:
 def find_gpu(typed: str) -> Gpu:
     """Raises UsageError for an unknown name, and for one that could mean two architectures."""
     text = typed.strip().strip("'\"")
+    if text.endswith(("...", "…")):
+        return _completed(text.rstrip(".…"), typed)
     try:
-        return _find(text, typed)
+        gpu = _find(text, typed)
     except _UnknownError:  # only now, so that no real name is taken apart
-        return _find(bare_name(text), typed)
+        gpu = _find(bare_name(text), typed)
+    _refuse_a_second_gpu(gpu, typed)
+    return gpu
+
+
+def says_nothing(text: str) -> bool:
+    """Of a GPU's architecture, as "40GB" or "PCIe"."""
+    return not any(_split(text)) and not _as_target(text.lower())
+
+
+def _refuse_a_second_gpu(found: Gpu, typed: str) -> None:
+    """The rules above skip what follows MIG, an instance's type or a bracket."""
+    words = re.findall(r"[\w.-]+", re.sub(r"\((rev|uuid)[^)]*\)", "", typed.lower()))
+    models = (word for word in words if re.match(r"[a-z]+[0-9]", word))
+    for name in map(bare_name, models) if len(words) > 1 else ():
+        archs = {card.arch for card in _matching(name)}
+        if archs and found.arch not in archs and _split(name)[1] not in _split(found.name)[1]:
+            raise UsageError(f"{typed!r} names more than one GPU; put a comma between them")
+
+
+def _completed(start: str, typed: str) -> Gpu:
+    """nvidia-smi's table cuts a long name short, maybe inside a word that the catalogue omits."""
+
+    def plain(name: str) -> str:
+        return " ".join(word for word in name.lower().split() if word not in _VENDORS)
+
+    cards = [card for alike in _catalogue().values() for card in alike]
+    fitting = [card for card in cards if plain(card.name).startswith(plain(start))]
+    archs = {card.arch for card in fitting}
+    if len(archs) > 1:
+        raise UsageError(f"{typed!r} is cut short; `nvidia-smi -L` prints the whole name")
+    if fitting:
+        return Gpu(fitting[0].name if len(fitting) == 1 else typed.strip(), fitting[0].arch)
+    return find_gpu(re.sub(r"(?<=\w)[ -]+\w*$", "", start))
 
 
 class _UnknownError(UsageError):

@@ -2,34 +2,52 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import listed, printable
+from archmatrix.common.text import count, listed, printable
 from archmatrix.hardware.drivers import driver_for_cuda, newest_cuda, parse_driver
-from archmatrix.hardware.fleet_files import PYPROJECT, fleet_in_pyproject, implied_by, read_fleet
+from archmatrix.hardware.fleet_files import PYPROJECT, fleet_in_pyproject, read_fleet
+from archmatrix.hardware.gpu_lists import find_gpus, implied_by, split_names
 from archmatrix.hardware.gpu_names import find_gpu, is_integrated
 from archmatrix.model.machines import Driver, Fleet, Gpu, Machine, fleet_of
 from archmatrix.model.platforms import local_platform, parse_platform
 
 
 def machines_for(
-    gpus: Sequence[str], driver: str | None, platform: str | None = None, file: str | None = None
+    gpus: Sequence[str],
+    driver: str | None,
+    platform: str | None = None,
+    file: str | None = None,
+    folder: Path = Path(),
 ) -> list[Machine]:
-    """From what the user typed. GPUs that are named never borrow the local driver."""
-    fleet = [*named_machines(gpus, driver), *(read_fleet(file) if file else ())]
-    if not fleet and (fleet := fleet_in_pyproject()):
-        fleet[0] = replace(fleet[0], notes=(f"the machines are those of {PYPROJECT}",))
-    if not fleet:
-        fleet = [_without_integrated(this_machine(driver))]
-    elif driver:
-        fleet = [replace(each, driver=each.driver or parse_driver(driver)) for each in fleet]
+    """From what the user typed. GPUs that are named never borrow the local driver.
+
+    Without any, the pyproject.toml in `folder` may name them, or else that of the working folder.
+    """
+    meant = parse_platform(platform) if platform else usual_platform()
+    named, written = named_machines(gpus, driver, meant), read_fleet(file, meant) if file else []
+    for pyproject in folder / PYPROJECT, PYPROJECT:
+        if not (named or written) and (written := fleet_in_pyproject(pyproject, meant)):
+            written[0] = replace(written[0], notes=(f"the machines are those of {pyproject}",))
+    fleet = [*named, *(_with_driver(written, driver) if driver else written)]
+    fleet = fleet or [_without_integrated(this_machine(driver))]
     if platform:
         return [replace(machine, platform=parse_platform(platform)) for machine in fleet]
     if any(machine.platform for machine in fleet):  # a V100 beside a Jetson is not on Arm
         return [replace(each, platform=each.platform or usual_platform()) for each in fleet]
+    return fleet
+
+
+def _with_driver(written: list[Machine], driver: str) -> list[Machine]:
+    fleet = [replace(each, driver=each.driver or parse_driver(driver)) for each in written]
+    if own := sum(bool(each.driver) for each in written):
+        machines = count(own, "machine that has", "machines that have")
+        note = f"--driver does not apply to the {machines} a driver in the fleet's file"
+        fleet[0] = replace(fleet[0], notes=(*fleet[0].notes, note))
     return fleet
 
 
@@ -57,11 +75,13 @@ def common_platform(fleet: Fleet) -> str:
     return next((card.platform for card in fleet if card.platform), usual_platform())
 
 
-def named_machines(typed: Sequence[str], driver: str | None) -> list[Machine]:
+def named_machines(typed: Sequence[str], driver: str | None, platform: str = "") -> list[Machine]:
     """GPUs that follow each other and share a driver and a platform make one machine."""
     shared = parse_driver(driver) if driver else None
     fleet: list[Machine] = []
-    for gpu, own_driver in (each for text in typed for each in _named_gpus(text)):
+    for gpu, own_driver in (
+        each for text in typed for each in _named_gpus(text, platform or usual_platform())
+    ):
         machine = Machine((gpu,), own_driver or shared, implied_by((gpu,)))
         if fleet and replace(fleet[-1], gpus=machine.gpus) == machine:
             machine = replace(machine, gpus=(*fleet.pop().gpus, gpu))
@@ -69,19 +89,11 @@ def named_machines(typed: Sequence[str], driver: str | None) -> list[Machine]:
     return fleet
 
 
-def _named_gpus(text: str) -> list[tuple[Gpu, Driver | None]]:
-    """A comma parts two GPUs, unless it belongs to one name, as in "(8, 6)" or "A100, 40GB"."""
-    try:
-        return [_named_gpu(text)]
-    except UsageError:
-        if "," not in text:
-            raise
-    return [_named_gpu(part) for part in text.split(",") if part.strip()]
-
-
-def _named_gpu(text: str) -> tuple[Gpu, Driver | None]:
-    name, has_driver, driver = text.partition("@")
-    return find_gpu(name), parse_driver(driver) if has_driver else None
+def _named_gpus(text: str, platform: str) -> Iterator[tuple[Gpu, Driver | None]]:
+    for part in split_names(text):
+        name, has_driver, driver = part.partition("@")
+        for gpu in find_gpus(name, platform):
+            yield gpu, parse_driver(driver) if has_driver else None
 
 
 def _without_integrated(found: Machine) -> Machine:
@@ -109,7 +121,7 @@ def this_machine(driver: str | None = None) -> Machine:
 
 def _named_in_variable(named: str) -> Machine:
     try:
-        gpus = tuple(find_gpu(name) for name in re.split("[,;\n]", named) if name.strip())
+        gpus = tuple(find_gpus(named, usual_platform()))
     except UsageError as error:
         raise UsageError(f"ARCHMATRIX_GPU: {error}") from error
     note = "the GPUs are those named in ARCHMATRIX_GPU"

@@ -59,6 +59,7 @@ class Amd(Struct, frozen=True):
 
 class Instances(Struct, frozen=True):
     only_on_arm: tuple[str, ...]
+    beside_arm_processors: tuple[str, ...]
     data_centre: str
     instances: dict[str, str]
     processors: dict[str, str]

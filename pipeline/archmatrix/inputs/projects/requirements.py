@@ -152,7 +152,7 @@ def _as_line(requirement: Any) -> str:
 
 def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
     selections(target)
-    installed = _Installed(gathered, target, follows_folders=not is_complete)
+    installed = _Applying(gathered, target, follows_folders=not is_complete)
     for requirement, folder in gathered.requirements:
         installed.add(requirement, folder, "")
     pins, lines = installed.pins, installed.lines
@@ -184,7 +184,7 @@ def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> Pi
     return PinnedEnvironment(DEFAULT, placed, notes, loose, "partial")
 
 
-class _Installed:
+class _Applying:
     """The requirements that apply, with those of the folders that they name."""
 
     def __init__(

@@ -19,7 +19,7 @@ from archmatrix.inputs.projects.wheels import NOT_LISTED, on_disagreement
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Requirements
 from archmatrix.model.versions import canonical_name, satisfies
 from archmatrix.profiles.packages import has_labelled_builds, profile_of
-from archmatrix.profiles.pytorch.declared import index_for_label
+from archmatrix.profiles.pytorch.declared import BACKEND_KEY, index_for_label
 from archmatrix.sources.http.client import Patience
 from archmatrix.store import user_cache
 
@@ -103,7 +103,7 @@ def _with_torch_backend(
     with suppress(ArchmatrixError):
         if all(url for _, url in own):
             return _by_uv(pinned, replace(loose, own_indexes=own), target, locator, AS_UV)
-    note = f"uv's torch backend {loose.torch_backend} was not followed; name its index instead"
+    note = f"uv's {BACKEND_KEY} {loose.torch_backend} was not followed; name its index instead"
     return replace(without, notes=(*without.notes, note), resolution="failed")
 
 

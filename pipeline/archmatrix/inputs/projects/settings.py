@@ -15,6 +15,7 @@ from platformdirs import site_config_path, user_config_path
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
 from archmatrix.model.projects import IndexSettings, ProjectOptions
+from archmatrix.profiles.pytorch.declared import BACKEND_KEY, BACKEND_VARIABLE
 from archmatrix.sources.http.locations import is_url
 
 _Named = tuple[str, IndexSettings]
@@ -77,7 +78,7 @@ def _in_variables() -> Iterator[_Named]:
     for name in "UV_FIND_LINKS", "PIP_FIND_LINKS":
         yield name, IndexSettings(find_links=_addresses(os.getenv(name, "")))
     yield "PIP_NO_INDEX", IndexSettings(uses_indexes=not _is_on(os.getenv("PIP_NO_INDEX", "")))
-    yield "UV_TORCH_BACKEND", IndexSettings(torch_backend=os.getenv("UV_TORCH_BACKEND", "").lower())
+    yield BACKEND_VARIABLE, IndexSettings(torch_backend=os.getenv(BACKEND_VARIABLE, "").lower())
 
 
 def _in_uv_files(folder: Path) -> Iterator[_Named]:
@@ -107,7 +108,7 @@ def uv_settings(table: dict[str, Any], path: Path) -> IndexSettings:
         _addresses([*extras, *table.get("extra-index-url", ())], folder),
         _addresses([*flat, *table.get("find-links", ())], folder),
         not table.get("no-index"),
-        table.get("torch-backend", ""),
+        table.get(BACKEND_KEY, ""),
         tuple(f"{key} in {path.name} was not followed" for key in ignored),
     )
 

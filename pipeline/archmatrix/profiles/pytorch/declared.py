@@ -17,6 +17,10 @@ SOURCE = "pytorch-wheels"
 """Its name in sources.toml."""
 
 
+BACKEND_VARIABLE, BACKEND_KEY = "UV_TORCH_BACKEND", "torch-backend"
+"""How uv is told which of these indexes to use."""
+
+
 def index_for_label(name: str, version: str) -> str:
     """Empty unless the version is one that only this index has."""
     label = local_part(version)

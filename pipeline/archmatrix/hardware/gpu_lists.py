@@ -1,0 +1,69 @@
+"""Text that stands for several GPUs: a list of names, a generation, or a floor such as 7.5+."""
+
+import re
+from contextlib import suppress
+
+from archmatrix.common.errors import UsageError
+from archmatrix.hardware.gpu_names import find_gpu, is_only_on_arm, says_nothing
+from archmatrix.hardware.reference import generations, places
+from archmatrix.model.machines import Gpu
+from archmatrix.model.targets import parse_target
+
+# Not inside brackets, as in "(8, 6)", and not the plus of "Ryzen AI Max+ 395".
+_BETWEEN_NAMES = re.compile(
+    r"(?:[,;&\n]|\s(?:and|or|\+)\s|(?<=\w)\+(?=\w))(?![^(]*\))", re.IGNORECASE
+)
+_FLOOR = re.compile(r"(?:>=|≥) *(.+)|(.+[0-9]) *\+")
+
+
+def find_gpus(text: str, platform: str) -> list[Gpu]:
+    """All that the text names, or else an error. `platform` matters to a generation or floor."""
+    return [gpu for name in split_names(text) for gpu in _gpus_of(name, platform)]
+
+
+def split_names(text: str) -> list[str]:
+    """A comma may also belong to one name, as in "A100, 40GB", or to a framework's message."""
+    parts = [part.strip() for part in _BETWEEN_NAMES.split(text.strip().strip("'\""))]
+    names = [part for part in parts if not says_nothing(part)]
+    is_a_message = "capability" in text.lower() and sum(map(_is_a_name, names)) < 2
+    is_one_capability = re.fullmatch(r"\W*[0-9]{1,2}, ?[0-9](@.*)?\W*", text)
+    return [text] if len(names) < 2 or is_a_message or is_one_capability else names
+
+
+def _is_a_name(text: str) -> bool:
+    with suppress(UsageError):
+        return bool(find_gpu(text))
+    return False
+
+
+def _gpus_of(name: str, platform: str) -> list[Gpu]:
+    archs = _of_generation(name, platform) or _from_floor(name, platform)
+    absent = () if platform.endswith(("aarch64", "arm64")) else places().beside_arm_processors
+    return [Gpu(arch, arch) for arch in archs if arch not in absent] or [find_gpu(name)]
+
+
+def _of_generation(name: str, platform: str) -> list[str]:
+    """Blackwell is two columns of the matrix, and so is asked for by their first word."""
+    wanted = re.sub(r"nvidia|amd|lovelace|[^a-z0-9.]", "", name.lower())
+    archs: list[str] = []
+    for each in (*generations("nvidia", platform), *generations("amd", platform)):
+        words = each.name.lower().split()
+        if wanted == "".join(words) or (wanted == words[0] and each.vendor == "nvidia"):
+            archs += each.archs
+    return archs
+
+
+def _from_floor(name: str, platform: str) -> list[str]:
+    match = _FLOOR.fullmatch(name.strip())
+    if not match or not _is_a_name(lowest := match[1] or match[2]):
+        return []
+    floor = parse_target(find_gpu(lowest).target)
+    if floor.vendor != "nvidia":
+        raise UsageError(f"{name!r}: a floor is for NVIDIA's capabilities; name AMD's one by one")
+    known = (parse_target(arch) for each in generations("nvidia", platform) for arch in each.archs)
+    numbers = {floor.number, *(each.number for each in known if each.number >= floor.number)}
+    return [f"sm_{number}" for number in sorted(numbers)]
+
+
+def implied_by(gpus: tuple[Gpu, ...]) -> str:
+    return "linux-aarch64" if any(map(is_only_on_arm, gpus)) else ""
