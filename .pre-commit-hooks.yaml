@@ -4,4 +4,6 @@
   entry: archmatrix check
   language: python
   files: (^|/)((uv|poetry|pixi)\.lock|pylock(\.[^./]+)?\.toml|conda-lock\.yml|requirements\.txt)$
+  # These describe tools, and have no GPU package to check.
+  exclude: (^|/)(docs?|\.github)/
   require_serial: true

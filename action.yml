@@ -21,16 +21,19 @@ runs:
     - name: Install archmatrix
       shell: bash
       run: |
-        python3 -m venv "$RUNNER_TEMP/archmatrix"
-        "$RUNNER_TEMP/archmatrix/bin/python" -m pip install --quiet \
-          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "${GITHUB_ACTION_PATH}[uv]"
+        python=python3 scripts=bin
+        if [ "$RUNNER_OS" = Windows ]; then python=python scripts=Scripts; fi
+        "$python" -m venv "$RUNNER_TEMP/archmatrix"
+        "$RUNNER_TEMP/archmatrix/$scripts/python" -m pip install --quiet \
+          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
 
-    - name: Keep the measurements between runs
-      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+    - name: Restore the measurements
+      id: restored
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/archmatrix-cache/reader-*
-        key: archmatrix-${{ hashFiles(inputs.files) }}
-        restore-keys: archmatrix-
+        key: archmatrix-${{ runner.os }}-${{ github.run_id }}-${{ github.job }}
+        restore-keys: archmatrix-${{ runner.os }}-
 
     - name: Check
       shell: bash
@@ -39,9 +42,21 @@ runs:
         FLEET: ${{ inputs.fleet }}
         OPTIONS: ${{ inputs.options }}
       run: |
-        lines() { sed -e 's/^[[:space:]]*//' -e 's/[[:space:]]*$//' -e '/^$/d' <<<"$1"; }
-        mapfile -t files < <(lines "$FILES")
-        mapfile -t options < <(lines "$OPTIONS")
-        export ARCHMATRIX_CACHE="$RUNNER_TEMP/archmatrix-cache"
-        "$RUNNER_TEMP/archmatrix/bin/archmatrix" check --markdown ${FLEET:+"--fleet=$FLEET"} \
-          "${options[@]}" -- "${files[@]}" | tee -a "$GITHUB_STEP_SUMMARY"
+        # A loop, because the bash of macOS has no mapfile.
+        words=()
+        add() {
+          while IFS=$' \t\r' read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"$1"
+        }
+        add "${FLEET:+--fleet=$FLEET}"; add "$OPTIONS"; add --; add "$FILES"
+        scripts=bin
+        if [ "$RUNNER_OS" = Windows ]; then scripts=Scripts; fi
+        export ARCHMATRIX_CACHE="$RUNNER_TEMP/archmatrix-cache" PYTHONUTF8=1
+        "$RUNNER_TEMP/archmatrix/$scripts/archmatrix" check --markdown "${words[@]}" |
+          tee -a "$GITHUB_STEP_SUMMARY"
+
+    - name: Keep the measurements, also when the check fails
+      if: ${{ !cancelled() }}
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/archmatrix-cache/reader-*
+        key: ${{ steps.restored.outputs.cache-primary-key }}

@@ -29,7 +29,7 @@ def variables(installing, tmp_path):
 
 
 def test_the_action_writes_a_summary_and_fails_the_job_until_there_is_a_waiver(variables, tmp_path):
-    install, _, check = yaml.safe_load((PROJECT / "action.yml").read_text())["runs"]["steps"]
+    install, _, check, _ = yaml.safe_load((PROJECT / "action.yml").read_text())["runs"]["steps"]
     summary = tmp_path / "summary.md"
     variables |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str(PROJECT)}
     variables |= {"GITHUB_STEP_SUMMARY": str(summary), "FILES": " pylock.toml \n\n", "FLEET": ""}
