@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from archmatrix.store.workspace import bundled_data
-from support.archives import AMPERE, HOPPER, LINUX, VariantIndex, cuda_runtime
+from support.archives import AMPERE, HOPPER, LINUX, Channel, VariantIndex, cuda_runtime
 
 OLD_CARDS = "sm_50 sm_60 sm_70 sm_75 sm_80"
 CUDA_126 = cuda_runtime("12.6.77")
@@ -217,3 +217,10 @@ def test_the_default_sources_take_pytorch_first_and_then_each_package_in_turn(si
     ]
     on_windows = site.run("which", "flashinfer-cubin", "--gpu", "H100", "--platform", "win-64")
     assert on_windows.status == 0
+
+
+def test_pixi_gets_a_channel_that_has_python(site, mirror):
+    Channel(mirror / "pytorch").add("pytorch-2.5.1-py3.11_cuda12.4_0.conda")
+    site.table(mirror)
+    out = site.run("which", "--gpu=A100", "--source=pytorch", "--for=pixi").out
+    assert tomllib.loads(out)["workspace"]["channels"] == ["pytorch", "nvidia", "conda-forge"]

@@ -120,3 +120,17 @@ def test_the_settings_lock_that_build(indexes, site, run, server, program, tmp_p
     lock = (tmp_path / f"{tool}.lock").read_text()
     assert 'version = "2.8.0+cu126"' in lock
     assert 'version = "0.23.0+cu126"' in lock
+
+
+def test_poetry_locks_the_unlabelled_wheels_for_arm(mirror, site, run, server, program, tmp_path):
+    cu128 = VariantIndex(mirror / "pytorch-wheels", "cu128", prefix="/pytorch-wheels")
+    cu128.add("torchvision-0.24.1+cu128", NEW, tag=ANY_PYTHON)
+    cu128.add("torchvision-0.24.1", NEW, tag="py3-none-manylinux_2_28_aarch64")
+    site.table(mirror)
+    asking = "torchvision==0.24.1", "--gpu=GH200", "--source=pytorch-wheels", "--for=poetry"
+    text = site.run("which", *asking).out.replace("[project]", '[project]\nname="a"\nversion="1"')
+    text = text.replace(PYTORCH_INDEX, f"{server.url}/pytorch-wheels")
+    text += f'[[tool.poetry.source]]\nname = "default"\nurl = "{server.url}/pypi"\n'
+    (tmp_path / "pyproject.toml").write_text(text)
+    run(program("poetry"), "lock")
+    assert "aarch64.whl" in (tmp_path / "poetry.lock").read_text()

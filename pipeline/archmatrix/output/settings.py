@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
+from archmatrix.common.text import listed
 from archmatrix.model.builds import Build
 from archmatrix.model.installs import Install, is_page_of_links
 from archmatrix.model.toolkits import toolkit_in
@@ -12,6 +13,7 @@ from archmatrix.profiles.packages import profile_of
 from archmatrix.sources.conda.kind import channels_of
 from archmatrix.sources.wheels.kind import index_url
 
+_BASE_CHANNEL = "conda-forge"  # for Python itself, as pixi adds no channel of its own
 TAKES_CONDA = frozenset({"pixi"})
 
 
@@ -48,8 +50,13 @@ def _index_packages(build: Build) -> dict[str, str]:
     return profile_of(build.name).index_packages.get(toolkit_in(build.variant).family, {})
 
 
-def _dependencies(install: Install) -> Iterator[str]:
-    pins = [f"{install.name_of(build)}=={build.version}" for build in install.builds]
+def _dependencies(install: Install, addresses: dict[str, str]) -> Iterator[str]:
+    pins = [
+        f"{install.name_of(build)} @ {addresses[build.name]}"
+        if build.name in addresses
+        else f"{install.name_of(build)}=={build.version}"
+        for build in install.builds
+    ]
     yield "[project]"
     yield "dependencies = ["
     for requirement in (*pins, *_only_in_its_index(install), *install.bounds):
@@ -63,7 +70,7 @@ def _from_its_index(install: Install) -> list[str]:
 
 def _uv(install: Install) -> Iterator[str]:
     yield "# In pyproject.toml"
-    yield from _dependencies(install)
+    yield from _dependencies(install, {})
     name, url = _index(install)
     if url:
         yield f"\n[[tool.uv.index]]\nname = {_toml(name)}\nurl = {_toml(url)}\nexplicit = true"
@@ -75,15 +82,23 @@ def _uv(install: Install) -> Iterator[str]:
 
 
 def _poetry(install: Install) -> Iterator[str]:
-    yield "# In pyproject.toml"
-    yield from _dependencies(install)
     name, url = _index(install)
+    # For ==0.24.1 Poetry locks 0.24.1+cu128, which has no wheel for Arm, and no bound stops it.
+    unlabelled = [
+        each for each in install.builds if url and each.variant and "+" not in each.version
+    ]
+    addresses = {each.name: f"{url}/{each.filename}" for each in unlabelled if each.hashes}
+    yield "# In pyproject.toml"
+    if without := [each.name for each in unlabelled if each.name not in addresses]:
+        yield f"# Poetry may lock {listed(without)} for x86 alone. Then give the wheel's own URL."
+    yield from _dependencies(install, addresses)
     if url:
         yield f"\n[[tool.poetry.source]]\nname = {_toml(name)}\nurl = {_toml(url)}"
         yield 'priority = "explicit"'
         yield "\n[tool.poetry.dependencies]"
         for package in _from_its_index(install):
-            yield f"{_key(package)} = {{ source = {_toml(name)} }}"
+            if package not in addresses:
+                yield f"{_key(package)} = {{ source = {_toml(name)} }}"
 
 
 def _pixi(install: Install) -> Iterator[str]:
@@ -107,7 +122,8 @@ def _pixi_wheels(install: Install) -> Iterator[str]:
 
 
 def _pixi_conda(install: Install) -> Iterator[str]:
-    yield f"[workspace]\nchannels = {_toml(channels_of(install.source))}"
+    channels = dict.fromkeys([*channels_of(install.source), _BASE_CHANNEL])
+    yield f"[workspace]\nchannels = {_toml(list(channels))}"
     if install.driver_cuda:
         yield f"\n[system-requirements]\ncuda = {_toml(install.driver_cuda)}"
     yield "\n[dependencies]"
