@@ -92,7 +92,7 @@ def test_an_old_poetry_lock_loses_no_copy_and_no_direct_dependency(check, mirror
     add_wheel(mirror, "ops-1", "sm_70 sm_80")
     add_wheel(mirror, "ops-2", "sm_90 sm_100")
     lock = old_poetry_lock(("ops", "1", ""), ("ops", "2", ""))
-    ran = check(lock, "--json", "--gpu=V100", "--mirror", mirror)
+    ran = check(lock, "--json", "--gpu=V100", "--mirror", mirror, "--environment=default")
     assert verdicts(ran) == [("ops 1", "native"), ("ops 2", "no")]
 
     only_on_windows = "dependencies.kernels = { markers = \"os_name == 'nt'\" }"

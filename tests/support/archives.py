@@ -87,10 +87,12 @@ def wheel(filename, files, requires=(), claims=None):
     """Returns the wheel and its METADATA. `claims` are files to write into RECORD instead."""
     without_label = re.sub(r"(x86_64)-\w+$", r"\1", filename.removesuffix(".whl"))
     name, version, *_, python, abi, platform = without_label.split("-")
+    extras = sorted(set(re.findall(r"extra == '(\w+)'", " ".join(requires))))
     lines = [
         f"Name: {name}",
         f"Version: {version}",
         *(f"Requires-Dist: {line}" for line in requires),
+        *(f"Provides-Extra: {extra}" for extra in extras),
     ]
     metadata = "\n".join(["Metadata-Version: 2.1", *lines, ""]).encode()
     folder = f"{name}-{version}.dist-info"

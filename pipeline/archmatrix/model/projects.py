@@ -103,6 +103,8 @@ class CondaSpecs(Struct, frozen=True):
 
     specs: tuple[str, ...]
     channels: tuple[str, ...]
+    exact: tuple[Pin, ...]
+    """Those that name their build, and so can be judged even without a solution."""
 
 
 class PinnedEnvironment(Struct, frozen=True):

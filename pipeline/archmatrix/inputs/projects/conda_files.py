@@ -90,9 +90,17 @@ def read_environment(table: dict[str, Any], folder: Path) -> Project:
     specs = [str(entry) for entry in entries if not isinstance(entry, dict)]
     for_pip = [line for each in entries if isinstance(each, dict) for line in each.get("pip") or ()]
     channels = [str(name) for name in table.get("channels") or () if name != "nodefaults"]
-    if not all(EXPORTED.fullmatch(spec.strip()) for spec in specs):
-        return _loose(CondaSpecs(tuple(specs), tuple(channels or ["defaults"])), for_pip, folder)
+    matches = [EXPORTED.fullmatch(spec.strip()) for spec in specs]
+    if not all(matches):
+        channels = channels or ["defaults"]
+        exact = tuple(_exact(match, channels) for match in matches if match)
+        return _loose(CondaSpecs(tuple(specs), tuple(channels), exact), for_pip, folder)
     return _exported(specs, channels, for_pip, folder)
+
+
+def _exact(match: re.Match[str], channels: list[str]) -> Pin:
+    places = (match[1],) if match[1] else tuple(channels)
+    return Pin("conda", match[2], match[3], build_string=match[4], places=places)
 
 
 def _loose(specs: CondaSpecs, for_pip: list[str], folder: Path) -> Project:
@@ -101,7 +109,9 @@ def _loose(specs: CondaSpecs, for_pip: list[str], folder: Path) -> Project:
     def environments(target: InstallTarget) -> list[PinnedEnvironment]:
         return [replace(each, loose_conda=specs) for each in wheels.environments(target)]
 
-    return Project(environments, depends_on_driver=True)
+    stated = re.search(r"(?m)^python[ =]+(3\.[0-9]+)", "\n".join(specs.specs))
+    python = parse_python(stated[1]) if stated else ""
+    return Project(environments, python=python, depends_on_driver=True)
 
 
 def read_package_list(text: str, folder: Path) -> Project:
@@ -129,8 +139,7 @@ def _exported(specs: list[str], channels: list[str], for_pip: list[str], folder:
         elif match[4] == _FROM_PIP:
             for_pip = [*for_pip, f"{match[2]}=={match[3]}"]
         else:
-            places = (match[1],) if match[1] else tuple(channels)
-            pins.append(Pin("conda", match[2], match[3], build_string=match[4], places=places))
+            pins.append(_exact(match, channels))
     # An export pins all that pip has installed. A list that was written by hand does not.
     is_exported = all(re.fullmatch(r"[\w.-]+==[^,*\s]+", line.strip()) for line in for_pip)
     wheels = read_requirements("\n".join(for_pip), folder, is_complete=is_exported and bool(specs))

@@ -127,6 +127,8 @@ def _named(environments: list[PinnedEnvironment], wanted: Sequence[str]) -> list
 
     def names(pinned: PinnedEnvironment) -> set[str]:
         parts = pinned.label.lower().split(", ")
+        if any(pin.fork == pinned.label for pin in pinned.pins):  # one way of the default
+            parts.append(DEFAULT)
         return {pinned.label.lower(), *parts, *(part.split()[-1] for part in parts)}
 
     known = {name for pinned in environments for name in names(pinned)}

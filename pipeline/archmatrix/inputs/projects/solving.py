@@ -42,11 +42,12 @@ def solved(
     notes = () if target.cuda else (f"no driver is known, so it was solved for CUDA {cuda}",)
     try:
         if locator.offline:
-            raise SourceError("nothing can be solved offline")
+            raise SourceError("nothing is fetched offline")
         pins = tuple(_solution(pinned.loose_conda, replace(target, cuda=cuda), locator))
     except ArchmatrixError as error:
-        why = f"its conda packages were not judged: {str(error)[:_LONGEST_COMPLAINT]}"
-        return replace(pinned, notes=(*pinned.notes, why), resolution="failed")
+        why = f"its conda packages were not solved: {str(error)[:_LONGEST_COMPLAINT]}"
+        pins = *pinned.loose_conda.exact, *pinned.pins
+        return replace(pinned, pins=pins, notes=(*pinned.notes, why), resolution="failed")
     return replace(pinned, pins=(*pins, *pinned.pins), notes=(*pinned.notes, *notes))
 
 

@@ -9,6 +9,7 @@ from uv import find_uv_bin
 from archmatrix.common.programs import run_program
 from archmatrix.sources.http.locations import without_credentials
 
+_PROGRAM = find_uv_bin()  # once, as it is not safe in threads
 _SECONDS = 300
 _LONGEST_COMPLAINT = 300
 # The others would change its answer unseen. `settings.py` reads those that name indexes.
@@ -38,7 +39,7 @@ class UvAnswer(NamedTuple):
 
 
 def ask_uv(arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> UvAnswer:
-    command = [find_uv_bin(), *arguments, "--format", "pylock.toml", "--color", "never"]
+    command = [_PROGRAM, *arguments, "--format", "pylock.toml", "--color", "never"]
     command += ["--no-config", "--no-python-downloads"]
     hidden = {name for name in os.environ if name.startswith("UV_")} - set(_HARMLESS_VARIABLES)
     ran = run_program(command, _SECONDS, without=hidden, variables=variables)
