@@ -99,6 +99,8 @@ def test_a_spreadsheet_with_a_title_and_hosts(cli, text):
         ("[[machine]]\ngpu = 'T4'\nGPU = 'K80'", "twice"),
         ("name, drvier\nT4, 470", "unknown column 'drvier'"),
         ("name, driver\nT4, 470, K80", "more cells"),
+        ("Volta\ngpu\nH100", "line 1: it has no driver"),
+        pytest.param("x" * 200_000, "larger than", id="long"),
         ("K80\nname, driver\nT4, 470", "line 1: it has no driver"),
     ],
 )

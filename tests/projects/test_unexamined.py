@@ -162,3 +162,57 @@ def test_a_name_cannot_start_a_line_of_its_own(project, check):
     )
     ran = check(lock, "--gpu=H100")
     assert (ran.status, len(ran.err.splitlines())) == (2, 1)
+
+
+LIB = "[project]\nname = 'lib'\nversion = '1'\n"
+DYNAMIC = LIB + "dynamic = ['dependencies']"
+LOST = {
+    "an old sdist": {"r.in": "torch\nold"},
+    "an address under an extra": {"r.in": "torch\nlinked[gpu]"},
+    "a folder's extra, from an index": {
+        "r.in": "torch\n./lib\nplug",
+        "lib/pyproject.toml": LIB + "optional-dependencies.gpu = ['kernels']",
+    },
+    "Poetry's table": {
+        "r.in": "torch\n./lib",
+        "lib/pyproject.toml": LIB + "[tool.poetry.dependencies]\nkernels = '*'",
+    },
+    "dynamic": {"r.in": "torch\n./lib", "lib/pyproject.toml": DYNAMIC, "lib/PKG-INFO": "Name: lib"},
+    "faulty": {"r.in": "torch\n./lib", "lib/pyproject.toml": "[[project.optional-dependencies]]"},
+    "two of one name": {
+        "r.in": "torch\n./a/lib\n./b/lib",
+        **{"a/lib/setup.cfg": "", "b/lib/setup.cfg": "", "b/lib/src/build/k.cu": ""},
+    },
+    "the kernel's release": {"r.in": "torch\nkernels; platform_release >= '5'"},
+    "the patch release": {"r.in": "torch\nkernels; python_full_version < '3.11.9'"},
+    "an address as a constraint": {"r.in": "torch\nplug\n-c c", "c": "lib @ file:///lib-9.tar.gz"},
+    "a pinned pip list": {
+        "e.yml": "dependencies:\n- libtorch=2.8.0=cuda128_h1_0\n- pip: [wrap==1]"
+    },
+    "setup.py": {"pyproject.toml": "[dependency-groups]\ndev = ['torch']", "setup.py": ""},
+    "a folder's own sources": {
+        "pyproject.toml": PROJECT
+        + "dependencies = ['torch', 'lib']\n[tool.uv.sources]\nlib.path = 'lib'",
+        "lib/pyproject.toml": LIB
+        + "dependencies = ['pure']\n[tool.uv.sources]\npure.path = '../x'",
+    },
+}
+
+
+@pytest.mark.parametrize("files", LOST.values(), ids=LOST)
+def test_no_requirement_is_lost_on_the_way(check, mirror, files):
+    add_sdist(mirror, "old-1", {"setup.py": b"setup(install_requires=['kernels'])"})
+    add_sdist(mirror, "linked-1", requires=["pure @ file:///pure.whl ; extra == 'gpu'"])
+    for release, requires in ("plug-1", ["lib[gpu]"]), ("lib-1", []), ("wrap-1", ["kernels"]):
+        add_wheel(mirror, release, {}, requires)
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write(name, text)
+    assert check(next(iter(files)), "--gpu=V100", "--python=3.11").status == 1
+
+
+@pytest.mark.parametrize("name", ["uv.lock", "poetry.lock"])
+def test_a_lock_that_lacks_a_dependency_of_its_project_is_unknown(project, check, name):
+    write("pyproject.toml", PROJECT + "dependencies = ['torch', 'newcomer']")
+    ran = check(project(name), "--gpu=H100", "--environment=default")
+    assert (ran.status, "(newcomer): pyproject.toml requires it" in ran.out) == (1, True)

@@ -16,7 +16,7 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
 from archmatrix.hardware.arch_lists import parse_arch_list
 from archmatrix.hardware.machines import machines_for, with_gpus
-from archmatrix.inputs.projects.reading import is_project
+from archmatrix.inputs.projects.reading import is_project, project_files_in
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
 from archmatrix.model.environments import Policy, Report, environment_of
@@ -65,6 +65,8 @@ class Checker:
             return list(self._check_project(typed))
         from archmatrix.inputs.files import measure_path
 
+        for file in project_files_in(typed)[:1]:
+            mention(f"only the binaries in {typed} are checked; name {file} to check the project")
         fleet = self.fleet_for(Path())
         return [
             self._check_one(each.distribution, each.path, fleet) for each in measure_path(typed)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import printable
 from archmatrix.hardware.drivers import parse_driver
-from archmatrix.hardware.gpu_lists import find_gpus, implied_by
+from archmatrix.hardware.gpu_lists import find_gpus, implied_by, split_names
 from archmatrix.hardware.gpu_names import find_gpu
 from archmatrix.model.machines import Gpu, Machine
 from archmatrix.model.platforms import parse_platform
@@ -75,7 +75,7 @@ def _is_heading(cells: list[str]) -> bool:
 
 def _is_title(cells: list[str]) -> bool:
     with suppress(UsageError):
-        return not find_gpu(cells[0])
+        return not find_gpus(cells[0], "")
     return len(cells) == 1 and not _is_heading(cells)
 
 
@@ -94,7 +94,10 @@ def _columns(headings: list[str]) -> list[str]:
 def _machine(columns: list[str], cells: list[str], usual: str) -> Machine:
     row = dict(zip(columns, cells, strict=False))
     platform = parse_platform(row["platform"]) if row.get("platform") else ""
-    if row.get("capability"):  # the driver knows it even for a card that is too new to be listed
+    is_one_gpu = len(split_names(row.get("gpu", ""))) == 1
+    if (
+        row.get("capability") and is_one_gpu
+    ):  # the driver knows it even for a card that is too new to be listed
         target = find_gpu(row["capability"]).target
         gpus: tuple[Gpu, ...] = (Gpu(printable(row.get("gpu") or target), target),)
     else:

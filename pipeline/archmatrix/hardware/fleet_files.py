@@ -1,5 +1,6 @@
 """Fleets and waivers as they are written down: in a file of their own, or in pyproject.toml."""
 
+import csv
 import re
 import tomllib
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ _Table = dict[str, Any]
 def _naming(place: object) -> Iterator[None]:
     try:
         yield
-    except (UsageError, tomllib.TOMLDecodeError) as error:
+    except (UsageError, tomllib.TOMLDecodeError, csv.Error) as error:
         raise UsageError(f"{place}: {error}") from error
     except RecursionError:
         raise UsageError(f"{place}: it is nested too deeply") from None

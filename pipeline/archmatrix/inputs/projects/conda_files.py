@@ -88,6 +88,8 @@ def _only_environment(target: InstallTarget, pins: Sequence[Pin]) -> list[Pinned
 def read_environment(table: dict[str, Any], folder: Path) -> Project:
     entries = table["dependencies"] or []
     specs = [str(entry) for entry in entries if not isinstance(entry, dict)]
+    for key in {key for each in entries if isinstance(each, dict) for key in each} - {"pip"}:
+        raise UsageError(f"its dependencies have the entry {key!r}, which is not understood here")
     for_pip = [line for each in entries if isinstance(each, dict) for line in each.get("pip") or ()]
     channels = [str(name) for name in table.get("channels") or () if name != "nodefaults"]
     matches = [EXPORTED.fullmatch(spec.strip()) for spec in specs]
@@ -131,18 +133,17 @@ def _exported(specs: list[str], channels: list[str], for_pip: list[str], folder:
     matches = [EXPORTED.fullmatch(spec.strip()) for spec in specs]
     if 2 * sum(map(bool, matches)) <= len(specs) and specs:
         raise UsageError("it names no exact builds; check `conda list --explicit --sha256`")
-    pins = []
+    pins, installed = [], []
     for spec, match in zip(specs, matches, strict=True):
         if match is None:
             name = re.split(r"[^\w.-]", spec)[0]
             pins.append(Pin("conda", name, obstacle="the file does not name its build"))
         elif match[4] == _FROM_PIP:
-            for_pip = [*for_pip, f"{match[2]}=={match[3]}"]
+            installed.append(f"{match[2]}=={match[3]}")
         else:
             pins.append(_exact(match, channels))
-    # An export pins all that pip has installed. A list that was written by hand does not.
-    is_exported = all(re.fullmatch(r"[\w.-]+==[^,*\s]+", line.strip()) for line in for_pip)
-    wheels = read_requirements("\n".join(for_pip), folder, is_complete=is_exported and bool(specs))
+    # conda hands a `pip:` list to pip, which adds whatever those packages require.
+    wheels = read_requirements("\n".join([*for_pip, *installed]), folder, is_complete=not for_pip)
     python = next((parse_python(p.version) for p in pins if p.name == "python" and p.version), "")
 
     def environments(target: InstallTarget) -> list[PinnedEnvironment]:

@@ -63,7 +63,8 @@ def project_environments(
 def _chosen_file(typed: str) -> tuple[str, tuple[str, ...]]:
     if not (files := project_files_in(typed)):
         return typed, ()
-    others = [path.name for path in files[1:] if path.name not in ("pyproject.toml", "pixi.toml")]
+    locked_by_it = ("pyproject.toml", "pixi.toml") if files[0].suffix == ".lock" else ()
+    others = [path.name for path in files[1:] if path.name not in locked_by_it]
     beside = f", and not {listed(others)}" if others else ""
     return str(files[0]), (f"of the files in the folder, {files[0].name} was checked{beside}",)
 

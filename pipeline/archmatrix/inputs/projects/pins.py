@@ -1,7 +1,9 @@
 """What the readers of all formats share: pins from addresses, extras and groups, and errors."""
 
 import re
+import tomllib
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urldefrag
@@ -9,12 +11,12 @@ from urllib.parse import urldefrag
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import suggestion
+from archmatrix.common.text import decode, suggestion
 from archmatrix.inputs.projects.source_code import is_project_folder
 from archmatrix.inputs.projects.wheels import FROM_A_REPOSITORY, digests, filename_in, is_sdist
 from archmatrix.model.builds import strip_extension
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment
-from archmatrix.model.versions import canonical_name
+from archmatrix.model.versions import canonical_name, name_in
 from archmatrix.sources.http.locations import is_local, is_url
 
 
@@ -132,3 +134,13 @@ def repository_pin(pin: Pin) -> Pin:
 def is_a_lock_alone(where: str, folder: Path) -> bool:
     """A lock that was copied without its project still lists all that the project requires."""
     return where.rstrip("/") in (".", "") and not is_project_folder(folder)
+
+
+def missing_from_lock(folder: Path, locked: Collection[str]) -> list[Pin]:
+    """The dependencies that the pyproject.toml beside a lock has gained since it was locked."""
+    with suppress(OSError, tomllib.TOMLDecodeError, KeyError):
+        project = tomllib.loads(decode((folder / "pyproject.toml").read_bytes()))["project"]
+        names = {name_in(line) for line in project["dependencies"] if ";" not in line}
+        obstacle = "pyproject.toml requires it, and the lock is too old to list it"
+        return [Pin("pip", name, obstacle=obstacle) for name in sorted(names - set(locked))]
+    return []

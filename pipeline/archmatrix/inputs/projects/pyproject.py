@@ -37,7 +37,11 @@ def read_pyproject(table: _Table, folder: Path) -> Project:
 class _Pyproject:
     def __init__(self, table: _Table, folder: Path) -> None:
         self._project, self._uv = table.get("project", {}), table.get("tool", {}).get("uv", {})
-        self._folder, self._is_a_package = folder, bool(table.keys() & {"project", "build-system"})
+        self._folder, self._is_a_package = (
+            folder,
+            bool(table.keys() & {"project", "build-system"})
+            or any((folder / name).is_file() for name in ("setup.py", "setup.cfg")),
+        )
         self._extras = _canonical(self._project.get("optional-dependencies", {}))
         self._groups = _canonical(table.get("dependency-groups", {}))
         if "dev-dependencies" in self._uv:

@@ -54,21 +54,27 @@ def _is_named_as_binary(name: str) -> bool:
 
 
 def project_files_in(typed: str) -> list[Path]:
-    """The best comes first. Empty for anything but a project's folder, as for one of binaries."""
+    """The best comes first. Empty for anything but a project's folder."""
     folder = Path(typed).expanduser()
     if typed == STANDARD_INPUT or is_spec(typed) or not folder.is_dir():
         return []
-    names = [path.name for path in folder.iterdir()]
-    if any(name.lower().endswith(_ARCHIVES) or is_shared_library(name) for name in names):
-        return []
-    return [Path(typed, name) for name in _PROJECT_FILES if name in names]
+    known = [name for name in _PROJECT_FILES if (folder / name).is_file()]
+    others = sorted(path.name for path in folder.glob("requirements?*.txt")) if known else []
+    return [Path(typed, name) for name in (*known, *others)]
+
+
+def _holds_binaries(folder: Path) -> bool:
+    names = (path.name for path in folder.iterdir())
+    return any(name.lower().endswith(_ARCHIVES) or is_shared_library(name) for name in names)
 
 
 def is_project(typed: str) -> bool:
     """Anything else is a binary, an archive or a folder, which is read without the network."""
     path = Path(typed).expanduser()
-    if typed == STANDARD_INPUT or is_spec(typed) or project_files_in(typed):
+    if typed == STANDARD_INPUT or is_spec(typed):
         return True
+    if project_files_in(typed):
+        return not _holds_binaries(path)
     if (
         not path.is_file()
         or path.name.lower().endswith(_ARCHIVES)

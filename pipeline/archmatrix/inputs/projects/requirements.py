@@ -11,10 +11,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import decode
+from archmatrix.common.text import decode, listed
 from archmatrix.inputs.projects.pins import as_url, name_of_source, selections, truncated, wheel_pin
 from archmatrix.inputs.projects.source_code import is_project_folder, list_folder
-from archmatrix.inputs.projects.wheels import UNKNOWN_MARKER, holds
+from archmatrix.inputs.projects.wheels import UNKNOWN_MARKER, may_hold
 from archmatrix.model.projects import (
     DEFAULT,
     IndexSettings,
@@ -43,6 +43,8 @@ class _Gathered:
     constraints: list[Any] = field(default_factory=list)
     addresses: dict[str, str] = field(default_factory=dict)
     """For the packages that a project takes from elsewhere than an index."""
+    project_folder: Path | None = None
+    """Set where its pyproject.toml is what is read, and so uv alone is the installer."""
     index: str = ""
     extra_indexes: list[str] = field(default_factory=list)
     extra_indexes_for_uv: list[str] = field(default_factory=list)
@@ -58,7 +60,9 @@ def read_requirements(
     text: str, folder: Path, *, is_complete: bool = False, addresses: dict[str, str] | None = None
 ) -> Project:
     """`is_complete` says that it lists a whole environment, so that nothing is to be resolved."""
-    gathered = _Gathered(addresses=addresses or {})
+    gathered = _Gathered(
+        addresses=addresses or {}, project_folder=None if addresses is None else folder.resolve()
+    )
     _gather(text, folder, gathered, are_constraints=False)
     stated = _WRITTEN_FOR.search(text)
     return Project(
@@ -112,7 +116,9 @@ def _gather(text: str, folder: Path, into: _Gathered, *, are_constraints: bool) 
         if any(re.fullmatch("sha256:.{0,63}", each) for each in requirement.hash_options):
             raise truncated(f"a hash of {requirement.name} is too short")
         if are_constraints:
-            into.constraints += [] if requirement.link else [requirement]
+            into.constraints.append(requirement)
+            if requirement.link and requirement.name:
+                into.addresses[canonical_name(requirement.name)] = requirement.link.url
         else:
             into.requirements.append((requirement, folder))
     for options in (line.options for line in parsed.options):
@@ -147,7 +153,8 @@ def _include(name: str, folder: Path, into: _Gathered, *, are_constraints: bool)
 
 
 def _as_line(requirement: Any) -> str:
-    return str(requirement.req) + (f"; {requirement.marker}" if requirement.marker else "")
+    line = f"{requirement.name} @ {requirement.link.url}" if requirement.link else requirement.req
+    return f"{line} " + (f"; {requirement.marker}" if requirement.marker else "")
 
 
 def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
@@ -161,7 +168,7 @@ def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> Pi
     own_extras = () if gathered.index else settings.extra_indexes
     loose = Requirements(
         tuple(lines),
-        tuple(map(_as_line, gathered.constraints)),
+        tuple(_as_line(each) for each in gathered.constraints if each.name),
         gathered.index or settings.index,
         (*own_extras, *gathered.extra_indexes, *inferred),
         (*settings.find_links, *gathered.find_links),
@@ -176,6 +183,11 @@ def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> Pi
     )
     notes = tuple(f"it names no index for its pins, so {url} is assumed" for url in inferred)
     notes += settings.notes if lines else ()
+    if names := listed(installed.with_uv_sources):
+        why = f"the [tool.uv.sources] of {names} were not followed; a uv.lock would show them"
+        notes += (why,)
+        if gathered.project_folder:
+            return PinnedEnvironment(DEFAULT, tuple(pins), notes, None, "failed")
     placed = tuple(pin if pin.url else replace(pin, places=loose.places) for pin in pins)
     # With hashes pip insists that every package be listed.
     is_closed = is_complete or any(pin.hashes for pin in pins)
@@ -193,6 +205,8 @@ class _Applying:
         self._gathered, self._target, self._follows_folders = gathered, target, follows_folders
         self.pins: list[Pin] = []
         self.lines: list[str] = []
+        self.with_uv_sources: list[str] = []
+        """Folders whose own [tool.uv.sources] are not followed."""
         self._folders: dict[str, Pin] = {}
         self._followed: set[tuple[str, str]] = set()
 
@@ -217,8 +231,10 @@ class _Applying:
         folder = local_path(pin.url)
         listing = list_folder(folder)
         pin = replace(pin, name=listing.name or pin.name, version=listing.version)
-        if pin.name not in self._folders:
+        if (pin.url, "") not in self._followed and pin not in self.pins:
             self._folders[pin.name] = pin
+            if listing.has_uv_sources and folder != self._gathered.project_folder:
+                self.with_uv_sources.append(pin.name)
             is_unknown = listing.requires is None and self._follows_folders
             obstacle = "only building it would show what it requires" if is_unknown else ""
             self.pins.append(replace(pin, obstacle=obstacle, is_suspect=is_unknown))
@@ -231,7 +247,7 @@ class _Applying:
 
 def _applies(requirement: Any, target: InstallTarget, extra: str = "") -> bool | None:
     extras = frozenset([canonical_name(extra)] if extra else ())
-    return holds(str(requirement.marker or ""), target, {"extra": extras})
+    return may_hold(str(requirement.marker or ""), target, {"extra": extras})
 
 
 def _as_restricted(pin: Pin, gathered: _Gathered, target: InstallTarget) -> Pin:
@@ -241,7 +257,7 @@ def _as_restricted(pin: Pin, gathered: _Gathered, target: InstallTarget) -> Pin:
     bounds = (
         str(each.specifier)
         for each in gathered.constraints
-        if canonical_name(each.name) == pin.name and _applies(each, target)
+        if not each.link and canonical_name(each.name) == pin.name and _applies(each, target)
     )
     return replace(pin, specifier=",".join(filter(None, [pin.specifier, *bounds])))
 

@@ -14,13 +14,15 @@ from archmatrix.inputs.projects.compiling import AS_PIP, AS_UV, Compiler, not_ta
 from archmatrix.inputs.projects.finding_wheels import WheelFinder
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.inputs.projects.pylock import pins_in
-from archmatrix.inputs.projects.sdists import StandIns
+from archmatrix.inputs.projects.sdists import StandIns, without_address
+from archmatrix.inputs.projects.source_code import is_project_folder
 from archmatrix.inputs.projects.wheels import NOT_LISTED, on_disagreement
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Requirements
 from archmatrix.model.versions import canonical_name, satisfies
 from archmatrix.profiles.packages import has_labelled_builds, profile_of
 from archmatrix.profiles.pytorch.declared import BACKEND_KEY, index_for_label
 from archmatrix.sources.http.client import Patience
+from archmatrix.sources.http.locations import local_path
 from archmatrix.store import user_cache
 
 _LONGEST_COMPLAINT = 300
@@ -129,7 +131,7 @@ def _by_uv(
         pin.name: pin for pin in pinned.pins if pin.installer == "pip" and (pin.url or pin.obstacle)
     }
     with tempfile.TemporaryDirectory(prefix="stand-ins-") as folder:
-        stand_ins = StandIns(Path(folder), finder, patience)
+        stand_ins = StandIns(Path(folder), finder, patience, direct)
         addresses = {name: _address_for_uv(pin, stand_ins, finder) for name, pin in direct.items()}
         lines = [
             f"{name}[{','.join(direct[name].extras)}] @ {url}"
@@ -139,21 +141,23 @@ def _by_uv(
         loose = replace(
             loose,
             lines=(*loose.lines, *lines),
+            constraints=tuple(without_address(each, direct) for each in loose.constraints),
+            overrides=tuple(without_address(each, direct) for each in loose.overrides),
             provided=(*loose.provided, *(n for n in direct if not addresses[n])),
         )
         found = _solution(
             pinned, loose, stand_ins, Compiler(target, locator, strategy, Path(folder))
         )
-    pins = {pin.name: _as_installed(pin, loose, target) for pin in found} | direct
-    from_conda = (pin for pin in pinned.pins if pin.installer == "conda")
-    return PinnedEnvironment(pinned.label, (*from_conda, *pins.values()), pinned.notes)
+    chosen = (_as_installed(pin, loose, target) for pin in found if pin.name not in direct)
+    given = (pin for pin in pinned.pins if pin.installer == "conda" or pin.url or pin.obstacle)
+    return PinnedEnvironment(pinned.label, (*given, *chosen), pinned.notes)
 
 
 def _address_for_uv(pin: Pin, stand_ins: StandIns, finder: WheelFinder) -> str:
-    """Empty for a folder, whose requirements are listed already, and for what is not fetched."""
-    if pin.obstacle or pin.form == "folder":
+    """Empty for what is not to be had."""
+    if pin.obstacle or (pin.form == "folder" and not is_project_folder(local_path(pin.url))):
         return ""
-    if pin.form == "sdist":
+    if pin.form in ("sdist", "folder"):
         return stand_ins.for_address(pin)
     found = finder.find(pin)
     if not found.addresses:

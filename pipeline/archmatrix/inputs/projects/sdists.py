@@ -1,7 +1,8 @@
 """Fetches and lists the sdists of a project, and lets uv resolve with them without building."""
 
+import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -13,14 +14,18 @@ from archmatrix.inputs.projects.source_code import (
     SourceListing,
     keep_listing,
     known_listing,
+    list_folder,
     list_sdist,
 )
 from archmatrix.model.builds import Build
 from archmatrix.model.projects import Pin
-from archmatrix.model.versions import version_order
+from archmatrix.model.versions import name_in, version_order
 from archmatrix.sources.http.client import Client, Patience
+from archmatrix.sources.http.locations import local_path
 from archmatrix.sources.http.transfer import fetch_page, verify
 from archmatrix.store import user_cache
+
+_UNKNOWN_VERSION = "9999"  # so that it meets any lower bound
 
 
 def listing_of(found: LocatedPin, patience: Patience) -> SourceListing:
@@ -53,7 +58,11 @@ class StandIns:
     uv may not build, so it would pass over such a release, or over every release that needs it.
     """
 
-    def __init__(self, folder: Path, finder: WheelFinder, patience: Patience) -> None:
+    def __init__(
+        self, folder: Path, finder: WheelFinder, patience: Patience, direct: Collection[str]
+    ) -> None:
+        """`direct` are the packages that the project itself gives by their address."""
+        self._direct = direct
         self.folder, self._finder, self._patience = folder, finder, patience
         self._sdists: dict[str, Pin] = {}
         """By the file name of the stand-in."""
@@ -69,11 +78,19 @@ class StandIns:
                 self._write(sdist, ())
         return len(self._sdists) > before
 
-    def for_address(self, sdist: Pin) -> str:
-        """The address of a stand-in for an sdist that a requirement gives by its own address."""
-        listing = listing_of(self._finder.find(sdist), self._patience)
-        self._listed.add(sdist)
-        return self._write(sdist, _requirements(sdist, listing), listing.version).as_uri()
+    def for_address(self, pin: Pin) -> str:
+        """The address of a stand-in for a folder, or for an sdist that is given by its address."""
+        if pin.form == "folder":
+            listing = list_folder(local_path(pin.url))
+        else:
+            listing = listing_of(self._finder.find(pin), self._patience)
+        self._listed.add(pin)
+        return self._write(pin, self._requirements(pin, listing), listing.version).as_uri()
+
+    def _requirements(self, pin: Pin, listing: SourceListing) -> list[str]:
+        if listing.requires is None:
+            raise SourceError(f"only building {pin.title} would show what it requires")
+        return [without_address(line, self._direct) for line in listing.requires]
 
     def complete(self, chosen: Iterable[Pin]) -> bool:
         """Gives the chosen ones their requirements. True if uv has to resolve again."""
@@ -84,7 +101,7 @@ class StandIns:
                 listing = listing_of(self._finder.find(sdist), self._patience)
             except ArchmatrixError as error:
                 raise SourceError(f"{sdist.title}: {error}") from error
-            if requires := _requirements(sdist, listing):
+            if requires := self._requirements(sdist, listing):
                 self._write(sdist, requires)
                 has_changed = True
         return has_changed
@@ -96,7 +113,7 @@ class StandIns:
         return pin.filename in self._sdists and self.folder.name in pin.url
 
     def _write(self, sdist: Pin, requires: Iterable[str], version: str = "") -> Path:
-        version = str(version_order(sdist.version or version or "0"))
+        version = str(version_order(sdist.version or version or _UNKNOWN_VERSION))
         release = f"{sdist.name.replace('-', '_')}-{version}"
         path = self.folder / f"{release}-py3-none-any.whl"
         lines = ["Metadata-Version: 2.1", f"Name: {sdist.name}", f"Version: {version}"]
@@ -109,11 +126,11 @@ class StandIns:
         return path
 
 
-def _requirements(sdist: Pin, listing: SourceListing) -> tuple[str, ...]:
-    if listing.requires is None:
-        raise SourceError(f"only building {sdist.title} would show what it requires")
-    # uv would fetch these itself. pip refuses them too, in a package from PyPI.
-    by_address = [line for line in listing.requires if "://" in line]
-    if any("extra" not in line.partition(";")[2] for line in by_address):
-        raise SourceError(f"{sdist.title} requires a package by its address")
-    return tuple(line for line in listing.requires if line not in by_address)
+def without_address(line: str, direct: Collection[str]) -> str:
+    """uv would fetch an address itself. In its place stands a version that no index has, so
+    the verdict is `unknown` if the package is needed and the project does not give it too.
+    """
+    match = re.fullmatch(r"([^@;]+)@ *\S+(.*)", line)
+    if not match:
+        return line
+    return f"{match[1]}{'' if name_in(line) in direct else '==0+by.address'} {match[2]}"

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from email.parser import HeaderParser
 from functools import partial, reduce
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
 from msgspec import Struct
@@ -27,15 +27,15 @@ from archmatrix.store import user_cache
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _GPU_SOURCES = (".cu", ".cuh", ".hip")
-_BUILD_FILES = {*MANIFESTS, "CMakeLists.txt", "meson.build", "Makefile", "build.py", "build.rs"}
+_BUILD_FILES = {*MANIFESTS, "CMakeLists.txt", "meson.build", "build.py", "build.rs"}
 _GPU_BUILD = re.compile(
     r"CUDAExtension|\bnvcc\b(?![-_])|\bhipcc\b|CUDA_(HOME|ROOT|PATH)|CUDAToolkit"
     r"|(enable_language|find_package|LANGUAGES)[^)\n]*\b(CUDA|HIP)\b"
     r"|\b(wheel|nvidia)_stub\b"  # an sdist that only downloads NVIDIA's wheel
 )
-_NOT_INSTALLED = {"build", "dist", "doc", "docs", "examples", "node_modules", "test", "tests"}
+_NOT_INSTALLED_AT_THE_TOP = {"benchmarks", "build", "dist", "doc", "docs", "examples"}
+_NEVER_INSTALLED = {"node_modules", "test", "tests"}
 _LARGEST_TEXT = 1 * limits.MIB
-_MOST_FILES = 500_000
 
 _File = tuple[PurePosixPath, Callable[[], IO[bytes] | None]]
 """Its path below the top folder, and how to open it."""
@@ -50,6 +50,7 @@ class SourceListing(Struct, frozen=True):
     """A file that shows GPU code to be compiled."""
     binary: str
     """A library that is compiled already."""
+    has_uv_sources: bool
 
 
 def is_project_folder(folder: Path) -> bool:
@@ -67,12 +68,17 @@ def list_sdist(path: Path) -> SourceListing:
         raise DamagedError("its sdist is damaged") from error
 
 
+def _is_left_out(folder: PurePath) -> bool:
+    at_the_top = _NOT_INSTALLED_AT_THE_TOP.intersection(folder.parts[:1])
+    return bool(at_the_top or _NEVER_INSTALLED.intersection(folder.parts))
+
+
 def _in_folder(top: Path) -> Iterator[_File]:
     for folder, subfolders, names in os.walk(top):
         subfolders[:] = sorted(
             name
             for name in subfolders
-            if not (name.startswith(".") or name in _NOT_INSTALLED)
+            if not (name.startswith(".") or _is_left_out(Path(folder, name).relative_to(top)))
             if not any(Path(folder, name, mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
         )
         for path in filter(Path.is_file, (Path(folder, name) for name in sorted(names))):
@@ -98,9 +104,8 @@ def _in_tar(path: Path) -> Iterator[_File]:
 
 def _listing(files: Iterable[_File]) -> SourceListing:
     gpu_source, binary, texts = "", "", {}
-    for number, (path, open_file) in enumerate(files):
-        limits.enforce(number, _MOST_FILES, "the number of its files")
-        if _NOT_INSTALLED.intersection(path.parts[:-1]):
+    for path, open_file in files:
+        if _is_left_out(path.parent):
             continue
         is_metadata = _is_own_metadata(path)
         text = _text(open_file) if is_metadata or path.name in _BUILD_FILES else ""
@@ -111,8 +116,12 @@ def _listing(files: Iterable[_File]) -> SourceListing:
             gpu_source = gpu_source or str(path)
         elif is_shared_library(str(path)):
             binary = binary or str(path)
-    name, version, requires = _metadata(texts)
-    return SourceListing(canonical_name(name), version, requires, gpu_source, binary)
+    has_sources = "tool.uv.sources" in texts.get("pyproject.toml", "")
+    try:
+        name, version, requires = _metadata(texts)
+    except (ValueError, TypeError, AttributeError, RecursionError):  # its pyproject.toml is faulty
+        name, version, requires = "", "", None
+    return SourceListing(name, version, requires, gpu_source, binary, has_sources)
 
 
 def _is_own_metadata(path: PurePosixPath) -> bool:
@@ -128,23 +137,32 @@ def _text(open_file: Callable[[], IO[bytes] | None]) -> str:
 
 
 def _metadata(texts: dict[str, str]) -> tuple[str, str, tuple[str, ...] | None]:
-    """A folder's own files come before what an earlier build has left in it."""
-    project: dict[str, Any] = {}
-    with suppress(tomllib.TOMLDecodeError, RecursionError):
-        project = tomllib.loads(texts.get("pyproject.toml", "")).get("project", {})
-    built = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
-    name = project.get("name") or built.get("Name", "")
-    version = built.get("Version") or project.get("version", "")
-    is_static = project and not {"dependencies", "optional-dependencies"} & {
-        *project.get("dynamic", ())
-    }
-    if is_static:
-        extras = project.get("optional-dependencies", {})
-        return name, version, _with_extras(project.get("dependencies", ()), extras)
-    if built.keys():
-        in_egg = _in_requires_txt(texts.get("egg/requires.txt", ""))
-        return name, version, tuple(built.get_all("Requires-Dist") or in_egg)
-    return name, version, None if "setup.py" in texts else _in_setup_cfg(texts.get("setup.cfg", ""))
+    table = tomllib.loads(texts.get("pyproject.toml", ""))
+    project, built = table.get("project", {}), HeaderParser().parsestr(texts.get("PKG-INFO", ""))
+    name = canonical_name(project.get("name") or built.get("Name", ""))
+    version = built.get("Version") or str(project.get("version", ""))
+    return name, version, _requirements(table, built.get_all("Requires-Dist", []), texts)
+
+
+def _requirements(
+    pyproject: dict[str, Any], built: list[str], texts: dict[str, str]
+) -> tuple[str, ...] | None:
+    """Metadata that lists none may only be too old to list any, so the build files are asked."""
+    project = pyproject.get("project", {})
+    is_dynamic = bool({"dependencies", "optional-dependencies"} & {*project.get("dynamic", ())})
+    stated = _with_extras(project.get("dependencies", ()), project.get("optional-dependencies", {}))
+    if "dependencies" in project and not is_dynamic:
+        return stated
+    is_sdist = "PKG-INFO" in texts
+    if is_sdist and (built or "egg/PKG-INFO" in texts or "egg/requires.txt" in texts):
+        return tuple(built or _in_requires_txt(texts.get("egg/requires.txt", "")))
+    in_poetry = pyproject.get("tool", {}).get("poetry", {}).get("dependencies", {}).keys()
+    in_setup = "install_requires" in texts.get("setup.py", "")
+    if is_dynamic or in_setup or in_poetry - {"python"}:
+        return None
+    if "install_requires" in texts.get("setup.cfg", ""):
+        return _in_setup_cfg(texts["setup.cfg"])
+    return stated if is_sdist or project or "setup.py" not in texts else None
 
 
 def _with_extras(required: Iterable[str], extras: dict[str, list[str]]) -> tuple[str, ...]:

@@ -11,7 +11,14 @@ from typing import Any
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
-from archmatrix.inputs.projects.pins import ExtrasAndGroups, forked, selections, too_new, truncated
+from archmatrix.inputs.projects.pins import (
+    ExtrasAndGroups,
+    forked,
+    missing_from_lock,
+    selections,
+    too_new,
+    truncated,
+)
 from archmatrix.inputs.projects.pylock import pins_in
 from archmatrix.inputs.projects.uv import UvAnswer, ask_uv
 from archmatrix.model.projects import InstallTarget, PinnedEnvironment, Project
@@ -48,6 +55,8 @@ class _UvLock:
         self._groups = {name for root in roots for name in root.get("dev-dependencies", ())}
         self._groups.update(manifest.get("dependency-groups", ()))
         self._default_groups = _default_groups([manifest, *at_the_top], folder, self._groups)
+        locked = [package["name"] for package in packages]
+        self._missing = missing_from_lock(folder, locked) if at_the_top else []
         self._exports: dict[ExtrasAndGroups, _Table] = {}
 
     def environments(self, target: InstallTarget) -> list[PinnedEnvironment]:
@@ -57,7 +66,8 @@ class _UvLock:
             self._exports.update(zip(missing, threads.map(self._export, missing), strict=True))
         found: list[PinnedEnvironment] = []
         for each in chosen:
-            found += forked(each.label, pins_in(self._exports[each], self._folder, target, {}))
+            pins = pins_in(self._exports[each], self._folder, target, {})
+            found += forked(each.label, [*pins, *self._missing])
         return found
 
     def _export(self, selection: ExtrasAndGroups) -> _Table:

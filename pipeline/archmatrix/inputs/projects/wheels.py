@@ -57,6 +57,18 @@ def _holds(
         return None
 
 
+def may_hold(marker: str, target: InstallTarget, sets: Mapping[str, frozenset[str]]) -> bool | None:
+    """On any such machine, as neither its kernel nor its Python's patch release is known."""
+    answer = holds(marker, target, sets)
+    if answer is not False:
+        return answer
+    values = marker_environment(target.platform, target.python)
+    # The marker's own text holds whatever it looks for in platform_version.
+    other = {"python_full_version": f"{values['python_version']}.0", "platform_version": marker}
+    machines = ({**values, **other, **sets, "platform_release": each} for each in ("0", "999"))
+    return any(map(_parsed(marker).evaluate, machines))
+
+
 @cache
 def _parsed(marker: str) -> Marker:
     return Marker(marker)
