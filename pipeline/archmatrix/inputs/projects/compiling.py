@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -60,7 +61,8 @@ class Compiler:
                 *("--constraints", "constraints.txt", "--overrides", "overrides.txt"),
                 *("--excludes", "excludes.txt", "--find-links", str(self.stand_ins)),
                 *("--python-platform", _PLATFORMS.get(self.target.platform, self.target.platform)),
-                *("--python-version", patch, "--index-strategy", self.strategy),
+                *("--python-version", patch, "--python", sys.executable),
+                *("--index-strategy", self.strategy),
                 *("--only-binary", ":all:", "--verbose"),
                 *(["--prerelease", "allow"] if loose.allows_prereleases else []),
                 *(["--no-cache"] if has_secrets else []),  # uv's cache would keep them
