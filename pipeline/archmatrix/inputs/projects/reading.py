@@ -147,8 +147,10 @@ def _by_content(text: str, typed: str) -> Project:
 
 
 def _from_toml(text: str, folder: Path) -> Project:
+    # The files make up nine tenths of a uv.lock, and uv reads those itself.
+    is_uvs = re.match(r"version = 1\s", text)
     try:
-        table = tomllib.loads(text)
+        table = tomllib.loads(re.sub(r"(?m)^    \{ url = .*\},$", "", text) if is_uvs else text)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"it is cut short or is not valid TOML: {error}") from None
     if "lock-version" in table:
