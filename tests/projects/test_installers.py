@@ -100,3 +100,10 @@ def test_an_old_poetry_lock_loses_no_copy_and_no_direct_dependency(check, mirror
     assert "kernels 1.0 fails" in check(lock, "--gpu=V100", "--mirror", mirror).out
     write("pyproject.toml", "[tool.poetry.dependencies]\nops = '1'")
     assert check(lock, "--gpu=V100", "--mirror", mirror).status == 0
+
+
+def test_a_group_that_adds_nothing_can_still_be_asked_for(check, mirror):
+    group = "[dependency-groups]\nold = [\"pure; python_version < '3.9'\"]"
+    write("pyproject.toml", f"{PROJECT}dependencies = ['torch']\n{group}")
+    uv_lock(mirror / "pypi")
+    assert check("uv.lock", "--gpu=H100", "--group=old").status == 0

@@ -53,6 +53,9 @@ class _UvLock:
         roots, self._is_workspace = members or at_the_top, bool(members)
         self._extras = {name for root in roots for name in root.get("optional-dependencies", ())}
         self._groups = {name for root in roots for name in root.get("dev-dependencies", ())}
+        for stated in (root.get("metadata", {}) for root in roots):  # also those that add nothing
+            self._extras.update(stated.get("provides-extras", ()))
+            self._groups.update(stated.get("requires-dev", ()))
         self._groups.update(manifest.get("dependency-groups", ()))
         self._default_groups = _default_groups([manifest, *at_the_top], folder, self._groups)
         locked = [package["name"] for package in packages]
