@@ -107,3 +107,9 @@ def test_a_group_that_adds_nothing_can_still_be_asked_for(check, mirror):
     write("pyproject.toml", f"{PROJECT}dependencies = ['torch']\n{group}")
     uv_lock(mirror / "pypi")
     assert check("uv.lock", "--gpu=H100", "--group=old").status == 0
+
+
+def test_a_conflict_that_pip_may_settle_otherwise_is_named(check, mirror):
+    add_wheel(mirror, "app-1", {})
+    add_wheel(mirror, "app-2", {}, ["torch<2"])
+    assert "older releases of app;" in check(write("r.in", "app\ntorch>2"), "--gpu=H100").out

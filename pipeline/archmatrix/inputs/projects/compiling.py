@@ -19,6 +19,7 @@ from archmatrix.sources.http.locations import Location, without_credentials
 
 AS_PIP, AS_UV = "unsafe-best-match", "first-index"
 _SEARCHED = re.compile(r"Searching for a compatible version of ([a-z0-9-]+)")
+_RELEASE = re.compile(r"Selecting: ([a-z0-9-]+)==([^\s+]+)")
 _SELECTED = re.compile(r"Selecting: ([a-z0-9-]+)")
 
 
@@ -98,6 +99,12 @@ def not_taken(answer: UvAnswer, chosen: list[str]) -> set[str]:
     """
     searched, selected = (Counter(each.findall(answer.log)) for each in (_SEARCHED, _SELECTED))
     return set(searched - selected) | (set(chosen) - set(searched))
+
+
+def taken_back(answer: UvAnswer) -> list[str]:
+    """The packages of which uv chose a release, and then another one because of a conflict."""
+    releases = Counter(name for name, _ in set(_RELEASE.findall(answer.log)))
+    return sorted(name for name, number in releases.items() if number > 1)
 
 
 def _confinement(locator: IndexLocator) -> dict[str, str]:

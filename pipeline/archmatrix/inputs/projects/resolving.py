@@ -10,7 +10,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from archmatrix.common.errors import ArchmatrixError, SourceError
-from archmatrix.inputs.projects.compiling import AS_PIP, AS_UV, Compiler, not_taken, whole_address
+from archmatrix.common.text import some_of
+from archmatrix.inputs.projects.compiling import (
+    AS_PIP,
+    AS_UV,
+    Compiler,
+    not_taken,
+    taken_back,
+    whole_address,
+)
 from archmatrix.inputs.projects.finding_wheels import WheelFinder
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.inputs.projects.pylock import pins_in
@@ -145,12 +153,14 @@ def _by_uv(
             overrides=tuple(without_address(each, direct) for each in loose.overrides),
             provided=(*loose.provided, *(n for n in direct if not addresses[n])),
         )
-        found = _solution(
+        found, older = _solution(
             pinned, loose, stand_ins, Compiler(target, locator, strategy, Path(folder))
         )
     chosen = (_as_installed(pin, loose, target) for pin in found if pin.name not in direct)
     given = (pin for pin in pinned.pins if pin.installer == "conda" or pin.url or pin.obstacle)
-    return PinnedEnvironment(pinned.label, (*given, *chosen), pinned.notes)
+    note = f"a conflict made uv take older releases of {some_of(older)}; pip may choose others"
+    notes = (*pinned.notes, note) if older and strategy == AS_PIP else pinned.notes
+    return PinnedEnvironment(pinned.label, (*given, *chosen), notes)
 
 
 def _address_for_uv(pin: Pin, stand_ins: StandIns, finder: WheelFinder) -> str:
@@ -167,8 +177,11 @@ def _address_for_uv(pin: Pin, stand_ins: StandIns, finder: WheelFinder) -> str:
 
 def _solution(
     pinned: PinnedEnvironment, loose: Requirements, stand_ins: StandIns, compiler: Compiler
-) -> list[Pin]:
-    """uv is asked again whenever an sdist turns up, or a package that no index lists."""
+) -> tuple[list[Pin], list[str]]:
+    """The pins, and the names of those for which a conflict made uv take an older release.
+
+    uv is asked again whenever an sdist turns up, or a package that no index lists.
+    """
     unlisted: list[Pin] = []
     for _ in range(_MOST_ROUNDS):
         answer = compiler.compile(
@@ -186,7 +199,7 @@ def _solution(
         ) or stand_ins.complete(found):
             continue
         if answer.pylock is not None:
-            return [*map(stand_ins.real, found), *unlisted]
+            return [*map(stand_ins.real, found), *unlisted], taken_back(answer)
         match = _NOT_LISTED.search(answer.complaint)
         name = match and (match[1] or match[2])
         if not name or any(pin.name == name for pin in unlisted):
