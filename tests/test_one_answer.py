@@ -205,15 +205,15 @@ def remedies(site, server, env):
 @pytest.mark.parametrize(
     ("its_torch", "remedy"),
     [
-        ("2.8.0", "Use xformers==0.0.30 from PyPI."),
-        ("2.7.0", "Use xformers==0.0.30 and torch==2.7.0+cu126 from PyPI."),
+        ("2.11.0", "Use xformers==0.0.30 from PyPI."),
+        ("2.10.0", "Use xformers==0.0.30 and torch==2.10.0+cu126 from PyPI."),
     ],
 )
 def test_an_older_extension_that_has_the_card(site, publish, server, remedies, its_torch, remedy):
-    publish("torch-2.7.0+cu126", kernels("sm_70 sm_80"))
-    torch = publish("torch-2.8.0+cu126", kernels("sm_70 sm_80"))
+    publish("torch-2.10.0+cu126", kernels("sm_70 sm_80"))
+    torch = publish("torch-2.11.0+cu126", kernels("sm_70 sm_80"))
     publish("xformers-0.0.30", {"x/_C.so": library("sm_70 sm_80")}, [f"torch=={its_torch}"])
-    newer = publish("xformers-0.0.32", {"x/_C.so": library(AMPERE)}, ["torch==2.8.0"])
+    newer = publish("xformers-0.0.32", {"x/_C.so": library(AMPERE)}, ["torch==2.11.0"])
     site.table(server.url, "--package", "torch", "--package", "xformers")
     assert remedies([torch, newer], "V100") == [remedy]
 
@@ -332,17 +332,17 @@ def test_a_later_remedy_keeps_the_torch_that_an_earlier_one_advises(
 
 def test_a_remedy_that_changes_torch_brings_its_torchvision(site, publish, server, remedies):
     both = "sm_70 sm_80"
-    publish("torch-2.7.0+cu126", kernels(both))
-    publish("torchvision-0.22.0+cu126", vision(both), ["torch==2.7.0"])
-    publish("xformers-0.0.30", {"x/_C.so": library(both)}, ["torch==2.7.0"])
+    publish("torch-2.10.0+cu126", kernels(both))
+    publish("torchvision-0.25.0+cu126", vision(both), ["torch==2.10.0"])
+    publish("xformers-0.0.30", {"x/_C.so": library(both)}, ["torch==2.10.0"])
     installed = [
-        publish("torch-2.8.0+cu126", kernels(both)),
-        publish("torchvision-0.23.0+cu126", vision(both), ["torch==2.8.0"]),
-        publish("xformers-0.0.32", {"x/_C.so": library(AMPERE)}, ["torch==2.8.0"]),
+        publish("torch-2.11.0+cu126", kernels(both)),
+        publish("torchvision-0.26.0+cu126", vision(both), ["torch==2.11.0"]),
+        publish("xformers-0.0.32", {"x/_C.so": library(AMPERE)}, ["torch==2.11.0"]),
     ]
     site.table(server.url, *(f"--package={name}" for name in ("torch", "torchvision", "xformers")))
     assert remedies(installed, "V100") == [
-        "Use xformers==0.0.30, torch==2.7.0+cu126 and torchvision==0.22.0+cu126 from PyPI."
+        "Use xformers==0.0.30, torch==2.10.0+cu126 and torchvision==0.25.0+cu126 from PyPI."
     ]
 
 
