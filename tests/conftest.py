@@ -15,7 +15,7 @@ from archmatrix.inputs.projects import downloading
 from archmatrix.output import page
 from archmatrix.scanner import batch
 from archmatrix.store import workspace
-from support.archives import Channel, Index
+from support.archives import LINUX, Channel, Index, wheel
 from support.environments import Environment
 from support.golden import REAL_DATA
 from support.reports import Site
@@ -176,3 +176,16 @@ def site(tmp_path, cli):
 @pytest.fixture
 def env(tmp_path):
     return Environment(tmp_path / "env")
+
+
+@pytest.fixture
+def built(tmp_path):
+    """Writes a wheel of some files, or of one library."""
+
+    def write(files, release="shop-1.0", requires=(), platform=LINUX):
+        name = f"{release}-py3-none-{platform}.whl"
+        files = {"shop/_C.so": files} if isinstance(files, bytes) else files
+        (tmp_path / name).write_bytes(wheel(name, files, requires)[0])
+        return name
+
+    return write

@@ -10,44 +10,11 @@ import archmatrix
 from archmatrix.measure.binaries.names import shorten
 from archmatrix.measure.binaries.nvidia import Payload, sample_of
 from archmatrix.measure.binaries.reader import read_library
-from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime, wheel
+from support.archives import AMPERE, HOPPER, cuda_runtime
 from support.binaries import REAL, elf, fatbin, library
+from support.verdicts import HEAVY, WIDE, judged, linked, outcome, own, vendored
 
 NAMED = REAL / "named"
-WIDE = "sm_70 sm_75 sm_80 sm_90"
-HEAVY = 400_000
-
-
-def own(targets, weight=0, **more):
-    return fatbin(targets, weight, kernel="own", **more)
-
-
-def vendored(kernel, targets, weight=HEAVY, **more):
-    return fatbin(targets, weight, kernel=kernel, **more)
-
-
-def linked(*fatbins):
-    return elf({".nv_fatbin": b"".join(fatbins)})
-
-
-@pytest.fixture
-def built(tmp_path):
-    def write(files, release="shop-1.0", requires=(), platform=LINUX):
-        name = f"{release}-py3-none-{platform}.whl"
-        files = {"shop/_C.so": files} if isinstance(files, bytes) else files
-        (tmp_path / name).write_bytes(wheel(name, files, requires)[0])
-        return name
-
-    return write
-
-
-def judged(path, gpu, driver=None, **more):
-    (result,) = archmatrix.check(path, gpu=gpu, driver=driver, **more)
-    return result
-
-
-def outcome(result):
-    return result["verdict"], [finding["id"] for finding in result["findings"]]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,16 @@ def published(release, name):
     return list(csv.DictReader((release / "reports" / name).read_text().splitlines()))
 
 
+def corrected(rows):
+    """These builds were listed with a target for which they have only nvcc's empty link stub."""
+    stubs = {"vllm-0.11.2": "sm_52", "torch-1.1.0": "sm_37", "torch-1.0.1": "sm_37"}
+    for row in rows:
+        stub = stubs.get("-".join(row["package"].split("-")[:2]))
+        for column in ("architectures", "partial") if stub else ():
+            row[column] = ", ".join(name for name in row[column].split(", ") if name != stub)
+    return rows
+
+
 def pins(command):
     """The builds that it names. Its other words are mended as installers and indexes change."""
     return re.findall(r" ([a-z]+==?[0-9][\w.+=]*)", command)
@@ -38,7 +48,7 @@ def test_its_data_gives_the_same_rows(site, release):
     assert site.run("table", "--offline").err == ""
     for name in "table.csv", "unscanned.csv":
         then, now = published(release, name), site.csv(name)
-        assert [{column: row[column] for column in then[0]} for row in now] == then
+        assert [{column: row[column] for column in then[0]} for row in now] == corrected(then)
 
 
 @pytest.mark.parametrize("release", [each for each in RELEASES if (each / "hand-over").is_dir()])

@@ -45,7 +45,11 @@ for arch in sm_60 sm_90a sm_100a; do
 done
 "$CUDA12/bin/fatbinary" -64 --create out/cuda12.fatbin --image3=kind=elf,sm=60,file=out/sm_60.12.cubin
 
+nvcc -fatbin guarded.cu $(code 75 80) -o out/guarded.fatbin
+nvcc -fatbin guarded.cu $(code 75 80) -Xfatbin -compress-all --compress-mode=speed -o out/guarded-lz4.fatbin
+
 mkdir out/named
+nvcc -cubin -arch=sm_75 guarded.cu -o out/named/blank.cubin
 names=(own anonymous attention attention3 quantized collective)
 for name in "${names[@]}"; do nvcc -cubin -arch=sm_80 -D$name named.cu -o out/named/$name.cubin; done
 for mode in none speed size; do # speed is LZ4, and size is zstd

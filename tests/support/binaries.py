@@ -9,13 +9,14 @@ import zstandard
 
 REAL = Path(__file__).parents[1] / "binaries"
 _CUBIN_ENTRY = (REAL / "cuda12.fatbin").read_bytes()[16:]
+_BLANK_CUBIN = (REAL / "named/blank.cubin").read_bytes()
 _SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
 
 
-def fatbin(targets, weight=0, ptx_version=(8, 5), kernel=None, zstd=()):
+def fatbin(targets, weight=0, ptx_version=(8, 5), kernel=None, zstd=(), blank=()):
     """`weight` adds that many incompressible bytes, and `kernel` names a cubin in named/.
 
-    `zstd` are the targets whose entries are compressed.
+    `zstd` are the targets whose entries are compressed, and `blank` those that hold no function.
     """
     cubin = (REAL / f"named/{kernel}.cubin").read_bytes() if kernel else _CUBIN_ENTRY[64:]
     if kernel:  # without its compiler's name, so that the test chooses the toolkit
@@ -24,6 +25,7 @@ def fatbin(targets, weight=0, ptx_version=(8, 5), kernel=None, zstd=()):
     for name in targets.split():
         kind, arch, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name).groups()
         payload = cubin + random.Random(f"{targets}{weight}").randbytes(weight // 8 * 8)
+        payload = _BLANK_CUBIN if name in blank else payload
         payload = zstandard.compress(payload) if name in zstd else payload
         entry = bytearray(_CUBIN_ENTRY[:64] + payload + bytes(-len(payload) % 8))
         struct.pack_into("<Q", entry, 8, len(entry) - struct.unpack_from("<I", entry, 4)[0])

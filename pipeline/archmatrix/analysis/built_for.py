@@ -7,6 +7,8 @@ over other sets of targets. So once vendored kernels are set aside, the largest 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from archmatrix.analysis.significance import THRESHOLDS, compare
 from archmatrix.model.code import KernelGroup, amount_of, own_groups
 from archmatrix.model.targets import parse_target, processors, sort_targets
@@ -21,7 +23,13 @@ def built_for(groups: Sequence[KernelGroup]) -> tuple[str, ...]:
     return sort_targets(name for names in lists for name in names)
 
 
-def _list_of_one_vendor(groups: list[KernelGroup]) -> Iterable[str]:
+def _list_of_one_vendor(groups: list[KernelGroup]) -> set[str]:
+    """The flags make the list, except for a target that they left without any kernel."""
+    by_flags = [replace(group, targets=group.compiled_for) for group in groups]
+    return set(_largest_set(by_flags)) & {name for group in groups for name in group.targets}
+
+
+def _largest_set(groups: list[KernelGroup]) -> Iterable[str]:
     by_targets = defaultdict(list)
     for group in groups:
         by_targets[group.targets].append(group)

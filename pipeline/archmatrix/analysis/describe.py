@@ -98,7 +98,7 @@ def _code_that_counts(libraries: Sequence[Library]) -> _CodeByPath:
             is_usual = code_set.is_standard or code_set.section == _KERNEL_RESOURCES
             if is_usual or library.path in with_unusual_code:
                 counted[library.path].append(code_set)
-    return {path: sets for path, sets in counted.items() if any(each.loadable for each in sets)}
+    return {path: sets for path, sets in counted.items() if any(each.with_kernels for each in sets)}
 
 
 def _with_significant_unusual_code(libraries: Sequence[Library]) -> set[str]:
@@ -172,24 +172,50 @@ def _library(
     linked = [group for group in groups if not group.is_relocatable]
     has_fatbins = all(code_set.fatbins for code_set in code_sets)
     its_list = built_for(linked or groups) if has_fatbins else ()
-    targets, entries = _targets(code_sets, groups), tuple(count_entries(code_sets).items())
-    return LibraryCode(path, role, its_list, targets, entries, _ptx_version(groups, its_list))
+    entries, sizes = count_entries(code_sets), bytes_by_target(code_sets)
+    return LibraryCode(
+        path,
+        role,
+        its_list,
+        _targets(code_sets, groups),
+        tuple(entries.items()),
+        _ptx_version(groups, its_list),
+        tuple(sizes[name] for name in entries) if sizes else (),
+        tuple(count_blank_entries(code_sets).items()),
+    )
 
 
 def count_entries(code_sets: Iterable[CodeSet]) -> dict[str, int]:
+    return _summed(code_set.entries for code_set in code_sets)
+
+
+def count_blank_entries(code_sets: Iterable[CodeSet]) -> dict[str, int]:
+    return _summed(
+        {name: n for name, n in each.entries.items() if name in each.loadable - each.with_kernels}
+        for each in code_sets
+    )
+
+
+def bytes_by_target(code_sets: Sequence[CodeSet]) -> dict[str, int]:
+    """Empty if the reader that made the record did not note them."""
+    sizes = [each.target_bytes for each in code_sets if each.target_bytes]
+    return _summed(sizes) if len(sizes) == len(code_sets) else {}
+
+
+def _summed(by_target: Iterable[dict[str, int]]) -> dict[str, int]:
     total: Counter[str] = Counter()
-    for code_set in code_sets:
-        total.update(code_set.entries)
+    for numbers_of_one in by_target:
+        total.update(numbers_of_one)
     return {name: total[name] for name in sort_targets(total)}
 
 
 def _targets(code_sets: Iterable[CodeSet], groups: Iterable[KernelGroup]) -> tuple[str, ...]:
-    """Blank code is listed too. Of relocatable PTX, only that which a link can use is."""
+    """Of relocatable PTX, only that which a link can use is."""
     usable = {name for group in groups for name in group.targets}
     return sort_targets(
         name
         for code_set in code_sets
-        for name in code_set.loadable
+        for name in code_set.with_kernels
         if name in usable or not (code_set.is_relocatable and parse_target(name).kind == "ptx")
     )
 

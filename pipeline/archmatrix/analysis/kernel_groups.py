@@ -16,14 +16,10 @@ _NAMES_KEPT = 3
 
 
 def groups_of_package(code_by_library: Mapping[str, Sequence[CodeSet]]) -> list[KernelGroup]:
-    """A library that is blank throughout has none, unless all of them are."""
-    not_blank = [path for path, sets in code_by_library.items() if not all(e.blank for e in sets)]
     groups = [
         group
-        for path in not_blank or code_by_library
-        for group in groups_of_library(
-            path, code_by_library[path], is_vendors=is_vendor_library(path)
-        )
+        for path, code_sets in code_by_library.items()
+        for group in groups_of_library(path, code_sets, is_vendors=is_vendor_library(path))
     ]
     if not groups or own_groups(groups):
         return groups
@@ -37,8 +33,8 @@ def groups_of_library(
 ) -> list[KernelGroup]:
     """A vendor's own library has no vendored kernels: all of it is prebuilt."""
     groups = []
-    for code_set in [each for each in code_sets if not each.blank] or code_sets:
-        if code_set.loadable:
+    for code_set in code_sets:
+        if code_set.with_kernels:
             groups += _by_author(library, code_set, is_vendors)
     return _with_relocatable_ptx(groups)
 
@@ -46,13 +42,14 @@ def groups_of_library(
 def _by_author(library: str, code_set: CodeSet, is_vendors: bool) -> list[KernelGroup]:
     whole = KernelGroup(
         library,
-        sort_targets(code_set.loadable),
+        sort_targets(code_set.with_kernels),
         code_set.fatbins or 0,
         _two_digits(code_set.stored_bytes),
         is_prebuilt=is_vendors,
         is_relocatable=code_set.is_relocatable,
         ptx_version=code_set.ptx_version,
         zstd_targets=code_set.zstd_targets,
+        blank_targets=sort_targets(code_set.loadable - code_set.with_kernels),
     )
     by_family: dict[KernelFamily | None, list[Kernels]] = defaultdict(list)
     for kernels in code_set.kernels:

@@ -32,6 +32,16 @@ class KernelGroup(Struct, frozen=True, omit_defaults=True, cache_hash=True, rena
     zstd_targets: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
     """A few of its kernels' names."""
+    blank_targets: tuple[str, ...] = ()
+    """It was compiled for these too, but an #if left nothing. They are not among `targets`."""
+
+    @property
+    def compiled_for(self) -> tuple[str, ...]:
+        return (
+            sort_targets((*self.targets, *self.blank_targets))
+            if self.blank_targets
+            else self.targets
+        )
 
 
 class LibraryCode(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -45,6 +55,10 @@ class LibraryCode(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     entries: tuple[tuple[str, int], ...] = ()
     """Every target with its number of entries, loadable or not."""
     ptx_version: str = ""
+    target_bytes: tuple[int, ...] = ()
+    """As stored, in the order of `entries`. Empty where the record does not have them."""
+    blank_entries: tuple[tuple[str, int], ...] = ()
+    """Those of `entries` that hold no function."""
 
     @property
     def file_name(self) -> str:

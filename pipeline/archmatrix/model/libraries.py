@@ -44,6 +44,10 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
     """The targets whose entries are compressed with zstd, which old drivers cannot unpack."""
     cuda: str = ""
     """The newest toolkit that one of its cubins names as its compiler."""
+    blank_targets: tuple[str, ...] = ()
+    """The targets whose entries hold no function, although the others do."""
+    target_bytes: dict[str, int] | None = None
+    """As stored. Targets that are compressed together share their bytes by their unpacked sizes."""
 
     def __hash__(self) -> int:
         return hash((self.section, self.stored_bytes, *self.entries))
@@ -60,6 +64,16 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
     def loadable(self) -> frozenset[str]:
         """The targets that a driver can use, which leaves out LTO-IR and its like."""
         return frozenset(name for name in self.entries if parse_target(name).kind != "other")
+
+    @property
+    def with_kernels(self) -> frozenset[str]:
+        """The loadable targets that are not blank.
+
+        An object that is yet to be linked loses none that way: the link only needs an entry.
+        """
+        if self.blank:
+            return frozenset()
+        return self.loadable.difference(() if self.is_relocatable else self.blank_targets)
 
 
 class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -80,4 +94,4 @@ class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
     @property
     def has_gpu_code(self) -> bool:
-        return bool(self.code or self.external)
+        return any(not each.blank for each in self.code) or bool(self.external)

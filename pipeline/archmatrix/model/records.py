@@ -6,7 +6,7 @@ from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.libraries import Library
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Raise this when the reader learns to see more: older records are then rescanned."""
 _ENGINE_STRENGTH = {"imported": 0, "cuobjdump": 1, "native": 2}
 
@@ -18,6 +18,8 @@ class Contents(Struct, frozen=True):
     manifest_sha256: str = ""
     """Of a wheel's RECORD or a .conda's paths.json: it shows a change where there is no hash."""
     libraries: tuple[Library, ...] = ()
+    size: int | None = None
+    """Of the archive itself. Not every index gives it."""
 
 
 class Record(Struct, frozen=True, omit_defaults=True):

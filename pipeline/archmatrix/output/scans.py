@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from archmatrix.analysis.describe import count_entries
+from archmatrix.analysis.describe import bytes_by_target, count_blank_entries, count_entries
 from archmatrix.common.text import count, format_size
 from archmatrix.model.code import KernelGroup, LibraryCode, amount_of, by_library, families_in
 from archmatrix.model.distributions import Distribution
@@ -29,7 +29,7 @@ def scan_json(path: str, distribution: Distribution, libraries: Sequence[Library
         "libraries": [
             _library_json(library, counted.get(library.path), groups[library.path])
             for library in libraries
-            if library.has_gpu_code
+            if library.code or library.has_gpu_code
         ],
     }
 
@@ -49,6 +49,8 @@ def _library_json(library: Library, code: LibraryCode | None, groups: list[Kerne
         "built_for": list(code.built_for) if code else [],
         "targets": count_entries(each for each in library.code if each.is_standard),
         "embedded": count_entries(each for each in library.code if not each.is_standard),
+        "empty": count_blank_entries(library.code),
+        "target_bytes": bytes_by_target(library.code),
         "role": code.role if code else None,
         "external": library.external or None,
         "bytes": amount_of(library.code).stored_bytes,
@@ -93,10 +95,16 @@ def _show_library(library: dict[str, Any], everything: bool) -> None:
     role = "external" if library["external"] else library["role"] or "not counted"
     families = ", ".join(family["name"] for family in library["families"])
     show(f"  {library['path']} ({role}{f'; with {families}' if families else ''})")
-    for label, key in ("", "targets"), ("outside the usual sections: ", "embedded"):
+    labels = {
+        "targets": "",
+        "embedded": "outside the usual sections: ",
+        "empty": "of these, empty: ",
+    }
+    for key, label in labels.items():
         if library[key]:
             show(f"    {label}" + "  ".join(f"{name}×{n}" for name, n in library[key].items()))
     details = {
+        "stored as": [f"{name} {format_size(n)}" for name, n in library["target_bytes"].items()],
         "kernels such as": library["kernels"][:_KERNELS_SHOWN],
         "compressed with": library["compression"],
         "links to": library["links_to"],

@@ -65,6 +65,7 @@ class _Extraction(Struct, frozen=True):
     files: list[_File]
     has_other_binaries: bool
     """False if they were left out of a download in parts."""
+    size: int
 
 
 def extract(job: Job) -> None:
@@ -89,7 +90,8 @@ def extract(job: Job) -> None:
             if job.artifacts.whole.exists():
                 raise
             has_others = False
-    note = _Extraction(archive.metadata(), archive.manifest_sha256(), recalled, files, has_others)
+    said, manifest = archive.metadata(), archive.manifest_sha256()
+    note = _Extraction(said, manifest, recalled, files, has_others, archive.size)
     write_cached(job.artifacts.extracted, note)
 
 
@@ -112,7 +114,7 @@ class _Extracted:
     """What `extract` left on disk, read as the archive would be."""
 
     def __init__(self, note: _Extraction, folder: Path) -> None:
-        self._note, self._folder = note, folder
+        self._note, self._folder, self.size = note, folder, note.size
 
     def manifest(self, wanted: Wanted) -> list[Member]:
         if wanted is is_other_binary and not self._note.has_other_binaries:

@@ -18,7 +18,7 @@ from archmatrix.sources.http.transfer import verify
 
 def inspect(job: Job, archive: Archive, method: Method) -> Record:
     libraries = measure_package(archive, method)
-    contents = Contents(archive.metadata(), archive.manifest_sha256(), libraries)
+    contents = Contents(archive.metadata(), archive.manifest_sha256(), libraries, archive.size)
     return Record(job.build.bare, job.engine, READER_VERSION, contents)
 
 

@@ -15,6 +15,7 @@ from archmatrix.hardware.matching import best_target, needs_jit
 from archmatrix.model.code import KernelGroup
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.targets import Target, parse_target, processors
+from archmatrix.model.toolkits import Toolkit
 
 Kind = Literal["general", "card-specific", "prebuilt"]
 """A package steers around its card-specific kernels on other cards. A vendor's prebuilt code has
@@ -39,11 +40,17 @@ class CoverageRow:
         return [*self.native, *self.jit, *self.missing]
 
 
+def _serving_target(group: KernelGroup, gpu: Target, toolkit: Toolkit) -> Target | None:
+    """The driver loads the entry that fits best, even if it is blank and another is not."""
+    loaded = best_target(group.compiled_for, gpu.name, toolkit)
+    return None if loaded and loaded.name in group.blank_targets else loaded
+
+
 class KernelCoverage:
     def __init__(self, package: Distribution, gpu: Target) -> None:
         self._built_for = package.code.built_for
         self._via = {
-            group: best_target(group.targets, gpu.name, package.toolkit)
+            group: _serving_target(group, gpu, package.toolkit)
             for group in package.code.kernel_groups
             if parse_target(group.targets[0]).vendor == gpu.vendor
         }
@@ -66,7 +73,8 @@ class KernelCoverage:
         machine_code = [each for each in map(parse_target, group.targets) if each.kind == "sass"]
         is_all_suffixed = bool(machine_code) and all(target.suffix for target in machine_code)
         is_narrow = is_all_suffixed or len(processors(group.targets)) == 1
-        is_specific = is_narrow and not group.family and group.targets != self._built_for
+        is_its_list = self._built_for in (group.targets, group.compiled_for)
+        is_specific = is_narrow and not (group.family or is_its_list)
         return "card-specific" if is_specific else "general"
 
     # What the amounts decide

@@ -61,7 +61,10 @@ def as_cache_key(package: Distribution) -> Distribution:
 
 @cache
 def _without_counts(code: Code) -> Code:
-    libraries = tuple(replace(library, entries=()) for library in code.libraries)
+    libraries = tuple(
+        replace(library, entries=(), target_bytes=(), blank_entries=())
+        for library in code.libraries
+    )
     return replace(code, libraries=libraries, arch_flags=())
 
 

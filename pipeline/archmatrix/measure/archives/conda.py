@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import zipfile
 from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import replace
@@ -54,7 +55,7 @@ class CondaArchive:
     """A zip of two zstd tars: info-… describes the package, and pkg-… holds its files."""
 
     def __init__(self, archive: Zip) -> None:
-        self._zip = archive
+        self._zip, self.size = archive, archive.size
 
     def describing_spans(self) -> list[Span]:
         """The bytes that `manifest` and `metadata` read."""
@@ -111,6 +112,7 @@ class TarArchive:
 
     def __init__(self, file: IO[bytes], threads: int) -> None:
         self._file, self._threads = file, threads
+        self.size = file.seek(0, os.SEEK_END)
         self._index: bytes | None = None
 
     def manifest(self, wanted: Wanted) -> None:

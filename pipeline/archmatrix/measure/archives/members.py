@@ -47,6 +47,9 @@ class PackageFiles(Protocol):
 
 
 class Archive(PackageFiles, Protocol):
+    size: int
+    """In bytes, as it is downloaded."""
+
     def manifest_sha256(self) -> str:
         """A digest that changes whenever one of its files does. Empty if it has no manifest."""
 

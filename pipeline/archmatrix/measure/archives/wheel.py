@@ -49,7 +49,7 @@ def parse_metadata(text: str, wheel_file: str = "", version_file: str = "") -> M
 
 class WheelArchive:
     def __init__(self, archive: Zip) -> None:
-        self._zip = archive
+        self._zip, self.size = archive, archive.size
         self._described_by = {
             match[1]: entry
             for entry in archive.files

@@ -1,5 +1,6 @@
 """Zip files: zipfile reads the directory, and members are inflated here, with fewer copies."""
 
+import os
 import stat
 import struct
 import threading
@@ -49,6 +50,7 @@ class _BoundedReads:
 class Zip:
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._lock = file, threading.Lock()
+        self.size = file.seek(0, os.SEEK_END)
         with damage("the zip directory", *_ZIP_ERRORS):
             directory = zipfile.ZipFile(_BoundedReads(file))
         entries = sorted(directory.infolist(), key=lambda entry: entry.header_offset)

@@ -41,10 +41,10 @@ def read_plain(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
     table = _parse_table(head)
     if table is None:
         return None
-    targets, size = table
+    targets, sizes, size = table
     cursor.skip(size)
     sample = sampler.sample(targets, size, lambda: sample_of_amd(head[: min(size, _NAMES_BYTES)]))
-    return Fatbin(start, cursor.offset, targets, sample)
+    return Fatbin(start, cursor.offset, targets, sizes, sample)
 
 
 def sample_of_amd(bundle: bytes) -> Sample:
@@ -73,20 +73,21 @@ def read_compressed(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
         if size <= data_at:
             raise DamagedError(f"the compressed bundle at byte {start} has a bad size")
         cursor.skip(size)
-    targets, _ = table
+    targets, sizes, _ = table
+    shares = tuple(size * (cursor.offset - start) // sum(sizes) for size in sizes)
     sample = sampler.sample(
         targets, cursor.offset - start, lambda: sample_of_amd(head[:_NAMES_BYTES])
     )
     compression = "zlib" if method == _ZLIB else "zstd"
-    return Fatbin(start, cursor.offset, targets, sample, compression=(compression,))
+    return Fatbin(start, cursor.offset, targets, shares, sample, compression=(compression,))
 
 
-def _parse_table(data: bytes) -> tuple[tuple[str, ...], int] | None:
-    """The gfx targets, and the bundle's size. None unless `data` starts with a whole table."""
+def _parse_table(data: bytes) -> tuple[tuple[str, ...], tuple[int, ...], int] | None:
+    """The gfx targets, their sizes and the bundle's. None unless `data` starts with a table."""
     entries = int.from_bytes(data[24:32], "little")
     if not data.startswith(PLAIN_MAGIC) or not 0 < entries <= limits.TARGETS:
         return None
-    at, end, targets = 32, 0, []
+    at, end, targets, sizes = 32, 0, [], []
     for _ in range(entries):
         if at + _ENTRY.size > len(data):
             return None
@@ -97,7 +98,8 @@ def _parse_table(data: bytes) -> tuple[tuple[str, ...], int] | None:
         end = max(end, offset + size)
         if size and (match := _AMD_ID.search(data[at - id_length : at].decode())):
             targets.append(match[1])
-    return tuple(targets), max(end, at)
+            sizes.append(size)
+    return tuple(targets), tuple(sizes), max(end, at)
 
 
 def _decompress_start(data: bytes, method: int) -> bytes:

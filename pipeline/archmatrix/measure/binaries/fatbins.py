@@ -20,6 +20,9 @@ class Sample(NamedTuple):
     cuda: tuple[int, int] = (0, 0)
 
 
+NO_SAMPLE = Sample()
+
+
 class Fatbin(NamedTuple):
     """The GPU code of, normally, one source file. AMD calls it an offload bundle."""
 
@@ -27,9 +30,11 @@ class Fatbin(NamedTuple):
     end: int
     targets: tuple[str, ...]
     """One name per entry, so a target may repeat."""
-    sample: Sample = Sample()
+    sizes: tuple[int, ...]
+    """The stored bytes of each entry."""
+    sample: Sample = NO_SAMPLE
     ptx_version: tuple[int, int] = (0, 0)
-    blank: bool = False
+    blank_targets: tuple[str, ...] = ()
     compression: tuple[str, ...] = ()
     zstd_targets: tuple[str, ...] = ()
 
@@ -61,29 +66,38 @@ def code_sets_of(fatbins: Iterable[tuple[str, Fatbin]]) -> tuple[CodeSet, ...]:
     """Each fatbin comes with the name of its section."""
     alike = defaultdict(list)
     for section, fatbin in fatbins:
-        alike[section, fatbin.targets, fatbin.zstd_targets, fatbin.blank].append(fatbin)
+        alike[section, fatbin.targets, fatbin.zstd_targets, fatbin.blank_targets].append(fatbin)
     # The same again, whatever the order of the entries.
-    merged: dict[tuple[str, tuple[str, ...], tuple[str, ...], bool], list[Fatbin]] = defaultdict(
-        list
-    )
-    for (section, targets, zstd, blank), group in alike.items():
-        merged[section, sort_targets(targets), sort_targets(zstd), blank] += group
+    merged: dict[tuple[str, tuple[tuple[str, ...], ...]], list[list[Fatbin]]] = defaultdict(list)
+    for (section, *lists), group in alike.items():
+        merged[section, tuple(map(sort_targets, lists))].append(group)
     return tuple(_code_set(key[0], merged[key]) for key in sorted(merged))
 
 
-def _code_set(section: str, fatbins: list[Fatbin]) -> CodeSet:
-    entries = Counter(target for fatbin in fatbins for target in fatbin.targets)
+def _code_set(section: str, groups: list[list[Fatbin]]) -> CodeSet:
+    """The fatbins of one group have their entries in the same order."""
+    entries: Counter[str] = Counter()
+    target_bytes: Counter[str] = Counter()
+    for group in groups:
+        columns = zip(*(fatbin.sizes for fatbin in group), strict=True)
+        for target, sizes in zip(group[0].targets, columns, strict=True):
+            entries[target] += len(group)
+            target_bytes[target] += sum(sizes)
+    fatbins = [fatbin for group in groups for fatbin in group]
+    targets, blank = sort_targets(entries), sort_targets(fatbins[0].blank_targets)
     return CodeSet(
         section,
-        {name: entries[name] for name in sort_targets(entries)},
+        {name: entries[name] for name in targets},
         len(fatbins),
         sum(fatbin.end - fatbin.start for fatbin in fatbins),
         _dotted(max(fatbin.ptx_version for fatbin in fatbins)),
-        fatbins[0].blank,
+        blank == targets,
         _kernels(fatbins),
         tuple(sorted({name for fatbin in fatbins for name in fatbin.compression})),
         sort_targets(fatbins[0].zstd_targets),
         _dotted(max(fatbin.sample.cuda for fatbin in fatbins)),
+        blank_targets=() if blank == targets else blank,
+        target_bytes={name: target_bytes[name] for name in targets},
     )
 
 
@@ -93,12 +107,28 @@ def _dotted(version: tuple[int, int]) -> str:
 
 
 def _kernels(fatbins: list[Fatbin]) -> tuple[Kernels, ...]:
-    groups = defaultdict(list)
+    sizes = defaultdict(list)
     for fatbin in fatbins:
         if kernel := fatbin.sample.kernel:
-            groups[kernel.group].append((kernel, fatbin.end - fatbin.start))
+            sizes[kernel].append(fatbin.end - fatbin.start)
+    return largest_kernels(
+        Kernels(kernel.name, len(each), sum(each), kernel.mentions)
+        for kernel, each in sizes.items()
+    )
+
+
+def largest_kernels(named: Iterable[Kernels]) -> tuple[Kernels, ...]:
+    """Like names are summed, and only the largest sums are kept."""
+    groups = defaultdict(list)
+    for kernels in named:
+        groups[KernelName(kernels.name, kernels.mentions).group].append(kernels)
     every = [
-        Kernels(group[0][0].name, len(group), sum(size for _, size in group), group[0][0].mentions)
+        Kernels(
+            group[0].name,
+            sum(each.fatbins for each in group),
+            sum(each.stored_bytes for each in group),
+            group[0].mentions,
+        )
         for group in groups.values()
     ]
     by_bytes = sorted(every, key=lambda kernels: kernels.stored_bytes, reverse=True)

@@ -105,7 +105,6 @@ def find_fatbins(cursor: Cursor) -> tuple[list[Fatbin], list[Gap]]:
     """Read to the end. Gap `i` lies before fatbin `i`, and the last gap after them all."""
     fatbins: list[Fatbin] = []
     gaps, sampler = [Gap()], Sampler()
-    distinct: dict[tuple[str, ...], tuple[str, ...]] = {}
     searched, hits, strays = None, dict.fromkeys(MAGICS, -1), 0
     while True:
         buffer = cursor.buffer
@@ -128,9 +127,7 @@ def find_fatbins(cursor: Cursor) -> tuple[list[Fatbin], list[Gap]]:
         gaps[-1].consume(cursor, hits[magic])
         offset = cursor.buffer_offset
         if fatbin := _READERS[magic](cursor, sampler):
-            targets = distinct.setdefault(fatbin.targets, fatbin.targets)
-            zstd_targets = distinct.setdefault(fatbin.zstd_targets, fatbin.zstd_targets)
-            fatbins.append(fatbin._replace(targets=targets, zstd_targets=zstd_targets))
+            fatbins.append(fatbin)
             gaps.append(Gap())
             limits.enforce(len(fatbins), limits.FATBINS, "the number of fatbins")
         else:
@@ -199,25 +196,29 @@ def _ar_members(cursor: Cursor) -> Iterator[Iterator[bytes]]:
 def _read_object(cursor: Cursor) -> _Object:
     head = cursor.peek(HEAD_BYTES)
     if standalone.is_code_object(head):
-        return _Object([(WHOLE_FILE, _read_code_object(cursor))])
+        return _Object([(WHOLE_FILE, _read_code_object(cursor, head))])
     if ptx := standalone.ptx_target(head):
         target, version = ptx
         size, sample = sum(map(len, cursor.rest())), sample_of(Payload(head, "", 0))
         major, minor = numbers(version)
-        return _Object([(WHOLE_FILE, Fatbin(0, size, (target,), sample, (major, minor)))])
+        return _Object([(WHOLE_FILE, Fatbin(0, size, (target,), (size,), sample, (major, minor)))])
     return _read_host_file(cursor, head)
 
 
-def _read_code_object(cursor: Cursor) -> Fatbin:
+def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
+    if standalone.is_for_amd(head):  # its header names its target, so it can be of any size
+        table = ElfSections(head)
+        size = sum(map(len, table.watch(cursor.rest())))
+        standalone.check_whole(table.sections(), size)
+        return Fatbin(0, size, (standalone.amd_target(head),), (size,), sample_of_amd(head))
     data = bytearray()
     for chunk in cursor.rest():
         data += chunk
         limits.enforce(len(data), limits.CODE_OBJECT_BYTES, "the size of a code object")
-    target = parse_target(standalone.code_object_target(bytes(data)))
-    start = bytes(data[:STORED_BYTES])
-    is_amd = target.vendor == "amd"
-    sample = sample_of_amd(start) if is_amd else sample_of(Payload(start, "", target.number))
-    return Fatbin(0, len(data), (target.name,), sample)
+    target = parse_target(standalone.cubin_target(bytes(data)))
+    payload = Payload(bytes(data[:STORED_BYTES]), "", target.number)
+    blank = (target.name,) if nvidia.is_blank(payload) else ()
+    return Fatbin(0, len(data), (target.name,), (len(data),), sample_of(payload), (0, 0), blank)
 
 
 def _read_host_file(cursor: Cursor, head: bytes) -> _Object:

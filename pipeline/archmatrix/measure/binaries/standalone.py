@@ -2,11 +2,13 @@
 
 import re
 import struct
+from collections.abc import Iterable
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.measure.binaries.headers import ELF_MAGIC, ElfSections
+from archmatrix.measure.binaries.headers import ELF_MAGIC, ElfSections, Section
 
 _EM_CUDA, _EM_AMDGPU = 190, 224
+_HEADER = struct.Struct("<8xB39xI")  # EI_ABIVERSION, e_flags
 
 # EF_AMDGPU_MACH, the low byte of e_flags, from LLVM's AMDGPUUsage.
 _PROCESSOR_CODES = """
@@ -30,15 +32,21 @@ def is_code_object(head: bytes) -> bool:
     return head.startswith(ELF_MAGIC) and machine in (_EM_CUDA, _EM_AMDGPU)
 
 
-def code_object_target(data: bytes) -> str:
+def is_for_amd(head: bytes) -> bool:
+    return int.from_bytes(head[18:20], "little") == _EM_AMDGPU
+
+
+def check_whole(sections: Iterable[Section], size: int) -> None:
+    if any(section.end > size for section in sections):
+        raise DamagedError("truncated: the code object ends inside a section")
+
+
+def cubin_target(data: bytes) -> str:
     table = ElfSections(data)
     list(table.watch([data]))
     sections = {section.name: section for section in table.sections()}
-    if any(section.end > len(data) for section in sections.values()):
-        raise DamagedError("truncated: the code object ends inside a section")
-    abi_version, machine, flags = struct.unpack_from("<8xB9xH28xI", data)
-    if machine == _EM_AMDGPU:
-        return _amd_target(abi_version, flags)
+    check_whole(sections.values(), len(data))
+    abi_version, flags = _HEADER.unpack_from(data)
     if abi_version < 8:
         arch = flags & 0xFF
         return f"sm_{arch}{'a' if arch == 90 and flags & 0x800 else ''}"
@@ -50,7 +58,8 @@ def code_object_target(data: bytes) -> str:
     return f"sm_{arch}{'f' if b'-arch sm_%df' % arch in data else ''}"
 
 
-def _amd_target(abi_version: int, flags: int) -> str:
+def amd_target(head: bytes) -> str:
+    abi_version, flags = _HEADER.unpack_from(head)
     name = "gfx" + _PROCESSORS.get(flags & 0xFF, f"-unknown-{flags & 0xFF:x}")
     for feature, v3_bit, shift in ("sramecc", 0x200, 10), ("xnack", 0x100, 8):
         if abi_version < 2:  # code object v3 has one bit for each
