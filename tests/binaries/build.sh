@@ -66,6 +66,8 @@ sed 's/sm_100a/sm_90a/' old.ptx >hopper.ptx
   --image3=kind=elf,sm=80,file=ampere.cubin --image3=kind=ptx,sm=90,file=hopper.ptx
 echo 'int cudaFree(void *pointer) { return 0; }' | link -x c - -Wl,-soname,libcudart.so.12 -o cudart.so
 link scale.o -Wl,--no-as-needed cudart.so -lm -o out/named/links.so
+link -fPIC -Dcompiler compiles.c -Wl,-soname,libnvrtc.so.12 -o nvrtc.so
+link -fPIC compiles.c nvrtc.so -o out/named/compiles.so
 printf 'LIBRARY cudart64_12.dll\nEXPORTS\ncudaFree\n' >cudart.def
 llvm-dlltool-22 -m i386:x86-64 -d cudart.def -l cudart.lib
 printf '.data\n.quad cudaFree\n.section .nv_fatb,"dr"\n.p2align 3\n.incbin "out/plain.fatbin"\n' >links.s

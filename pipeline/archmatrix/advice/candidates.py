@@ -13,9 +13,10 @@ from archmatrix.model.platforms import platform_of_tags
 from archmatrix.model.pythons import RELEASED_PYTHONS
 from archmatrix.model.rows import Row, SiblingKey, Summary, newest_first
 from archmatrix.model.versions import version_order
-from archmatrix.profiles.packages import profile_of, pythons_of_release
+from archmatrix.profiles.packages import pythons_of_release
 from archmatrix.profiles.pytorch.declared import Claim, claims, series_of
 from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.verdict.compilers import is_only_a_compiler
 
 Evidence = Literal["scanned", "imported", "sibling", "declared", "none"]
 """`none` is for a container file, which can be written for any listed wheel."""
@@ -102,8 +103,8 @@ def _advisability(candidate: Candidate) -> tuple[object, ...]:
 
 def _is_measured(row: Row) -> bool:
     """A compiler such as Triton has a use for a GPU without holding code for one."""
-    is_compiler = bool(profile_of(row.build.name).compiles_at_run_time)
-    return row.state == "scanned" or (row.state == "no-gpu-code" and is_compiler)
+    is_compiler = row.state == "no-gpu-code" and is_only_a_compiler(row.distribution)
+    return row.state == "scanned" or is_compiler
 
 
 def _of_family(

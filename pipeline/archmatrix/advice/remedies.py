@@ -49,6 +49,7 @@ from archmatrix.model.toolkits import Toolkit, toolkit_in
 from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
 from archmatrix.model.versions import Spec, version_order
 from archmatrix.profiles.built_with import is_cudnn
+from archmatrix.profiles.compilers import is_nvrtc_package
 from archmatrix.profiles.packages import framework_of, has_profile, profile_of, whole_of
 from archmatrix.profiles.vendors import VENDORS, is_vendor_package
 from archmatrix.sources.kinds import describe, metadata_of
@@ -245,6 +246,7 @@ class _Replacer:
             for each in self._environment.packages
             if each.distribution.code.exists
             or has_profile(each.name)
+            or is_nvrtc_package(each.name)
             or is_cudnn(each.name)
             or each.name == self._package.name
         )

@@ -20,6 +20,7 @@ from archmatrix.model.code import (
     KernelGroup,
     LibraryCode,
     Role,
+    RuntimeCompiler,
     amount_of,
     by_library,
     own_groups,
@@ -29,7 +30,13 @@ from archmatrix.model.libraries import CodeSet, Library
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
 from archmatrix.model.versions import name_in, numbers
-from archmatrix.profiles.vendors import cuda_major_of, family_of_kernels, own_libraries
+from archmatrix.profiles.compilers import compilers_of
+from archmatrix.profiles.vendors import (
+    cuda_major_of,
+    family_of_kernels,
+    is_vendor_library,
+    own_libraries,
+)
 from archmatrix.sources.kinds import describe, kind_of
 
 NO_FATBINS = "cuobjdump does not show which targets most of the code has"
@@ -45,7 +52,9 @@ def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distri
     own_paths = {library.path for library in own}
     bundled = (each for each in libraries if each.has_gpu_code and each.path not in own_paths)
     arch_flags = max((library.arch_flags for library in libraries), key=len, default=())
-    return describe(metadata, _code_of(tuple(own), tuple(bundled), arch_flags))
+    not_a_vendors = [e for e in libraries if e.path in own_paths or not is_vendor_library(e.path)]
+    compilers = () if metadata.is_labelled_cpu else compilers_of(not_a_vendors, libraries)
+    return describe(metadata, _code_of(tuple(own), tuple(bundled), arch_flags, compilers))
 
 
 def unless_holder_is_among(package: Distribution, names: Collection[str]) -> Distribution:
@@ -61,7 +70,10 @@ def unless_holder_is_among(package: Distribution, names: Collection[str]) -> Dis
 
 @cache  # the Python builds of a release mostly have the same libraries
 def _code_of(
-    own: tuple[Library, ...], bundled: tuple[Library, ...], flags: tuple[str, ...]
+    own: tuple[Library, ...],
+    bundled: tuple[Library, ...],
+    flags: tuple[str, ...],
+    compilers: tuple[RuntimeCompiler, ...],
 ) -> Code:
     counted = _code_that_counts(own)
     alternatives = _alternatives(counted)
@@ -86,6 +98,7 @@ def _code_of(
         arch_flags=flags,
         kernel_groups=tuple(groups) if has_authors else (),
         built_with=None if alternatives else _built_with(own, counted, its_list),
+        compilers=compilers,
     )
 
 

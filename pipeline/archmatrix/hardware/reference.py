@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from archmatrix.common.files import read_facts
 from archmatrix.model.targets import Target, parse_target, sort_targets
+from archmatrix.model.toolkits import Toolkit, toolkit_from
 
 _FOLDER = Path(__file__).with_name("facts")
 
@@ -47,6 +48,7 @@ class Nvidia(Struct, frozen=True):
     floors: dict[str, DriverPair]
     end_of_support: tuple[EndOfSupport, ...]
     first_toolkit: dict[int, str]
+    oldest_capability: dict[int, int]
     tegra: Tegra
     renamed: dict[int, int]
     cudnn: CudnnLimit
@@ -55,6 +57,7 @@ class Nvidia(Struct, frozen=True):
 class Amd(Struct, frozen=True):
     integrated: tuple[str, ...]
     generic: dict[str, tuple[str, ...]]
+    compiled_from: dict[str, tuple[str, ...]]
 
 
 class Instances(Struct, frozen=True):
@@ -119,3 +122,18 @@ def is_known_gpu(gpu: Target) -> bool:
     if gpu.vendor == "nvidia":
         return gpu.number in NVIDIA.first_toolkit
     return any(gpu.processor in known for known in (gpu_names(), *AMD.generic.values()))
+
+
+def first_toolkit_for(gpu: Target) -> Toolkit:
+    """The first that is known to compile for the card. Unknown for a card that is too new."""
+    if gpu.vendor == "nvidia":
+        version = NVIDIA.first_toolkit.get(gpu.number)
+        return toolkit_from("cuda", version) if version else Toolkit()
+    releases = (name for name, cards in AMD.compiled_from.items() if gpu.processor in cards)
+    return next((toolkit_from("rocm", name) for name in releases), Toolkit())
+
+
+def oldest_capability_of(toolkit: Toolkit) -> int:
+    """The oldest that it can compile for. 0 if that is not known."""
+    reached = (n for major, n in NVIDIA.oldest_capability.items() if toolkit.major >= major)
+    return max(reached, default=0) if toolkit.is_cuda else 0

@@ -23,6 +23,7 @@ from archmatrix.measure.archives.members import (
 from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary, read_library
 from archmatrix.model.libraries import Library
+from archmatrix.profiles.compilers import compilers_used_by
 from archmatrix.profiles.vendors import own_libraries
 
 _MAX_THREADS = 4
@@ -60,7 +61,7 @@ def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...
     libraries = _measure_files(package, is_shared_library, method)
     if not own_libraries(libraries, package.metadata().name):
         others = _measure_files(package, is_other_binary, method)
-        libraries += [each for each in others if each.has_gpu_code]
+        libraries += [each for each in others if each.has_gpu_code or compilers_used_by(each)]
     return tuple(sorted(libraries, key=lambda library: library.path))
 
 

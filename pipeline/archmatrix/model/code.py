@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from archmatrix.model.libraries import CodeSet, Kernels
 from archmatrix.model.targets import architectures_of, sort_targets
-from archmatrix.model.toolkits import Toolkit, toolkit_in
+from archmatrix.model.toolkits import Toolkit, ToolkitFamily, toolkit_in
 
 Role = Literal["main", "secondary", "alternative", "bundled"]
 _STORED_AS = {"family": "guest", "libraries": "parts", "kernel_groups": "shares"}
@@ -70,6 +70,24 @@ class LibraryCode(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         return toolkit_in(self.file_name) if self.role == "alternative" else Toolkit()
 
 
+class RuntimeCompiler(Struct, frozen=True, omit_defaults=True):
+    """NVRTC or hipRTC, with which a package compiles kernels on the user's machine."""
+
+    family: ToolkitFamily
+    version: Toolkit | None = None
+    """By the name of the library that is linked. It is exact only where that is at hand."""
+    makes_only_ptx: bool = False
+    """The package asks it for PTX, which the driver then has to understand."""
+
+    @property
+    def name(self) -> str:
+        return "NVRTC" if self.family == "cuda" else "hipRTC"
+
+    @property
+    def vendor(self) -> str:
+        return "nvidia" if self.family == "cuda" else "amd"
+
+
 class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STORED_AS):
     built_for: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
@@ -83,6 +101,7 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
     """Of all but its bundled libraries. Empty where only a list is known."""
     built_with: Toolkit | None = None
     """As its own code, or the libraries that it links to, show."""
+    compilers: tuple[RuntimeCompiler, ...] = ()
 
     @property
     def architectures(self) -> tuple[str, ...]:

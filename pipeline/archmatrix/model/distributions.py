@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from archmatrix.model.code import Code
+from archmatrix.model.code import Code, RuntimeCompiler
 from archmatrix.model.pythons import python_fits
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.versions import canonical_name, local_part, release_of
@@ -108,3 +108,11 @@ class Distribution(Struct, frozen=True, cache_hash=True):
     @property
     def release(self) -> str:
         return release_of(self.metadata.version)
+
+    def toolkit_of(self, compiler: RuntimeCompiler) -> Toolkit:
+        """The one that its compiler is from, or else the oldest that it can be from."""
+        linked = compiler.version or Toolkit()
+        is_its_own = (
+            self.toolkit.may_be(linked) if linked else self.toolkit.family == compiler.family
+        )
+        return self.toolkit if is_its_own and not linked.is_exact else linked

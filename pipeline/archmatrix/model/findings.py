@@ -147,18 +147,30 @@ class NoLibraryForToolkit(Finding, frozen=True):
 class CompilesAtRunTime(_Warning, frozen=True):
     id = "runtime-compiler"
     kernels: str
+    compiler: str
 
 
 class CompilerPredatesCard(_Warning, frozen=True):
     id = "runtime-compiler"
     kernels: str
+    compiler: str
     toolkit: Toolkit
+    """That of its compiler, as far as it is known."""
+    needed: Toolkit
+    """The first that knows the card. Unknown for a card that is newer than the reference data."""
 
 
 class CompilerRefusesCard(Finding, frozen=True):
     id = "runtime-compiler"
     kernels: str
+    compiler: str
     min_capability: int
+
+
+class CompilerIsForOtherVendor(Finding, frozen=True):
+    id = "runtime-compiler"
+    compiler: str
+    arch: str
 
 
 class ToolkitPredatesCard(_Warning, frozen=True):
@@ -170,7 +182,7 @@ class ToolkitPredatesCard(_Warning, frozen=True):
 
 
 class DriverRequirement(Struct, frozen=True):
-    cause: Literal["card", "toolkit", "ptx", "zstd"]
+    cause: Literal["card", "toolkit", "ptx", "zstd", "nvrtc"]
     floor: DriverFloor
     toolkit: Toolkit = Toolkit()
     groups: tuple[KernelGroup, ...] = ()

@@ -91,6 +91,8 @@ class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """The architecture list that it holds as text. Reports show it as `declared`."""
     links_to: tuple[str, ...] = ()
     """The CUDA and ROCm libraries that the loader must find for it."""
+    compiler_calls: tuple[str, ...] = ()
+    """The functions of NVRTC and hipRTC that it names, to link them or to look them up."""
 
     @property
     def has_gpu_code(self) -> bool:

@@ -173,14 +173,16 @@ def _on_toolkit(finding: Finding) -> str | None:
             versions = [each.version for each in offered if each.family == toolkit.family]
             but = f", only for {listed(versions)}" if versions else ""
             return f"it has no library for {toolkit.title}{but}, so it cannot use the GPU"
-        case found.CompilesAtRunTime(kernels):
+        case found.CompilesAtRunTime(kernels, compiler):
             risk = "that fails if the compiler is older than this card"
-            return f"at run time it compiles {kernels}; {risk}"
-        case found.CompilerPredatesCard(kernels, toolkit):
-            risk = f"it was made for {toolkit.title}, which predates this card"
-            return f"at run time it compiles {kernels}; {risk}"
-        case found.CompilerRefusesCard(kernels, lowest):
-            return f"at run time it compiles {kernels}, and it refuses cards below sm_{lowest}"
+            return f"{_compiles(kernels, compiler)}; {risk}"
+        case found.CompilerPredatesCard(kernels, compiler, toolkit, needed):
+            return f"{_compiles(kernels, compiler)}; {_doubt_on_compiler(toolkit, needed)}"
+        case found.CompilerRefusesCard(kernels, compiler, lowest):
+            return f"{_compiles(kernels, compiler)}, which is not possible below sm_{lowest}"
+        case found.CompilerIsForOtherVendor(compiler, arch):
+            vendor = VENDOR_TITLES[parse_target(arch).vendor]
+            return f"{_compiles('its kernels', compiler)}, which makes no code for {vendor} GPUs"
         case found.ToolkitPredatesCard(toolkit):
             return f"{toolkit.title} predates this card, so run-time compilation (NVRTC) may fail"
         case found.BeyondReference(arch, new_toolkit, is_new_driver):
@@ -189,6 +191,19 @@ def _on_toolkit(finding: Finding) -> str | None:
             what = f"{listed(new)} {'is' if len(new) == 1 else 'are'}"
             return f"{what} newer than the reference data; this follows the general rules"
     return None
+
+
+def _compiles(kernels: str, compiler: str) -> str:
+    return f"at run time it compiles {kernels}" + (f" with {compiler}" if compiler else "")
+
+
+def _doubt_on_compiler(toolkit: Toolkit, needed: Toolkit) -> str:
+    if not needed:
+        return "it is not known which compiler supports this card"
+    if toolkit.is_before(needed.oldest):
+        made_for = f"it was made for {toolkit.title}, which predates this card"
+        return f"{made_for}, so it may need the compiler of {needed.title} or newer"
+    return f"this card needs that of {needed.title} or newer, and the one that is installed decides"
 
 
 def _on_driver(finding: Finding) -> str | None:
@@ -220,6 +235,7 @@ def _cause_of(requirement: found.DriverRequirement) -> str:
         "toolkit": requirement.toolkit.title or "its toolkit",
         "ptx": f"the PTX of {_kernels_in(groups)}" if groups else "its PTX",
         "zstd": "its compression (zstd)",
+        "nvrtc": f"the PTX that NVRTC {requirement.toolkit.version} makes for it",
     }[requirement.cause]
 
 

@@ -25,6 +25,7 @@ def scan_json(path: str, distribution: Distribution, libraries: Sequence[Library
         "declared": list(code.arch_flags),
         "unmeasured": code.unmeasured or None,
         "toolkit": distribution.toolkit.title or None,
+        "compilers": [each.name for each in code.compilers],
         "families": _families_json(code.kernel_groups),
         "libraries": [
             _library_json(library, counted.get(library.path), groups[library.path])
@@ -70,7 +71,7 @@ _KERNELS_SHOWN = 6
 
 def show_scan(scan: dict[str, Any], everything: bool) -> None:
     show(scan["path"], bold=True)
-    if not scan["architectures"] and not scan["unmeasured"]:
+    if not (scan["architectures"] or scan["unmeasured"] or scan["compilers"]):
         show("  no GPU code" + (" of its own" if scan["libraries"] else ""))
     unknown = scan["unmeasured"] and f"unknown: {scan['unmeasured']}"
     facts = [
@@ -78,6 +79,7 @@ def show_scan(scan: dict[str, Any], everything: bool) -> None:
         ("only a few kernels", ", ".join(scan["partial"])),
         ("declared", ", ".join(scan["declared"])),
         ("toolkit", scan["toolkit"]),
+        ("compiles at run time with", ", ".join(scan["compilers"])),
         *((f"vendored: {each['name']}", ", ".join(each["targets"])) for each in scan["families"]),
     ]
     for line in aligned([fact for fact in facts if fact[1]]):

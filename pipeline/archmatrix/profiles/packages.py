@@ -66,6 +66,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """The libraries that hold its architecture list as text."""
     compiles_at_run_time: str = ""
     """Which kernels it compiles on the user's machine, as words for a finding."""
+    compiler: str = ""
+    """What it compiles them with, if that is not NVRTC or hipRTC."""
     min_capability: int = 0
     """Its source code, or its compiler, supports no NVIDIA card below this: 70 for 7.0."""
     needs_exact_toolkit: str = ""

@@ -21,6 +21,7 @@ class Vendors(Struct, frozen=True):
     special_purpose: tuple[str, ...]
     toolkit_packages: tuple[str, ...]
     numbered_as_toolkit: tuple[str, ...]
+    nvrtc_packages: tuple[str, ...]
     cudnn_packages: tuple[str, ...]
     cudnn_family: str
     wheels: dict[str, str]

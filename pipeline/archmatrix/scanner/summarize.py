@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from natsort import natsort_keygen
 
 from archmatrix.analysis.describe import NO_FATBINS, describe_package
+from archmatrix.common.text import listed
 from archmatrix.model.builds import Build, Scope, Selection, Trouble, with_holders
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
@@ -110,6 +111,9 @@ def _measured_row(build: Build, distribution: Distribution) -> Row:
         return Row(build, "external", distribution, code.unmeasured)
     if code.targets:
         return Row(build, "scanned", distribution)
+    if code.compilers:
+        names = listed(each.name for each in code.compilers)
+        return Row(build, "no-gpu-code", distribution, f"it compiles its kernels with {names}")
     only_bundled = " of its own, only bundled vendor libraries" if code.libraries else ""
     return Row(build, "no-gpu-code", distribution, f"it has no GPU code{only_bundled}")
 

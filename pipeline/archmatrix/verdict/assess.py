@@ -33,7 +33,8 @@ from archmatrix.model.verdicts import Verdict, Verdicts, worst
 from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import profile_of, whole_of
 from archmatrix.profiles.vendors import is_runtime_package, is_special_purpose, is_vendor_package
-from archmatrix.verdict.package import is_only_a_compiler, judge_package, only_bundles
+from archmatrix.verdict.compilers import compiles_for_itself, is_only_a_compiler
+from archmatrix.verdict.package import judge_package, only_bundles
 from archmatrix.verdict.together import as_installed_with, conflicts_with, gpu_requirements
 
 _USUAL = Policy()
@@ -171,7 +172,7 @@ def _standing(package: Package, frameworks: Sequence[Distribution]) -> Standing:
     halves = (e for e in frameworks if e.metadata.installer == distribution.metadata.installer)
     if profile_of(package.name).is_framework and not any(each.code.exists for each in halves):
         return "no-gpu-code" if package.use == "unused" else "decides"
-    if not (code.exists or is_only_a_compiler(distribution) or only_bundles(distribution)):
+    if not (code.exists or compiles_for_itself(distribution) or only_bundles(distribution)):
         return "no-gpu-code"
     if package.use != "required":
         return package.use
@@ -187,6 +188,9 @@ def _serves_one_feature(package: Distribution, frameworks: Sequence[Distribution
     if is_special_purpose(package.name) or only_bundles(package):
         return True
     profile = profile_of(package.name)
+    if is_only_a_compiler(package) and not (profile.compiles_at_run_time or package.toolkit):
+        # It looks a compiler up by name, as a program does that can do without a GPU.
+        return not any(each.version for each in package.code.compilers)
     is_pure_compiler = bool(profile.compiles_at_run_time and profile.min_capability)
     # An unexamined framework may have brought it too.
     comes_with_a_framework = any(

@@ -1,5 +1,6 @@
 """Whether an NVIDIA driver suits a package and a card."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 from archmatrix.hardware.drivers import (
@@ -80,9 +81,7 @@ def driver_steps(package: Distribution, gpu: Target) -> set[Driver]:
     steps = {str(end.dropped_in)} if end else set()
     if of_card:
         steps.add(of_card.floor.version)
-    if not package.code.targets:
-        steps.add("0")
-    elif best_target(package.code.built_for, gpu.name, package.toolkit):
+    if not package.code.targets or best_target(package.code.built_for, gpu.name, package.toolkit):
         steps |= {"0", str(FIRST_UNKNOWN_BRANCH)}
         if of_code := _highest_requirement(package, gpu):
             steps.add(of_code.floor.version)
@@ -105,7 +104,7 @@ def _highest_requirement(package: Distribution, gpu: Target) -> DriverRequiremen
     via = best_target(code.built_for, gpu.name, package.toolkit)
     # Without a toolkit, the PTX version shows how new the compiler was at least.
     toolkit = package.toolkit or toolkit_of_ptx(code.ptx_version)
-    found = []
+    found = [] if code.targets else list(_requirements_of_nvrtc(package))
 
     is_exempt = coverage.is_all_prebuilt and _was_made_for(code.targets, gpu)
     if via and needs_jit(via) and not is_exempt:
@@ -120,6 +119,21 @@ def _highest_requirement(package: Distribution, gpu: Target) -> DriverRequiremen
     if coverage.own_in_zstd.is_significant or coverage.all_in_zstd.is_significant:
         found.append(DriverRequirement("zstd", zstd_floor(platform)))
     return _highest(*found)
+
+
+def _requirements_of_nvrtc(package: Distribution) -> Iterator[DriverRequirement]:
+    """For a package that has no other kernels than those that it compiles."""
+    platform = package.metadata.platform
+    for compiler in package.code.compilers:
+        toolkit = package.toolkit_of(compiler)
+        if floor := toolkit_floor(toolkit, platform):
+            yield DriverRequirement("toolkit", floor, toolkit)
+        if (
+            compiler.makes_only_ptx
+            and toolkit.is_exact
+            and (floor := ptx_floor("", toolkit, platform))
+        ):
+            yield DriverRequirement("nvrtc", floor, toolkit)
 
 
 def _was_made_for(targets: tuple[str, ...], gpu: Target) -> bool:

@@ -12,9 +12,6 @@ from archmatrix.model.code import Code
 from archmatrix.model.distributions import Cudnn, Distribution, Metadata, unpackaged
 from archmatrix.model.findings import (
     BuiltInCudnnLacksCard,
-    CompilerPredatesCard,
-    CompilerRefusesCard,
-    CompilesAtRunTime,
     CudaCompatMayHelp,
     CudnnDropsCard,
     Finding,
@@ -22,7 +19,6 @@ from archmatrix.model.findings import (
     NoGpuCode,
     NotExamined,
     OnlyBundledCode,
-    ToolkitPredatesCard,
     WrongPlatform,
 )
 from archmatrix.model.machines import Card, Driver, Fleet
@@ -32,6 +28,7 @@ from archmatrix.model.verdicts import Verdict, worst
 from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import profile_of, whole_of
 from archmatrix.profiles.vendors import VENDORS
+from archmatrix.verdict.compilers import is_only_a_compiler, judge_compiler, with_its_compiler
 from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
 from archmatrix.verdict.kernels import judge_kernels, missing_kernels, one_library_of
 
@@ -68,10 +65,6 @@ def _without_counts(code: Code) -> Code:
     return replace(code, libraries=libraries, arch_flags=())
 
 
-def is_only_a_compiler(package: Distribution) -> bool:
-    return not package.code.exists and bool(profile_of(package.name).compiles_at_run_time)
-
-
 def only_bundles(package: Distribution) -> bool:
     """All its GPU code is in vendors' libraries. For a framework, that is a CPU-only build."""
     has_a_use = package.code.exists or is_only_a_compiler(package)
@@ -96,7 +89,7 @@ def _judge(
     if code.targets:
         verdict = _judge_code(package, gpu, driver, every_library)
     elif is_only_a_compiler(package):
-        verdict = _judge_compiler(package, gpu, driver)
+        verdict = judge_compiler(package, gpu, driver)
     else:
         verdict = _judge_bundled(package, gpu)
     if dropped := dropped_by_driver(gpu, driver):
@@ -125,7 +118,7 @@ def _judge_code(
     verdict = verdict.with_first(*_on_cudnn(package.cudnn, gpu))
     if VENDORS.cudnn_family in verdict.without and whole_of(package.name).uses_cudnn:
         verdict = verdict.with_first(BuiltInCudnnLacksCard())
-    return _with_its_compiler(verdict, package, gpu) if verdict.kernels_load else verdict
+    return with_its_compiler(verdict, package, gpu) if verdict.kernels_load else verdict
 
 
 def _with_every_library(
@@ -156,27 +149,6 @@ def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
         failure = LibrariesLackCode("bundled", lacking, severity="fails")
         return Verdict("no", findings=(failure, only_bundled))
     return Verdict("unknown", findings=(only_bundled,))
-
-
-def _judge_compiler(package: Distribution, gpu: Target, driver: Driver | None) -> Verdict:
-    if too_old := older_than_card(gpu, driver, package.metadata.platform):
-        return Verdict("old-driver", findings=(too_old,))
-    return _with_its_compiler(Verdict("jit"), package, gpu)
-
-
-def _with_its_compiler(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
-    """No fatbin settles the kernels that a package compiles on the user's machine."""
-    profile, toolkit = profile_of(package.name), package.toolkit
-    kernels, first = profile.compiles_at_run_time, NVIDIA.first_toolkit.get(gpu.number)
-    predates_card = first and toolkit.is_cuda and toolkit.is_before(numbers(first))
-    if not kernels:
-        return verdict.with_last(ToolkitPredatesCard(toolkit)) if predates_card else verdict
-    if 0 < gpu.number < profile.min_capability:
-        return Verdict("no", findings=(CompilerRefusesCard(kernels, profile.min_capability),))
-    if predates_card:
-        doubt = CompilerPredatesCard(kernels, toolkit)
-        return replace(verdict, answer="unknown", via="").with_first(doubt)
-    return verdict.with_last(CompilesAtRunTime(kernels))
 
 
 def _on_cudnn(cudnn: Cudnn | None, gpu: Target) -> Iterator[Finding]:

@@ -4,21 +4,40 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from archmatrix.model.code import Code, RuntimeCompiler
 from archmatrix.model.distributions import Cudnn, Distribution, Need
 from archmatrix.model.findings import Conflict, CpuOnlyCompanion, ToolkitMismatch, VersionMismatch
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.model.versions import version_order
+from archmatrix.model.versions import numbers, version_order
 from archmatrix.profiles.built_with import is_cudnn
+from archmatrix.profiles.compilers import is_nvrtc_package
 from archmatrix.profiles.packages import framework_of, has_profile, profile_of, whole_of
 from archmatrix.profiles.vendors import is_vendor_package
-from archmatrix.verdict.package import is_only_a_compiler
+from archmatrix.verdict.compilers import compiles_for_itself
 
 
 def as_installed_with(package: Distribution, others: Sequence[Distribution]) -> Distribution:
-    """With the toolkit and the cuDNN that it finds there. `others` include the package."""
+    """With the toolkit, cuDNN and NVRTC that it finds there. `others` include the package."""
     if len(others) == 1:
         return package
-    return replace(package, toolkit=_toolkit(package, others), cudnn=_cudnn(package, others))
+    toolkit, cudnn = _toolkit(package, others), _cudnn(package, others)
+    return replace(package, toolkit=toolkit, cudnn=cudnn, code=_with_nvrtc(package, others))
+
+
+def _with_nvrtc(package: Distribution, others: Sequence[Distribution]) -> Code:
+    """Its code, with the version of the NVRTC that is installed."""
+    if not package.code.compilers:
+        return package.code
+    versions = (numbers(each.version)[:2] for each in others if is_nvrtc_package(each.name))
+    installed = {Toolkit("cuda", *version) for version in versions if len(version) == 2}
+
+    def as_installed(compiler: RuntimeCompiler) -> RuntimeCompiler:
+        linked = compiler.version or Toolkit(compiler.family, package.toolkit_of(compiler).major)
+        fitting = [each for each in installed if each.may_be(linked) or not linked.major]
+        is_settled = len(fitting) == 1 and compiler.family == "cuda" and not linked.is_exact
+        return replace(compiler, version=fitting[0]) if is_settled else compiler
+
+    return replace(package.code, compilers=tuple(map(as_installed, package.code.compilers)))
 
 
 def _toolkit(package: Distribution, others: Sequence[Distribution]) -> Toolkit:
@@ -59,7 +78,7 @@ def gpu_requirements(package: Distribution, others: Sequence[Distribution]) -> l
         # Half of a split framework has no code. One with none in either half is CPU-only.
         is_cpu_only = profile_of(each.name).is_framework
         is_cpu_only = is_cpu_only and whole_of(each.name).name not in with_kernels
-        return each.code.exists or is_only_a_compiler(each) or is_cpu_only
+        return each.code.exists or compiles_for_itself(each) or is_cpu_only
 
     found = [each for each in named if has_a_verdict(each) and not is_cudnn(each.name)]
     measured_cudnns = [each for each in _installed_cudnns(package, others) if each.code.built_for]

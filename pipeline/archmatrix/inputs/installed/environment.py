@@ -46,7 +46,7 @@ def installed_environment(layout: Layout, installed: list[Installed]) -> Environ
     for package, measured in zip(installed, inspected, strict=True):
         code = measured.distribution.code
         # Files that no package owns count only by their code, and never by their name.
-        if package.installed_by or code.exists or code.libraries:
+        if package.installed_by or code.exists or code.libraries or code.compilers:
             is_used = package.name not in leftovers
             conflicts = tuple(_lacking_files(package, measured, loader, lost)) if is_used else ()
             packages.append(_package(package, measured.distribution, conflicts, is_used=is_used))

@@ -14,6 +14,7 @@ from archmatrix.common.errors import DamagedError
 from archmatrix.common.streams import Cursor
 from archmatrix.measure.binaries import amd, nvidia, standalone
 from archmatrix.measure.binaries.amd import sample_of_amd
+from archmatrix.measure.binaries.compilers import CompilerCalls
 from archmatrix.measure.binaries.fatbins import Fatbin, Sampler, code_sets_of
 from archmatrix.measure.binaries.headers import (
     ELF_MAGIC,
@@ -101,8 +102,11 @@ class Gap:
         cursor.position = stop
 
 
-def find_fatbins(cursor: Cursor) -> tuple[list[Fatbin], list[Gap]]:
-    """Read to the end. Gap `i` lies before fatbin `i`, and the last gap after them all."""
+def find_fatbins(cursor: Cursor, calls: CompilerCalls) -> tuple[list[Fatbin], list[Gap]]:
+    """Read to the end. Gap `i` lies before fatbin `i`, and the last gap after them all.
+
+    `calls` is shown the bytes that are searched, which spares it most of those in the fatbins.
+    """
     fatbins: list[Fatbin] = []
     gaps, sampler = [Gap()], Sampler()
     searched, hits, strays = None, dict.fromkeys(MAGICS, -1), 0
@@ -110,6 +114,7 @@ def find_fatbins(cursor: Cursor) -> tuple[list[Fatbin], list[Gap]]:
         buffer = cursor.buffer
         if buffer is not searched:
             searched, hits = buffer, dict.fromkeys(MAGICS, -1)
+            calls.search(buffer, cursor.position)
         for magic, hit in hits.items():
             if hit < cursor.position:
                 # SIMD search: ten times the speed of bytes.find, which would outweigh inflating.
@@ -154,6 +159,7 @@ class _Object(NamedTuple):
     """Each with the name of its section."""
     external: str = ""
     links_to: tuple[str, ...] = ()
+    compiler_calls: tuple[str, ...] = ()
 
 
 def is_binary(head: bytes) -> bool:
@@ -178,6 +184,7 @@ def read_library(path: str, chunks: Iterable[bytes]) -> Library:
         code=code_sets_of(fatbin for each in objects for fatbin in each.fatbins),
         external=max((each.external for each in objects), default=""),
         links_to=tuple(sorted({name for each in objects for name in each.links_to})),
+        compiler_calls=tuple(sorted({name for each in objects for name in each.compiler_calls})),
         arch_flags=arch_flags.targets(),
     )
 
@@ -222,10 +229,10 @@ def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
 
 
 def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
-    links = Links(head)
+    links, calls = Links(head), CompilerCalls()
     chunks = links.watch(cursor.rest())
     elf = ElfSections(head) if head.startswith(ELF_MAGIC) else None
-    fatbins, gaps = find_fatbins(Cursor(elf.watch(chunks) if elf else chunks))
+    fatbins, gaps = find_fatbins(Cursor(elf.watch(chunks) if elf else chunks), calls)
     if elf:
         sections = elf.sections()
     elif head.startswith(MAGICS):
@@ -240,7 +247,8 @@ def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
         if section.name in CODE_SECTIONS or section.name == WHOLE_FILE:
             _check_no_stray_bytes(section, fatbins, gaps, may_be_blank=bool(found))
     gpu_links = tuple(filter(is_gpu_runtime, links.names()))
-    return _Object(list(_labelled(fatbins, sections)), max(found, default=""), gpu_links)
+    labelled = list(_labelled(fatbins, sections))
+    return _Object(labelled, max(found, default=""), gpu_links, tuple(calls.names))
 
 
 def _check_no_stray_bytes(

@@ -1,0 +1,81 @@
+"""Kernels that are compiled on the user's machine. No fatbin settles them, but the compiler can."""
+
+from msgspec.structs import replace
+
+from archmatrix.hardware.reference import first_toolkit_for, oldest_capability_of
+from archmatrix.model.code import RuntimeCompiler
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.findings import (
+    CompilerIsForOtherVendor,
+    CompilerPredatesCard,
+    CompilerRefusesCard,
+    CompilesAtRunTime,
+    ToolkitPredatesCard,
+)
+from archmatrix.model.machines import Driver
+from archmatrix.model.targets import Target
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.verdicts import Verdict
+from archmatrix.profiles.packages import profile_of
+from archmatrix.profiles.vendors import is_runtime_package
+from archmatrix.verdict.drivers import older_than_card, with_driver
+
+_ALL_KERNELS = "its kernels"
+
+
+def is_only_a_compiler(package: Distribution) -> bool:
+    """It has no kernels, and compiles them at run time."""
+    compiles = package.code.compilers or profile_of(package.name).compiles_at_run_time
+    return bool(compiles) and not package.code.exists
+
+
+def compiles_for_itself(package: Distribution) -> bool:
+    """As `is_only_a_compiler`, but not a piece of the toolkit, such as the bindings of NVRTC."""
+    return is_only_a_compiler(package) and not is_runtime_package(package.name)
+
+
+def judge_compiler(package: Distribution, gpu: Target, driver: Driver | None) -> Verdict:
+    """For a package without kernels. The compiler that it uses bounds the cards at both ends."""
+    if profile_of(package.name).compiles_at_run_time:
+        if too_old := older_than_card(gpu, driver, package.metadata.platform):
+            return Verdict("old-driver", findings=(too_old,))
+        return with_its_compiler(Verdict("jit"), package, gpu)
+    compiler = _compiler_for(package, gpu)
+    if compiler is None:
+        other = package.code.compilers[0].name
+        return Verdict("no", findings=(CompilerIsForOtherVendor(other, gpu.name),))
+    toolkit, needed = package.toolkit_of(compiler), first_toolkit_for(gpu)
+    name = f"{compiler.name} {toolkit.major}" if toolkit else compiler.name
+    if gpu.number < (lowest := oldest_capability_of(toolkit)):
+        return Verdict("no", findings=(CompilerRefusesCard(_ALL_KERNELS, name, lowest),))
+    verdict = Verdict("jit", findings=(CompilesAtRunTime(_ALL_KERNELS, name),))
+    if gpu.vendor == "nvidia":
+        verdict = with_driver(verdict, package, gpu, driver)
+    knows_the_card = toolkit and needed and toolkit.oldest >= needed.oldest
+    if knows_the_card or not verdict.kernels_load:
+        return verdict
+    return Verdict("unknown", findings=(CompilerPredatesCard(_ALL_KERNELS, name, toolkit, needed),))
+
+
+def _compiler_for(package: Distribution, gpu: Target) -> RuntimeCompiler | None:
+    return next((each for each in package.code.compilers if each.vendor == gpu.vendor), None)
+
+
+def with_its_compiler(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
+    """For a package whose fatbins fit. Only its profile can tell how much else it compiles."""
+    profile, compiler = profile_of(package.name), _compiler_for(package, gpu)
+    toolkit = package.toolkit_of(compiler) if compiler and not profile.compiler else package.toolkit
+    needed = first_toolkit_for(gpu) if gpu.vendor == "nvidia" else Toolkit()
+    predates_card = bool(needed) and toolkit.is_cuda and toolkit.is_before(needed.oldest)
+    kernels, name = profile.compiles_at_run_time, profile.compiler
+    name = name or (compiler.name if compiler else "")
+    if not kernels:
+        is_only_a_list = not package.code.libraries  # so nothing shows that it does not use NVRTC
+        may_fail = predates_card and (compiler or is_only_a_list)
+        return verdict.with_last(ToolkitPredatesCard(toolkit)) if may_fail else verdict
+    if 0 < gpu.number < profile.min_capability:
+        return Verdict("no", findings=(CompilerRefusesCard(kernels, name, profile.min_capability),))
+    if predates_card:
+        doubt = CompilerPredatesCard(kernels, name, toolkit, needed)
+        return replace(verdict, answer="unknown", via="").with_first(doubt)
+    return verdict.with_last(CompilesAtRunTime(kernels, name))
