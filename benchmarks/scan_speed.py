@@ -7,7 +7,12 @@ from pathlib import Path
 
 from timing import ARCHMATRIX, Timing, median, timed
 
-_ARCHIVES = ("libtorch-2.5.1-*.conda", "torch-2.14.1-cp311-*.whl", "pytorch-1.6.0-*.tar.bz2")
+_ARCHIVES = (
+    "libtorch-2.5.1-*.conda",
+    "torch-2.14.1-cp311-*.whl",
+    "pytorch-1.6.0-*.tar.bz2",
+    "nvidia_cufft-12.5*.whl",
+)
 
 
 def _cell(timings: list[Timing]) -> str:

@@ -237,10 +237,10 @@ def test_bitsandbytes_loads_the_library_that_its_release_would(built, version, c
 
 def test_scan_fits_a_screen_unless_all_is_asked_for(cli, built):
     cubin = (NAMED / "own.cubin").read_bytes()
-    path = built({f"shop/{number}.cubin": cubin for number in range(100)})
+    path = built({f"shop/{number}/k.cubin": cubin for number in range(60)})
     short, whole = cli("scan", path).out, cli("scan", "--all", path).out
-    assert (short.count("\n") < 25, "and 92 more files" in short) == (True, True)
-    assert whole.count("shop::detail::restock") == 100
+    assert (short.count("\n") < 25, "and 52 more files" in short) == (True, True)
+    assert whole.count("shop::detail::restock") == 60
 
 
 def test_which_says_which_target_serves_which_card(cli):

@@ -68,6 +68,10 @@ echo 'int cudaFree(void *pointer) { return 0; }' | link -x c - -Wl,-soname,libcu
 link scale.o -Wl,--no-as-needed cudart.so -lm -o out/named/links.so
 link -fPIC -Dcompiler compiles.c -Wl,-soname,libnvrtc.so.12 -o nvrtc.so
 link -fPIC compiles.c nvrtc.so -o out/named/compiles.so
+echo 'int rocblas_sgemm(void) { return 0; }' | link -x c - -Wl,-soname,librocblas.so.5 -o rocblas.so
+echo 'int answer(void) { return 42; }' | link -x c - -x none -Wl,--no-as-needed rocblas.so -o out/named/multiplies.so
+clang-22 --target=x86_64-pc-windows-msvc -c kpack.s -o kpack.obj
+lld-link-22 /dll /noentry /opt:noref /timestamp:0 kpack.obj /out:out/named/kpack.dll
 printf 'LIBRARY cudart64_12.dll\nEXPORTS\ncudaFree\n' >cudart.def
 llvm-dlltool-22 -m i386:x86-64 -d cudart.def -l cudart.lib
 printf '.data\n.quad cudaFree\n.section .nv_fatb,"dr"\n.p2align 3\n.incbin "out/plain.fatbin"\n' >links.s

@@ -26,13 +26,17 @@ with atheris.instrument_imports(include=["archmatrix", "tarfile", "zipfile"]):
     from archmatrix.measure.package import Method, measure_package
     from archmatrix.model.distributions import unpackaged
     from support.archives import conda_package, tar, wheel, zipped
-    from support.binaries import REAL, library
+    from support.binaries import REAL, kpack, kpack_host, library
+
+
+KPACK = kpack({("k.so", "gfx90a:xnack+"): 2})
+BESIDE_IT = read_library("k_gfx90a.kpack", [KPACK])
 
 
 def binaries(data):
     with suppress(DamagedError):
         chunks = (data[at : at + 1000] for at in range(0, len(data), 1000))
-        describe_package(unpackaged(), [read_library("libtorch_python.so", chunks)])
+        describe_package(unpackaged(), [read_library("libtorch_python.so", chunks), BESIDE_IT])
 
 
 def archives(data):
@@ -51,12 +55,10 @@ def archives(data):
 
 def seeds(reader):
     if reader == "binaries":
-        return [
-            path.read_bytes()
-            for path in REAL.rglob("*.*")
-            if path.suffix not in (".txt", ".sh", ".cu", ".hip")
-        ]
-    files = {"lib/" + "é" * 120 + ".so": library("sm_80")}
+        sources = ".txt", ".sh", ".cu", ".hip", ".c", ".s"
+        real = (path.read_bytes() for path in REAL.rglob("*.*") if path.suffix not in sources)
+        return [*real, KPACK, kpack_host("k.so", "k_@GFXARCH@.kpack", 2)]
+    files = {"lib/" + "é" * 120 + ".so": library("sm_80"), "rocblas/library/a_gfx900.co": b""}
     info = {
         "info/index.json": b'{"name": "x"}',
         "info/paths.json": b'{"paths": [{"_path": "k.so"}]}',

@@ -5,6 +5,7 @@ import re
 import struct
 from pathlib import Path
 
+import msgspec
 import zstandard
 
 REAL = Path(__file__).parents[1] / "binaries"
@@ -82,3 +83,31 @@ def library(*target_sets, weight=0):
 def declaring(targets):
     """What torch's libtorch_python.so holds."""
     return elf({".rodata": b"\0sm_\0unterminated" + targets.encode() + b"\0sm_90\0"})
+
+
+def kpack(entries, claims=()):
+    """An archive laid out as AMD documents it. `entries` has, by library and target, how many of
+    the library's fatbins it holds, and `claims` are targets that it only names.
+    """
+    toc, blobs = {}, []
+    for (name, target), number in entries.items():
+        for index in range(number):
+            entry = {"type": "hsaco", "ordinal": len(blobs), "original_size": 100}
+            toc.setdefault(f"{name}#{index}", {})[target] = entry
+            blobs.append({"offset": 64 + 100 * len(blobs), "size": 100})
+    table = {
+        "format_version": 1,
+        "gfx_arches": [*claims, *(target for _, target in entries)],
+        "compression_scheme": "none",
+        "toc": toc,
+        "blobs": blobs,
+    }
+    header = (b"KPAK" + struct.pack("<IQ", 1, 64 + 100 * len(blobs))).ljust(64, b"\0")
+    return header + bytes(100 * len(blobs)) + msgspec.msgpack.encode(table)
+
+
+def kpack_host(name, search_path, fatbins):
+    """A library whose code has been moved to kpack archives."""
+    records = b"".join(struct.pack("<4sI8xI4x", b"HIPK", 1, index) for index in range(fatbins))
+    marker = msgspec.msgpack.encode({"kpack_search_paths": [search_path], "kernel_name": name})
+    return elf({".hip_fatbin": bytes(64), ".hipFatBinSegment": records, ".rocm_kpack_ref": marker})

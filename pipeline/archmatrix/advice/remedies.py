@@ -23,6 +23,7 @@ from archmatrix.model.findings import (
     LoadsAlternative,
     LostFiles,
     MissingLibraries,
+    NoKpackArchive,
     NotExamined,
     PythonDoesNotStart,
     RequirementFails,
@@ -30,6 +31,7 @@ from archmatrix.model.findings import (
 )
 from archmatrix.model.machines import Card, Driver, Fleet, gpus_of, without_drivers
 from archmatrix.model.remedies import (
+    AddExtras,
     ChangeDriver,
     ChangeToolkit,
     GeneralAdvice,
@@ -131,7 +133,8 @@ def _remedies_for(
     catalogue: Callable[[], Catalogue],
     new_framework: Distribution | None,
 ) -> Iterator[Remedy]:
-    on_cards = (finding for verdict in problem.verdicts.values() for finding in verdict.findings)
+    on_cards = [finding for verdict in problem.verdicts.values() for finding in verdict.findings]
+    extras = {each.extra for each in on_cards if isinstance(each, NoKpackArchive)}
     kinds = {type(finding) for finding in (*problem.findings, *on_cards)}
     if problem.package is None:
         if PythonDoesNotStart in kinds:
@@ -144,6 +147,8 @@ def _remedies_for(
         yield GeneralAdvice("reinstall-if-damaged")
     elif WrongPlatform in kinds:
         yield GeneralAdvice("other-platform")
+    elif extras and all(extras):
+        yield AddExtras(tuple(sorted(extras)))
     elif problem.verdicts:
         yield from _Replacer(problem.package, report, catalogue(), new_framework).for_failure(
             problem.verdicts
@@ -246,6 +251,7 @@ class _Replacer:
             for each in self._environment.packages
             if each.distribution.code.exists
             or has_profile(each.name)
+            or each.distribution.code.rocm
             or is_nvrtc_package(each.name)
             or is_cudnn(each.name)
             or each.name == self._package.name

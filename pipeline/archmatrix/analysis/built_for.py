@@ -10,8 +10,10 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from archmatrix.analysis.significance import THRESHOLDS, compare
+from archmatrix.hardware.matching import best_target
 from archmatrix.model.code import KernelGroup, amount_of, own_groups
 from archmatrix.model.targets import parse_target, processors, sort_targets
+from archmatrix.model.toolkits import Toolkit
 
 
 def built_for(groups: Sequence[KernelGroup]) -> tuple[str, ...]:
@@ -25,8 +27,30 @@ def built_for(groups: Sequence[KernelGroup]) -> tuple[str, ...]:
 
 def _list_of_one_vendor(groups: list[KernelGroup]) -> set[str]:
     """The flags make the list, except for a target that they left without any kernel."""
+    if all(group.is_kernel_file for group in groups):
+        return _well_served_targets(groups)
     by_flags = [replace(group, targets=group.compiled_for) for group in groups]
     return set(_largest_set(by_flags)) & {name for group in groups for name in group.targets}
+
+
+def _well_served_targets(kernel_files: list[KernelGroup]) -> set[str]:
+    """Kernel files are alternatives, so each target counts unless its card has next to none."""
+
+    def files_for(card: str) -> list[KernelGroup]:
+        return [
+            group
+            for group in kernel_files
+            if card in processors(group.targets) or best_target(group.targets, card, Toolkit())
+        ]
+
+    targets = {name for group in kernel_files for name in group.targets}
+    by_target = {name: files_for(parse_target(name).processor) for name in targets}
+    best_served = max(by_target.values(), key=amount_of)
+    return {
+        name
+        for name, files in by_target.items()
+        if compare(files, best_served, THRESHOLDS.kernel_files).is_significant
+    }
 
 
 def _largest_set(groups: list[KernelGroup]) -> Iterable[str]:

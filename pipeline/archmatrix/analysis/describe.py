@@ -13,6 +13,7 @@ from archmatrix.analysis.kernel_groups import (
     groups_of_package,
     with_unnamed_vendor_code,
 )
+from archmatrix.analysis.rocm import IN_KPACK_FILES, rocm_files_of, with_kpack_archives
 from archmatrix.analysis.significance import THRESHOLDS, Comparison
 from archmatrix.model.code import (
     Amount,
@@ -54,7 +55,10 @@ def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distri
     arch_flags = max((library.arch_flags for library in libraries), key=len, default=())
     not_a_vendors = [e for e in libraries if e.path in own_paths or not is_vendor_library(e.path)]
     compilers = () if metadata.is_labelled_cpu else compilers_of(not_a_vendors, libraries)
-    return describe(metadata, _code_of(tuple(own), tuple(bundled), arch_flags, compilers))
+    code = _code_of(tuple(own), tuple(bundled), arch_flags, compilers)
+    if rocm := rocm_files_of(not_a_vendors, libraries):
+        code = with_kpack_archives(replace(code, rocm=rocm))
+    return describe(metadata, code)
 
 
 def unless_holder_is_among(package: Distribution, names: Collection[str]) -> Distribution:
@@ -163,8 +167,9 @@ def _own_libraries(
 ) -> list[LibraryCode]:
     paths = [path for path in counted if groups.get(path)]
     roles: dict[str, Role] = dict.fromkeys(alternatives, "alternative")
-    if paths and not alternatives:
-        main = max(paths, key=lambda path: amount_of(own_groups(groups[path])).stored_bytes)
+    roles |= {path: "kernel-files" for path in paths if all(g.is_kernel_file for g in groups[path])}
+    if not alternatives and (linked := [path for path in paths if path not in roles]):
+        main = max(linked, key=lambda path: amount_of(own_groups(groups[path])).stored_bytes)
         roles[main] = "main"
     return [_library(p, roles.get(p, "secondary"), counted[p], groups[p]) for p in paths]
 
@@ -236,8 +241,9 @@ def _targets(code_sets: Iterable[CodeSet], groups: Iterable[KernelGroup]) -> tup
 def _why_unmeasured(own: Sequence[Library], counted: _CodeByPath) -> str:
     if any(code_set.fatbins is None for sets in counted.values() for code_set in sets):
         return NO_FATBINS
-    external = next((library.external for library in own if library.external), "")
-    return f"its GPU code is in {external}, which are not read" if external else ""
+    if unread := next((each for each in own if each.external and not each.kpack), None):
+        return f"its GPU code is in {unread.external}, which could not be read"
+    return IN_KPACK_FILES if any(library.kpack for library in own) else ""
 
 
 def _ptx_version(groups: Sequence[KernelGroup], its_list: tuple[str, ...]) -> str:

@@ -49,6 +49,7 @@ def _by_author(library: str, code_set: CodeSet, is_vendors: bool) -> list[Kernel
         is_relocatable=code_set.is_relocatable,
         ptx_version=code_set.ptx_version,
         zstd_targets=code_set.zstd_targets,
+        is_kernel_file=code_set.is_kernel_file,
         blank_targets=sort_targets(code_set.loadable - code_set.with_kernels),
     )
     by_family: dict[KernelFamily | None, list[Kernels]] = defaultdict(list)

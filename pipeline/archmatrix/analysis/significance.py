@@ -25,6 +25,8 @@ class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
     unusual_sections: Threshold
     unusual_in_its_file: Threshold
     vendors_majority: Threshold
+    kernel_files: Threshold
+    substantial_library: Threshold
 
 
 THRESHOLDS = read_facts(Thresholds, Path(__file__).with_name("thresholds.toml"))

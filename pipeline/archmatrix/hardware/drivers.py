@@ -4,8 +4,9 @@ import re
 from functools import cache
 
 from archmatrix.common.errors import UsageError
-from archmatrix.hardware.reference import NVIDIA, DriverPair, EndOfSupport
+from archmatrix.hardware.reference import NVIDIA, DriverPair, EndOfSupport, is_jetson
 from archmatrix.model.machines import Driver, DriverFloor
+from archmatrix.model.targets import Target
 from archmatrix.model.toolkits import Toolkit, toolkit_from
 from archmatrix.model.versions import numbers
 
@@ -134,3 +135,27 @@ def newest_cuda(driver: Driver, platform: str) -> str:
         if driver.is_at_least(_floor_on(platform, release.driver).version)
     ]
     return paired[-1] if paired else ""
+
+
+def on_desktop_scale(driver: Driver, gpu: Target) -> Driver:
+    """The driver that a Jetson's own is as good as. JetPack 6 shows 540.4.0, and has CUDA 12.6."""
+    if not is_jetson(gpu):
+        return driver
+    for version, cuda in NVIDIA.tegra.cuda_of_driver.items():
+        if driver.branch == numbers(version)[0] and driver.is_at_least(version):
+            return driver_for_cuda(cuda) or driver
+    return Driver(str(driver.branch))
+
+
+def jetson_driver_steps() -> set[str]:
+    """The versions at which `on_desktop_scale` jumps."""
+    versions = NVIDIA.tegra.cuda_of_driver
+    return {*versions, *(str(numbers(version)[0] + 1) for version in versions)}
+
+
+def has_cuda_compat(driver: Driver, needed: DriverFloor) -> bool:
+    """Whether NVIDIA makes a cuda-compat that brings this driver up to that one."""
+    compat = NVIDIA.cuda_compat
+    is_supported = driver.branch in compat.long_term_branches
+    is_supported = is_supported or driver.branch >= compat.every_branch_from
+    return is_supported or needed.branch < compat.for_branches_from

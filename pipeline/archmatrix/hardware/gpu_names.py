@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from archmatrix.common.errors import UsageError
-from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, places
+from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, is_jetson, places
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
 
@@ -223,8 +223,7 @@ def _find(text: str, typed: str) -> Gpu:
 
 
 def is_only_on_arm(gpu: Gpu) -> bool:
-    jetsons = *NVIDIA.tegra.capabilities, *NVIDIA.renamed, *NVIDIA.renamed.values()
-    return parse_target(gpu.target).number in jetsons or gpu.name in places().only_on_arm
+    return is_jetson(parse_target(gpu.target)) or gpu.name in places().only_on_arm
 
 
 def is_for_data_centres(gpu: Gpu) -> bool:

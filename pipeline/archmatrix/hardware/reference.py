@@ -34,6 +34,13 @@ class Tegra(Struct, frozen=True):
     orin: int
     orin_reported_from: str
     orin_promised_from: str
+    cuda_of_driver: dict[str, str]
+
+
+class CudaCompat(Struct, frozen=True):
+    for_branches_from: int
+    long_term_branches: tuple[int, ...]
+    every_branch_from: int
 
 
 class CudnnLimit(Struct, frozen=True):
@@ -50,6 +57,7 @@ class Nvidia(Struct, frozen=True):
     first_toolkit: dict[int, str]
     oldest_capability: dict[int, int]
     tegra: Tegra
+    cuda_compat: CudaCompat
     renamed: dict[int, int]
     cudnn: CudnnLimit
 
@@ -137,3 +145,7 @@ def oldest_capability_of(toolkit: Toolkit) -> int:
     """The oldest that it can compile for. 0 if that is not known."""
     reached = (n for major, n in NVIDIA.oldest_capability.items() if toolkit.major >= major)
     return max(reached, default=0) if toolkit.is_cuda else 0
+
+
+def is_jetson(gpu: Target) -> bool:
+    return gpu.number in (*NVIDIA.tegra.capabilities, *NVIDIA.renamed, *NVIDIA.renamed.values())

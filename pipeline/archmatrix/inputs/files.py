@@ -1,7 +1,7 @@
 """Archives, libraries and folders on disk, as distributions."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +15,16 @@ from archmatrix.common.text import printable
 from archmatrix.measure.archives import opening
 from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary
+from archmatrix.measure.kernel_files import databases_among, folded, is_in_a_database
 from archmatrix.measure.package import Engine, Method, engine_named, measure_package
 from archmatrix.model.distributions import Distribution, Metadata, unpackaged
 from archmatrix.model.libraries import Library
 
 _WINDOWS_BINARIES = (".dll", ".pyd", ".exe")
+_UNREAD_ARCHIVES = (
+    *(".deb", ".rpm", ".appimage", ".run", ".msi", ".jar", ".nupkg", ".sif", ".zip", ".7z"),
+    *(".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.zst", *opening.EXTENSIONS),
+)
 
 
 class Measured(NamedTuple):
@@ -36,14 +41,27 @@ def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> l
     if not top.is_dir():
         return [_measure_file(top, shown, engine)]
     archives, loose = [], []
-    for file in _files_under(top):
+    files = {file.relative_to(top).as_posix(): file for file in _files_under(top)}
+    for name, file in files.items():
         if file.name.lower().endswith(opening.EXTENSIONS):
             archives.append(_measure_file(file, printable(str(file)), engine))
-        elif library := _read_binary(file, file.relative_to(top).as_posix(), engine):
+        elif not is_in_a_database(name) and (library := _read_binary(file, name, engine)):
             loose.append(library)
-    if loose or not archives:
-        return [*archives, _measured(shown, unpackaged(), tuple(loose))]
-    return archives
+    loose += databases_among(map(printable, files))
+    if archives and not loose:
+        return archives
+    folder = _measured(shown, unpackaged(), folded(loose))
+    if not archives:
+        with _naming(top):
+            _refuse_if_all_is_packed(folder, files)
+    return [*archives, folder]
+
+
+def _refuse_if_all_is_packed(measured: Measured, paths: Iterable[str]) -> None:
+    """Finding no GPU code says nothing while there are archives that were not looked into."""
+    packed = (path for path in paths if path.lower().endswith(_UNREAD_ARCHIVES))
+    if not any(each.has_gpu_code for each in measured.libraries) and (first := next(packed, "")):
+        raise DamagedError(f"it holds {printable(first)}, whose format is not read; unpack that")
 
 
 def _measure_file(path: Path, shown: str, engine: Engine) -> Measured:
@@ -51,11 +69,15 @@ def _measure_file(path: Path, shown: str, engine: Engine) -> Measured:
         if file.peek(4).startswith(opening.MAGICS):
             archive = opening.open_archive(file)
             libraries = measure_package(archive, Method(engine))
-            return _measured(shown, archive.metadata(), libraries)
+            measured = _measured(shown, archive.metadata(), libraries)
+            if not archive.metadata().name:  # a plain zip or tar
+                _refuse_if_all_is_packed(measured, archive.paths())
+            return measured
     library = _read_binary(path, path.name, engine)
     if library is None:
         raise DamagedError(
-            f"{path}: not a library, a file of GPU code, or a .whl, .conda or .tar.bz2 archive"
+            f"{path}: not a library, a file of GPU code, or a .whl, .conda or .tar.bz2 archive. "
+            "If it is an archive of another kind, unpack it and give the folder"
         )
     return _measured(shown, unpackaged(), (library,))
 

@@ -17,11 +17,13 @@ from archmatrix.measure.archives.members import (
     Member,
     PackageFiles,
     Wanted,
+    is_always_read,
     is_other_binary,
     is_shared_library,
 )
 from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary, read_library
+from archmatrix.measure.kernel_files import databases_among, folded
 from archmatrix.model.libraries import Library
 from archmatrix.profiles.compilers import compilers_used_by
 from archmatrix.profiles.vendors import own_libraries
@@ -57,17 +59,17 @@ def engine_named(name: str, scratch: Path | None = None) -> Engine:
 
 
 def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...]:
-    """Its shared libraries, and if they hold no code of its own, any other file that has some."""
-    libraries = _measure_files(package, is_shared_library, method)
+    """Its libraries, and if they hold no code of its own, any other file that has some."""
+    libraries = _measure_files(package, is_always_read, method)
     if not own_libraries(libraries, package.metadata().name):
         others = _measure_files(package, is_other_binary, method)
         libraries += [each for each in others if each.has_gpu_code or compilers_used_by(each)]
-    return tuple(sorted(libraries, key=lambda library: library.path))
+    return folded([*libraries, *databases_among(package.paths())])
 
 
 def recall(member: Member, known: Known) -> Library | None:
     """The earlier measurement of these same bytes, if there is one."""
-    library = known.get(member.claimed_sha256)
+    library = known.get(member.claimed_sha256) if member.claimed_sha256 else None
     if library is None or library.size != member.size:
         return None
     if len({library.crc32, member.crc32} - {None}) > 1:

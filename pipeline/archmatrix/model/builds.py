@@ -58,6 +58,8 @@ class Build(Struct, frozen=True, omit_defaults=True):
     """The package name of the dependency that holds its kernels."""
     code_missing: str = ""
     """Why that dependency could not be told."""
+    constrains: tuple[str, ...] = ()
+    """Only the lines about the toolkit."""
 
     @property
     def package(self) -> str:
@@ -119,6 +121,7 @@ class Build(Struct, frozen=True, omit_defaults=True):
             self.requires,
             self.requires_python,
             stated_toolkit=self.stated_toolkit,
+            constrains=self.constrains,
         )
 
 

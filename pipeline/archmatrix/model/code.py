@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from archmatrix.model.libraries import CodeSet, Kernels
+from archmatrix.model.libraries import CodeSet, KernelDatabase, Kernels, KpackReference
 from archmatrix.model.targets import architectures_of, sort_targets
 from archmatrix.model.toolkits import Toolkit, ToolkitFamily, toolkit_in
 
-Role = Literal["main", "secondary", "alternative", "bundled"]
+Role = Literal["main", "secondary", "alternative", "bundled", "kernel-files"]
 _STORED_AS = {"family": "guest", "libraries": "parts", "kernel_groups": "shares"}
 """The keys that these fields have in summary.json."""
 
@@ -34,6 +34,9 @@ class KernelGroup(Struct, frozen=True, omit_defaults=True, cache_hash=True, rena
     """A few of its kernels' names."""
     blank_targets: tuple[str, ...] = ()
     """It was compiled for these too, but an #if left nothing. They are not among `targets`."""
+
+    is_kernel_file: bool = False
+    """Each of its fatbins is a file for one card. Those for other cards are alternatives."""
 
     @property
     def compiled_for(self) -> tuple[str, ...]:
@@ -65,6 +68,11 @@ class LibraryCode(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         return self.path.rpartition("/")[2]
 
     @property
+    def is_an_alternative(self) -> bool:
+        """Another like it is loaded in its place, with another toolkit or on another card."""
+        return self.role in ("alternative", "kernel-files")
+
+    @property
     def toolkit(self) -> Toolkit:
         """An alternative has one of its own, in its file name."""
         return toolkit_in(self.file_name) if self.role == "alternative" else Toolkit()
@@ -88,6 +96,30 @@ class RuntimeCompiler(Struct, frozen=True, omit_defaults=True):
         return "nvidia" if self.family == "cuda" else "amd"
 
 
+class KpackHost(Struct, frozen=True):
+    path: str
+    reference: KpackReference
+
+
+class KpackCode(Struct, frozen=True):
+    """What one kpack archive has for one library and target."""
+
+    path: str
+    kernel_name: str
+    target: str
+    fatbins: int
+
+
+class RocmFiles(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """The parts of a ROCm build that only work together, and may be in several packages."""
+
+    hosts: tuple[KpackHost, ...] = ()
+    kpacks: tuple[KpackCode, ...] = ()
+    databases: tuple[KernelDatabase, ...] = ()
+    uses: tuple[str, ...] = ()
+    """The libraries with a kernel database that it links to, or holds."""
+
+
 class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STORED_AS):
     built_for: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
@@ -102,6 +134,7 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
     built_with: Toolkit | None = None
     """As its own code, or the libraries that it links to, show."""
     compilers: tuple[RuntimeCompiler, ...] = ()
+    rocm: RocmFiles | None = None
 
     @property
     def architectures(self) -> tuple[str, ...]:

@@ -40,6 +40,8 @@ class Metadata(Struct, frozen=True, omit_defaults=True):
     """A toolkit that came without its evidence: from format 1, table.csv or a split package."""
     python_classifiers: tuple[str, ...] = ()
     """The Pythons that its release says it supports, such as 3.12."""
+    constrains: tuple[str, ...] = ()
+    """What a conda package demands of the toolkit, if that is installed."""
 
     @property
     def is_labelled_cpu(self) -> bool:

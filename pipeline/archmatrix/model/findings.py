@@ -224,6 +224,10 @@ class JetsonNeedsOwnCode(_Note, frozen=True):
     id = "jetson"
 
 
+class JetsonDriverComesWithJetpack(_Note, frozen=True):
+    id = "jetson"
+
+
 class OrinNeedsCuda13(_Note, frozen=True):
     id = "jetson"
     target: str
@@ -269,8 +273,53 @@ class CudnnDropsCard(Finding, frozen=True):
     """Set if this requirement can keep an installer from taking that version."""
 
 
-class BuiltInCudnnLacksCard(Finding, frozen=True):
+class StaticLibraryLacksCard(Finding, frozen=True):
     id = "dependency"
+    family: str
+    use: str
+
+
+class StaticLibraryPredatesCard(_Warning, frozen=True):
+    id = "unsettled"
+    family: str
+    use: str
+
+
+# ROCm's files
+
+
+class DatabaseLacksCard(Finding, frozen=True):
+    id = "missing-kernels"
+    database: str
+    use: str
+    arch: str
+    targets: tuple[str, ...]
+
+
+class DatabaseNotExamined(_Warning, frozen=True):
+    id = "not-examined"
+    database: str
+    use: str
+    dropped_in: str = ""
+    """Set if AMD's own builds lack the card from this release of ROCm on."""
+
+
+class NoKpackArchive(Finding, frozen=True):
+    id = "no-code"
+    arch: str
+    extra: str
+    """The one that would install it, if there is one."""
+    is_settled: bool
+    """False if the archive could be in a package that was not seen."""
+
+
+class KpackIncomplete(Finding, frozen=True):
+    id = "missing-kernels"
+    target: str
+    found: int
+    wanted: int
+    hides: str = ""
+    """The target of a fuller archive that the loader may never reach."""
 
 
 # Conflicts, which hold on any GPU
@@ -297,6 +346,10 @@ class ToolkitMismatch(Conflict, frozen=True):
 class CpuOnlyCompanion(Conflict, frozen=True):
     id = "cpu-only"
     name: str
+
+
+class Placeholder(Conflict, frozen=True):
+    id = "placeholder"
 
 
 class LostFiles(Conflict, frozen=True):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from archmatrix.model.targets import parse_target
+from archmatrix.model.targets import parse_target, processors
 
 EXECUTABLE_SECTION = ".nv_fatbin"
 RELOCATABLE_SECTION = "__nv_relfatbin"
@@ -11,7 +11,10 @@ CODE_SECTIONS = frozenset({EXECUTABLE_SECTION, RELOCATABLE_SECTION, HIP_SECTION}
 WHOLE_FILE = "(file)"
 UNKNOWN_SECTION = "(unknown)"
 CUOBJDUMP_SECTIONS = "(cuobjdump)"
-_STANDARD = CODE_SECTIONS | {WHOLE_FILE, CUOBJDUMP_SECTIONS}
+KPACK_FILES = "kpack files"
+"""As the `external` of a library."""
+KPACK_ARCHIVE = "(kpack)"
+_STANDARD = CODE_SECTIONS | {WHOLE_FILE, CUOBJDUMP_SECTIONS, KPACK_ARCHIVE}
 
 
 class Kernels(Struct, frozen=True, omit_defaults=True):
@@ -48,6 +51,8 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
     """The targets whose entries hold no function, although the others do."""
     target_bytes: dict[str, int] | None = None
     """As stored. Targets that are compressed together share their bytes by their unpacked sizes."""
+    host: str = ""
+    """In a kpack archive, the name of the library that this code was taken out of."""
 
     def __hash__(self) -> int:
         return hash((self.section, self.stored_bytes, *self.entries))
@@ -59,6 +64,12 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
     @property
     def is_relocatable(self) -> bool:
         return self.section == RELOCATABLE_SECTION
+
+    @property
+    def is_kernel_file(self) -> bool:
+        """It is in no library, but in files that each hold code for a single card."""
+        is_outside = self.section in (WHOLE_FILE, KPACK_ARCHIVE)
+        return is_outside and len(processors(self.entries)) == 1
 
     @property
     def loadable(self) -> frozenset[str]:
@@ -74,6 +85,25 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
         if self.blank:
             return frozenset()
         return self.loadable.difference(() if self.is_relocatable else self.blank_targets)
+
+
+class KpackReference(Struct, frozen=True):
+    """What is left in a library whose AMD code has been moved to kpack archives."""
+
+    kernel_name: str
+    """The name under which the archives hold its code."""
+    search_paths: tuple[str, ...]
+    """Relative to its folder. @GFXARCH@ stands for a card's target."""
+    fatbins: int
+
+
+class KernelDatabase(Struct, frozen=True):
+    """The files from which a ROCm library loads its kernels, one set for each card."""
+
+    library: str
+    """rocBLAS, hipBLASLt or aotriton."""
+    targets: tuple[str, ...]
+    """An x stands for any digit, as in gfx110x."""
 
 
 class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -93,6 +123,11 @@ class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """The CUDA and ROCm libraries that the loader must find for it."""
     compiler_calls: tuple[str, ...] = ()
     """The functions of NVRTC and hipRTC that it names, to link them or to look them up."""
+    kpack: KpackReference | None = None
+    files: int = 0
+    """Set if it stands for several files of one folder, as in kernels/*.cubin."""
+    database: KernelDatabase | None = None
+    """Set if those files are a kernel database. They are known by name, and are not read."""
 
     @property
     def has_gpu_code(self) -> bool:

@@ -57,6 +57,12 @@ class InstallLibraries(Remedy, frozen=True):
     """Empty if no wheel is known to have them all."""
 
 
+class AddExtras(Remedy, frozen=True):
+    """Those that bring the package's kernels for these cards."""
+
+    extras: tuple[str, ...]
+
+
 class ChangeToolkit(Remedy, frozen=True):
     """Of the framework, so that the package loads another of its libraries."""
 

@@ -12,8 +12,11 @@ ToolkitFamily = Literal["cuda", "rocm", ""]
 
 _TITLES = {"cuda": "CUDA", "rocm": "ROCm"}
 _OLDEST_CUDA = 7  # in any package; the name cu2qu is not about CUDA 2
-_IN_TEXT = re.compile(r"(?<![a-z])(cuda|cu|rocm)([0-9]{1,4}(?:\.[0-9]{1,4})*)(?![0-9])")
-_TYPED = re.compile(r"(cuda|cu|rocm)?-?([0-9]{1,4}(?:\.[0-9]{1,6})*)(?:\.?x)?")
+# cu128, cuda12.8, and the dotted form in 2.8.3+cu.12.8.torch.2.11
+_IN_TEXT = re.compile(
+    r"(?<![a-z])(cuda|cu|rocm)(?:\.(?=[0-9]{1,2}\.[0-9]))?([0-9]{1,4}(?:\.[0-9]{1,4})*)(?![0-9])"
+)
+_TYPED = re.compile(r"(cuda|cu|rocm)?[-.]?([0-9]{1,4}(?:\.[0-9]{1,6})*)(?:\.?x)?")
 
 
 class Toolkit(Struct, frozen=True):

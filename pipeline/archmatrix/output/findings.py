@@ -59,6 +59,7 @@ def names_of_cards(cards: Fleet) -> str:
 def _words(finding: Finding) -> str:
     for words_for in (
         _on_kernels,
+        _on_rocm,
         _on_toolkit,
         _on_driver,
         _on_packages,
@@ -106,7 +107,8 @@ def _on_kernels(finding: Finding) -> str | None:
             return f"{files} no code for this card{_such_as(missing)}"
         case found.LibrariesForOtherCards(fitting):
             names = tuple(path.rpartition("/")[2] for path in fitting)
-            apart = f"its libraries are built for different cards, and only {some_of(names)} is"
+            only = f"only {some_of(names)} {'is' if len(names) == 1 else 'are'}"
+            apart = f"its libraries are built for different cards, and {only}"
             return f"{apart} for this one; whether that is enough depends on the use"
         case found.NeedsJit(target):
             return f"the driver has to compile {target} for it, so the first start is slow"
@@ -159,6 +161,32 @@ def _such_as(groups: Iterable[KernelGroup]) -> str:
     ordered = sorted(groups, key=lambda group: (bool(group.family), -group.stored_bytes))
     names = list(dict.fromkeys(name for group in ordered for name in group.kernels))
     return f", with kernels such as {listed(names[:_KERNELS_NAMED])}" if names else ""
+
+
+def _on_rocm(finding: Finding) -> str | None:
+    match finding:
+        case found.DatabaseLacksCard(database, use, arch, targets):
+            only = f", only for {', '.join(targets)}" if targets else ""
+            if finding.severity == "fails":
+                return f"{database} has no kernel files for {arch}{only}, so {use} abort"
+            return f"{database} has no kernel files for {arch}, so it has to do without {use}"
+        case found.DatabaseNotExamined(database, use, ""):
+            return f"its {use} need the system's {database} to have files for this card"
+        case found.DatabaseNotExamined(database, use, dropped_in):
+            lacks = f"AMD's {database} has no kernel files for this card from ROCm {dropped_in} on"
+            return f"{lacks}, so {use} abort unless the system has another build of it"
+        case found.NoKpackArchive(arch, extra, is_settled):
+            where = "none is installed" if is_settled else "those are in another package"
+            how = f"; install it with the extra [{extra}]" if extra else ""
+            return f"its kernels for {arch} have to come from kpack archives, and {where}{how}"
+        case found.KpackIncomplete(target, number, wanted, hides):
+            has = f"the kpack archives for {target} have {number:,} of its {wanted:,} kernel files"
+            return has + (
+                f", and ROCm 7.14 takes them in place of those for {hides}" if hides else ""
+            )
+        case found.Placeholder():
+            return "it is an empty placeholder; the real package is on the index of the ROCm build"
+    return None
 
 
 def _on_toolkit(finding: Finding) -> str | None:
@@ -222,6 +250,8 @@ def _on_driver(finding: Finding) -> str | None:
             return f"this driver no longer drives the card; install R{last_branch}"
         case found.NoDriverFits(last_branch):
             return f"it needs a driver after R{last_branch}, the last for this card"
+        case found.JetsonDriverComesWithJetpack():
+            return "that is a desktop's number; a Jetson needs a JetPack with as new a CUDA"
         case found.CudaCompatMayHelp():
             helps = "NVIDIA's cuda-compat package can stand in for a newer driver"
             return f"on a data-centre card, {helps}"
@@ -253,8 +283,13 @@ def _on_packages(finding: Finding) -> str | None:
             return f"its cuDNN {version} needs sm_{lowest} or newer, so convolutions will fail"
         case found.CudnnDropsCard(version, lowest, bound):
             return f"cuDNN {version} needs sm_{lowest} or newer, so keep {bound}"
-        case found.BuiltInCudnnLacksCard():
-            return "its built-in cuDNN has no code for this card, so convolutions will fail"
+        case found.StaticLibraryLacksCard(family, use):
+            return f"its built-in {family} has no code for this card, so {use} will fail"
+        case found.StaticLibraryPredatesCard(family, use):
+            only = (
+                f"only the general kernels of its built-in {family} can be compiled for this card"
+            )
+            return f"{only}, and not those for particular cards, so {use} may fail"
         case found.VersionMismatch(need, installed):
             gap = "" if need.constraint[:1] in "<>=!~" else " "
             required = f"{need.name}{gap}{need.constraint}"

@@ -151,6 +151,8 @@ def _imperative(remedy: Remedy, package: Package | None) -> str | None:
             return "install the toolkit that has it, or put its folder on the library path"
         case remedy_types.InstallLibraries(wheels):
             return f"install {listed(wheels)}, and put that wheel's folder on the library path"
+        case remedy_types.AddExtras(extras):
+            return f"install {name}[{','.join(extras)}] from the index that {name} came from"
         case remedy_types.ChangeToolkit(libraries):
             other = f"install a {main_framework().name} with another toolkit"
             return f"{other}, so that {name} loads {' or '.join(libraries)}"
@@ -212,6 +214,9 @@ class _InstallerCommands:
                 yield self._aimed(f"{verb} {quote(f'{package.name}=={package.version}')}")
             case remedy_types.RemoveCompanion():
                 yield from self._uninstall([self._package])
+            case remedy_types.AddExtras(extras):
+                wanted = f"{package.name}[{','.join(extras)}]=={package.version}"
+                yield self._aimed(f"pip install {quote(wanted)} --index-url <URL of that index>")
             case remedy_types.InstallLibraries(wheels) if wheels:
                 yield self._aimed(f"pip install {' '.join(wheels)}")
 

@@ -192,6 +192,8 @@ def _remarks_on(package: PackageReport, card: Card) -> Iterator[str]:
     verdict, title = package.verdicts[card], package.package.title
     if waiver := package.waivers.get(card):
         yield f"{title} is waived: {waiver.reason}"
+    if not package.is_gpu_package:
+        yield from (with_subject(each) for each in package.conflicts if each.severity == "warns")
     if not verdict.runs or package.standing != "decides":
         return
     if verdict.without:

@@ -26,6 +26,10 @@ def scan_json(path: str, distribution: Distribution, libraries: Sequence[Library
         "unmeasured": code.unmeasured or None,
         "toolkit": distribution.toolkit.title or None,
         "compilers": [each.name for each in code.compilers],
+        "kernel_databases": [
+            {"name": each.library, "targets": list(each.targets)}
+            for each in (code.rocm.databases if code.rocm else ())
+        ],
         "families": _families_json(code.kernel_groups),
         "libraries": [
             _library_json(library, counted.get(library.path), groups[library.path])
@@ -52,6 +56,7 @@ def _library_json(library: Library, code: LibraryCode | None, groups: list[Kerne
         "embedded": count_entries(each for each in library.code if not each.is_standard),
         "empty": count_blank_entries(library.code),
         "target_bytes": bytes_by_target(library.code),
+        "files": library.files or 1,
         "role": code.role if code else None,
         "external": library.external or None,
         "bytes": amount_of(library.code).stored_bytes,
@@ -72,7 +77,10 @@ _KERNELS_SHOWN = 6
 def show_scan(scan: dict[str, Any], everything: bool) -> None:
     show(scan["path"], bold=True)
     if not (scan["architectures"] or scan["unmeasured"] or scan["compilers"]):
-        show("  no GPU code" + (" of its own" if scan["libraries"] else ""))
+        show(
+            "  no GPU code"
+            + (" of its own" if scan["libraries"] or scan["kernel_databases"] else "")
+        )
     unknown = scan["unmeasured"] and f"unknown: {scan['unmeasured']}"
     facts = [
         ("built for", ", ".join(scan["built_for"]) or unknown),
@@ -81,6 +89,7 @@ def show_scan(scan: dict[str, Any], everything: bool) -> None:
         ("toolkit", scan["toolkit"]),
         ("compiles at run time with", ", ".join(scan["compilers"])),
         *((f"vendored: {each['name']}", ", ".join(each["targets"])) for each in scan["families"]),
+        *((f"{e['name']} files", ", ".join(e["targets"])) for e in scan["kernel_databases"]),
     ]
     for line in aligned([fact for fact in facts if fact[1]]):
         show(f"  {line}")
@@ -95,6 +104,8 @@ def show_scan(scan: dict[str, Any], everything: bool) -> None:
 
 def _show_library(library: dict[str, Any], everything: bool) -> None:
     role = "external" if library["external"] else library["role"] or "not counted"
+    if role == "kernel-files":
+        role = count(library["files"], "kernel file")
     families = ", ".join(family["name"] for family in library["families"])
     show(f"  {library['path']} ({role}{f'; with {families}' if families else ''})")
     labels = {

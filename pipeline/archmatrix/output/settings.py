@@ -8,12 +8,13 @@ from archmatrix.common.text import listed
 from archmatrix.model.builds import Build
 from archmatrix.model.installs import Install, is_page_of_links
 from archmatrix.model.toolkits import toolkit_in
-from archmatrix.model.versions import name_in, satisfies
+from archmatrix.model.versions import local_part, name_in, numbers, satisfies
 from archmatrix.profiles.packages import profile_of
 from archmatrix.sources.conda.kind import channels_of
 from archmatrix.sources.wheels.kind import index_url
 
 _BASE_CHANNEL = "conda-forge"  # for Python itself, as pixi adds no channel of its own
+_WHOLE_INDEX = "# rocm and its rocm-sdk-* packages have to come from this index too."
 TAKES_CONDA = frozenset({"pixi"})
 
 
@@ -50,6 +51,12 @@ def _index_packages(build: Build) -> dict[str, str]:
     return profile_of(build.name).index_packages.get(toolkit_in(build.variant).family, {})
 
 
+def _needs_whole_index(install: Install) -> bool:
+    toolkit = toolkit_in(f"{install.build.variant} {local_part(install.build.version)}")
+    since = profile_of(install.build.name).whole_index_from.get(toolkit.family)
+    return bool(since) and toolkit.oldest >= numbers(since or "")
+
+
 def _dependencies(install: Install, addresses: dict[str, str]) -> Iterator[str]:
     pins = [
         f"{install.name_of(build)} @ {addresses[build.name]}"
@@ -73,7 +80,8 @@ def _uv(install: Install) -> Iterator[str]:
     yield from _dependencies(install, {})
     name, url = _index(install)
     if url:
-        yield f"\n[[tool.uv.index]]\nname = {_toml(name)}\nurl = {_toml(url)}\nexplicit = true"
+        yield f"\n[[tool.uv.index]]\nname = {_toml(name)}\nurl = {_toml(url)}"
+        yield _WHOLE_INDEX if _needs_whole_index(install) else "explicit = true"
         if is_page_of_links(url):
             yield 'format = "flat"'
         yield "\n[tool.uv.sources]"
@@ -94,7 +102,10 @@ def _poetry(install: Install) -> Iterator[str]:
     yield from _dependencies(install, addresses)
     if url:
         yield f"\n[[tool.poetry.source]]\nname = {_toml(name)}\nurl = {_toml(url)}"
-        yield 'priority = "explicit"'
+        if _needs_whole_index(install):
+            yield f'{_WHOLE_INDEX}\npriority = "supplemental"'
+        else:
+            yield 'priority = "explicit"'
         yield "\n[tool.poetry.dependencies]"
         for package in _from_its_index(install):
             if package not in addresses:
@@ -113,6 +124,8 @@ def _pixi_wheels(install: Install) -> Iterator[str]:
     _, url = _index(install)
     index = f", index = {_toml(url)}" if url else ""
     versions = {build.name: f"=={build.version}" for build in install.builds}
+    if url and _needs_whole_index(install):
+        yield f"[pypi-options]\n{_WHOLE_INDEX}\nextra-index-urls = {_toml([url])}\n"
     yield "[pypi-dependencies]"
     for package in _from_its_index(install):
         has_extras = install.extras and package == install.build.name

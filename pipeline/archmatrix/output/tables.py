@@ -79,7 +79,7 @@ TABLES = {
             "target": "sm_86, compute_90 or gfx90a.",
             "kind": "sass, ptx, gfx, or other for code that no driver loads, such as LTO-IR.",
             "count": "The number of entries, normally one per source file.",
-            "role": "main, secondary, alternative, or bundled for a vendor's library.",
+            "role": "main, secondary, alternative, kernel-files, or bundled if a vendor's.",
             "source": _SOURCE,
             "platform": _PLATFORM,
             "variant": _VARIANT,

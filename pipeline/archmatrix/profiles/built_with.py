@@ -1,15 +1,20 @@
 """Works out which toolkit and which cuDNN a package was built with, from what it says."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
+from archmatrix.common.text import printable
 from archmatrix.model.distributions import Cudnn, Metadata, Need, VersionFile
 from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
-from archmatrix.model.versions import local_part
+from archmatrix.model.versions import local_part, name_in
 from archmatrix.profiles.packages import profiles
 from archmatrix.profiles.vendors import VENDORS, is_vendor_package, without_toolkit_suffix
 
+_WITHIN_A_MAJOR = re.compile(  # cuda-version >=13.0,<14 or cuda-version 12.6.*
+    r"\S+ (?P<from>>=)?=*(?P<lowest>(?P<major>[0-9]{1,2})(\.[0-9]{1,2})?)[0-9.*]*"
+    r"(?(from), ?<(?P<below>[0-9]{1,2})\S*)"
+)
 _LEADING_VERSION = re.compile(r"[0-9]{1,4}(\.[0-9]{1,4})?")
 
 
@@ -35,6 +40,21 @@ def _clues(metadata: Metadata, needs: tuple[Need, ...]) -> Iterator[Toolkit]:
     yield from _in_needs(needs)
     yield _in_version_file(metadata.version_file or VersionFile())
     yield toolkit_in(metadata.stated_toolkit)
+    yield from map(_in_constraint, metadata.constrains)
+
+
+def _in_constraint(line: str) -> Toolkit:
+    """Only one that keeps to a major. A wider one says what the package can work with."""
+    match = _WITHIN_A_MAJOR.fullmatch(line)
+    if not match or int(match["below"] or 0) > int(match["major"]) + 1:
+        return Toolkit()
+    return toolkit_from("cuda", match["lowest"])
+
+
+def toolkit_constraints(lines: Iterable[object]) -> tuple[str, ...]:
+    """Those of a conda package's `constrains` that are about the toolkit."""
+    texts = (printable(str(line)) for line in lines)
+    return tuple(line for line in texts if is_toolkit_package(name_in(line)))
 
 
 def _in_name(name: str) -> Toolkit:

@@ -94,6 +94,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     elsewhere: tuple[Elsewhere, ...] = ()
     index_packages: dict[str, dict[str, str]] = {}
     """By toolkit and then versions, a package that it requires and only its own index has."""
+    whole_index_from: dict[str, str] = {}
+    """By toolkit, the release from which it requires more of its own index than can be named."""
 
     @property
     def names(self) -> tuple[str, ...]:

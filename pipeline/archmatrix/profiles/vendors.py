@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,16 @@ from msgspec import Struct
 from archmatrix.common.files import read_facts
 from archmatrix.model.libraries import Kernels, Library
 from archmatrix.model.versions import canonical_name
+
+
+class DatabaseLayout(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    folder: str
+    linked_as: tuple[str, ...]
+    serves: str
+    entry_point: str = ""
+    is_needed: bool = False
+    dropped: dict[str, tuple[str, ...]] = {}
 
 
 class Vendors(Struct, frozen=True):
@@ -23,7 +34,8 @@ class Vendors(Struct, frozen=True):
     numbered_as_toolkit: tuple[str, ...]
     nvrtc_packages: tuple[str, ...]
     cudnn_packages: tuple[str, ...]
-    cudnn_family: str
+    device_packages: tuple[str, ...]
+    kernel_databases: tuple[DatabaseLayout, ...]
     wheels: dict[str, str]
 
 
@@ -77,6 +89,22 @@ def is_runtime_package(name: str) -> bool:
     return bool(_RUNTIME_PACKAGE.match(canonical_name(name)))
 
 
+def is_device_package(name: str) -> bool:
+    return any(fnmatchcase(canonical_name(name), each) for each in VENDORS.device_packages)
+
+
+def is_special_purpose_library(path: str) -> bool:
+    name = path.rpartition("/")[2].lower()
+    return is_vendor_library(path) and any(word in name for word in VENDORS.special_purpose)
+
+
+def databases_used_through(linked: Iterable[str]) -> tuple[str, ...]:
+    """The names of the kernel databases behind these shared libraries."""
+    names = [name.lower().removeprefix("lib") for name in linked]
+    layouts = VENDORS.kernel_databases
+    return tuple(e.name for e in layouts if any(name.startswith(e.linked_as) for name in names))
+
+
 def is_special_purpose(name: str) -> bool:
     return is_vendor_package(name) and any(word in name.lower() for word in VENDORS.special_purpose)
 
@@ -110,12 +138,18 @@ class KernelFamily(Struct, frozen=True, forbid_unknown_fields=True):
     mentions: str = ""
     libraries: str = ""
     prebuilt: bool = False
+    serves: str = ""
 
 
 def family_of_kernels(kernels: Kernels, library: str) -> KernelFamily | None:
     """None for kernels that no family claims, which are taken to be the package's own."""
     by_library = _family_by_library(library.rpartition("/")[2])
     return by_library or _family_by_name(kernels.name, kernels.mentions)
+
+
+def use_of_family(name: str) -> str:
+    """Empty unless that use needs the family's kernels for particular cards."""
+    return next((each.serves for each in _families() if each.name == name), "")
 
 
 @cache

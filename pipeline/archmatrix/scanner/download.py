@@ -5,7 +5,11 @@ from contextlib import suppress
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, NotFoundError
-from archmatrix.measure.archives.members import Member, is_other_binary, is_shared_library
+from archmatrix.measure.archives.members import (
+    Member,
+    is_always_read,
+    is_other_binary,
+)
 from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
 from archmatrix.measure.package import Known, recall
 from archmatrix.profiles.vendors import is_vendor_library, own_libraries
@@ -86,7 +90,7 @@ def _files_to_measure(archive: ZipArchive, known: Known) -> list[Member] | None:
 
     This is a guess made before measuring. If it was wrong, the whole file is fetched afterwards.
     """
-    libraries = archive.manifest(is_shared_library)
+    libraries = archive.manifest(is_always_read)
     if libraries is None:
         return None
     recalled = [library for member in libraries if (library := recall(member, known))]

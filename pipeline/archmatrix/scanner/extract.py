@@ -18,10 +18,11 @@ from archmatrix.measure.archives.members import (
     Archive,
     Member,
     Wanted,
+    is_always_read,
     is_other_binary,
-    is_shared_library,
 )
 from archmatrix.measure.archives.opening import open_archive, open_zip
+from archmatrix.measure.kernel_files import is_in_a_database
 from archmatrix.measure.package import Method, check_claim, engine_named, split_known
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.libraries import Library
@@ -66,6 +67,7 @@ class _Extraction(Struct, frozen=True):
     has_other_binaries: bool
     """False if they were left out of a download in parts."""
     size: int
+    database_files: list[str]
 
 
 def extract(job: Job) -> None:
@@ -81,7 +83,7 @@ def extract(job: Job) -> None:
                 with closing(archive.members(unread)) as members:
                     files.extend(_save(job, each, next(numbers), method) for each in members)
 
-        unpack(is_shared_library)
+        unpack(is_always_read)
         has_others = not own_libraries(recalled, archive.metadata().name)
         try:
             if has_others:
@@ -91,7 +93,8 @@ def extract(job: Job) -> None:
                 raise
             has_others = False
     said, manifest = archive.metadata(), archive.manifest_sha256()
-    note = _Extraction(said, manifest, recalled, files, has_others, archive.size)
+    in_databases = list(filter(is_in_a_database, archive.paths()))
+    note = _Extraction(said, manifest, recalled, files, has_others, archive.size, in_databases)
     write_cached(job.artifacts.extracted, note)
 
 
@@ -129,6 +132,9 @@ class _Extracted:
                 raise DamagedError(f"{each.path} is missing from the cache")
             with path.open("rb") as file:
                 yield Member(each.path, each.size, chunks_of(file), each.sha256, each.crc32)
+
+    def paths(self) -> list[str]:
+        return self._note.database_files
 
     def metadata(self) -> Metadata:
         return self._note.metadata

@@ -87,6 +87,7 @@ def metadata_of(build: Build, inside: Metadata | None = None) -> Metadata:
         requires_python=listed.requires_python or inside.requires_python,
         version_file=inside.version_file,
         python_classifiers=inside.python_classifiers,
+        constrains=listed.constrains or inside.constrains,
     )
     was_kept_whole = bool(inside.name)  # not so in format 1
     if was_kept_whole and not kind.index_outranks_archive:

@@ -17,7 +17,7 @@ from archmatrix.common.text import decode
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 """Of every file under data/. Raise it only together with a migration from the one before."""
 _LINE_LENGTH = 300
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

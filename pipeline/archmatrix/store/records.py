@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.files import json_files_in, replacing, safe_name, stamp_of, write_text
+from archmatrix.measure.kernel_files import folded
 from archmatrix.model.builds import Build
 from archmatrix.model.libraries import Library
 from archmatrix.model.records import Record, ScanFailure
@@ -75,13 +76,20 @@ def write_pack(path: Path, records: Mapping[str, Stamped]) -> None:
         file.write(msgspec.msgpack.encode(_Pack(program_stamp(), list(places), entries)))
 
 
+def _with_files_folded(record: Record) -> Record:
+    """Before format 3, each kernel file was stored by itself."""
+    return with_libraries(record, folded(record.contents.libraries))
+
+
 _RECORD_READERS: dict[int, Callable[[bytes], Record]] = {
-    1: format1.read_record,
-    2: msgspec.json.Decoder(Record).decode,
+    1: lambda data: _with_files_folded(format1.read_record(data)),
+    2: lambda data: _with_files_folded(msgspec.json.decode(data, type=Record)),
+    3: msgspec.json.Decoder(Record).decode,
 }
 _FAILURE_READERS: dict[int, Callable[[bytes], ScanFailure]] = {
     1: format1.read_failure,
     2: msgspec.json.Decoder(ScanFailure).decode,
+    3: msgspec.json.Decoder(ScanFailure).decode,
 }
 
 

@@ -43,7 +43,9 @@ def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[s
     selections = {}
     for path in map(Path, json_files_in(workspace.data / "selection")):
         try:
-            selection = read_stored(path.read_bytes(), {1: format1.read_selection, 2: _read})
+            selection = read_stored(
+                path.read_bytes(), {1: format1.read_selection, 2: _read, 3: _read}
+            )
             selections[selection.source] = selection
         except DamagedError as error:
             warn(f"{path} is damaged ({error}); its records are kept, and `select` rebuilds it")

@@ -60,7 +60,10 @@ def dump_summary(summary: Summary) -> str:
     def stored(row: Row) -> _StoredRow:
         said = row.distribution.metadata
         build = replace(
-            row.build.bare, requires_python=said.requires_python, stated_toolkit=said.stated_toolkit
+            row.build.bare,
+            requires_python=said.requires_python,
+            stated_toolkit=said.stated_toolkit,
+            constrains=said.constrains,
         )
         requires = None if said.requires is None else requires_ids[said.requires]
         code = code_ids[row.code]
@@ -81,6 +84,7 @@ def parse_summary(data: bytes, names: Collection[str] | None = None) -> Summary:
     readers: dict[int, Callable[[bytes], Summary]] = {
         1: format1.read_summary,
         2: partial(_read, names=names),
+        3: partial(_read, names=names),
     }
     return read_stored(data, readers)
 

@@ -25,16 +25,24 @@ from archmatrix.model.findings import (
     NotExamined,
     NotResolved,
     PackagesNotExamined,
+    Placeholder,
     RequirementFails,
     Waived,
 )
 from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.targets import parse_target
 from archmatrix.model.verdicts import Verdict, Verdicts, worst
 from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import profile_of, whole_of
 from archmatrix.profiles.vendors import is_runtime_package, is_special_purpose, is_vendor_package
 from archmatrix.verdict.compilers import compiles_for_itself, is_only_a_compiler
 from archmatrix.verdict.package import judge_package, only_bundles
+from archmatrix.verdict.rocm import (
+    is_placeholder,
+    lacks_kpack_archive,
+    only_serves_others,
+    without_kpack_archive,
+)
 from archmatrix.verdict.together import as_installed_with, conflicts_with, gpu_requirements
 
 _USUAL = Policy()
@@ -57,6 +65,8 @@ class _PackageJudge:
 
     def __init__(self, environment: Environment, fleet: Fleet, policy: Policy) -> None:
         self._fleet, self._policy = fleet, policy
+        is_all_listed = environment.kind in ("project", "installed")
+        self._is_whole = is_all_listed and environment.resolution == "complete"
         names = {package.name for package in environment.packages}
         self._packages = [
             replace(package, distribution=unless_holder_is_among(package.distribution, names))
@@ -82,7 +92,9 @@ class _PackageJudge:
         return [package.distribution] if package.use == "unused" else self._in_use
 
     def _conflicts(self, package: Package) -> tuple[Conflict, ...]:
-        found = *conflicts_with(package.distribution, self._beside(package)), *package.conflicts
+        found = [*conflicts_with(package.distribution, self._beside(package)), *package.conflicts]
+        if package.use != "asked" and package.evidence and is_placeholder(package.distribution):
+            found.append(Placeholder(severity="warns"))
         return tuple(replace(each, subject=package.title) for each in found)
 
     def _report(self, position: int) -> PackageReport:
@@ -102,6 +114,7 @@ class _PackageJudge:
             own = dict.fromkeys(self._fleet, Verdict("unknown", findings=(why,)))
         else:
             own = judge_package(as_installed, self._fleet, every_library=self._policy.every_library)
+            own |= self._without_kpack_archives(as_installed)
         conflicts, title = self._conflicts(package), package.title
         verdicts = {
             card: _about(title, verdict).with_worst_first(*conflicts)
@@ -109,6 +122,14 @@ class _PackageJudge:
         }
         standing = self._standings[position]
         return PackageReport(package, as_installed, standing, conflicts, verdicts, waivers={})
+
+    def _without_kpack_archives(self, package: Distribution) -> Iterator[tuple[Card, Verdict]]:
+        """Whether the archives could still come depends on how much of the environment is known."""
+        for card in self._fleet if package.code.rocm else ():
+            if lacks_kpack_archive(package, gpu := parse_target(card.gpu.target)):
+                unseen = (each.name for each in self._packages if each.not_examined)
+                may_come = not self._is_whole or any(gpu.processor in name for name in unseen)
+                yield card, without_kpack_archive(package, gpu, is_settled=not may_come)
 
     def _add_requirements(self, report: PackageReport) -> None:
         package = report.package
@@ -158,10 +179,17 @@ def _failure_of(required: PackageReport, card: Card) -> RequirementFails:
 def _standings(packages: Sequence[Package], in_use: Sequence[Distribution]) -> list[Standing]:
     """Where no package decides, the lesser ones are all that there is to use, so they decide."""
     frameworks = [each for each in in_use if whole_of(each.name).is_framework]
-    found = [_standing(package, frameworks) for package in packages]
+    found = [
+        "no-gpu-code" if _only_completes(package, in_use) else _standing(package, frameworks)
+        for package in packages
+    ]
     if "decides" in found:
         return found
     return ["decides" if each in ("supports", "optional") else each for each in found]
+
+
+def _only_completes(package: Package, in_use: Sequence[Distribution]) -> bool:
+    return package.use != "asked" and only_serves_others(package.distribution, in_use)
 
 
 def _standing(package: Package, frameworks: Sequence[Distribution]) -> Standing:

@@ -4,7 +4,6 @@ For each author, it holds the code that is native, that needs JIT, and that is m
 `check --why` prints it.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -12,10 +11,11 @@ from typing import Literal
 
 from archmatrix.analysis.significance import THRESHOLDS, Comparison, Threshold, compare
 from archmatrix.hardware.matching import best_target, needs_jit
-from archmatrix.model.code import KernelGroup
+from archmatrix.model.code import KernelGroup, by_library
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.targets import Target, parse_target, processors
 from archmatrix.model.toolkits import Toolkit
+from archmatrix.profiles.vendors import use_of_family
 
 Kind = Literal["general", "card-specific", "prebuilt"]
 """A package steers around its card-specific kernels on other cards. A vendor's prebuilt code has
@@ -54,6 +54,9 @@ class KernelCoverage:
             for group in package.code.kernel_groups
             if parse_target(group.targets[0]).vendor == gpu.vendor
         }
+        if any(via and group.is_kernel_file for group, via in self._via.items()):
+            # The files for other cards are alternatives to those for this one.
+            self._via = {g: via for g, via in self._via.items() if via or not g.is_kernel_file}
         rows: dict[tuple[str, Kind], CoverageRow] = {}
         for group in filter(self._via.__contains__, package.code.kernel_groups):
             author, via = (group.family, self._kind_of(group)), self._via[group]
@@ -108,19 +111,20 @@ class KernelCoverage:
 
     @cached_property
     def libraries_for_this_card(self) -> dict[str, Comparison]:
-        """Those with own code for this card, and for none of the cards of the package's list."""
-        compiled = [group for row in self._compiled for group in row.everything]
-        fitting = {g.library for row in self._compiled if not row.family for g in row.native}
-        by_library = defaultdict(list)
-        for group in compiled:
-            by_library[group.library].append(group)
+        """The package's own code in each library of which most loads on this card."""
+        own = [row for row in self._compiled if not row.family]
+        whole = [group for row in own for group in row.everything]
+        loadable = by_library(g for row in own for g in row.loadable if not g.is_kernel_file)
+        missing = by_library(group for row in own for group in row.missing)
+
+        def mostly_loads(path: str) -> bool:
+            lost = missing.get(path, [])
+            return not compare(lost, lost + loadable[path], THRESHOLDS.own_code).is_significant
+
         return {
-            library: compare(groups, compiled, THRESHOLDS.all_code)
-            for library, groups in by_library.items()
-            if library in fitting
-            and processors(self._built_for).isdisjoint(
-                processors(target for group in groups for target in group.targets)
-            )
+            path: compare(groups, whole, THRESHOLDS.substantial_library)
+            for path, groups in loadable.items()
+            if mostly_loads(path)
         }
 
     # What the table shows without a threshold
@@ -139,6 +143,19 @@ class KernelCoverage:
     def serving_families(self) -> tuple[str, ...]:
         """With the empty name if some of the package's own code loads."""
         return tuple(dict.fromkeys(row.family for row in self.rows if row.native or row.jit))
+
+    @cached_property
+    def static_libraries_for_other_cards(self) -> tuple[CoverageRow, ...]:
+        """Those such as cuBLAS that have kernels for particular cards, and none for this one.
+
+        Kernels of that family that all have one set of targets were only copied from it.
+        """
+        return tuple(
+            row
+            for row in self.rows
+            if row.kind == "prebuilt" and use_of_family(row.family) and not row.native
+            if row.missing and len({group.targets for group in row.everything}) > 1
+        )
 
     @property
     def is_all_prebuilt(self) -> bool:

@@ -7,18 +7,22 @@ from archmatrix.hardware.drivers import (
     FIRST_UNKNOWN_BRANCH,
     card_floor,
     end_of_support,
+    jetson_driver_steps,
+    on_desktop_scale,
     ptx_floor,
     toolkit_floor,
     toolkit_of_ptx,
     zstd_floor,
 )
 from archmatrix.hardware.matching import best_target, needs_jit
+from archmatrix.hardware.reference import is_jetson
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import (
     DriverNeeded,
     DriverRequirement,
     DriverUnchecked,
     DroppedByDriver,
+    JetsonDriverComesWithJetpack,
     NoDriverFits,
     OldDriver,
 )
@@ -43,13 +47,15 @@ def with_driver(
         needed = _highest(of_code, of_card) if of_code else None
         return verdict.with_last(DriverNeeded(needed, last_branch)) if needed else verdict
 
+    driver = on_desktop_scale(driver, gpu)
     # cuda-compat renews the half of a driver that loads code, but not the half that drives cards.
     unmet = _highest(
         of_code if of_code and not driver.user_mode.is_at_least(of_code.floor.version) else None,
         of_card if of_card and not driver.is_at_least(of_card.floor.version) else None,
     )
     if unmet:
-        return Verdict("old-driver", verdict.via, (OldDriver(unmet, last_branch),))
+        on_jetson = (JetsonDriverComesWithJetpack(),) if is_jetson(gpu) else ()
+        return Verdict("old-driver", verdict.via, (OldDriver(unmet, last_branch), *on_jetson))
     return verdict if of_code else verdict.with_last(DriverUnchecked())
 
 
@@ -85,6 +91,8 @@ def driver_steps(package: Distribution, gpu: Target) -> set[Driver]:
         steps |= {"0", str(FIRST_UNKNOWN_BRANCH)}
         if of_code := _highest_requirement(package, gpu):
             steps.add(of_code.floor.version)
+    if is_jetson(gpu) and "0" in steps:
+        steps = {str(numbers(step)[0]) for step in steps} | jetson_driver_steps()
     return set(map(Driver, steps))
 
 

@@ -75,6 +75,7 @@ def _judge_all_code(package: Distribution, gpu: Target, driver: Driver | None) -
 @lru_cache(maxsize=4096)  # it is the same with every driver
 def _without_main_code(package: Distribution, gpu: Target) -> Verdict:
     coverage = kernel_coverage(package, gpu)
+    # The code that does not load may be optional, however large it is.
     libraries = coverage.libraries_for_this_card
     if fitting := tuple(path for path, amount in libraries.items() if amount.is_significant):
         findings = LibrariesForOtherCards(fitting), MainCodeMissing(package.code.built_for)
@@ -182,6 +183,7 @@ def one_library_of(package: Distribution, library: LibraryCode) -> Distribution:
         library.ptx_version,
         unmeasured="" if built_for else package.code.unmeasured,
         kernel_groups=groups,
+        rocm=package.code.rocm if library.role == "alternative" else None,
     )
     metadata = unpackaged(package.metadata.platform)
     return Distribution(metadata, (), library.toolkit or package.toolkit, code)
@@ -227,7 +229,7 @@ def missing_kernels(package: Distribution, gpu: Target, *, fails: bool) -> tuple
 
 
 def _lacks_card(package: Distribution, library: LibraryCode, gpu: Target) -> bool:
-    if library.role == "alternative" or library.built_for == package.code.built_for:
+    if library.is_an_alternative or library.built_for == package.code.built_for:
         return False
     is_for_this_vendor = any(parse_target(name).vendor == gpu.vendor for name in library.targets)
     its_list = one_library_of(package, library).code.built_for

@@ -5,20 +5,24 @@ from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
+from archmatrix.hardware.drivers import has_cuda_compat
 from archmatrix.hardware.gpu_names import is_for_data_centres
 from archmatrix.hardware.matching import best_target
 from archmatrix.hardware.reference import NVIDIA
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Cudnn, Distribution, Metadata, unpackaged
 from archmatrix.model.findings import (
-    BuiltInCudnnLacksCard,
     CudaCompatMayHelp,
     CudnnDropsCard,
     Finding,
     LibrariesLackCode,
     NoGpuCode,
     NotExamined,
+    OldDriver,
     OnlyBundledCode,
+    Placeholder,
+    StaticLibraryLacksCard,
+    StaticLibraryPredatesCard,
     WrongPlatform,
 )
 from archmatrix.model.machines import Card, Driver, Fleet
@@ -27,10 +31,17 @@ from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.verdicts import Verdict, worst
 from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import profile_of, whole_of
-from archmatrix.profiles.vendors import VENDORS
+from archmatrix.profiles.vendors import is_device_package, use_of_family
 from archmatrix.verdict.compilers import is_only_a_compiler, judge_compiler, with_its_compiler
+from archmatrix.verdict.coverage import kernel_coverage
 from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
-from archmatrix.verdict.kernels import judge_kernels, missing_kernels, one_library_of
+from archmatrix.verdict.kernels import (
+    code_that_decided,
+    judge_kernels,
+    missing_kernels,
+    one_library_of,
+)
+from archmatrix.verdict.rocm import is_placeholder, with_kernel_databases, with_kpack_fills
 
 
 def judge_package(
@@ -48,7 +59,11 @@ def judge_package(
 def as_cache_key(package: Distribution) -> Distribution:
     """Cut down to what decides a verdict, so that builds that are alike are equal."""
     said, profile = package.metadata, profile_of(package.name)
-    name_matters = profile.compiles_at_run_time or whole_of(said.name).uses_cudnn
+    name_matters = (
+        profile.compiles_at_run_time
+        or whole_of(said.name).is_framework
+        or is_device_package(said.name)
+    )
     if profile.needs_exact_toolkit:
         metadata = Metadata("pip", said.name, said.version, platform=said.platform)
     else:
@@ -68,7 +83,8 @@ def _without_counts(code: Code) -> Code:
 def only_bundles(package: Distribution) -> bool:
     """All its GPU code is in vendors' libraries. For a framework, that is a CPU-only build."""
     has_a_use = package.code.exists or is_only_a_compiler(package)
-    return bool(package.code.libraries) and not (has_a_use or whole_of(package.name).is_framework)
+    bundles = package.code.libraries or (package.code.rocm and package.code.rocm.databases)
+    return bool(bundles) and not (has_a_use or whole_of(package.name).is_framework)
 
 
 @lru_cache(maxsize=16384)
@@ -78,7 +94,7 @@ def _judge(
     code, gpu = package.code, parse_target(arch)
     useless: list[Finding] = [*_on_platform(package.metadata.platform, platform)]
     if not (code.exists or is_only_a_compiler(package) or only_bundles(package)):
-        useless.append(NoGpuCode())
+        useless.append(Placeholder() if is_placeholder(package) else NoGpuCode())
     if useless:
         return Verdict("no", findings=tuple(useless))
     if code.unmeasured:
@@ -108,7 +124,9 @@ def _on_platform(built_for: str, machine: str) -> Iterator[Finding]:
 def _judge_code(
     package: Distribution, gpu: Target, driver: Driver | None, every_library: bool
 ) -> Verdict:
-    verdict = judge_kernels(package, gpu, driver)
+    verdict = with_kpack_fills(judge_kernels(package, gpu, driver), package, gpu)
+    if verdict.kernels_load:
+        verdict = with_kernel_databases(verdict, code_that_decided(package, verdict), gpu)
     if not verdict.kernels_load:
         return verdict
     if not package.code.alternatives:
@@ -116,9 +134,22 @@ def _judge_code(
     if every_library:
         verdict = _with_every_library(verdict, package, gpu, driver)
     verdict = verdict.with_first(*_on_cudnn(package.cudnn, gpu))
-    if VENDORS.cudnn_family in verdict.without and whole_of(package.name).uses_cudnn:
-        verdict = verdict.with_first(BuiltInCudnnLacksCard())
+    verdict = _with_static_libraries(verdict, package, gpu)
     return with_its_compiler(verdict, package, gpu) if verdict.kernels_load else verdict
+
+
+def _with_static_libraries(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
+    """Such a library picks its kernels by card, and on a newer card may ask for some in vain."""
+    decided = code_that_decided(package, verdict)
+    for row in kernel_coverage(decided, gpu).static_libraries_for_other_cards:
+        about = row.family, use_of_family(row.family)
+        if not row.jit:
+            verdict = verdict.with_first(StaticLibraryLacksCard(*about))
+        elif verdict.runs:
+            verdict = replace(verdict, answer="unknown").with_first(
+                StaticLibraryPredatesCard(*about)
+            )
+    return verdict
 
 
 def _with_every_library(
@@ -126,7 +157,7 @@ def _with_every_library(
 ) -> Verdict:
     """The worst of the package and each of its libraries."""
     for library in package.code.libraries:
-        if library.role == "alternative" or library.built_for == package.code.built_for:
+        if library.is_an_alternative or library.built_for == package.code.built_for:
             continue
         alone = judge_kernels(one_library_of(package, library), gpu, driver)
         is_explained = alone.answer == "no" and any(f.severity == "fails" for f in verdict.findings)
@@ -139,7 +170,8 @@ def _with_every_library(
 def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
     """A vendor's library can show that the package fails, but not that it uses the GPU at all."""
     names = {library: library.file_name for library in package.code.libraries}
-    only_bundled = OnlyBundledCode(tuple(names.values()))
+    databases = package.code.rocm.databases if package.code.rocm else ()
+    only_bundled = OnlyBundledCode((*names.values(), *(each.library for each in databases)))
     lacking = tuple(
         name
         for library, name in names.items()
@@ -148,7 +180,7 @@ def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
     if lacking:
         failure = LibrariesLackCode("bundled", lacking, severity="fails")
         return Verdict("no", findings=(failure, only_bundled))
-    return Verdict("unknown", findings=(only_bundled,))
+    return with_kernel_databases(Verdict("unknown", findings=(only_bundled,)), package, gpu)
 
 
 def _on_cudnn(cudnn: Cudnn | None, gpu: Target) -> Iterator[Finding]:
@@ -178,5 +210,8 @@ def _with_compat_hint(verdict: Verdict, package: Distribution, card: Card) -> Ve
         return verdict
     platform, gpu = package.metadata.platform, parse_target(card.gpu.target)
     if platform.startswith("win") or older_than_card(gpu, card.driver, platform):
+        return verdict
+    floors = (f.requirement.floor for f in verdict.findings if isinstance(f, OldDriver))
+    if card.driver and not all(has_cuda_compat(card.driver, floor) for floor in floors):
         return verdict
     return verdict.with_last(CudaCompatMayHelp())

@@ -14,14 +14,16 @@ from archmatrix.profiles.compilers import is_nvrtc_package
 from archmatrix.profiles.packages import framework_of, has_profile, profile_of, whole_of
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.verdict.compilers import compiles_for_itself
+from archmatrix.verdict.rocm import only_serves_others, with_rocm_files_of
 
 
 def as_installed_with(package: Distribution, others: Sequence[Distribution]) -> Distribution:
-    """With the toolkit, cuDNN and NVRTC that it finds there. `others` include the package."""
+    """With the toolkit, libraries and kernels that it finds there. `others` include itself."""
     if len(others) == 1:
         return package
     toolkit, cudnn = _toolkit(package, others), _cudnn(package, others)
-    return replace(package, toolkit=toolkit, cudnn=cudnn, code=_with_nvrtc(package, others))
+    code = with_rocm_files_of(others, _with_nvrtc(package, others))
+    return replace(package, toolkit=toolkit, cudnn=cudnn, code=code)
 
 
 def _with_nvrtc(package: Distribution, others: Sequence[Distribution]) -> Code:
@@ -72,6 +74,7 @@ def gpu_requirements(package: Distribution, others: Sequence[Distribution]) -> l
     """Those of the others whose verdict bears on that of the package."""
     required = {whole_of(need.name).name for need in package.needs} - {whole_of(package.name).name}
     named = [each for each in others if whole_of(each.name).name in required]
+    named = [each for each in named if not only_serves_others(each, others)]
     with_kernels = {whole_of(each.name).name for each in named if each.code.exists}
 
     def has_a_verdict(each: Distribution) -> bool:

@@ -72,6 +72,9 @@ class _InstalledFiles:
                 size = status.size if (status := self._tree.status(path)) else 0
                 yield Member(name, size, self._chunks(path), independent=True)
 
+    def paths(self) -> Iterable[str]:
+        return self._paths
+
     def metadata(self) -> Metadata:
         return self._package.metadata
 

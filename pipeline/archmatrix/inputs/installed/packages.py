@@ -19,8 +19,9 @@ from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.measure.archives.conda import conda_metadata
 from archmatrix.measure.archives.members import (
+    bears_on_gpus,
+    is_always_read,
     is_gpu_code_file,
-    is_other_binary,
     is_shared_library,
     parse_version_file,
     version_file_path,
@@ -127,7 +128,7 @@ def _as_seen_from(layout: Layout, package: Installed) -> Installed:
 
 
 def _could_hold_code(names: Iterable[str]) -> Iterator[str]:
-    return (name for name in names if is_shared_library(name) or is_other_binary(name))
+    return filter(bears_on_gpus, names)
 
 
 def _is_needed_library(name: str) -> bool:
@@ -230,10 +231,10 @@ def _binaries_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
     if "conda-meta" in entries or "pyvenv.cfg" in entries:  # another environment
         return
     for name, kind in entries.items():
-        if kind != "folder" and (is_shared_library(name) or is_gpu_code_file(name)):
+        if kind != "folder" and (is_always_read(name) or is_gpu_code_file(name)):
             yield folder / name
     for name, kind in entries.items():
-        is_hidden = name.startswith(".") and name != ".libs"
+        is_hidden = name.startswith(".") and name not in (".libs", ".kpack")
         if kind == "folder" and not is_hidden and name not in _SKIPPED_FOLDERS:
             yield from _binaries_under(tree, folder / name)
 

@@ -24,6 +24,7 @@ from archmatrix.measure.archives.tars import tar_members, unbzip2, unzstd
 from archmatrix.measure.archives.zips import Span, Zip
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.platforms import platform_of
+from archmatrix.profiles.built_with import toolkit_constraints
 
 _INDEX, _PATHS = "info/index.json", "info/paths.json"
 _BAD_JSON = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
@@ -56,6 +57,7 @@ class CondaArchive:
 
     def __init__(self, archive: Zip) -> None:
         self._zip, self.size = archive, archive.size
+        self._seen: set[str] = set()
 
     def describing_spans(self) -> list[Span]:
         """The bytes that `manifest` and `metadata` read."""
@@ -79,25 +81,31 @@ class CondaArchive:
         members = self._unpacked("info", lambda path: path in (_INDEX, _PATHS))
         return {member.path: _read(member) for member in members}
 
-    def manifest(self, wanted: Wanted) -> list[Member] | None:
+    @cached_property
+    def _listed(self) -> list[_PathEntry] | None:
         try:
-            paths = msgspec.json.decode(self._info[_PATHS], type=_PathsFile).paths
+            return msgspec.json.decode(self._info[_PATHS], type=_PathsFile).paths
         except (msgspec.DecodeError, *_BAD_JSON):
             return None
+
+    def manifest(self, wanted: Wanted) -> list[Member] | None:
         files = []
-        for entry in paths:
+        for entry in self._listed or ():
             if entry.path_type != "softlink" and wanted(path := member_path(entry.path)):
                 if entry.size_in_bytes is None or entry.sha256 is None:
                     return None
                 files.append(Member(path, entry.size_in_bytes, (), entry.sha256))
         # Equal hashes may be one file under two hard links, which only the tar can tell.
         distinct = len({file.claimed_sha256 for file in files}) == len(files)
-        return files if paths and distinct else None
+        return files if self._listed and distinct else None
 
     def members(self, wanted: Wanted) -> Generator[Member, None, None]:
         claims = {file.path: file.claimed_sha256 for file in self.manifest(wanted) or ()}
-        for member in self._unpacked("pkg", wanted):
+        for member in self._unpacked("pkg", _noting(self._seen, wanted)):
             yield replace(member, claimed_sha256=claims.get(member.path, ""))
+
+    def paths(self) -> set[str]:
+        return self._seen.union(member_path(entry.path) for entry in self._listed or ())
 
     def metadata(self) -> Metadata:
         return _parse_index(self._info.get(_INDEX))
@@ -114,12 +122,17 @@ class TarArchive:
         self._file, self._threads = file, threads
         self.size = file.seek(0, os.SEEK_END)
         self._index: bytes | None = None
+        self._seen: set[str] = set()
+
+    def paths(self) -> set[str]:
+        return self._seen
 
     def manifest(self, wanted: Wanted) -> None:
         return None
 
     def members(self, wanted: Wanted) -> Generator[Member, None, None]:
         unpacked = unbzip2(self._file, self._threads)
+        wanted = _noting(self._seen, wanted)
         for member in tar_members(unpacked, lambda path: path == _INDEX or wanted(path)):
             if member.path == _INDEX:
                 self._index = _read(member)
@@ -131,6 +144,16 @@ class TarArchive:
 
     def manifest_sha256(self) -> str:
         return ""
+
+
+def _noting(seen: set[str], wanted: Wanted) -> Wanted:
+    """A tar shows its paths only as it streams past."""
+
+    def is_wanted(path: str) -> bool:
+        seen.add(path)
+        return wanted(path)
+
+    return is_wanted
 
 
 def _read(member: Member) -> bytes:
@@ -153,4 +176,5 @@ def conda_metadata(record: Mapping[str, Any]) -> Metadata:
         build,
         platform=platform_of(str(record.get("subdir", ""))),
         requires=tuple(printable(str(line)) for line in record.get("depends") or ()),
+        constrains=toolkit_constraints(record.get("constrains") or ()),
     )

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import printable
+from archmatrix.measure.kernel_files import is_in_a_database
 from archmatrix.model.distributions import Metadata, VersionFile
 from archmatrix.model.versions import canonical_name
 
@@ -42,6 +43,9 @@ class PackageFiles(Protocol):
     def members(self, wanted: Wanted) -> Generator[Member, None, None]:
         """Its regular files, so a link is counted once, as its target."""
 
+    def paths(self) -> Iterable[str]:
+        """Of its files, once the members have been read."""
+
     def metadata(self) -> Metadata:
         """For a .tar.bz2, this is empty until the members have been read."""
 
@@ -61,11 +65,20 @@ def is_gpu_code_file(path: str) -> bool:
 def is_other_binary(path: str) -> bool:
     """Whether a file that is no shared library could, by its name, hold GPU code."""
     could = is_gpu_code_file(path) or bool(_PROGRAM_OR_OBJECT.search(path))
-    return could and ".dist-info/" not in path
+    return could and ".dist-info/" not in path and not is_in_a_database(path)
 
 
 def is_shared_library(path: str) -> bool:
     return bool(_SHARED_LIBRARY.search(path)) and not path.endswith(_NOT_LIBRARIES)
+
+
+def is_always_read(path: str) -> bool:
+    """The other binaries are read only if these hold none of the package's own code."""
+    return path.endswith(".kpack") or is_shared_library(path)
+
+
+def bears_on_gpus(path: str) -> bool:
+    return is_always_read(path) or is_other_binary(path) or is_in_a_database(path)
 
 
 def member_path(name: str) -> str:

@@ -103,6 +103,9 @@ class WheelArchive:
     def manifest(self, wanted: Wanted) -> list[Member]:
         return [self._member(entry, iter(())) for entry in self._entries(wanted)]
 
+    def paths(self) -> Iterator[str]:
+        return (member_path(entry.filename) for entry in self._zip.files)
+
     def members(self, wanted: Wanted) -> Generator[Member, None, None]:
         for entry in self._entries(wanted):
             yield self._member(entry, self._zip.chunks(entry))

@@ -3,7 +3,7 @@
 import re
 import struct
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ _PE_SECTION = struct.Struct("<8sI4xII16x")  # Name, VirtualSize, SizeOfRawData, 
 _SHT_NOBITS, _SHN_XINDEX = 8, 0xFFFF
 _MAX_SECTIONS = 250_000
 # The names come before the table that locates them: by up to 1.84 MB in real libraries.
-_LOOK_BACK = 16 * limits.MIB
+_LOOK_BACK, _LOOK_AHEAD = 16 * limits.MIB, 2 * limits.MIB
 # PE cuts section names to eight characters.
 _PE_NAMES = {name[:8]: name for name in (EXECUTABLE_SECTION, RELOCATABLE_SECTION, HIP_SECTION)}
 
@@ -52,6 +52,30 @@ def pe_sections(head: bytes) -> list[Section]:
         size = min(virtual_size or raw_size, raw_size)
         sections.append(Section(_PE_NAMES.get(name, name), start, start + size))
     return sections
+
+
+class PeSections:
+    """Its table comes first, so the few sections whose contents are wanted can be kept."""
+
+    def __init__(self, head: bytes, wanted: Collection[str]) -> None:
+        self._sections = pe_sections(head)
+        small = (each for each in self._sections if each.end - each.start <= _LOOK_AHEAD)
+        by_name = {each.name: each for each in small if each.name in wanted}
+        self._kept = {each: bytearray() for each in by_name.values()}
+
+    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        offset = 0
+        for chunk in chunks:
+            for section, data in self._kept.items():
+                data += chunk[max(section.start - offset, 0) : max(section.end - offset, 0)]
+            offset += len(chunk)
+            yield chunk
+
+    def sections(self) -> list[Section]:
+        return self._sections
+
+    def contents(self, section: Section) -> bytes:
+        return bytes(self._kept.get(section, b""))
 
 
 class ElfSections:
@@ -95,7 +119,12 @@ class ElfSections:
         if not self._table:
             return end > self._table_at - _LOOK_BACK
         _, _, names_at, names_size, _ = self._table[self._names_index]
-        return start < names_at + min(names_size, _LOOK_BACK) and end > names_at
+        has_names = start < names_at + min(names_size, _LOOK_BACK) and end > names_at
+        return has_names or start < self._table_at + _LOOK_AHEAD
+
+    def contents(self, section: Section) -> bytes:
+        """Empty unless it lies near the table, as one does that a tool has added."""
+        return self._slice(section.start, section.end - section.start)
 
     def _read_table(self, available: int) -> None:
         if available < self._table_at + max(self._number, 1) * _ELF_SECTION.size:

@@ -168,7 +168,7 @@ _MAX_ENTRIES = 65536
 _MAX_KEPT_PAYLOADS = 256
 
 
-class _Entry(NamedTuple):
+class _FatbinEntry(NamedTuple):
     kind: int
     targets: tuple[str, ...]
     """Several, if it is concatenated."""
@@ -191,7 +191,7 @@ def read_fatbin(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
     if remaining and not sizes:
         return None
     cursor.skip(_FATBIN_HEADER)
-    entries: list[_Entry] = []
+    entries: list[_FatbinEntry] = []
     members, has_cubin_to_sample = 0, False
     while remaining:
         if not sizes:
@@ -208,7 +208,7 @@ def read_fatbin(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
 
 def _read_entry(
     cursor: Cursor, header_size: int, payload_size: int, *, keeps_payload: bool
-) -> _Entry:
+) -> _FatbinEntry:
     header = cursor.read(header_size)
     kind, _, minor, major, arch, _, _, flags = _CODE.unpack_from(header)
     compression = "zstd" if flags & _FLAG_ZSTD else "lz4" if flags & _FLAG_LZ4 else ""
@@ -226,7 +226,7 @@ def _read_entry(
         own_target = own_ptx_target(payload) if payload and kind == _PTX else None
         targets = (own_target or _target_name(kind, arch, flags),)
     stored_bytes = header_size + payload_size
-    return _Entry(kind, targets, stored_bytes, code_bytes, compression, ptx_version, payload)
+    return _FatbinEntry(kind, targets, stored_bytes, code_bytes, compression, ptx_version, payload)
 
 
 def _concatenated(header: bytes) -> tuple[tuple[str, ...], tuple[int, int]]:
@@ -241,7 +241,7 @@ def _concatenated(header: bytes) -> tuple[tuple[str, ...], tuple[int, int]]:
     return tuple(targets), ptx_version
 
 
-def _fatbin_of(entries: list[_Entry], start: int, end: int, sampler: Sampler) -> Fatbin:
+def _fatbin_of(entries: list[_FatbinEntry], start: int, end: int, sampler: Sampler) -> Fatbin:
     targets: list[str] = []
     sizes: list[int] = []
     zstd_targets: list[str] = []
@@ -270,7 +270,7 @@ def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-def _blank_targets(entries: list[_Entry]) -> tuple[str, ...]:
+def _blank_targets(entries: list[_FatbinEntry]) -> tuple[str, ...]:
     sizes = [entry.code_bytes for entry in entries] or [0]
     suspicious = min(max(_TINY_BYTES, max(sizes) // _FAR_SMALLER), _LARGEST_BLANK)
     if min(sizes) > suspicious:
@@ -282,7 +282,7 @@ def _blank_targets(entries: list[_Entry]) -> tuple[str, ...]:
     return tuple(name for each in entries for name in each.targets if name not in with_code)
 
 
-def _is_blank_entry(entry: _Entry) -> bool:
+def _is_blank_entry(entry: _FatbinEntry) -> bool:
     may_be = entry.kind in (_CUBIN, _PTX) and entry.code_bytes <= _LARGEST_BLANK
     return may_be and entry.payload is not None and is_blank(entry.payload)
 

@@ -12,7 +12,7 @@ import stringzilla
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.streams import Cursor
-from archmatrix.measure.binaries import amd, nvidia, standalone
+from archmatrix.measure.binaries import amd, kpack, nvidia, standalone
 from archmatrix.measure.binaries.amd import sample_of_amd
 from archmatrix.measure.binaries.compilers import CompilerCalls
 from archmatrix.measure.binaries.fatbins import Fatbin, Sampler, code_sets_of
@@ -21,15 +21,17 @@ from archmatrix.measure.binaries.headers import (
     HEAD_BYTES,
     ElfSections,
     Links,
+    PeSections,
     Section,
     is_pe,
-    pe_sections,
 )
 from archmatrix.measure.binaries.nvidia import STORED_BYTES, Payload, sample_of
 from archmatrix.model.libraries import (
     CODE_SECTIONS,
+    KPACK_FILES,
     UNKNOWN_SECTION,
     WHOLE_FILE,
+    KpackReference,
     Library,
 )
 from archmatrix.model.targets import parse_target, sort_targets
@@ -146,7 +148,8 @@ def find_fatbins(cursor: Cursor, calls: CompilerCalls) -> tuple[list[Fatbin], li
 _AR_MAGIC = b"!<arch>\n"
 # The start of a section's name, and where it says that the code is.
 _EXTERNAL = {
-    ".rocm_kp": "kpack files",
+    ".rocm_kp": KPACK_FILES,
+    ".kpackrf": KPACK_FILES,
     ".llvm.offloading": "unlinked offload objects",
     "__CLANG_OFFLOAD_BUNDLE__hip": "unlinked offload objects",
 }
@@ -160,11 +163,20 @@ class _Object(NamedTuple):
     external: str = ""
     links_to: tuple[str, ...] = ()
     compiler_calls: tuple[str, ...] = ()
+    kpack: KpackReference | None = None
+
+
+def is_packed(head: bytes) -> bool:
+    """A .deb begins as a static library does, and an AppImage as a program. They hide code."""
+    is_appimage = head.startswith(ELF_MAGIC) and head[8:11] in (b"AI\x01", b"AI\x02")
+    return is_appimage or head.startswith(_AR_MAGIC + b"debian-binary")
 
 
 def is_binary(head: bytes) -> bool:
     """Whether a file that starts so could hold GPU code."""
-    known = head.startswith((ELF_MAGIC, _AR_MAGIC, *MAGICS))
+    if is_packed(head):
+        return False
+    known = head.startswith((ELF_MAGIC, _AR_MAGIC, kpack.MAGIC, *MAGICS))
     return known or is_pe(head) or standalone.ptx_target(head) is not None
 
 
@@ -174,6 +186,9 @@ def read_library(path: str, chunks: Iterable[bytes]) -> Library:
     if holds_arch_flags(path):
         chunks = arch_flags.watch(chunks)
     cursor = Cursor(chunks)
+    if cursor.peek(len(kpack.MAGIC)) == kpack.MAGIC:
+        code = kpack.read_archive(cursor)
+        return Library(path, cursor.offset, code=code)
     if cursor.peek(len(_AR_MAGIC)) == _AR_MAGIC:
         objects = [_read_object(Cursor(member)) for member in _ar_members(cursor)]
     else:
@@ -185,6 +200,7 @@ def read_library(path: str, chunks: Iterable[bytes]) -> Library:
         external=max((each.external for each in objects), default=""),
         links_to=tuple(sorted({name for each in objects for name in each.links_to})),
         compiler_calls=tuple(sorted({name for each in objects for name in each.compiler_calls})),
+        kpack=objects[0].kpack if len(objects) == 1 else None,
         arch_flags=arch_flags.targets(),
     )
 
@@ -231,14 +247,11 @@ def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
 def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
     links, calls = Links(head), CompilerCalls()
     chunks = links.watch(cursor.rest())
-    elf = ElfSections(head) if head.startswith(ELF_MAGIC) else None
-    fatbins, gaps = find_fatbins(Cursor(elf.watch(chunks) if elf else chunks), calls)
-    if elf:
-        sections = elf.sections()
-    elif head.startswith(MAGICS):
+    table = _section_table(head)
+    fatbins, gaps = find_fatbins(Cursor(table.watch(chunks) if table else chunks), calls)
+    sections = table.sections() if table else []
+    if head.startswith(MAGICS):
         sections = [Section(WHOLE_FILE, 0, cursor.offset)]
-    else:
-        sections = pe_sections(head) if is_pe(head) else []
     if any(section.end > max(cursor.offset, section.start) for section in sections):
         raise DamagedError("truncated: the file ends inside a section")
 
@@ -248,7 +261,16 @@ def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
             _check_no_stray_bytes(section, fatbins, gaps, may_be_blank=bool(found))
     gpu_links = tuple(filter(is_gpu_runtime, links.names()))
     labelled = list(_labelled(fatbins, sections))
-    return _Object(labelled, max(found, default=""), gpu_links, tuple(calls.names))
+    reference = kpack.read_reference(sections, table.contents) if table else None
+    return _Object(labelled, max(found, default=""), gpu_links, tuple(calls.names), reference)
+
+
+def _section_table(head: bytes) -> ElfSections | PeSections | None:
+    if head.startswith(ELF_MAGIC):
+        return ElfSections(head)
+    return (
+        PeSections(head, kpack.REFERENCE_SECTIONS + kpack.RECORD_SECTIONS) if is_pe(head) else None
+    )
 
 
 def _check_no_stray_bytes(

@@ -15,7 +15,7 @@ from archmatrix.common.text import count, printable
 from archmatrix.model.builds import Build, strip_extension
 from archmatrix.model.distributions import Need
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.profiles.built_with import is_toolkit_package, toolkit_of
+from archmatrix.profiles.built_with import is_toolkit_package, toolkit_constraints, toolkit_of
 from archmatrix.profiles.packages import default_packages, profiles
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.sources.conda.holders import HolderCandidate, with_holders
@@ -25,7 +25,7 @@ from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.transfer import file_stamp
 from archmatrix.sources.source import Listing, Offer, Source
 
-_LISTING_VERSION = 3
+_LISTING_VERSION = 4
 """Raise this when the same index would be listed differently, so that no cached listing is used."""
 _DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart")
 _NOT_GPU = re.compile(r"(?<![a-z0-9])(cpu|mps|nocuda|cudanone)", re.IGNORECASE)
@@ -108,6 +108,7 @@ def build_from(source: str, platform: str, filename: str, record: dict[str, Any]
         md5=printable(record.get("md5") or "").lower(),
         published=datetime.fromtimestamp(seconds, UTC).date().isoformat() if stamp else "",
         requires=depends,
+        constrains=toolkit_constraints(record.get("constrains") or ()),
     )
 
 

@@ -1,0 +1,146 @@
+"""What an AMD card needs beside embedded code: kpack archives, and the files of rocBLAS."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from archmatrix.analysis.rocm import (
+    IN_KPACK_FILES,
+    is_found_by,
+    kpack_fills,
+    merged_databases,
+    with_kpack_archives,
+)
+from archmatrix.hardware.matching import best_target, serves
+from archmatrix.model.code import Code
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.findings import (
+    DatabaseLacksCard,
+    DatabaseNotExamined,
+    Finding,
+    KpackIncomplete,
+    NoKpackArchive,
+)
+from archmatrix.model.targets import Target
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.verdicts import Verdict
+from archmatrix.model.versions import numbers
+from archmatrix.profiles.vendors import VENDORS, DatabaseLayout, is_device_package
+
+_EXTRA = re.compile(r"""extra\s*==\s*["']([\w.-]+)["']""")
+
+
+# Across the packages of an environment
+
+
+def with_rocm_files_of(others: Sequence[Distribution], code: Code) -> Code:
+    """With the archives that its libraries would find, and the databases that it would load."""
+    own = code.rocm
+    if own is None:
+        return code
+    installed = [each.code.rocm for each in others if each.code.rocm]
+    # What a package bundles is what it loads, unless it is made to be completed by others.
+    bundled = {each.library for each in own.databases}
+    used = {*own.uses, *bundled} if own.hosts else set(own.uses) - bundled
+    databases = (e for files in installed for e in files.databases if e.library in used)
+    archives = {each: None for files in installed for each in files.kpacks if own.hosts}
+    joined = replace(
+        own,
+        kpacks=tuple(archives) or own.kpacks,
+        databases=merged_databases([*own.databases, *databases]),
+    )
+    return with_kpack_archives(replace(code, rocm=joined))
+
+
+def only_serves_others(package: Distribution, others: Sequence[Distribution]) -> bool:
+    """It holds kernels of another package, for some cards. That package's verdict covers them."""
+    files = package.code.rocm
+    if not files or files.hosts or any(e.role != "kernel-files" for e in package.code.libraries):
+        return False
+    hosts = [host for each in others if each.code.rocm for host in each.code.rocm.hosts]
+    has_its_host = any(is_found_by(host, kpack) for host in hosts for kpack in files.kpacks)
+    return has_its_host or (is_device_package(package.name) and len(others) > 1)
+
+
+def is_placeholder(package: Distribution) -> bool:
+    code = package.code
+    return is_device_package(package.name) and not (code.exists or code.libraries or code.rocm)
+
+
+def lacks_kpack_archive(package: Distribution, gpu: Target) -> bool:
+    files = package.code.rocm
+    if not (files and files.hosts and package.code.unmeasured in ("", IN_KPACK_FILES)):
+        return False
+    return gpu.vendor == "amd" and not best_target(tuple(kpack_fills(files)), gpu.name, Toolkit())
+
+
+def without_kpack_archive(package: Distribution, gpu: Target, *, is_settled: bool) -> Verdict:
+    """`is_settled` if all that is installed with the package was examined."""
+    extras = _EXTRA.findall(" ".join(package.metadata.requires or ()))
+    extra = next((name for name in extras if name.endswith(gpu.processor)), "")
+    finding = NoKpackArchive(gpu.processor, extra, is_settled)
+    if is_settled:
+        return Verdict("no", findings=(finding,))
+    return Verdict("unknown", findings=(replace(finding, severity="warns"),))
+
+
+# On one card
+
+
+def with_kpack_fills(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
+    """The loader takes the archive whose target names the most features of the card."""
+    files = package.code.rocm
+    fills = kpack_fills(files) if files else {}
+    fitting = {name: fill for name, fill in fills.items() if serves(name, gpu.name, Toolkit())}
+    if not fitting:
+        return verdict
+    fullest = max(fitting, key=fitting.__getitem__)
+    if not fitting[fullest].is_enough:
+        return Verdict("no", findings=(KpackIncomplete(fullest, *fitting[fullest]),))
+    for name, fill in fitting.items():
+        if name.count(":") > fullest.count(":") and not fill.is_enough and verdict.kernels_load:
+            # Later loaders go on to the next archive, but it is not known from which release.
+            doubt = KpackIncomplete(name, *fill, hides=fullest, severity="warns")
+            return replace(verdict, answer="unknown").with_first(doubt)
+    found, wanted = fitting[fullest]
+    if found < wanted:
+        return verdict.with_last(KpackIncomplete(fullest, found, wanted, severity="notes"))
+    return verdict
+
+
+def with_kernel_databases(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
+    findings = tuple(_on_databases(package, gpu)) if gpu.vendor == "amd" else ()
+    if failing := tuple(each for each in findings if each.severity == "fails"):
+        return Verdict("no", findings=failing)
+    if doubts := [e for e in findings if isinstance(e, DatabaseNotExamined) and e.dropped_in]:
+        return replace(verdict, answer="unknown").with_first(*doubts)
+    lost = (each.database for each in findings if isinstance(each, DatabaseLacksCard))
+    return replace(verdict, without=(*verdict.without, *lost)).with_last(*findings)
+
+
+def _on_databases(package: Distribution, gpu: Target) -> Iterator[Finding]:
+    files = package.code.rocm
+    if files is None:
+        return
+    known = {each.library: each.targets for each in files.databases}
+    for layout in VENDORS.kernel_databases:
+        targets = known.get(layout.name)
+        if targets is None and layout.is_needed and layout.name in files.uses:
+            dropped_in = _dropped_in(layout, package, gpu)
+            yield DatabaseNotExamined(layout.name, layout.serves, dropped_in)
+        elif targets is not None and not any(_covers(name, gpu) for name in targets):
+            lacking = DatabaseLacksCard(layout.name, layout.serves, gpu.processor, targets)
+            yield lacking if layout.is_needed else replace(lacking, severity="warns")
+
+
+def _covers(name: str, gpu: Target) -> bool:
+    pattern = "gfx" + name.removeprefix("gfx").replace("x", "?")
+    return fnmatchcase(gpu.processor, pattern) or serves(name, gpu.name, Toolkit())
+
+
+def _dropped_in(layout: DatabaseLayout, package: Distribution, gpu: Target) -> str:
+    """Unless the package is surely for an older ROCm."""
+    releases = (release for release, cards in layout.dropped.items() if gpu.processor in cards)
+    return next((each for each in releases if not package.toolkit.is_before(numbers(each))), "")
