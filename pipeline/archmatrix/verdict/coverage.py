@@ -11,7 +11,7 @@ from typing import Literal
 
 from archmatrix.analysis.significance import THRESHOLDS, Comparison, Threshold, compare
 from archmatrix.hardware.matching import best_target, needs_jit
-from archmatrix.model.code import KernelGroup, by_library
+from archmatrix.model.code import KernelGroup, by_library, own_groups
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.targets import Target, parse_target, processors
 from archmatrix.model.toolkits import Toolkit
@@ -111,20 +111,29 @@ class KernelCoverage:
 
     @cached_property
     def libraries_for_this_card(self) -> dict[str, Comparison]:
-        """The package's own code in each library of which most loads on this card."""
-        own = [row for row in self._compiled if not row.family]
-        whole = [group for row in own for group in row.everything]
-        loadable = by_library(g for row in own for g in row.loadable if not g.is_kernel_file)
-        missing = by_library(group for row in own for group in row.missing)
+        """The code of each library that has own kernels for this card, and lacks few.
 
-        def mostly_loads(path: str) -> bool:
-            lost = missing.get(path, [])
-            return not compare(lost, lost + loadable[path], THRESHOLDS.own_code).is_significant
+        Code with the very targets of a vendor's beside it is only the unnamed rest of that.
+        """
+        prebuilt = (row for row in self.rows if row.kind == "prebuilt")
+        of_vendors = {(g.library, g.targets) for row in prebuilt for g in row.everything}
+        loadable = by_library(
+            group
+            for row in self._compiled
+            for group in row.loadable
+            if not (group.is_kernel_file or (group.library, group.targets) in of_vendors)
+        )
+        missing = by_library(own_groups(self.missing))
 
+        def fits(path: str) -> bool:
+            own, lost = own_groups(loadable[path]), missing.get(path, [])
+            return bool(own) and not compare(lost, lost + own, THRESHOLDS.own_code).is_significant
+
+        whole = [group for row in self._compiled for group in row.everything]
         return {
             path: compare(groups, whole, THRESHOLDS.substantial_library)
             for path, groups in loadable.items()
-            if mostly_loads(path)
+            if fits(path)
         }
 
     # What the table shows without a threshold
