@@ -50,7 +50,7 @@ bench: install ## Time scans of CORPUS=DIR against the old way; needs cuobjdump 
 	$(BIN)/python benchmarks/scan_speed.py "$(CORPUS)" $(ARGS)
 
 bench-scale: install ## Time the pipeline on large generated input, and on CORPUS=DIR if given
-	$(BIN)/python benchmarks/pipeline_scale.py $(if $(CORPUS),"$(CORPUS)")
+	$(BIN)/python benchmarks/pipeline_scale.py $(if $(CORPUS),"$(CORPUS)") $(ARGS)
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("archmatrix needs Python 3.11 or newer; set PYTHON=" if sys.version_info < (3, 11) else 0)'

@@ -14,7 +14,6 @@ from pathlib import Path
 from timing import ARCHMATRIX, median, timed
 
 _PROJECT = Path(__file__).parents[1]
-_RECORDS = 20_000
 
 sys.path.insert(0, str(_PROJECT / "tests"))
 _scale, _binaries = (importlib.import_module(f"support.{name}") for name in ("scale", "binaries"))
@@ -29,23 +28,41 @@ def show(what: str, *arguments: str | Path, runs: int = 1) -> None:
     )
 
 
-def many_records(folder: Path) -> None:
+def many_records(folder: Path, number: int) -> None:
     show("`which`, bundled data", "which", "--gpu", "4090", runs=5)
     site = folder / "many"
     # In a process of its own: a child's peak memory would count that of a large parent.
-    timed([sys.executable, __file__, "--fill", str(site), str(_RECORDS)])
-    show(f"`table --offline`, {_RECORDS:,} records, first run", "table", "--offline", "--dir", site)
+    timed([sys.executable, __file__, "--fill", str(site), "--builds", str(number)])
+    show(f"`table --offline`, {number:,} builds, first run", "table", "--offline", "--dir", site)
     show("`table --offline`, nothing new", "table", "--offline", "--dir", site, runs=3)
-    show(f"`which`, {_RECORDS:,} records", "which", "--dir", site, "--gpu", "4090", runs=5)
+    _commit(site)
+    timed([sys.executable, __file__, "--add-a-day", str(site)])
+    show("A day that adds 20 builds", "table", "--offline", "--dir", site)
+    _commit(site)
+    timed(["git", "-C", site, "bundle", "create", "-q", folder / "day", "HEAD~..HEAD"])
+    _show_size("Git growth of that day", folder / "day")
+    show("`which`", "which", "--dir", site, "--gpu", "4090", runs=5)
+    show("`which package7`", "which", "package7", "--dir", site, "--gpu", "4090", runs=5)
+    committed = (p for p in site.rglob("*") if p.is_file() and not {"cache", ".git"} & {*p.parts})
+    largest = max(committed, key=lambda path: path.stat().st_size)
+    _show_size(f"The largest committed file, {largest.name}", largest)
     show("`merge` of 8 shards", "merge", "--dir", site, _shards(site, folder / "shards"))
     _show_size("The libraries that a job carries", site / "job")
     _show_size("table.md", site / "reports/table.md")
     _show_size("The wheel", _built_wheel(site))
 
 
+def _commit(site: Path) -> None:
+    git = "git", "-C", site, "-c", "user.name=bench", "-c", "user.email=bench@localhost"
+    (site / ".gitignore").write_text("data/cache\n")
+    for words in ["init", "-q"], ["add", "data", "reports"], ["commit", "-qm", "A day"]:
+        timed([*git, "-c", "gc.auto=0", *words])
+
+
 def _shards(site: Path, folder: Path) -> Path:
     """Moves 800 records out of the site, as though 8 shards had just made them."""
-    for number, path in enumerate(sorted(site.glob("data/records/**/*.json"))[::25]):
+    records = sorted(site.glob("data/records/**/*.json"))
+    for number, path in enumerate(records[:: max(len(records) // 800, 1)][:800]):
         target = folder / str(number % 8) / path.relative_to(site / "data")
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
@@ -78,8 +95,10 @@ def large_index(folder: Path) -> None:
             record |= {"depends": depends, "sha256": f"{number:064x}", "md5": f"{number:032x}"}
             file.write(f'{"," * bool(number)}"{name}-{version}-h0_0.conda": {json.dumps(record)}')
             number += 1
-        file.write("}}")
-    arguments = ("table", "--dir", folder / "index", "--channel", folder / "channel", "--strict")
+        record |= {"name": "gpu", "version": "1", "build": "cuda129_0"}
+        file.write(f',"gpu-1-cuda129_0.conda": {json.dumps(record)}}}}}')
+    # A folder is searched for every GPU package. It has one.
+    arguments = ("table", "--dir", folder / "index", "--channel", folder / "channel")
     show("`table`, a new 400 MB index", *arguments)
     show("`table`, that index unchanged", *arguments, runs=3)
 
@@ -122,20 +141,24 @@ def main() -> None:
     parser.add_argument(
         "corpus", type=Path, nargs="?", help="also scan this mirror of real packages"
     )
-    parser.add_argument("--fill", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--builds", type=int, default=20_000, help="how many to generate")
+    parser.add_argument("--fill", help=argparse.SUPPRESS)
+    parser.add_argument("--add-a-day", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.fill:
-        _scale.fill(arguments.fill[0], int(arguments.fill[1]))
-        Path(arguments.fill[0], "job").write_bytes(
-            bytes(_scale.largest_job_bytes(arguments.fill[0]))
-        )
+        _scale.fill(arguments.fill, arguments.builds)
+        Path(arguments.fill, "job").write_bytes(bytes(_scale.largest_job_bytes(arguments.fill)))
+        return
+    if arguments.add_a_day:
+        _scale.add_a_day(arguments.add_a_day)
         return
     print("| Work | Time | Peak memory | Cores busy |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         if arguments.corpus:
             real_packages(Path(name), arguments.corpus)
-        for measure in many_records, large_index, large_wheel:
-            measure(Path(name))
+        many_records(Path(name), arguments.builds)
+        large_index(Path(name))
+        large_wheel(Path(name))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ GUARD = Path(__file__).with_name("guard")
 WITHOUT_THE_PAGE = f"""
 import {page.__name__} as page
 from archmatrix.cli import run
-page.render = lambda summary, lines: ""
+nothing = page.PageVerdicts(None).tables()
+page.of_package = lambda summary, name, *_: page.PackagePage(name, [], "", nothing)
 run()
 """
 runpy.run_path(str(GUARD / "sitecustomize.py"))
@@ -98,7 +99,10 @@ def web_page(request, monkeypatch):
     """The page takes longer than all the rest of a run, so only tests marked `page` get one."""
     is_wanted = bool(request.node.get_closest_marker("page"))
     if not is_wanted:
-        monkeypatch.setattr(page, "render", lambda summary, lines: "")
+        nothing = page.PageVerdicts(None).tables()
+        monkeypatch.setattr(
+            page, "of_package", lambda _, name, *__: page.PackagePage(name, [], "", nothing)
+        )
     return is_wanted
 
 

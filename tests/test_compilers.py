@@ -102,3 +102,17 @@ def test_what_a_vendors_library_compiles_is_not_the_packages(built):
 def test_the_calls_do_not_depend_on_chunk_size(size):
     chunks = (LINKS_NVRTC_12[at : at + size] for at in range(0, len(LINKS_NVRTC_12), size))
     assert read_library("k.so", chunks).compiler_calls == ("nvrtcCompileProgram", "nvrtcGetPTX")
+
+
+def test_a_package_that_only_compiles_still_needs_the_libraries_that_it_bundles(built):
+    path = built(
+        {"shop/_C.so": LINKS_NVRTC_12, "shop.libs/libcudnn.so.9": linked(own("sm_80 sm_90"))}
+    )
+    assert [judged(path, gpu)["verdict"] for gpu in ("V100", "H100")] == ["no", "jit"]
+
+
+def test_kernels_for_one_vendor_leave_the_compiler_of_the_other_its_say(built):
+    path = built(
+        {"shop/_C.so": LINKS_NVRTC_12, "shop/a.so": elf({".hip_fatbin": bundle("gfx942")})}
+    )
+    assert [judged(path, gpu)["verdict"] for gpu in ("gfx942", "H100")] == ["native", "jit"]

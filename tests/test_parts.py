@@ -160,3 +160,21 @@ def test_cuda_compat_is_named_only_for_a_branch_that_it_supports(cli, driver, he
 def test_a_g5g_is_an_arm_machine(cli):
     builds = cli("which", "--gpu", "g5g.xlarge", "--all", "--json").json
     assert {each["platform"] for each in builds} == {"linux-aarch64"}
+
+
+def test_kernel_files_count_beside_a_library(cli, built):
+    path = built(kernel_files() | {"shop/_C.so": linked(own(WIDE))})
+    assert [judged(path, gpu)["verdict"] for gpu in ("gfx942", "T4")] == ["native", "native"]
+    hopper = {f"shop/k{n}.cubin": (REAL / "sm_90.13.cubin").read_bytes() for n in range(50)}
+    path = built(hopper | {"shop/_C.so": linked(own(WIDE))})
+    assert cli("check", path, "--gpu", "T4", "--require", "complete").status == 1
+
+
+def test_a_dll_may_have_long_runs_of_zeros_between_its_fatbins():
+    dll, code = bytearray((REAL / "windows.dll").read_bytes()), (REAL / "plain.fatbin").read_bytes()
+    section, start = code + bytes(100_000) + code, dll.index(code)
+    header = dll.index(b".nv_fatb")
+    dll[header + 8 : header + 12] = dll[header + 16 : header + 20] = len(section).to_bytes(
+        4, "little"
+    )
+    assert read_library("k.dll", [bytes(dll[:start] + section)]).code[0].fatbins == 2

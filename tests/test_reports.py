@@ -43,8 +43,8 @@ def test_the_matrix_folds_python_builds_that_agree(scanned):
         "| ✅ | JIT | JIT | JIT | JIT | JIT | JIT | JIT |",
     ]
     assert (
-        "| last scanned build in pypi (linux-64) |\n|---|---|\n"
-        "| Kepler | 2.9.0 (CUDA 11.8) for 3.7 |" in text
+        "| last scanned build in pypi (linux-64) |" in text
+        and "| Kepler | 2.9.0 (CUDA 11.8) for 3.7 |" in text
     )
     assert (
         "starting set: pytorch, conda-forge and pytorch-wheels were never scanned, "
@@ -141,7 +141,7 @@ def test_a_list_that_outgrows_table_md_moves_to_a_page_of_its_own_whole():
         )
         rows.append(Row(build, "scanned", describe(metadata_of(build), Code(targets[:8], targets))))
     summary = Summary((), tuple(rows))
-    pages = markdown.render(summary, fold(summary))
+    pages = markdown.render((), [markdown.of_package(summary, fold(rows))])
     name = "packages/pytorch-pytorch-wheels-linux-64.md"
     assert len(pages["table.md"].encode()) < 400_000
     assert (pages["table.md"].count("\n| **2."), f"({name})" in pages["table.md"]) == (2000, True)

@@ -1,6 +1,7 @@
 """ROCm builds as they ship: Tensile files, kpack archives, and a package for each card."""
 
 import struct
+import tomllib
 
 import pytest
 from hypothesis import given
@@ -10,8 +11,8 @@ import archmatrix
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.measure.binaries.reader import read_library
-from support.archives import conda_package
-from support.binaries import REAL, kpack, kpack_host, library
+from support.archives import VariantIndex, conda_package
+from support.binaries import REAL, elf, kpack, kpack_host, library
 from support.verdicts import judged, outcome
 
 OWN = {"shop/lib/libshop.so": library("gfx900 gfx942 gfx1100")}
@@ -181,3 +182,59 @@ def test_an_archive_of_another_version_or_with_a_huge_table_is_an_error(monkeypa
 def test_no_rocm_after_6_3_is_advised_for_vega(gpu):
     versions = {each["version"] for each in archmatrix.which(gpu=gpu, platform="linux-64")}
     assert {version.partition("+")[2] for version in versions} == {"rocm6.3"}
+
+
+def test_a_torch_that_requires_the_sdk_fails_with_a_placeholder_in_its_place(env, doctor):
+    files = {"torch/lib/libtorch_hip.so": library("gfx942"), "torch/lib/libx.so": LINKS_ROCBLAS}
+    env.install("torch-2.14.1+rocm7.14", files, ["rocm[libraries,device-all]==7.14.*"])
+    env.install("rocm_sdk_libraries_gfx1151-0.0.1", {"sdk/librocblas.so.5": elf({})})
+    ran = doctor("gfx942")
+    assert (ran.status, "Install rocm[libraries,device-all]" in ran.out) == (1, True)
+
+
+def test_a_large_library_that_is_whole_does_not_make_up_for_one_that_is_empty(built):
+    large = {"torch/lib/big.so": kpack_host("big.so", "../.kpack/big_@GFXARCH@.kpack", 70)}
+    its_code = {"torch/.kpack/big_gfx942.kpack": kpack({("big.so", "gfx942"): 70})}
+    assert judged(built(HOST | large | its_code), "gfx942")["verdict"] == "no"
+
+
+def test_another_packages_private_rocblas_decides_nothing(env, doctor):
+    env.install("shop-1.0", OWN | {"shop/_C.so": LINKS_ROCBLAS})
+    env.install(
+        "other-1.0",
+        {"other/k.so": library("gfx942 gfx1100")} | tensile("gfx942", folder="other/rocblas"),
+    )
+    verdicts = {
+        each["name"]: each["verdict"] for each in doctor("gfx1100", "--json").json["packages"]
+    }
+    assert verdicts == {"other": "no", "shop": "native"}
+
+
+def test_the_sdk_for_another_family_of_cards_fails_nothing(env, doctor):
+    env.install("shop-1.0", OWN | {"shop/_C.so": LINKS_ROCBLAS})
+    for gfx in "gfx942", "gfx1100":
+        files = {f"{gfx}/librocblas.so.5": library(gfx)} | tensile(gfx, folder=f"{gfx}/rocblas")
+        env.install(f"rocm_sdk_libraries_{gfx}-7.9", files)
+    assert [doctor(gpu).status for gpu in ("gfx942", "gfx1100", "gfx900")] == [0, 0, 1]
+
+
+def test_kpack_archives_leave_the_code_for_nvidia_alone(built):
+    path = built(HOST | archive("gfx942") | {"torch/lib/k.so": library("sm_80 sm_90")})
+    assert [judged(path, gpu)["verdict"] for gpu in ("H100", "gfx942")] == ["native", "native"]
+
+
+@pytest.mark.parametrize("tool", ["uv", "poetry", "pixi"])
+def test_the_settings_for_rocm_7_14_let_its_sdk_come_from_the_index(site, mirror, tool):
+    for label in "rocm7.2", "rocm7.14":
+        VariantIndex(mirror / "pytorch-wheels", label).add(f"torch-2.20.0+{label}", "gfx942")
+    site.table(mirror)
+    older, newer = (
+        site.run("which", f"torch==2.20.0+{label}", "--gpu", "gfx942", "--for", tool).out
+        for label in ("rocm7.2", "rocm7.14")
+    )
+    assert ("rocm-sdk-*" in older, "rocm-sdk-*" in newer, "explicit" in newer) == (
+        False,
+        True,
+        False,
+    )
+    assert tomllib.loads(newer)

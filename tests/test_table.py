@@ -49,6 +49,8 @@ def test_a_row_has_the_promised_columns(site, channel, mirror):
         "withdrawn": "",
         "sha256": channel.indexes["linux-64"]["packages.conda"][f"{NEW}.conda"]["sha256"],
         "release": "2.10.0",
+        "size": str((channel.root / f"linux-64/{NEW}.conda").stat().st_size),
+        "release_order": "1",
     }
 
 

@@ -311,7 +311,7 @@ def test_no_color_is_honoured_on_a_terminal(no_color):
     os.close(ours), os.close(theirs)
 
 
-@pytest.mark.parametrize("name", ["reports/table.csv", "data/summary.json", "record"])
+@pytest.mark.parametrize("name", ["reports/table.csv", "data/summary/torch.json", "record"])
 def test_a_run_with_nothing_new_still_leaves_no_stale_report(site, index, mirror, name):
     index.add("torch-2.8.0+cu126")
     site.table(mirror)
@@ -323,4 +323,4 @@ def test_a_run_with_nothing_new_still_leaves_no_stale_report(site, index, mirror
     site.table(mirror)
     right = "sm_80 sm_89" if name == "record" else AMPERE
     assert list(site.built_for.values()) == [right]
-    assert (site.root / "data/summary.json").read_text() == site.text("summary.json")
+    assert (site.root / "data/summary/torch.json").read_text() == site.text("summary/torch.json")

@@ -61,7 +61,8 @@ def test_a_declared_build_is_offered_until_it_is_scanned(site, which, index, mir
     assert "not measured" in first["notes"][0]
     assert "was passed over: it has no code for sm_61" in which(*asking).out
     assert which("--source", "pypi", *asking).status == 1
-    assert "2.14" not in site.text("table.csv") + site.text("table.md")
+    assert "2.14" not in site.text("table.csv")
+    assert "| Volta | none | 2.14.1+cu126 (declared) |" in site.text("table.md")
 
     folder = VariantIndex(mirror / "pytorch-wheels", "cu126")
     folder.add("torch-2.14.1+cu126", "sm_70 sm_75", tag=f"cp312-cp312-{LINUX}")

@@ -22,7 +22,7 @@ def load(where: Where | None = None, table: str = "table") -> "pandas.DataFrame"
     """A report as a DataFrame, with lists as lists and versions as ordered categories.
 
     `where` is a folder or a published URL; by default ./reports, or else the bundled data.
-    `table` is table, targets, support or unscanned.
+    `table` is table, targets, support, changes, ecosystem or unscanned.
     """
     from archmatrix.inputs.frames import load
 

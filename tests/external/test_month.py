@@ -42,7 +42,8 @@ def test_a_month(site, server, channel, index, monkeypatch):
         (site.root / "data/sources.toml").write_text(f'platforms = ["linux-64"]\n{text}')
 
     wheels = f'[sources.pypi]\nindex = "{server.url}/pypi"\npackages = ["torch"]\n'
-    sources(f'{wheels}[sources.forge]\nchannel = "{server.url}/conda-forge"\n')
+    census = 'packages = ["pytorch", "*"]\nlatest = 1\n'
+    sources(f'{wheels}[sources.forge]\nchannel = "{server.url}/conda-forge"\n{census}')
     month = Month(Workflow(start_remote(site, monkeypatch)))
     truth = month.truth
 
@@ -54,7 +55,9 @@ def test_a_month(site, server, channel, index, monkeypatch):
         release(f"2.{minor}.0")
     release("2.8.0", hashed=False)
     channel.add(f"{CONDA}.conda")
-    truth[CONDA] = AMPERE, ""
+    for name in "shop-0.9-cuda129_0", "shop-1.0-cuda129_0", "plain-1.0-h1_0":
+        channel.add(f"{name}.conda")
+    truth[CONDA] = truth["shop-1.0-cuda129_0"] = AMPERE, ""
     month.day(shards=2)
     assert "Nothing changed" in month.day().summary
 
@@ -100,6 +103,11 @@ def test_a_month(site, server, channel, index, monkeypatch):
     assert "pypi would lose 9 of its 10 rows" in month.day(failing=["publish"]).summary
     page.write_text(right)
     month.day()
+
+    # The census gets a new package, and a release that pushes another out of `latest`.
+    for name in "cart-1.0-cuda129_0", "shop-1.1-cuda129_0":
+        channel.add(f"{name}.conda", HOPPER)
+        truth[name] = HOPPER, ""
 
     # A hash appears for a wheel that had none.
     release("2.8.0")

@@ -13,6 +13,7 @@ from archmatrix.model.platforms import NOARCH
 from archmatrix.model.pythons import python_order, python_title
 from archmatrix.model.rows import Row, SiblingKey, Summary
 from archmatrix.model.versions import release_of, version_order
+from archmatrix.profiles.names import common_name
 from archmatrix.profiles.packages import framework_of, profile_of, pythons_of_release
 from archmatrix.profiles.pytorch.declared import claims, series_of
 from archmatrix.profiles.pytorch.pairing import Pairing
@@ -29,12 +30,15 @@ class CoInstalled(Struct, frozen=True):
 
 
 class Catalogue:
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, summary: Summary, asked: str = "") -> None:
+        """`asked` is a name that somebody typed. It stands for all the packages behind it."""
         self.summary = summary
         self._pairing = Pairing(summary.rows)
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in summary.rows:
             self._rows[profile_of(row.build.name).name].append(row)
+        if behind := [name for name in self._rows if common_name(name) == asked != name]:
+            self._rows[asked] = _outermost([r for n in (asked, *behind) for r in self._rows[n]])
         self._candidates: dict[str, list[Candidate]] = {}
         self._siblings: dict[SiblingKey, list[Candidate]] = defaultdict(list)
         self._by_release: dict[str, dict[object, list[Row]]] = {}
@@ -83,13 +87,13 @@ class Catalogue:
 
     def partly_listed(self, name: str) -> list[str]:
         """The sources that are scanned for the package, and may have builds that are not known."""
-        names = profile_of(name).names
+        names = {*profile_of(name).names, *(row.distribution.name for row in self.rows(name))}
         return [
             source.name
             for source in self.summary.sources
             if not source.is_retired
-            and (source.packages is None or not source.packages.keys().isdisjoint(names))
-            and source.coverage_of(names).seen != "whole"
+            if source.packages is None or not source.packages.keys().isdisjoint(names)
+            if source.coverage_of(sorted(names)).seen != "whole"
         ]
 
     def scanned_releases(self, name: str) -> tuple[str, ...]:
@@ -164,13 +168,21 @@ class Catalogue:
     def _installable(self, name: str) -> dict[object, list[Row]]:
         """By release, and all of them under the empty string."""
         if name not in self._by_release:
-            rows = [candidate.row for candidate in self.candidates(name)] if self.rows(name) else []
+            candidates = self.candidates(name) if self.rows(name) else []
+            rows = [e.row for e in candidates if profile_of(e.build.name) == profile_of(name)]
             if profile_of(name).is_framework:  # on Windows, PyPI's is CPU-only
                 rows += (r for r in self.rows(name) if r.state in ("cpu-only", "no-gpu-code"))
             self._by_release[name] = {"": rows}
             for row in rows:
                 self._by_release[name].setdefault(version_order(row.build.release), []).append(row)
         return self._by_release[name]
+
+
+def _outermost(rows: list[Row]) -> list[Row]:
+    """Without those that only hold the kernels of another, which is the one to install."""
+    measured = (row.build for row in rows if row.state == "scanned")
+    holders = {build.key_of(build.code_in) for build in measured if build.code_in}
+    return [row for row in rows if row.build.key not in holders]
 
 
 def _settles_a_build(need: Need, row: Row) -> bool:

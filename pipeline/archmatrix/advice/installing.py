@@ -27,7 +27,7 @@ from archmatrix.profiles.built_with import cudnn_of
 from archmatrix.profiles.packages import caveats_of, profile_of, toolkit_extras_of
 from archmatrix.sources.wheels.needs import needs_anywhere
 from archmatrix.verdict.assess import assess
-from archmatrix.verdict.package import as_cache_key, cudnn_bound
+from archmatrix.verdict.package import as_cache_key, cache_key_digest, cudnn_bound
 
 
 def judge_install(candidate: Candidate, co_installed: CoInstalled, fleet: Fleet) -> Verdicts:
@@ -56,7 +56,10 @@ def judge_install(candidate: Candidate, co_installed: CoInstalled, fleet: Fleet)
 def install_cache_key(candidate: Candidate, co_installed: CoInstalled) -> tuple[object, ...]:
     """Equal for candidates that get the same verdicts, as the Python builds of a release do."""
     rows = candidate.row, *co_installed.pinned, *co_installed.measured_companions
-    return tuple((r.build.name, r.build.version, as_cache_key(r.distribution)) for r in rows)
+    return tuple(
+        (r.build.name, r.build.version, cache_key_digest(as_cache_key(r.distribution)))
+        for r in rows
+    )
 
 
 def left_out_by(verdict: Verdict) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ from archmatrix.model.remedies import (
     UseOtherPatch,
 )
 from archmatrix.model.versions import Spec, version_order
+from archmatrix.profiles.names import common_name
 from archmatrix.profiles.packages import framework_of, main_framework, profile_of, related_names
 
 
@@ -62,9 +63,10 @@ def _unknown_package(advice: Advice) -> UnknownPackage | None:
     known = related_names([main_framework().name])
     known |= {row.distribution.name for row in summary.rows}
     known |= {name for source in summary.sources for name in source.packages or ()}
+    known |= set(map(common_name, known))
     if name in known or unsupported_card(name, advice.fleet):
         return None
-    longer = {each for each in known if each.startswith(f"{name}-")}  # cupy is cupy-cuda12x
+    longer = {each for each in known if each.startswith(f"{name}-")}
     return UnknownPackage(name, frozenset(longer or known))
 
 

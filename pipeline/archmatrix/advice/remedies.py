@@ -27,6 +27,7 @@ from archmatrix.model.findings import (
     NotExamined,
     PythonDoesNotStart,
     RequirementFails,
+    SdkMissing,
     WrongPlatform,
 )
 from archmatrix.model.machines import Card, Driver, Fleet, gpus_of, without_drivers
@@ -147,6 +148,8 @@ def _remedies_for(
         yield GeneralAdvice("reinstall-if-damaged")
     elif WrongPlatform in kinds:
         yield GeneralAdvice("other-platform")
+    elif SdkMissing in kinds or (extras == {""} and is_vendor_package(problem.package.name)):
+        yield GeneralAdvice("rocm-sdk")
     elif extras and all(extras):
         yield AddExtras(tuple(sorted(extras)))
     elif problem.verdicts:

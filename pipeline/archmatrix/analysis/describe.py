@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -72,7 +72,7 @@ def unless_holder_is_among(package: Distribution, names: Collection[str]) -> Dis
     return replace(package, code=Code(unmeasured=reason, arch_flags=package.code.arch_flags))
 
 
-@cache  # the Python builds of a release mostly have the same libraries
+@lru_cache(maxsize=256)  # the Python builds of a release mostly have the same libraries
 def _code_of(
     own: tuple[Library, ...],
     bundled: tuple[Library, ...],
@@ -92,9 +92,9 @@ def _code_of(
     libraries = [*_own_libraries(counted, by_path, alternatives), *_bundled_libraries(bundled)]
     unmeasured = _why_unmeasured(own, counted)
     # Without names, as in a format 1 record, a vendor's static code would pass for its own.
-    has_authors = any(group.kernels for group in groups) and not unmeasured
+    has_authors = any(group.kernels for group in groups) and unmeasured in ("", IN_KPACK_FILES)
     return Code(
-        built_for=() if unmeasured else its_list,
+        built_for=its_list if unmeasured in ("", IN_KPACK_FILES) else (),
         targets=sort_targets(t for path in counted for t in _targets(counted[path], by_path[path])),
         ptx_version=_ptx_version(own_groups(groups), its_list),
         libraries=tuple(sorted(libraries, key=lambda library: library.path)),

@@ -86,8 +86,21 @@ def kpack_fills(files: RocmFiles) -> dict[str, KpackFill]:
             if is_found_by(host, kpack):
                 number = min(kpack.fatbins, host.reference.fatbins)
                 found[kpack.target][host] = max(number, found[kpack.target].get(host, 0))
-    wanted = sum(host.reference.fatbins for host in files.hosts)
-    return {name: KpackFill(sum(found[name].values()), wanted) for name in sort_targets(found)}
+    return {name: _fill_of(files.hosts, found[name]) for name in sort_targets(found)}
+
+
+def _fill_of(hosts: Sequence[KpackHost], found: dict[KpackHost, int]) -> KpackFill:
+    """Of all the libraries, unless one that matters lacks too much: then of that one."""
+    whole = KpackFill(sum(found.values()), sum(host.reference.fatbins for host in hosts))
+    for host in hosts:
+        fill = KpackFill(found.get(host, 0), host.reference.fatbins)
+        share = Comparison(
+            Amount(0, fill.wanted), Amount(0, whole.wanted), THRESHOLDS.substantial_library
+        )
+        matters = share.is_significant or databases_used_through([posixpath.basename(host.path)])
+        if matters and not fill.is_enough:
+            return fill
+    return whole
 
 
 def with_kpack_archives(code: Code) -> Code:
@@ -97,5 +110,6 @@ def with_kpack_archives(code: Code) -> Code:
     fills = kpack_fills(code.rocm)
     filled = tuple(name for name, fill in fills.items() if fill.is_enough)
     targets = sort_targets((*code.targets, *fills))
-    unmeasured = "" if fills else IN_KPACK_FILES
-    return replace(code, built_for=filled, targets=targets, unmeasured=unmeasured)
+    for_nvidia = [name for name in code.built_for if parse_target(name).vendor == "nvidia"]
+    unmeasured = "" if fills or for_nvidia else IN_KPACK_FILES
+    return replace(code, built_for=(*for_nvidia, *filled), targets=targets, unmeasured=unmeasured)

@@ -9,7 +9,7 @@ from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_USAGE
 from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import count
-from archmatrix.output.terminal import show
+from archmatrix.output.terminal import mention, show
 
 
 @click.command("import")
@@ -99,6 +99,10 @@ def publish(
             file.write(f"## {publication.outcome}\n\n{publication.changes.as_markdown()}")
     for line in f"{publication.outcome}\n\n{publication.changes.as_text()}".splitlines():
         show(line)
+    for path in publication.left_out:
+        mention(
+            f"warning: {path} is left out of the commit, as GitHub would refuse a file so large"
+        )
     if publication.refusal:
         raise NothingFitsError(
             f"not published: {publication.refusal}\n"

@@ -9,7 +9,7 @@ import click
 
 from archmatrix.commands import options as shared
 from archmatrix.commands.options import EXIT_NO
-from archmatrix.common.errors import UsageError
+from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import count, format_size, parse_duration, parse_size
 from archmatrix.output.terminal import aligned, show
 
@@ -40,7 +40,7 @@ _OPTIONS = [
         "packages",
         multiple=True,
         metavar="SPEC",
-        help="Scan this package instead. Repeatable.",
+        help="Scan this package instead, or '*' for all. Repeatable.",
     ),
     click.option(
         "--platform",
@@ -69,7 +69,7 @@ _OPTIONS = [
         metavar="URL|PATH",
         help="Read each source from MIRROR/NAME, and nothing else.",
     ),
-    click.option("--offline", is_flag=True, help="Contact no source."),
+    click.option("--offline", is_flag=True, help="Contact no source. A folder is still read."),
     click.option(
         "--budget",
         default="5GB",
@@ -128,6 +128,8 @@ def _command(name: str) -> click.Command:
             _show_plan(result)
         else:
             _show_result(name, options, result)
+        if result.why_empty:
+            raise NothingFitsError(f"nothing was selected: {result.why_empty}")
         return EXIT_NO if strict and result.met_failure else 0
 
     for option in reversed([*_OPTIONS, *_OWN_OPTIONS.get(name, ())]):

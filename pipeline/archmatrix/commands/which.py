@@ -51,7 +51,7 @@ def ask(
     for name in query.sources:
         if name not in known:
             raise UsageError(f"there is no source {name!r}; {suggestion(name, known)}")
-    return Advice(Catalogue(summary), query, fleet)
+    return Advice(Catalogue(summary, query.spec.name), query, fleet)
 
 
 def _summary(names: set[str], folder: Where | None, data: Where | None) -> Summary:

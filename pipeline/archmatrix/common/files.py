@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeVar
@@ -29,6 +29,17 @@ def safe_name(text: str) -> str:
 
 def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def digest_of(pieces: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()[:24]
+
+
+def digest_of_values(*values: object) -> str:
+    return digest_of([msgspec.msgpack.encode(values)])
 
 
 def json_files_in(folder: Path) -> list[str]:
@@ -73,12 +84,21 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         temporary.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     """An unchanged file is left untouched."""
-    data = text.encode()
     if not path.is_file() or path.read_bytes() != data:
         with replacing(path) as file:
             file.write(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def remove_all_but(folder: Path, kept: Collection[Path], pattern: str = "*.json") -> None:
+    for path in folder.glob(pattern):
+        if path not in kept:
+            path.unlink()
 
 
 T = TypeVar("T")

@@ -20,6 +20,12 @@ FATBINS = 500_000
 TARGETS = 1024
 
 
+# GitHub warns of a file over 50 MB, and refuses a push that has one over 100 MiB.
+COMMITTED_FILE_BYTES = 24_000_000
+REFUSED_FILE_BYTES = 100_000_000
+SUMMARY_FILES = 1024
+
+
 def enforce(value: int, limit: int, what: str) -> None:
     if value > limit:
         raise DamagedError(f"{what} is over the limit of {limit:,}")

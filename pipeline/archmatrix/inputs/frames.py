@@ -8,11 +8,20 @@ import pandas
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import Where
 from archmatrix.common.text import suggestion
-from archmatrix.inputs.published import read_csv, split_list
+from archmatrix.inputs.published import read_table, split_list
 from archmatrix.inputs.stored import stored_summary
 from archmatrix.model.pythons import python_order
+from archmatrix.model.rows import Summary
 from archmatrix.model.versions import numbers, version_order
-from archmatrix.output.tables import LIST_COLUMNS, NAME_LIST_COLUMNS, TABLES, VERSION_COLUMNS
+from archmatrix.output.tables import (
+    INTEGER_COLUMNS,
+    LIST_COLUMNS,
+    NAME_LIST_COLUMNS,
+    TABLES,
+    VERSION_COLUMNS,
+)
+from archmatrix.profiles.packages import in_report_order
+from archmatrix.store.summary import in_memory
 
 _ORDERS = {
     **dict.fromkeys(VERSION_COLUMNS, lambda value: (version_order(value), value)),
@@ -29,7 +38,7 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
     if where is None and not Path("reports", f"{name}.csv").exists():
         header, rows = _bundled(name, required)
     else:
-        header, rows = read_csv(where or os.curdir, f"{name}.csv", required)
+        header, rows = read_table(where or os.curdir, name, required)
 
     frame = pandas.DataFrame(rows, columns=header)
     for column in header:
@@ -46,6 +55,8 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
             )
         elif column == "count":
             frame[column] = frame[column].astype(int)
+        elif column in INTEGER_COLUMNS:
+            frame[column] = pandas.array([int(v) if v else None for v in values], dtype="Int64")
         elif column == "published":
             frame[column] = pandas.to_datetime(frame[column], format="ISO8601")
     return frame
@@ -55,12 +66,16 @@ def _bundled(name: str, required: list[str]) -> tuple[list[str], list[dict[str, 
     """The package bundles data/ but not reports/, so the table is made on the spot."""
     import tempfile
 
-    from archmatrix.output import tables
-    from archmatrix.output.matrix import fold
+    from archmatrix.output import ecosystem, tables
+    from archmatrix.output.matrix import KnownSupport, fold
 
-    summary = stored_summary(None)
+    summary, packages = in_memory(stored_summary(None)), []
+    for package in in_report_order(summary.packages):
+        own, support = Summary(summary.sources, tuple(summary.rows_of(package))), KnownSupport({})
+        lines = fold(own.table, support)
+        standings = ecosystem.standings_of(own.rows, lines, support)
+        packages.append(tables.of_package(own, lines, standings))
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, f"{name}.csv").write_text(
-            tables.render(summary, fold(summary))[f"{name}.csv"], "utf-8"
-        )
-        return read_csv(folder, f"{name}.csv", required)
+        for path, text in tables.render(packages):
+            Path(folder, path).write_text(text, "utf-8")
+        return read_table(folder, name, required)

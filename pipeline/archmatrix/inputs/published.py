@@ -2,9 +2,11 @@
 
 import csv
 import io
+import json
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from archmatrix.common import limits
@@ -15,10 +17,10 @@ from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.rows import Row, ScanCoverage, SourceStatus, Summary
 from archmatrix.model.targets import sort_targets
-from archmatrix.output.tables import FORMULA_STARTS
+from archmatrix.output.tables import FORMULA_STARTS, TABLES
 from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.sources.source import load_config
-from archmatrix.store.summary import FILENAME, parse_summary
+from archmatrix.store.summary import FILENAME, open_summary
 from archmatrix.store.workspace import bundled_data
 
 _MAX_BYTES = 256 * limits.MIB
@@ -26,7 +28,7 @@ _NEEDED_COLUMNS = (
     *("package", "architectures", "built_for", "partial", "evidence", "source", "platform"),
     *("name", "version", "variant", "python", "toolkit", "withdrawn"),
 )
-_OTHER_TABLES = ("targets.csv", "support.csv", "unscanned.csv")
+_OTHER_TABLES = tuple(f"{name}.csv" for name in TABLES if name != "table")
 _WHEEL_TAGS = re.compile(r"-[a-z]+[0-9][^-]*-[^-]+-[^-]*(linux|win|macos)[^-]*$")
 
 
@@ -77,6 +79,24 @@ def _download(url: str) -> bytes:
         return Path(folder, "copy").read_bytes()
 
 
+def read_table(
+    where: Where, name: str, required: Collection[str]
+) -> tuple[list[str], list[dict[str, str]]]:
+    """With the further files of a table that is too large for one, which datapackage.json lists."""
+    header, rows = read_csv(where, f"{name}.csv", required)
+    for number in range(2, _number_of_files(where, name) + 1):
+        rows += read_csv(where, f"{name}-{number}.csv", required)[1]
+    return header, rows
+
+
+def _number_of_files(where: Where, name: str) -> int:
+    with suppress(SourceError, ValueError, LookupError, TypeError):
+        for resource in json.loads(published_file(where, "datapackage.json"))["resources"]:
+            if resource["name"] == name and isinstance(resource["path"], list):
+                return len(resource["path"])
+    return 1
+
+
 def read_csv(
     where: Where, name: str, required: Collection[str]
 ) -> tuple[list[str], list[dict[str, str]]]:
@@ -110,16 +130,21 @@ def split_list(cell: str) -> list[str]:
 
 def published_summary(where: Where, names: Collection[str] | None) -> Summary:
     try:
-        return parse_summary(published_file(where, FILENAME), names)
+        index = published_file(where, FILENAME)
     except NotFoundError:
         return _from_table(where)
+    try:
+        summary = open_summary(
+            lambda path: index if path == FILENAME else published_file(where, path)
+        )
+        return summary.select(names)
     except DamagedError as error:
-        raise DamagedError(f"{FILENAME} in {_shown(os.fspath(where))} is {error}") from error
+        raise DamagedError(f"the summary in {_shown(os.fspath(where))} is {error}") from error
 
 
 def _from_table(where: Where) -> Summary:
     """Where only table.csv is published. It lacks the pairing and the notes on single libraries."""
-    rows = [_row(cells) for cells in read_csv(where, "table.csv", _NEEDED_COLUMNS)[1]]
+    rows = [_row(cells) for cells in read_table(where, "table", _NEEDED_COLUMNS)[1]]
     homes = {each.name: each.home for each in load_config(bundled_data() / "sources.toml", Path())}
     statuses = []
     for name in sorted({row.build.source for row in rows}):

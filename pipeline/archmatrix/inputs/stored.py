@@ -17,7 +17,7 @@ from archmatrix.model.rows import Summary
 from archmatrix.profiles.packages import related_names, whole_of
 from archmatrix.sources.source import SourceConfig, load_config
 from archmatrix.store.progress_notes import fetched_sources
-from archmatrix.store.summary import FILENAME, parse_summary
+from archmatrix.store.summary import summary_in
 from archmatrix.store.workspace import Workspace, bundled_data, workspace_in
 
 
@@ -52,7 +52,7 @@ def _workspace(folder: Where | None) -> Workspace:
 def _up_to_date(workspace: Workspace, names: Collection[str] | None) -> Summary:
     if not workspace.unsummarized.exists():
         with suppress(FileNotFoundError, DamagedError):
-            return parse_summary((workspace.data / FILENAME).read_bytes(), names)
+            return summary_in(workspace.data).select(names)
     from archmatrix.scanner.summarize import summarize
     from archmatrix.store.records import Records
     from archmatrix.store.selection import load_selections
@@ -60,7 +60,8 @@ def _up_to_date(workspace: Workspace, names: Collection[str] | None) -> Summary:
     def ignore(warning: str) -> None:
         """`table` reports damaged files. A question is answered from the rest."""
 
-    return summarize(workspace, load_selections(workspace, ignore), Records.load(workspace, ignore))
+    stored = load_selections(workspace, ignore), Records.load(workspace, ignore)
+    return summarize(workspace, *stored, save=False)[0].select(names)
 
 
 def _with_private_homes(summary: Summary, workspace: Workspace) -> Summary:

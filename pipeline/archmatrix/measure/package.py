@@ -17,6 +17,7 @@ from archmatrix.measure.archives.members import (
     Member,
     PackageFiles,
     Wanted,
+    has_own_shared_code,
     is_always_read,
     is_other_binary,
     is_shared_library,
@@ -26,7 +27,6 @@ from archmatrix.measure.binaries.reader import is_binary, read_library
 from archmatrix.measure.kernel_files import databases_among, folded
 from archmatrix.model.libraries import Library
 from archmatrix.profiles.compilers import compilers_used_by
-from archmatrix.profiles.vendors import own_libraries
 
 _MAX_THREADS = 4
 
@@ -59,9 +59,9 @@ def engine_named(name: str, scratch: Path | None = None) -> Engine:
 
 
 def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...]:
-    """Its libraries, and if they hold no code of its own, any other file that has some."""
+    """Its libraries and kernel files, and if no library has its code, any program that has."""
     libraries = _measure_files(package, is_always_read, method)
-    if not own_libraries(libraries, package.metadata().name):
+    if not has_own_shared_code(libraries, package.metadata().name):
         others = _measure_files(package, is_other_binary, method)
         libraries += [each for each in others if each.has_gpu_code or compilers_used_by(each)]
     return folded([*libraries, *databases_among(package.paths())])

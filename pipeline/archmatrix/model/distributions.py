@@ -68,6 +68,14 @@ class Need(Struct, frozen=True, cache_hash=True):
     """The version that the package was built against, where the requirement shows that."""
     is_bounded: bool = False
     """Whether it rules out some later version."""
+    extras: tuple[str, ...] = ()
+
+    @property
+    def names_a_release(self) -> bool:
+        """As `is_exact`, or as the toolkit's own wheel pins its parts: ==13.1.0.3.*"""
+        return self.is_exact or (
+            self.constraint == f"=={self.lowest}.*" and self.lowest.count(".") > 1
+        )
 
     @property
     def is_exact(self) -> bool:

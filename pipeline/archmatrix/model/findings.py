@@ -348,6 +348,12 @@ class CpuOnlyCompanion(Conflict, frozen=True):
     name: str
 
 
+class SdkMissing(Finding, frozen=True):
+    id = "missing-library"
+    library: str
+    need: Need
+
+
 class Placeholder(Conflict, frozen=True):
     id = "placeholder"
 

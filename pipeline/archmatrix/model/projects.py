@@ -47,7 +47,7 @@ class Pin(Struct, frozen=True):
 
     form: Literal["built", "sdist", "folder", "repository"] = "built"
     extras: tuple[str, ...] = ()
-    """Those that are asked of a package which is given by its address."""
+    """Those that are asked of a package which is given by its address, or pinned by another."""
 
     def __repr__(self) -> str:
         return f"Pin({self.title})"

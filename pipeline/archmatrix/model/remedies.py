@@ -76,6 +76,7 @@ class GeneralAdvice(Remedy, frozen=True):
         "other-toolkit",
         "matching-release",
         "reinstall-if-damaged",
+        "rocm-sdk",
         "new-environment",
         "other-environment",
     ]

@@ -1,6 +1,7 @@
 """The summary: one row for each build, and how much of each source has been scanned."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -119,6 +120,10 @@ class SourceStatus(Struct, frozen=True):
     packages: dict[str, ScanCoverage] | None = None
     """None in a format 1 summary, which counted by source alone."""
     trouble: Trouble | None = None
+    latest: int | None = None
+    """Set if, of the packages that are not named, only so many releases are scanned."""
+    is_census: bool = False
+    """It is searched for every GPU package."""
     is_retired: bool = False
     """It has left sources.toml, and only its rows are kept."""
 
@@ -148,7 +153,6 @@ class SourceStatus(Struct, frozen=True):
 class Summary(Struct, frozen=True):
     sources: tuple[SourceStatus, ...]
     rows: tuple[Row, ...]
-    """In natural order of `package`, descending."""
 
     @property
     def table(self) -> list[Row]:
@@ -165,3 +169,19 @@ class Summary(Struct, frozen=True):
     def source(self, name: str) -> SourceStatus:
         unlisted = SourceStatus(name, "pip")
         return next((source for source in self.sources if source.name == name), unlisted)
+
+
+def table_order(package: str, key: str) -> tuple[object, ...]:
+    """A key for sorting in reverse: the natural order of the file names."""
+    return _natural_key()(package), key
+
+
+@cache
+def _natural_key() -> Callable[[str], object]:
+    from natsort import natsort_keygen
+
+    return natsort_keygen()
+
+
+def in_table_order(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: table_order(row.build.package, row.build.key), reverse=True)

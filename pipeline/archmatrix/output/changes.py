@@ -1,7 +1,7 @@
 """What changed between two summaries, in words, for a commit message and a job summary."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,9 +9,10 @@ from typing import NamedTuple
 from archmatrix.common.text import count, escape_markdown, listed
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.model.builds import Build, with_holders
-from archmatrix.model.rows import Row, Summary
+from archmatrix.model.rows import Row, Summary, in_table_order
 from archmatrix.model.versions import version_order
 from archmatrix.output.matrix import Line, fold, new_architectures, source_title
+from archmatrix.output.releases import of_unscanned_toolkits
 
 _MAX_LISTED = 30
 _DELETED = "its source has removed it; its row is marked"
@@ -103,16 +104,18 @@ def changes_between(old: Summary, new: Summary) -> Changes:
 
     def is_unexplained(row: Row, now: Row) -> bool:
         # An imported row gives way to whatever its scan finds.
-        same_files = _files_of(row.build, old_builds) == _files_of(now.build, new_builds)
+        then, today = with_holders(row.build, old_builds), with_holders(now.build, new_builds)
+        same_files = len(then) == len(today) and all(map(_is_listed_alike, then, today))
         return same_files and row.state != "imported"
 
-    known = set(_shifts(old))
+    altered = {row.build.name for row in set(old.rows) ^ set(new.rows)}
+    known = set(_shifts(old, altered))
     return Changes(
-        new=[row for row in new.table if row.build.key not in before],
+        new=in_table_order(row for row in new.table if row.build.key not in before),
         lost=[row for row in before.values() if is_lost(row)],
         left=[after[key] for key, row in before.items() if not is_lost(row) and has_left(row)],
         offered_before=Counter(r.build.source for r in before.values() if not r.build.withdrawn),
-        shifts=[shift for shift in _shifts(new) if shift not in known],
+        shifts=[shift for shift in _shifts(new, altered) if shift not in known],
         summary=new,
     )
 
@@ -125,12 +128,11 @@ def _new_architectures(rows: list[Row]) -> list[str]:
     ]
 
 
-def _files_of(build: Build, builds: dict[str, Build]) -> list[tuple[object, ...]]:
-    """What the index says of it, and of the builds that hold its kernels."""
-    return [
-        (each.code_in, each.hashes, each.size, each.manifest_sha256)
-        for each in with_holders(build, builds)
-    ]
+def _is_listed_alike(one: Build, other: Build) -> bool:
+    """A size may be known only from the record, so one that is gone with it says nothing."""
+    same_size = None in (one.size, other.size) or one.size == other.size
+    same_hashes = (one.hashes, one.manifest_sha256) == (other.hashes, other.manifest_sha256)
+    return same_size and same_hashes and one.code_in == other.code_in
 
 
 class _Lane(NamedTuple):
@@ -146,11 +148,12 @@ class _Lane(NamedTuple):
         return cls(build.source, build.platform, build.variant, build.name)
 
 
-def _shifts(summary: Summary) -> Iterator[str]:
+def _shifts(summary: Summary, names: Collection[str]) -> Iterator[str]:
     """Native support gained or dropped from one scanned release to the next."""
-    unfinished = _unfinished_releases(summary)
+    rows = [row for row in summary.rows if row.build.name in names]
+    unfinished = {(_Lane.of(build), build.release) for build in of_unscanned_toolkits(rows)}
     lanes: dict[tuple[_Lane, str], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
-    for line in fold(summary):
+    for line in fold(row for row in rows if row.in_table):
         lane, release = _Lane.of(line.build), line.build.release
         if not line.distribution.code.unmeasured and (lane, release) not in unfinished:
             lanes[lane, line.vendor][release].append(line)
@@ -162,24 +165,13 @@ def _shifts(summary: Summary) -> Iterator[str]:
                 yield f"{what} for {lane.platform} {difference} (since {older})"
 
 
-def _unfinished_releases(summary: Summary) -> set[tuple[_Lane, str]]:
-    """A release with a toolkit still unscanned may support more than its rows show."""
-    scanned = {row.sibling_key for row in summary.rows if row.state == "scanned"}
-    return {
-        (_Lane.of(row.build), row.build.release)
-        for row in summary.rows
-        if row.state in ("pending", "failed") and not row.build.withdrawn
-        if row.toolkit.is_exact and row.sibling_key not in scanned
-    }
-
-
 def _difference(older: list[Line], newer: list[Line]) -> str:
     changes = {"drops": _beyond(older, newer), "gains": _beyond(newer, older)}
     return ", and ".join(f"{verb} {listed(names)}" for verb, names in changes.items() if names)
 
 
 def _native(lines: list[Line], archs: tuple[str, ...]) -> list[str]:
-    return [a for a in archs if any(line.verdict(a).answer == "native" for line in lines)]
+    return [a for a in archs if any(line.support[a].answer == "native" for line in lines)]
 
 
 def _beyond(lines: list[Line], others: list[Line]) -> list[str]:

@@ -20,10 +20,11 @@ from archmatrix.model.rows import Summary, newest_first
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.versions import Spec, local_part, version_order
 from archmatrix.output.findings import sentence
-from archmatrix.output.matrix import verdicts_by_arch
+from archmatrix.output.matrix import KnownSupport
 from archmatrix.profiles.pytorch.declared import DECLARER, SOURCE
 from archmatrix.profiles.pytorch.recipes import TORCH, Recipe, file_stem
 from archmatrix.sources.wheels.kind import index_url
+from archmatrix.verdict.package import as_cache_key
 
 ALL = "all"
 _RELEASES_NAMED = 12
@@ -248,7 +249,7 @@ def about_gpus(wheel: Candidate) -> Iterator[str]:
 def _generations_served(distribution: Distribution) -> Iterator[str]:
     vendor = "nvidia" if distribution.toolkit.is_cuda else "amd"
     columns = generations(vendor, distribution.metadata.platform)
-    verdicts = verdicts_by_arch(distribution, columns)
+    verdicts = KnownSupport({}).of(as_cache_key(distribution), columns)
     for generation in columns:
         served = [
             capability(arch) + (" by JIT" if verdicts[arch].answer == "jit" else "")

@@ -184,6 +184,9 @@ def _on_rocm(finding: Finding) -> str | None:
             return has + (
                 f", and ROCm 7.14 takes them in place of those for {hides}" if hides else ""
             )
+        case found.SdkMissing(library, need):
+            brings = f"{need.name}[{','.join(need.extras)}]" if need.extras else need.name
+            return f"it requires {brings}, and no package here has the kernel files of {library}"
         case found.Placeholder():
             return "it is an empty placeholder; the real package is on the index of the ROCm build"
     return None

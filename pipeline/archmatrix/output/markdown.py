@@ -2,22 +2,28 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
+from itertools import accumulate
 from urllib.parse import quote
 
+from msgspec import Struct
+
+from archmatrix.advice.candidates import candidates_among
 from archmatrix.common.files import safe_name
 from archmatrix.common.text import count, listed
 from archmatrix.common.text import escape_markdown as escape
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.reference import Generation
+from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.pythons import python_order, python_range
 from archmatrix.model.rows import Row, SourceStatus, Summary
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.versions import local_part, version_order
 from archmatrix.output.findings import VENDOR_TITLES
-from archmatrix.output.matrix import Line, Mark
+from archmatrix.output.matrix import Line, Mark, fold
 from archmatrix.profiles.packages import profile_of, title_of
+from archmatrix.profiles.pytorch.declared import DECLARER
 
 PAGES = "packages"
 _MAX_BYTES = 400_000  # so that it stays quick to open on GitHub
@@ -27,37 +33,143 @@ _SYMBOLS = {"native": "✅", "jit": "JIT", "partial": "◐", "unknown": "?", "no
 _LEGEND = (
     "✅ native code · JIT: runs once the driver has compiled its PTX, so the first start is slow · "
     "◐ partial: only a few kernels, so it fails · – no code · ? unknown · "
-    "† its cuDNN lacks the card, so convolutions fail. "
+    "† its cuDNN or cuBLAS lacks the card, so it fails. "
     "A number limits a mark to that compute capability. "
+    "compute\\_NN is PTX, which serves that capability and every later one. "
     "Driver is the oldest that runs the native code; JIT can need a newer one."
 )
 _COMPLETE = "Every source has been scanned completely."
 
 
-def render(summary: Summary, lines: list[Line]) -> dict[str, str]:
-    """By file name. Nothing is ever cut: lists that do not fit table.md get a page of their own."""
-    lines_of, rows_of = defaultdict(list), defaultdict(list)
-    for line in lines:
-        lines_of[line.product].append(line)
-    for row in summary.table:
-        rows_of[title_of(row.build.name)].append(row)
-    main, *others = lines_of or [""]
-    pages = {
-        _page_name(product): _text(_package_page(summary, lines_of[product], rows_of[product]))
-        for product in others
-    }
-    top = _text(_front(summary, lines_of[main], others))
-    bottom = _text(_scanned(summary))
-    lists, room = [], _MAX_BYTES - len((top + bottom).encode())
-    for place, rows in _by_place(rows_of[main]).items():
-        text = _text(_builds(rows))
-        if len(text.encode()) > room - _ROOM_FOR_LINKS:
-            name = _page_name(" ".join([main, *place]))
-            pages[name] = text
-            text = f"{text.splitlines()[0]}\n\nThey have [a page of their own]({quote(name)}).\n"
-        lists.append(text)
-        room -= len(text.encode()) + 1
-    return {"table.md": "\n".join([top, *lists, bottom]), **pages}
+class PackageMarkdown(Struct):
+    product: str
+    is_framework: bool
+    sections: list[tuple[str, str]]
+    """Each text. For a list of builds, the name of the page that it can move to comes with it."""
+    scanned: int
+    imported: int
+    unlike_declared: list[str]
+    doubtful: list[str]
+
+
+def of_package(summary: Summary, lines: list[Line]) -> PackageMarkdown:
+    """`summary` has the rows of one package."""
+    name, table = summary.rows[0].build.name, summary.table
+    states = Counter(row.state for row in table)
+    return PackageMarkdown(
+        title_of(name),
+        profile_of(name).is_framework,
+        list(_sections(summary, lines)),
+        states["scanned"],
+        states["imported"],
+        [_oddity(*each) for each in unlike_declared(table)],
+        [_oddity(*each) for each in lacking_beside_siblings(table)],
+    )
+
+
+def _sections(summary: Summary, lines: list[Line]) -> Iterator[tuple[str, str]]:
+    """For each platform: its matrices, then at once its builds, and then the last ones."""
+    by_place = _by_place(summary.table)
+    for platform in sorted({line.build.platform for line in lines}):
+        here = [line for line in lines if line.build.platform == platform]
+        matrices = [some for v in VENDOR_TITLES if (some := [e for e in here if e.vendor == v])]
+        for some in matrices:
+            title = f"{some[0].product} on {platform}, {VENDOR_TITLES[some[0].vendor]}"
+            yield _text([f"## {escape(title)}\n", *_matrix(some)]), ""
+        for (source, its_platform), rows in by_place.items():
+            if its_platform == platform:
+                yield _text(_builds(rows)), _page_name(f"{here[0].product} {source} {platform}")
+        if last := [text for some in matrices for text in _last_builds(some, summary)]:
+            yield _text([f"## The last build for each generation, {escape(platform)}\n", *last]), ""
+
+
+def render(sources: Sequence[SourceStatus], packages: Sequence[PackageMarkdown]) -> dict[str, str]:
+    """By file name. table.md has the framework, or without one as many packages as fit."""
+    with_rows = [each for each in packages if each.sections]
+    in_front = with_rows[:1] if with_rows and with_rows[0].is_framework else _fitting(with_rows)
+    others = with_rows[len(in_front) :]
+    pages: dict[str, str] = {}
+    for each in with_rows if not in_front or not in_front[0].is_framework else others:
+        scanned = "[table.md](../table.md#what-has-been-scanned) says what has been scanned.\n"
+        top = _text([f"# GPU support of {escape(each.product)}\n", scanned, _LEGEND])
+        body = _within(each.sections, _MAX_BYTES - len(top.encode()), pages, folder="")
+        pages[_page_name(each.product)] = "\n".join([top, *body])
+    top = _text(_front(sources, packages))
+    bottom = _text([*_links(others), *_scanned(sources, packages)])
+    room = _MAX_BYTES - len((top + bottom).encode())
+    body = _within([s for each in in_front for s in each.sections], room, pages, f"{PAGES}/")
+    return {"table.md": "\n".join([top, *body, bottom]), **pages}
+
+
+def _fitting(packages: list[PackageMarkdown]) -> list[PackageMarkdown]:
+    sizes = accumulate(sum(len(text.encode()) for text, _ in each.sections) for each in packages)
+    return packages[: max(sum(size <= _MAX_BYTES / 2 for size in sizes), 1)]
+
+
+def _within(
+    sections: list[tuple[str, str]], room: int, pages: dict[str, str], folder: str
+) -> Iterator[str]:
+    """Nothing is ever cut: a list of builds that does not fit is added to `pages` instead."""
+    room -= sum(len(text.encode()) + 1 for text, page in sections if not page)
+    for text, page in sections:
+        if page and len(text.encode()) > room - _ROOM_FOR_LINKS:
+            pages[page] = text
+            link = quote(folder + page.removeprefix(f"{PAGES}/"))
+            text = f"{text.splitlines()[0]}\n\nThey have [a page of their own]({link}).\n"
+        room -= len(text.encode()) + 1 if page else 0
+        yield text
+
+
+def package_link(name: str) -> str:
+    page = "table.md" if profile_of(name).is_framework else _page_name(title_of(name))
+    return f"[{escape(name)}]({quote(page)})"
+
+
+def evidence_sentence(packages: Sequence[PackageMarkdown]) -> str:
+    scanned, imported = sum(e.scanned for e in packages), sum(e.imported for e in packages)
+    more = f", with {imported:,} more imported" if imported else ""
+    return f"Read from the GPU code in {count(scanned, 'published build')}{more}."
+
+
+def _front(sources: Sequence[SourceStatus], packages: Sequence[PackageMarkdown]) -> Iterator[str]:
+    yield "# GPU support matrix\n"
+    others = "[ecosystem.md](ecosystem.md) sums up all packages."
+    yield f"{evidence_sentence(packages)} {escape(coverage_sentence(sources))} {others}\n"
+    yield _LEGEND
+
+
+def _links(packages: list[PackageMarkdown]) -> Iterator[str]:
+    if links := [f"[{escape(e.product)}]({quote(_page_name(e.product))})" for e in packages]:
+        yield f"## Other packages\n\n{' · '.join(links)}\n"
+
+
+def _scanned(sources: Sequence[SourceStatus], packages: Sequence[PackageMarkdown]) -> Iterator[str]:
+    yield "## What has been scanned\n"
+    rows = ([escape(each.name), escape(each.sentence)] for each in sources)
+    yield from markdown_table(["source", "coverage"], rows)
+    yield "[unscanned.csv](unscanned.csv) gives the reason for each selected build without a row.\n"
+    yield from _oddities(
+        "Declared against shipped",
+        "These builds embed a list that differs from what they are built for.",
+        [line for each in packages for line in each.unlike_declared],
+    )
+    yield from _oddities(
+        "Doubtful imported rows",
+        "These lack architectures that another Python build of the same release has.",
+        [line for each in packages for line in each.doubtful],
+    )
+
+
+def _oddity(row: Row, difference: str) -> str:
+    return f"- {escape(row.build.package)} ({escape(row.build.source)}) {escape(difference)}"
+
+
+def _oddities(title: str, explanation: str, found: list[str]) -> Iterator[str]:
+    if found:
+        yield f"## {title}\n\n{explanation}\n"
+        yield from found[:_MAX_ODDITIES]
+        more = len(found) - _MAX_ODDITIES
+        yield f"- and {more:,} more, in [table.csv](table.csv)\n" if more > 0 else ""
 
 
 def _text(parts: Iterable[str]) -> str:
@@ -66,12 +178,6 @@ def _text(parts: Iterable[str]) -> str:
 
 def _page_name(title: str) -> str:
     return f"{PAGES}/{safe_name(title.lower().replace(' ', '-'))}.md"
-
-
-def evidence_sentence(summary: Summary) -> str:
-    states = Counter(row.state for row in summary.rows)
-    imported = f", with {states['imported']:,} more imported" if states["imported"] else ""
-    return f"Read from the GPU code in {count(states['scanned'], 'published build')}{imported}."
 
 
 def coverage_sentence(sources: Sequence[SourceStatus]) -> str:
@@ -97,53 +203,7 @@ def _extent_sentence(sources: Sequence[SourceStatus]) -> str:
     return f"{opening}: {', and '.join(clauses)}. A build that is not listed may still exist."
 
 
-def _front(summary: Summary, lines: list[Line], other_products: list[str]) -> Iterator[str]:
-    yield "# GPU support matrix\n"
-    yield f"{evidence_sentence(summary)} {escape(coverage_sentence(summary.sources))}\n"
-    if links := [f"[{escape(each)}]({quote(_page_name(each))})" for each in other_products]:
-        yield f"Other packages: {' · '.join(links)}\n"
-    yield from _matrices(summary, lines)
-
-
-def _package_page(summary: Summary, lines: list[Line], rows: list[Row]) -> Iterator[str]:
-    yield f"# GPU support of {escape(lines[0].product)}\n"
-    yield "[table.md](../table.md#what-has-been-scanned) says what has been scanned.\n"
-    yield from _matrices(summary, lines)
-    for of_one_place in _by_place(rows).values():
-        yield from _builds(of_one_place)
-
-
-def _matrices(summary: Summary, lines: list[Line]) -> Iterator[str]:
-    yield _LEGEND + "\n"
-    matrices = defaultdict(list)
-    for line in lines:
-        matrices[line.build.platform, line.vendor].append(line)
-    for platform, vendor in sorted(matrices, key=lambda key: (key[0], key[1] == "amd")):
-        yield f"## {escape(lines[0].product)} on {escape(platform)}, {VENDOR_TITLES[vendor]}\n"
-        yield from _matrix(matrices[platform, vendor])
-        yield from _last_builds(matrices[platform, vendor], summary)
-
-
-def _scanned(summary: Summary) -> Iterator[str]:
-    yield "## What has been scanned\n"
-    yield from _table(
-        ["source", "coverage"],
-        ([escape(s.name), escape(s.sentence)] for s in summary.sources),
-    )
-    yield "[unscanned.csv](unscanned.csv) gives the reason for each selected build without a row.\n"
-    yield from _oddities(
-        "Declared against shipped",
-        "These builds embed a list that differs from what they are built for.",
-        unlike_declared(summary.table),
-    )
-    yield from _oddities(
-        "Doubtful imported rows",
-        "These lack architectures that another Python build of the same release has.",
-        lacking_beside_siblings(summary.table),
-    )
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     yield f"| {' | '.join(header)} |"
     yield "|" + "---|" * len(header)
     for row in rows:
@@ -165,7 +225,7 @@ def _matrix(lines: list[Line]) -> Iterator[str]:
         ]
         for line in lines
     )
-    yield from _table(
+    yield from markdown_table(
         ["release", "toolkit", "source", "Python", *["driver"] * has_driver, *columns], rows
     )
 
@@ -175,24 +235,40 @@ def _mark(mark: Mark) -> str:
 
 
 def _last_builds(lines: list[Line], summary: Summary) -> Iterator[str]:
-    by_source = defaultdict(list)
-    for line in lines:
-        if not line.build.withdrawn and not line.distribution.code.unmeasured:
-            by_source[line.build.source].append(line)
-    if not by_source:
+    measured = [e for e in lines if not e.build.withdrawn and not e.distribution.code.unmeasured]
+    if not measured:
         return
-    names = sorted(by_source)
-    package = profile_of(lines[0].build.name).names
-    complete = {name for name in names if summary.source(name).coverage_of(package).is_complete}
-    header = [
-        f"last {'' if name in complete else 'scanned '}build in {escape(name)} "
-        f"({escape(lines[0].build.platform)})"
-        for name in names
-    ]
-    rows = (
-        [g.name, *(_last_build(by_source[name], g) for name in names)] for g in lines[0].generations
-    )
-    yield from _table(["generation", *header], rows)
+    first, columns = lines[0].build, {}
+    for name in sorted({line.build.source for line in measured}):
+        is_complete = summary.source(name).coverage_of(profile_of(first.name).names).is_complete
+        title = f"last {'' if is_complete else 'scanned '}build in {name} ({first.platform})"
+        of_source = [line for line in measured if line.build.source == name]
+        columns[escape(title)] = [_last_build(of_source, each) for each in lines[0].generations]
+    declared = _declared_lines(summary, first, lines[0].vendor)
+    later = [_later_declared(declared, measured, each) for each in lines[0].generations]
+    if any(later):
+        columns[f"a later build, declared by {DECLARER} and not measured"] = later
+    rows = zip((each.name for each in lines[0].generations), *columns.values(), strict=True)
+    yield from markdown_table(["generation", *columns], rows)
+
+
+def _declared_lines(summary: Summary, like: Build, vendor: str) -> list[Line]:
+    candidates = candidates_among(summary.rows, profile_of(like.name).name, summary)
+    declared = (e.row for e in candidates if e.evidence == "declared" and not e.build.withdrawn)
+    lines = fold(row for row in declared if row.build.platform == like.platform)
+    return [line for line in lines if line.vendor == vendor]
+
+
+def _later_declared(declared: list[Line], measured: list[Line], generation: Generation) -> str:
+    """Empty unless it is later than every measured build that runs. The newest come first."""
+    last = next((line for line in measured if line.supports(generation)), None)
+    for line in declared:
+        if generation in line.generations and (archs := line.supports(generation)):
+            if last and version_order(line.build.release) <= version_order(last.build.release):
+                return ""
+            only = "" if archs == generation.archs else f" for {listed(map(capability, archs))}"
+            return escape(f"{line.build.version}{only} (declared)")
+    return ""
 
 
 def _last_build(lines: list[Line], generation: Generation) -> str:
@@ -209,7 +285,7 @@ def _last_build(lines: list[Line], generation: Generation) -> str:
         remarks = (
             [] if len(archs) == len(generation.archs) else [f"for {listed(map(capability, archs))}"]
         )
-        remarks += ["by JIT"] if any(line.verdict(arch).answer == "jit" for arch in archs) else []
+        remarks += ["by JIT"] if any(line.support[arch].answer == "jit" for arch in archs) else []
         newest = version_order(line.build.release) == version_order(lines[0].build.release)
         words = [
             line.build.release,
@@ -218,15 +294,6 @@ def _last_build(lines: list[Line], generation: Generation) -> str:
         ]
         parts.append(escape(" ".join(words)) + (", the newest above" if newest else ""))
     return "; ".join(parts) or "none"
-
-
-def _oddities(title: str, explanation: str, found: list[tuple[Row, str]]) -> Iterator[str]:
-    if found:
-        yield f"## {title}\n\n{explanation}\n"
-        for row, difference in found[:_MAX_ODDITIES]:
-            yield f"- {escape(row.build.package)} ({escape(row.build.source)}) {escape(difference)}"
-        more = len(found) - _MAX_ODDITIES
-        yield f"- and {more:,} more, in [table.csv](table.csv)\n" if more > 0 else ""
 
 
 def _by_place(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
@@ -242,15 +309,16 @@ def _builds(rows: list[Row]) -> Iterator[str]:
     for row in rows:
         alike[row.sibling_key, _remarks(row), _lists(row.code)].append(row)
     yield f"## Builds in {escape(rows[0].build.source)}, {escape(rows[0].build.platform)}\n"
-    yield from _table(
-        ["package", "architectures", "only a few kernels"],
+    yield from markdown_table(
+        ["package", "built for", "only a few kernels"],
         ([_package(group), *_lists(group[0].code)] for group in alike.values()),
     )
 
 
-@cache
+@lru_cache(maxsize=256)
 def _lists(code: Code) -> tuple[str, str]:
-    return escape(", ".join(code.architectures)), escape(", ".join(code.partial))
+    """An imported row has only a bare list of its architectures."""
+    return escape(", ".join(code.built_for or code.architectures)), escape(", ".join(code.partial))
 
 
 def _package(alike: list[Row]) -> str:

@@ -1,26 +1,29 @@
 """The support matrix that every report shows: builds folded into lines, judged by generation."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import min_driver
 from archmatrix.hardware.reference import Generation, generations, is_beyond_generations
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Distribution
+from archmatrix.model.findings import DriverNeeded
 from archmatrix.model.machines import Card, Gpu
 from archmatrix.model.pythons import python_order
-from archmatrix.model.rows import Row, Summary, newest_first
+from archmatrix.model.rows import Row, newest_first
 from archmatrix.model.targets import parse_target, processors, sort_targets
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.model.verdicts import Verdict
+from archmatrix.model.verdicts import Answer, Verdict
+from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import profile_of, title_of
 from archmatrix.verdict.assess import verdicts_of
-from archmatrix.verdict.package import as_cache_key
+from archmatrix.verdict.package import as_cache_key, cache_key_digest
 
 STATES = ("native", "jit", "partial", "unknown", "no")
 
@@ -32,7 +35,63 @@ class Mark(NamedTuple):
     blocked: bool = False
 
 
-class Line(Struct, frozen=True):
+class Support(Struct, frozen=True, array_like=True, cache_hash=True):
+    """As much of a verdict as the reports show, given a driver that suits build and card."""
+
+    answer: Answer
+    via: str
+    runs: bool
+    has_few_kernels: bool
+    without: tuple[str, ...]
+    min_driver: str
+    needs_more_than_toolkit: bool
+    """Its PTX or its compression asks for a newer driver than its toolkit and the card do."""
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.answer in ("native", "jit") and not self.runs
+
+    @property
+    def outcome(self) -> Answer:
+        """Its answer, except that a build which is sure to fail counts as `no`."""
+        return "no" if self.is_blocked else self.answer
+
+
+def _support_in(verdict: Verdict, toolkit_floor: str) -> Support:
+    needed = next((f.requirement for f in verdict.findings if isinstance(f, DriverNeeded)), None)
+    floor = needed.floor.version if needed and verdict.runs else ""
+    is_by_its_code = needed is not None and needed.cause not in ("card", "toolkit")
+    return Support(
+        verdict.answer,
+        verdict.via,
+        verdict.runs,
+        verdict.has("few-kernels"),
+        verdict.without,
+        floor,
+        is_by_its_code and numbers(floor)[:1] > numbers(toolkit_floor)[:1],
+    )
+
+
+class KnownSupport:
+    """Judges each distinct build once. What it knows can be kept for the next run."""
+
+    def __init__(self, earlier: dict[str, dict[str, Support]]) -> None:
+        self._earlier = earlier
+        self.in_use: dict[str, dict[str, Support]] = {}
+
+    def of(self, distribution: Distribution, columns: Sequence[Generation]) -> dict[str, Support]:
+        """By capability. `distribution` is a cache key."""
+        key = cache_key_digest(distribution)
+        known = self.in_use.setdefault(key, self._earlier.get(key, {}))
+        archs = [arch for each in columns for arch in each.archs]
+        if fleet := [Card(Gpu(arch, arch)) for arch in archs if arch not in known]:
+            floor = min_driver(distribution.toolkit, distribution.metadata.platform)
+            for card, verdict in verdicts_of(distribution, fleet).items():
+                known[card.gpu.target] = _support_in(verdict, floor)
+        return {arch: known[arch] for arch in archs}
+
+
+class Line(Struct, frozen=True, eq=False):
     """One release, toolkit and platform: its Python builds that agree."""
 
     build: Build
@@ -42,6 +101,18 @@ class Line(Struct, frozen=True):
     pythons: tuple[str, ...]
     generations: tuple[Generation, ...]
     """The columns of its matrix."""
+    support: dict[str, Support]
+    """On each capability of those."""
+
+    def cells(self) -> tuple[tuple[Mark, ...], ...]:
+        return tuple(
+            _cell(each, tuple(self.support[arch] for arch in each.archs))
+            for each in self.generations
+        )
+
+    def supports(self, generation: Generation) -> tuple[str, ...]:
+        """The capabilities of this generation that it runs on."""
+        return tuple(arch for arch in generation.archs if self.support[arch].runs)
 
     @property
     def product(self) -> str:
@@ -59,35 +130,25 @@ class Line(Struct, frozen=True):
     def release(self) -> str:
         return self.build.release + (f" ({self.build.withdrawn})" if self.build.withdrawn else "")
 
-    def verdict(self, arch: str) -> Verdict:
-        return verdicts_by_arch(self.distribution, self.generations)[arch]
 
-    def cells(self) -> tuple[tuple[Mark, ...], ...]:
-        return _cells(self.distribution, self.generations)
-
-    def supports(self, generation: Generation) -> tuple[str, ...]:
-        """The capabilities of this generation that it runs on."""
-        return tuple(arch for arch in generation.archs if self.verdict(arch).runs)
-
-
-def fold(summary: Summary) -> list[Line]:
+def fold(rows: Iterable[Row], support: KnownSupport | None = None) -> list[Line]:
     """Frameworks come first, and the newest builds first within each package."""
-    groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
-    for row in sorted(summary.table, key=newest_first, reverse=True):
-        groups[
-            row.sibling_key, row.build.withdrawn, _outcome(as_cache_key(row.distribution))
-        ].append(row)
-    columns = _columns(rows[0] for rows in groups.values())
-    lines = []
-    for first, *others in groups.values():
-        labels = {row.build.python for row in (first, *others)} - {""}
-        pythons = tuple(sorted(labels, key=python_order))
-        distribution = as_cache_key(first.distribution)
+    support = support or KnownSupport({})
+    newest = sorted(rows, key=newest_first, reverse=True)
+    columns = _columns(newest)
+    lines: dict[tuple[object, ...], Line] = {}
+    for row in newest:
+        build, distribution = row.build, as_cache_key(row.distribution)
         for vendor in _vendors(distribution):
-            its_columns = columns[title_of(first.build.name), first.build.platform, vendor]
-            lines.append(Line(first.build, distribution, vendor, pythons, its_columns))
+            its_columns = columns[title_of(build.name), build.platform, vendor]
+            verdicts = support.of(distribution, its_columns)
+            # Python builds agree in all that a line shows, though their libraries differ.
+            key = row.sibling_key, build.withdrawn, vendor, row.code.built_for, *verdicts.values()
+            line = lines.get(key) or Line(build, distribution, vendor, (), its_columns, verdicts)
+            pythons = sorted({*line.pythons, build.python} - {""}, key=python_order)
+            lines[key] = replace(line, pythons=tuple(pythons))
     return sorted(
-        lines, key=lambda line: (not profile_of(line.build.name).is_framework, line.product)
+        lines.values(), key=lambda e: (not profile_of(e.build.name).is_framework, e.product)
     )
 
 
@@ -114,43 +175,23 @@ def _columns(rows: Iterable[Row]) -> dict[tuple[str, str, str], tuple[Generation
 
 
 def _vendors(distribution: Distribution) -> list[str]:
-    return sorted({parse_target(name).vendor for name in distribution.code.targets}, reverse=True)
+    """A compiler that has no kernels and does not say whose it uses is taken for NVIDIA's."""
+    code = distribution.code
+    of_code = _vendors_of(code.targets) or {each.vendor for each in code.compilers}
+    return sorted(of_code or {"nvidia"}, reverse=True)
 
 
 @cache
-def _outcome(distribution: Distribution) -> tuple[object, ...]:
-    """All that a line shows of it. Python builds agree in this, though their libraries differ."""
-    matrices = (
-        generations(vendor, distribution.metadata.platform) for vendor in _vendors(distribution)
-    )
-    verdicts = (v for columns in matrices for v in verdicts_by_arch(distribution, columns).values())
-    shown = tuple((v.answer, v.via, v.runs, v.has("few-kernels"), v.without) for v in verdicts)
-    return distribution.code.built_for, shown
+def _vendors_of(targets: tuple[str, ...]) -> set[str]:
+    return {parse_target(name).vendor for name in targets}
 
 
 @cache
-def verdicts_by_arch(
-    distribution: Distribution, columns: tuple[Generation, ...]
-) -> dict[str, Verdict]:
-    """On each capability of the matrix, given a driver that suits both."""
-    fleet = [Card(Gpu(arch, arch)) for each in columns for arch in each.archs]
-    return {card.gpu.target: each for card, each in verdicts_of(distribution, fleet).items()}
-
-
-@cache
-def _cells(
-    distribution: Distribution, columns: tuple[Generation, ...]
-) -> tuple[tuple[Mark, ...], ...]:
-    verdicts = verdicts_by_arch(distribution, columns)
-    return tuple(_cell(verdicts, each) for each in columns)
-
-
-def _cell(verdicts: dict[str, Verdict], generation: Generation) -> tuple[Mark, ...]:
+def _cell(generation: Generation, verdicts: tuple[Support, ...]) -> tuple[Mark, ...]:
     """One mark if the generation's capabilities agree, else one for each state but `no`."""
     by_mark = defaultdict(list)
-    for arch in generation.archs:
-        verdict = verdicts[arch]
-        state = "partial" if verdict.has("few-kernels") else verdict.answer
+    for arch, verdict in zip(generation.archs, verdicts, strict=True):
+        state = "partial" if verdict.has_few_kernels else verdict.answer
         by_mark[Mark(state, blocked=verdict.is_blocked)].append(capability(arch))
     if len(by_mark) == 1:
         return tuple(by_mark)

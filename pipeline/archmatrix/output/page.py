@@ -1,10 +1,13 @@
 """index.html. Its verdicts and words are worked out in Python, and its scripts look them up."""
 
-import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate, combinations
 from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
 
 from archmatrix.advice.candidates import Candidate
 from archmatrix.advice.catalogue import Catalogue, CoInstalled
@@ -17,8 +20,10 @@ from archmatrix.advice.installing import (
     on_evidence,
     on_installing,
 )
+from archmatrix.common import limits
+from archmatrix.common.files import digest_of_values
 from archmatrix.common.templating import fill
-from archmatrix.common.text import quote
+from archmatrix.common.text import listed, quote
 from archmatrix.hardware.drivers import driver_branches
 from archmatrix.hardware.gpu_names import search_data
 from archmatrix.hardware.reference import gpu_names
@@ -33,15 +38,21 @@ from archmatrix.model.pythons import (
     python_range,
     python_title,
 )
-from archmatrix.model.rows import Summary
+from archmatrix.model.rows import SourceStatus, Summary
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.verdicts import Verdict, Verdicts
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.output.findings import sentence
-from archmatrix.output.markdown import coverage_sentence, evidence_sentence
+from archmatrix.output.markdown import coverage_sentence
 from archmatrix.output.matrix import Line
 from archmatrix.output.remedies import PHRASES, command_of, scanned_so_far
-from archmatrix.profiles.packages import framework_of, main_framework, profile_of, title_of
+from archmatrix.profiles.packages import (
+    framework_of,
+    is_scanned_first,
+    main_framework,
+    profile_of,
+    title_of,
+)
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.verdict.drivers import driver_steps
 from archmatrix.verdict.kernels import one_library_of
@@ -57,31 +68,75 @@ class ValueTable:
         return self._positions.setdefault(value, len(self._positions))
 
     @property
-    def values(self) -> list[Hashable]:
+    def values(self) -> list[Any]:
         return list(self._positions)
 
 
 _ANY_DATA_CENTRE_CARD = "Tesla card"  # for any other, the script drops the hint at cuda-compat
 
 
+class VerdictTables(Struct):
+    """A number in one table is a position in the table before it."""
+
+    findings: list[tuple[str, str, bool]]
+    verdicts: list[
+        tuple[str, str, tuple[int, ...], tuple[int, ...], tuple[str, ...], str, tuple[str, ...]]
+    ]
+    by_driver: list[tuple[tuple[tuple[int, ...] | None, int], ...]]
+    by_gpu: list[tuple[int, ...]]
+    installs: dict[str, tuple[int, tuple[str, ...]]]
+    """By a digest of what is installed: its verdicts, and the companions that some cards lose."""
+
+
+class PackagePage(Struct):
+    name: str
+    platforms: list[str]
+    data: str
+    """Its JSON. Every position in it is into its own tables, so no other package can shift it."""
+    tables: VerdictTables
+    """Kept so that the next run has to judge only the builds that are new."""
+
+
 class PageVerdicts:
     """Each method returns a position in one of the tables that the page gets."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: VerdictTables | None) -> None:
+        self._earlier = earlier
         self._gpus = [Gpu(_ANY_DATA_CENTRE_CARD, arch) for arch in sort_targets(gpu_names())]
         self._findings, self._verdicts = ValueTable(), ValueTable()
         self._by_driver, self._by_gpu = ValueTable(), ValueTable()
-        self._done: dict[tuple[object, ...], tuple[int, frozenset[str]]] = {}
+        self._done: dict[str, tuple[int, tuple[str, ...]]] = {}
+        self._carried_over: dict[int, int] = {}
         self._finding_positions: dict[Finding, int] = {}
 
-    def as_data(self) -> dict[str, object]:
-        return {
-            "archs": [gpu.target for gpu in self._gpus],
-            "findings": self._findings.values,
-            "verdicts": self._verdicts.values,
-            "verdictsByDriver": self._by_driver.values,
-            "verdictsByGpu": self._by_gpu.values,
-        }
+    def tables(self) -> VerdictTables:
+        tables = self._findings, self._verdicts, self._by_driver, self._by_gpu
+        findings, verdicts, by_driver, by_gpu = (each.values for each in tables)
+        return VerdictTables(findings, verdicts, by_driver, by_gpu, self._done)
+
+    def of_install(
+        self, candidate: Candidate, co_installed: CoInstalled
+    ) -> tuple[int, tuple[str, ...]]:
+        """Its verdicts on every GPU, and the companions that are left out on some."""
+        key = digest_of_values(install_cache_key(candidate, co_installed))
+        if key not in self._done and self._earlier and key in self._earlier.installs:
+            position, left_out = self._earlier.installs[key]
+            by_gpu = (self._carry_over(self._earlier, at) for at in self._earlier.by_gpu[position])
+            self._done[key] = self._by_gpu(tuple(by_gpu)), left_out
+        elif key not in self._done:
+            self._done[key] = self._on_every_gpu(candidate, co_installed)
+        return self._done[key]
+
+    def _carry_over(self, earlier: VerdictTables, by_driver: int) -> int:
+        """In the order in which judging would fill the tables, so that the page is the same."""
+        if by_driver not in self._carried_over:
+            steps = []
+            for driver, position in earlier.by_driver[by_driver]:
+                answer, via, findings, *rest = earlier.verdicts[position]
+                findings = tuple(self._findings(earlier.findings[at]) for at in findings)
+                steps.append((driver, self._verdicts((answer, via, findings, *rest))))
+            self._carried_over[by_driver] = self._by_driver(tuple(steps))
+        return self._carried_over[by_driver]
 
     def of_findings(self, findings: Iterable[Finding]) -> tuple[int, ...]:
         return tuple(map(self._of_finding, findings))
@@ -93,18 +148,9 @@ class PageVerdicts:
             self._finding_positions[finding] = position
         return self._finding_positions[finding]
 
-    def of_install(
-        self, candidate: Candidate, co_installed: CoInstalled
-    ) -> tuple[int, frozenset[str]]:
-        """Its verdicts on every GPU, and the companions that are left out on some."""
-        key = install_cache_key(candidate, co_installed)
-        if key not in self._done:
-            self._done[key] = self._on_every_gpu(candidate, co_installed)
-        return self._done[key]
-
     def _on_every_gpu(
         self, candidate: Candidate, co_installed: CoInstalled
-    ) -> tuple[int, frozenset[str]]:
+    ) -> tuple[int, tuple[str, ...]]:
         rows = candidate.row, *co_installed.pinned, *co_installed.measured_companions
         packages = [as_cache_key(row.distribution) for row in rows]
         cards = {gpu: _at_each_driver_step(gpu, packages) for gpu in self._gpus}
@@ -116,8 +162,8 @@ class PageVerdicts:
             )
             for gpu, of_gpu in cards.items()
         )
-        left_out = frozenset(name for verdict in verdicts.values() for name in left_out_by(verdict))
-        return self._by_gpu(by_gpu), left_out
+        left_out = {name for verdict in verdicts.values() for name in left_out_by(verdict)}
+        return self._by_gpu(by_gpu), tuple(sorted(left_out))
 
     def _on_one_gpu(self, cards: Fleet, verdicts: Verdicts, bound: str) -> int:
         """The verdict without a driver, and then from each driver at which it changes."""
@@ -153,42 +199,72 @@ TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = ("common.js", "gpus.js", "advice.js", "matrix.js", "view.js")
 
 
-def render(summary: Summary, lines: list[Line]) -> str:
-    data = {"search": search_data(), **advice_data(summary), **matrix_data(lines)}
-    # No "<" is left that could close the script element.
-    embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+def pythons_to_offer(known: Iterable[str]) -> list[str]:
+    """The newest first, after the empty one that stands for any."""
+    plain = {label.rstrip("+") for label in known if "." in python_title(label)}
+    return ["", *sorted({*RELEASED_PYTHONS, *plain}, key=python_order, reverse=True)]
+
+
+def of_package(
+    summary: Summary, name: str, lines: list[Line], pythons: list[str], earlier: PackagePage | None
+) -> PackagePage:
+    """`summary` also has the packages that are installed with it."""
+    catalogue = Catalogue(summary)
+    verdicts = PageVerdicts(earlier.tables if earlier else None)
+    if not catalogue.candidates(name) and not lines:
+        return PackagePage(name, [], "", verdicts.tables())
+    package = _Packages(catalogue, pythons, verdicts).package(name)
+    tables = verdicts.tables()
+    data = {
+        "package": package,
+        "findings": tables.findings,
+        "verdicts": tables.verdicts,
+        "verdictsByDriver": tables.by_driver,
+        "verdictsByGpu": tables.by_gpu,
+        **matrix_data(lines),
+    }
+    platforms = sorted({each.platform for each in catalogue.candidates(name)})
+    return PackagePage(name, platforms, _embedded(data), tables)
+
+
+def _embedded(data: object) -> str:
+    """No "<" is left that could close the script element."""
+    return msgspec.json.encode(data).decode().replace("<", "\\u003c")
+
+
+def render(
+    sources: Sequence[SourceStatus], evidence: str, pythons: list[str], packages: list[PackagePage]
+) -> str:
+    first = main_framework().name
+    shown, left_out = _fitting_the_page([each for each in packages if each.data])
+    shown.sort(key=lambda each: (each.name != first, is_vendor_package(each.name), each.name))
+    platforms = {*DEFAULT_PLATFORMS, *(name for each in shown for name in each.platforms)} - {""}
+    common = {
+        "search": search_data(),
+        "phrases": PHRASES,
+        "pythons": [python_title(label) for label in pythons],
+        "platforms": {platform: driver_branches(platform) for platform in sorted(platforms)},
+        "sources": [source.name for source in sources],
+        "archs": sort_targets(gpu_names()),
+    }
     return fill(
         TEMPLATES / "page.html",
-        data=embedded,
+        data="[" + ",\n".join([_embedded(common), *(each.data for each in shown)]) + "]",
         style=(TEMPLATES / "page.css").read_text("utf-8"),
         script="\n".join((TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS),
-        evidence=evidence_sentence(summary),
-        sources=summary.sources,
-        coverage=coverage_sentence(summary.sources),
+        evidence=evidence,
+        sources=sources,
+        coverage=coverage_sentence(sources),
+        left_out=listed(sorted(each.name for each in left_out)),
     )
 
 
-def advice_data(summary: Summary) -> dict[str, object]:
-    catalogue = Catalogue(summary)
-    first = main_framework().name
-    names = [
-        name for name in dict.fromkeys([first, *catalogue.names]) if catalogue.candidates(name)
-    ]
-    names.sort(key=lambda name: (name != first, is_vendor_package(name), name))
-    known = {label for name in names for label in catalogue.known_pythons(name)}
-    pythons = ["", *sorted({*RELEASED_PYTHONS, *known}, key=python_order, reverse=True)]
-    tables = _Packages(catalogue, pythons)
-    packages = [tables.package(name) for name in names]
-    of_options = {each.platform for name in names for each in catalogue.candidates(name)}
-    platforms = sorted({*DEFAULT_PLATFORMS, *of_options} - {""})
-    return {
-        "phrases": PHRASES,
-        "pythons": [python_title(label) for label in pythons],
-        "platforms": {platform: driver_branches(platform) for platform in platforms},
-        "sources": [source.name for source in summary.sources],
-        "packages": packages,
-        **tables.verdicts.as_data(),
-    }
+def _fitting_the_page(packages: list[PackagePage]) -> tuple[list[PackagePage], list[PackagePage]]:
+    """Those that fit, and the largest ones that do not. The main framework always fits."""
+    in_order = sorted(packages, key=lambda each: (not is_scanned_first(each.name), len(each.data)))
+    sizes = accumulate(len(each.data) for each in in_order)
+    number = max(sum(size <= limits.COMMITTED_FILE_BYTES for size in sizes), 1)
+    return in_order[:number], in_order[number:]
 
 
 def _newness(releases: set[str]) -> dict[str, int]:
@@ -199,9 +275,8 @@ def _newness(releases: set[str]) -> dict[str, int]:
 
 
 class _Packages:
-    def __init__(self, catalogue: Catalogue, pythons: list[str]) -> None:
-        self._catalogue, self._pythons = catalogue, pythons
-        self.verdicts = PageVerdicts()
+    def __init__(self, catalogue: Catalogue, pythons: list[str], verdicts: PageVerdicts) -> None:
+        self._catalogue, self._pythons, self.verdicts = catalogue, pythons, verdicts
 
     def package(self, name: str) -> dict[str, object]:
         catalogue = self._catalogue
@@ -228,8 +303,11 @@ class _Packages:
     def _candidates(self, name: str, newness: dict[str, int]) -> list[dict[str, object]]:
         """The most advisable first. Python builds that read the same are one entry."""
         alike: dict[tuple[tuple[str, Hashable], ...], list[Candidate]] = defaultdict(list)
-        for candidate in self._catalogue.candidates(name):
-            alike[tuple(self._entry(candidate).items())].append(candidate)
+        every = self._catalogue.candidates(name)
+        # The oldest are entered first, so that a new release moves no position in the tables.
+        entries = [self._entry(candidate) for candidate in reversed(every)]
+        for candidate, entry in zip(every, reversed(entries), strict=True):
+            alike[tuple(entry.items())].append(candidate)
         return [
             {
                 **dict(entry),
@@ -258,14 +336,14 @@ class _Packages:
             "platform": candidate.platform,
             "evidence": candidate.evidence,
             "obstacle": summary.why_not_offered(build),
-            "commands": tuple(self._commands(candidate, co_installed, sorted(left_out))),
+            "commands": tuple(self._commands(candidate, co_installed, left_out)),
             "before": self.verdicts.of_findings(on_evidence(candidate, summary)),
             "after": self.verdicts.of_findings(on_installing(candidate, co_installed)),
             "verdicts": verdicts,
         }
 
     def _commands(
-        self, candidate: Candidate, co_installed: CoInstalled, companions: list[str]
+        self, candidate: Candidate, co_installed: CoInstalled, companions: Sequence[str]
     ) -> Iterator[tuple[tuple[str, ...], str]]:
         """One for each set of companions that some cards leave out. The fullest comes first."""
         for size in range(len(companions) + 1):

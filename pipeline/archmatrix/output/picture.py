@@ -1,15 +1,16 @@
 """matrix.svg: the history of the main package, one line for each minor release, for a README."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from archmatrix.common.templating import fill
-from archmatrix.model.rows import Summary
+from archmatrix.model.rows import SourceStatus
 from archmatrix.model.versions import numbers
 from archmatrix.output.matrix import Line
 from archmatrix.output.page import TEMPLATES
 
 
-def render(summary: Summary, lines: list[Line]) -> str:
+def render(sources: Sequence[SourceStatus], lines: list[Line]) -> str:
     shown = _one_for_each_series(_main_matrix(lines))
     first = next(iter(shown), None)
     return fill(
@@ -17,7 +18,7 @@ def render(summary: Summary, lines: list[Line]) -> str:
         title=f"{first.product} on {first.build.platform}" if first else "Nothing has been scanned",
         generations=first.generations if first else (),
         rows=[(e.release, e.toolkit.title, e.build.source, e.cells()) for e in shown],
-        complete=all(each.is_complete for each in summary.sources if not each.is_retired),
+        complete=all(each.is_complete for each in sources if not each.is_retired),
     )
 
 

@@ -6,10 +6,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from archmatrix.common import limits
 from archmatrix.common.errors import ArchmatrixError
 from archmatrix.model.rows import Summary
 from archmatrix.output.changes import Changes, changes_between
-from archmatrix.store.summary import FILENAME, parse_summary
+from archmatrix.store.summary import FILENAME, open_summary
 
 _PATHS = ("data", "reports", ":(exclude)data/cache")
 # GitHub turns off the schedules of a repository that has been quiet for 60 days.
@@ -22,6 +23,8 @@ class Publication:
     changes: Changes
     outcome: str
     refusal: str = ""
+    left_out: tuple[str, ...] = ()
+    """Files that GitHub would refuse, and every later push with them."""
 
 
 def check_repository(root: Path) -> None:
@@ -34,25 +37,38 @@ def commit_reports(
     changes = changes_between(_last_published(root), summary)
     if (refusal := changes.reason_to_hold_back) and not allow_lost_rows:
         return Publication(changes, "Held back", refusal)
-    has_changed = bool(_git(root, "status", "--porcelain", "--", *_PATHS))
+    too_large = _too_large(root)
+    paths = [*_PATHS, *(f":(exclude,literal){path}" for path in too_large)]
+    has_changed = bool(_git(root, "status", "--porcelain", "--untracked-files=all", "--", *paths))
     if dry_run:
         outcome = f"Would commit: {changes.subject}" if has_changed else "Nothing changed"
-        return Publication(changes, outcome)
-    outcome = _commit(root, changes) if has_changed else _keep_alive(root)
+        return Publication(changes, outcome, left_out=too_large)
+    outcome = _commit(root, changes, paths) if has_changed else _keep_alive(root)
     if push:
         _push(root)
-    return Publication(changes, outcome)
+    return Publication(changes, outcome, left_out=too_large)
 
 
 def _last_published(root: Path) -> Summary:
-    text = _git(root, "show", f"HEAD:./reports/{FILENAME}", check=False)
-    return parse_summary(text.encode()) if text else Summary((), ())
+    if not _git(root, "ls-tree", "HEAD", f"reports/{FILENAME}", check=False):
+        return Summary((), ())
+    return open_summary(lambda path: _git(root, "show", f"HEAD:./reports/{path}").encode()).select()
 
 
-def _commit(root: Path, changes: Changes) -> str:
-    _git(root, "add", "--all", "--", *_changed_paths(root))
+def _too_large(root: Path) -> tuple[str, ...]:
+    listing = _git(
+        root, "ls-files", "-z", "--others", "--cached", "--exclude-standard", "--", *_PATHS
+    )
+    files = (path for path in listing.split("\0") if path and (root / path).is_file())
+    return tuple(path for path in files if (root / path).stat().st_size > limits.REFUSED_FILE_BYTES)
+
+
+def _commit(root: Path, changes: Changes, paths: list[str]) -> str:
+    # The cache is left out by name, as `git add` refuses an exclusion that names an ignored folder.
+    data = (f"data/{each.name}" for each in (root / "data").iterdir() if each.name != "cache")
+    _git(root, "add", "--all", "--", "reports", *data, *paths[len(_PATHS) :])
     message = f"{changes.subject}\n\n{changes.as_text()}"
-    _git(root, "commit", "--quiet", "--file=-", "--", *_PATHS, stdin=message)
+    _git(root, "commit", "--quiet", "--file=-", "--", *paths, stdin=message)
     return changes.subject
 
 
@@ -63,11 +79,6 @@ def _keep_alive(root: Path) -> str:
     reason = "Nothing changed, but GitHub turns off a schedule after 60 quiet days."
     _git(root, "commit", "--quiet", "--allow-empty", "--only", "-m", subject, "-m", reason)
     return subject
-
-
-def _changed_paths(root: Path) -> list[str]:
-    """Not an exclusion: `git add` refuses one that names an ignored folder."""
-    return ["reports", *(f"data/{p.name}" for p in (root / "data").iterdir() if p.name != "cache")]
 
 
 def _push(root: Path) -> None:

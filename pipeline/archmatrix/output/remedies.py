@@ -50,6 +50,7 @@ _GENERAL_ADVICE = {
     "other-toolkit": "install a release of it for a toolkit that supports this GPU",
     "matching-release": "install a release of it that was built for the packages beside it",
     "reinstall-if-damaged": "if one of its files is damaged or absent, install the package again",
+    "rocm-sdk": "install rocm[libraries,device-all] from the ROCm build's index, not from PyPI",
     "new-environment": "create the environment again",
     "other-environment": "if this is the wrong environment, name yours with --env",
 }

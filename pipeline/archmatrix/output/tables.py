@@ -5,18 +5,24 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from archmatrix.common import limits
 from archmatrix.hardware.drivers import min_driver
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
-from archmatrix.model.rows import Row, Summary
+from archmatrix.model.rows import Row, Summary, table_order
 from archmatrix.model.targets import parse_target
-from archmatrix.model.verdicts import Verdict
-from archmatrix.output.matrix import Line
+from archmatrix.model.versions import version_order
+from archmatrix.output.ecosystem import PackageStanding
+from archmatrix.output.matrix import Line, Support
+from archmatrix.output.releases import release_changes
 
 
 class Table(NamedTuple):
@@ -28,8 +34,9 @@ LIST_SEPARATOR = ", "
 LIST_COLUMNS = ("architectures", "built_for", "partial", "declared")
 NAME_LIST_COLUMNS = ("families", "without")
 """Lists too, but their items may hold spaces."""
-VERSION_COLUMNS = ("version", "release", "min_driver")
-TYPES = {"count": "integer", "published": "date"}
+VERSION_COLUMNS = ("version", "release", "min_driver", "previous", "last_release")
+INTEGER_COLUMNS = ("count", "empty", "bytes", "size", "release_order")
+TYPES = dict.fromkeys(INTEGER_COLUMNS, "integer") | {"published": "date"}
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -67,6 +74,8 @@ TABLES = {
             "withdrawn": _WITHDRAWN,
             "sha256": "The archive's hash as the index claims it. May be empty.",
             "release": _RELEASE,
+            "size": "The archive's size in bytes.",
+            "release_order": "An integer that sorts the releases of one package, oldest first.",
         },
     ),
     "targets": Table(
@@ -84,6 +93,8 @@ TABLES = {
             "platform": _PLATFORM,
             "variant": _VARIANT,
             "families": "The vendored kernels in this library with this target: FlashAttention.",
+            "bytes": "What these entries take in the library, as stored.",
+            "empty": "How many of the entries hold no function.",
         },
     ),
     "support": Table(
@@ -97,7 +108,7 @@ TABLES = {
             "verdict": "native, jit, no or unknown.",
             "via": "The target that serves the capability.",
             "caveat": (
-                "few-kernels on a no that has some code, or cudnn where its cuDNN lacks the card."
+                "few-kernels on a no that has some code, or cudnn if its cuDNN or cuBLAS fails."
             ),
             "name": _NAME,
             "source": _SOURCE,
@@ -105,6 +116,32 @@ TABLES = {
             "python": "The Python builds that this holds for.",
             "withdrawn": _WITHDRAWN,
             "without": "The vendored kernels that it lacks on this capability, although it runs.",
+        },
+    ),
+    "changes": Table(
+        "The capabilities on which a release differs from the scanned release before it.",
+        {
+            "name": _NAME,
+            "source": _SOURCE,
+            "platform": _PLATFORM,
+            "release": _RELEASE,
+            "previous": "The scanned release before it.",
+            "capability": "The GPU's architecture: sm_86 or gfx90a.",
+            "before": "The best verdict among the builds of the previous release.",
+            "after": "The best verdict among the builds of this release.",
+        },
+    ),
+    "ecosystem": Table(
+        "How the newest scanned release of each package does on each GPU generation.",
+        {
+            "name": _NAME,
+            "source": _SOURCE,
+            "platform": _PLATFORM,
+            "generation": "The GPU generation: Ampere.",
+            "verdict": "That of the release's best build, on the generation's worst capability.",
+            "release": "The newest scanned release.",
+            "last_release": "The newest scanned release that runs on the whole generation.",
+            "min_driver": "The oldest NVIDIA driver with which the newest release runs there.",
         },
     ),
     "unscanned": Table(
@@ -123,25 +160,81 @@ TABLES = {
 
 Cells = dict[str, str]
 
-_MAX_TARGETS_BYTES = 50_000_000  # GitHub refuses a file of 100 MB
+
+FURTHER_FILES = tuple(f"{name}-[0-9]*.csv" for name in TABLES)
+_NUMBER, _ENDS_IN_ZERO = re.compile(r"([0-9]+(\.[0-9]+)?)?"), re.compile(r"[0-9]+\.[0-9]+0")
+_IN_NATURAL_ORDER = ("table", "unscanned")
 
 
-def render(summary: Summary, lines: list[Line]) -> dict[str, str]:
+class PackageTables(Struct):
+    """The lines of CSV that one package has in each table."""
+
+    texts: dict[str, str]
+    by_build: dict[str, list[tuple[str, str, str]]]
+    """For the tables that are sorted across packages: each build's package, key and line."""
+
+
+def of_package(
+    summary: Summary, lines: list[Line], standings: list[PackageStanding]
+) -> PackageTables:
+    """`summary` has the rows of one package."""
     table = summary.table
     unscanned = [row for row in summary.rows if not row.in_table and row.state != "cpu-only"]
-    targets = _csv("targets", _target_cells(table, bundled=True))
-    if len(targets) > _MAX_TARGETS_BYTES:
-        targets = _csv("targets", _target_cells(table, bundled=False))
-    return {
-        "table.csv": _csv("table", map(_table_cells, table)),
-        "targets.csv": targets,
-        "support.csv": _csv("support", _support_cells(lines)),
-        "unscanned.csv": _csv(
-            "unscanned",
-            ({**_identity(r.build), "state": r.state, "reason": r.reason} for r in unscanned),
-        ),
-        "datapackage.json": json.dumps(_descriptor(), indent=1) + "\n",
+    releases = sorted({version_order(row.build.release) for row in summary.rows})
+    places = {release: place for place, release in enumerate(releases, 1)}
+    targets = _target_lines(table, bundled=True)
+    if len(targets) > limits.COMMITTED_FILE_BYTES:  # so that it costs only its own detail
+        targets = _target_lines(table, bundled=False)
+    changes = release_changes(summary.rows, lines)
+    texts = {
+        "targets": targets,
+        "support": _csv("support", _support_cells(lines)),
+        "changes": _csv("changes", (each._asdict() | each.place._asdict() for each in changes)),
+        "ecosystem": _csv("ecosystem", map(asdict, standings)),
     }
+    cells = {
+        "table": [(r, _table_cells(r, places[version_order(r.build.release)])) for r in table],
+        "unscanned": [
+            (row, {**_identity(row.build), "state": row.state, "reason": row.reason})
+            for row in unscanned
+        ],
+    }
+    by_build = {
+        name: [(row.build.package, row.build.key, _csv(name, [each])) for row, each in rows]
+        for name, rows in cells.items()
+    }
+    return PackageTables(texts, by_build)
+
+
+def render(packages: Sequence[PackageTables]) -> Iterator[tuple[str, str]]:
+    """Each file's name and text. A table that is too large for one file goes on in NAME-2.csv."""
+    paths: dict[str, list[str]] = defaultdict(list)
+    for name, table in TABLES.items():
+        if name in _IN_NATURAL_ORDER:
+            builds = [build for each in packages for build in each.by_build[name]]
+            builds.sort(key=lambda build: table_order(*build[:2]), reverse=True)
+            pieces = [line for _, _, line in builds]
+        else:
+            pieces = [each.texts[name] for each in packages]
+        # Most readers want all of table.csv, so that one is split last.
+        limit = limits.COMMITTED_FILE_BYTES * (2 if name == "table" else 1)
+        for number, text in enumerate(_in_files(_with_versions_as_text(name, pieces), limit), 1):
+            paths[name].append(f"{name}-{number}.csv" if number > 1 else f"{name}.csv")
+            yield paths[name][-1], ",".join(table.columns) + "\n" + text
+    yield "datapackage.json", json.dumps(_descriptor(paths), indent=1) + "\n"
+
+
+def _in_files(pieces: Iterable[str], limit: int) -> Iterator[str]:
+    lines: list[str] = []
+    size = 0
+    for piece in pieces:
+        for some in io.StringIO(piece) if size + len(piece) > limit else [piece]:
+            if lines and size + len(some) > limit:
+                yield "".join(lines)
+                lines, size = [], 0
+            lines.append(some)
+            size += len(some)
+    yield "".join(lines)
 
 
 def _identity(build: Build) -> Cells:
@@ -158,7 +251,7 @@ def _identity(build: Build) -> Cells:
     return {name: getattr(build, name) for name in names}
 
 
-def _table_cells(row: Row) -> Cells:
+def _table_cells(row: Row, release_order: int) -> Cells:
     build, join = row.build, LIST_SEPARATOR.join
     return _identity(build) | {
         "toolkit": row.toolkit.exact_name,
@@ -171,41 +264,41 @@ def _table_cells(row: Row) -> Cells:
         "published": build.published,
         "evidence": row.state,
         "sha256": build.sha256,
+        "size": str(build.size or ""),
+        "release_order": str(release_order),
     }
 
 
-def _target_cells(rows: list[Row], *, bundled: bool) -> Iterator[Cells]:
+def _target_lines(rows: list[Row], *, bundled: bool) -> str:
+    """There can be millions, so what the builds share is written once and then filled in."""
+    lines = []
     for row in rows:
         build = row.build
-        shared = {
-            "build": build.package,
-            "source": build.source,
-            "platform": build.platform,
-            "variant": build.variant,
-        }
-        for cells in _library_cells(row.code):
-            if bundled or cells["role"] != "bundled":
-                yield shared | cells
+        package = _line([build.package])
+        place = _line([build.source, build.platform, build.variant])
+        for role, before, after in _library_lines(row.code):
+            if bundled or role != "bundled":
+                lines.append(f"{package},{before},{place},{after}\n")
+    return "".join(lines)
 
 
 @lru_cache(maxsize=256)  # the builds that share their code are near each other
-def _library_cells(code: Code) -> list[Cells]:
+def _library_lines(code: Code) -> list[tuple[str, str, str]]:
+    """Each one's role, and its cells before and after those that say where the build is from."""
     families = defaultdict(set)
     for group in code.kernel_groups:
         for target in group.targets if group.family else ():
             families[group.library, target].add(group.family)
-    return [
-        {
-            "library": library.path,
-            "target": target,
-            "kind": parse_target(target).kind,
-            "count": str(count),
-            "role": library.role,
-            "families": LIST_SEPARATOR.join(sorted(families[library.path, target], key=str.lower)),
-        }
-        for library in code.libraries
-        for target, count in library.entries
-    ]
+    lines: list[tuple[str, str, str]] = []
+    for library in code.libraries:
+        blank = dict(library.blank_entries)
+        sizes = list(map(str, library.target_bytes)) or [""] * len(library.entries)
+        for (target, count), size in zip(library.entries, sizes, strict=True):
+            names = LIST_SEPARATOR.join(sorted(families[library.path, target], key=str.lower))
+            before = library.path, target, parse_target(target).kind, str(count), library.role
+            after = names, size, str(blank.get(target, 0))
+            lines.append((library.role, _line(before), _line(after)))
+    return lines
 
 
 def _support_cells(lines: list[Line]) -> Iterator[Cells]:
@@ -216,7 +309,7 @@ def _support_cells(lines: list[Line]) -> Iterator[Cells]:
         }
         for generation in line.generations:
             for arch in generation.archs:
-                verdict = line.verdict(arch)
+                verdict = line.support[arch]
                 yield shared | {
                     "capability": arch,
                     "generation": generation.name,
@@ -227,48 +320,53 @@ def _support_cells(lines: list[Line]) -> Iterator[Cells]:
                 }
 
 
-def _caveat(verdict: Verdict) -> str:
-    if verdict.has("few-kernels"):
+def _caveat(verdict: Support) -> str:
+    if verdict.has_few_kernels:
         return "few-kernels"
     return "cudnn" if verdict.is_blocked else ""
 
 
-def _csv(name: str, rows: Iterable[Cells]) -> str:
-    columns = list(TABLES[name].columns)
-    if versions := [column for column in columns if column in VERSION_COLUMNS]:
-        rows = list(rows)
-        for column in versions:
-            _keep_as_text(rows, column)
-    data = io.BytesIO()  # a StringIO takes four bytes for each character
-    text = io.TextIOWrapper(data, "utf-8", newline="")
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    in_order = itemgetter(*columns)
-    writer.writerows(map(_never_a_formula, in_order(row)) for row in rows)
-    text.flush()
-    return data.getvalue().decode()
+def _csv(name: str, rows: Iterable[Mapping[str, Any]]) -> str:
+    in_order = itemgetter(*TABLES[name].columns)
+    return "".join(_line(in_order(row)) + "\n" for row in rows)
 
 
-@cache  # millions of cells have a few thousand values
-def _never_a_formula(cell: str) -> str:
-    return "'" + cell if cell.startswith(FORMULA_STARTS) else cell
+def _line(cells: Iterable[str]) -> str:
+    return ",".join(map(_as_cell, cells))
 
 
-def _keep_as_text(rows: list[Cells], column: str) -> None:
+@lru_cache(maxsize=65536)  # millions of cells have a few thousand values
+def _as_cell(value: str) -> str:
+    """Quoted if need be, and never a formula."""
+    text = io.StringIO()
+    csv.writer(text).writerow(["'" + value if value.startswith(FORMULA_STARTS) else value, ""])
+    return text.getvalue().removesuffix(",\r\n")
+
+
+def _with_versions_as_text(name: str, pieces: list[str]) -> list[str]:
     """pandas reads a column of nothing but numbers as floats, where 1.10 would become 1.1."""
-    values = {row[column] for row in rows} - {""}
-    if all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", value) for value in values):
-        for row in rows:
-            if re.fullmatch(r"[0-9]+\.[0-9]+0", row[column]):
-                row[column] += ".0"
+
+    def rows() -> Iterator[list[str]]:
+        return csv.reader(line for piece in pieces for line in io.StringIO(piece))
+
+    columns = [at for at, column in enumerate(TABLES[name].columns) if column in VERSION_COLUMNS]
+    as_numbers = [at for at in columns if all(_NUMBER.fullmatch(row[at]) for row in rows())]
+    if not as_numbers:
+        return pieces
+    text = io.StringIO()
+    for row in rows():
+        for at in as_numbers:
+            row[at] += ".0" if _ENDS_IN_ZERO.fullmatch(row[at]) else ""
+        csv.writer(text, lineterminator="\n").writerow(row)
+    return [text.getvalue()]
 
 
-def _descriptor() -> dict[str, object]:
+def _descriptor(paths: Mapping[str, list[str]]) -> dict[str, object]:
     resources = [
         {
             "name": name,
             "type": "table",
-            "path": f"{name}.csv",
+            "path": paths[name] if len(paths[name]) > 1 else paths[name][0],
             "format": "csv",
             "mediatype": "text/csv",
             "encoding": "utf-8",

@@ -60,6 +60,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """The extras without which it brings no CUDA libraries."""
     used_through: str = ""
     """The package that people import, which has the same version and has to be asked for too."""
+    is_installed_by_others: bool = False
+    """Nobody asks for it, as the package that people use pins it."""
     uses_cudnn: bool = False
     """It loads the cuDNN that is installed, even if it does not require one."""
     arch_flags_in: tuple[str, ...] = ()
@@ -220,3 +222,7 @@ def caveats_of(build: Build, channel: str = "") -> list[Caveat]:
         and caveat.channel in ("", channel)
         and build.platform.startswith(caveat.system)
     ]
+
+
+def in_report_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (not profile_of(name).is_framework, name))

@@ -34,6 +34,7 @@ class Vendors(Struct, frozen=True):
     numbered_as_toolkit: tuple[str, ...]
     nvrtc_packages: tuple[str, ...]
     cudnn_packages: tuple[str, ...]
+    rocm_package: str
     device_packages: tuple[str, ...]
     kernel_databases: tuple[DatabaseLayout, ...]
     wheels: dict[str, str]

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from archmatrix.common.errors import SourceError
 from archmatrix.common.text import format_size
@@ -156,6 +156,17 @@ class Tally:
     waiting: int = 0
     received: int = 0
     over_budget: bool = False
+
+    def after(self, earlier: "Tally") -> "Tally":
+        """Of two rounds of one run. The second counts what the first scanned as reused."""
+        failed = {each.build.key: each for each in (*earlier.failed, *self.failed)}
+        return replace(
+            self,
+            done=[*earlier.done, *self.done],
+            failed=list(failed.values()),
+            reused=max(self.reused - len(earlier.done), 0),
+            received=self.received + earlier.received,
+        )
 
 
 class Batch:

@@ -7,12 +7,14 @@ from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, NotFoundError
 from archmatrix.measure.archives.members import (
     Member,
+    has_own_shared_code,
     is_always_read,
     is_other_binary,
+    is_shared_library,
 )
 from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
 from archmatrix.measure.package import Known, recall
-from archmatrix.profiles.vendors import is_vendor_library, own_libraries
+from archmatrix.profiles.vendors import is_vendor_library
 from archmatrix.scanner.job import Job
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.locations import is_local, local_path
@@ -95,9 +97,11 @@ def _files_to_measure(archive: ZipArchive, known: Known) -> list[Member] | None:
         return None
     recalled = [library for member in libraries if (library := recall(member, known))]
     if recalled:
-        seem_to_have_code = bool(own_libraries(recalled, archive.metadata().name))
+        seem_to_have_code = has_own_shared_code(recalled, archive.metadata().name)
     else:
-        seem_to_have_code = any(not is_vendor_library(member.path) for member in libraries)
+        seem_to_have_code = any(
+            is_shared_library(each.path) and not is_vendor_library(each.path) for each in libraries
+        )
     if seem_to_have_code:
         return libraries
     others = archive.manifest(is_other_binary)

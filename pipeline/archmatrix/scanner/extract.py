@@ -18,6 +18,7 @@ from archmatrix.measure.archives.members import (
     Archive,
     Member,
     Wanted,
+    has_own_shared_code,
     is_always_read,
     is_other_binary,
 )
@@ -26,7 +27,6 @@ from archmatrix.measure.kernel_files import is_in_a_database
 from archmatrix.measure.package import Method, check_claim, engine_named, split_known
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.libraries import Library
-from archmatrix.profiles.vendors import own_libraries
 from archmatrix.scanner.job import Job
 from archmatrix.sources.kinds import kind_of
 
@@ -84,7 +84,7 @@ def extract(job: Job) -> None:
                     files.extend(_save(job, each, next(numbers), method) for each in members)
 
         unpack(is_always_read)
-        has_others = not own_libraries(recalled, archive.metadata().name)
+        has_others = not has_own_shared_code(recalled, archive.metadata().name)
         try:
             if has_others:
                 unpack(is_other_binary)

@@ -1,5 +1,6 @@
 """Stage 1: bring each source's index into the cache."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -7,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from archmatrix.common.errors import DamagedError, NotFoundError, SourceError, UsageError
 from archmatrix.model.builds import Selection
 from archmatrix.scanner.options import Options, spec_error
+from archmatrix.scanner.pins import Pins, pinned_wheels
 from archmatrix.scanner.progress import say, warn
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.kinds import kind_of
-from archmatrix.sources.source import Source
+from archmatrix.sources.source import Source, resolve
 from archmatrix.store.progress_notes import fetched_sources, forget_fetched, note_fetched
+from archmatrix.store.records import Records
 from archmatrix.store.selection import load_selections
 
 
@@ -25,15 +28,17 @@ class Fetched:
     """The first fault of each source that had any."""
 
 
-def fetch(options: Options, allowance: int | None = None) -> Fetched:
+def fetch(options: Options, allowance: int | None = None, pins: Pins | None = None) -> Fetched:
     """`allowance` is the most files of a source whose metadata is asked for one by one."""
     result = Fetched()
     selections = load_selections(options.workspace, lambda message: None)
-    if options.offline:
-        if not options.sources or not selections.keys() >= set(options.sources):
-            options.configs()  # a mistyped setting is an error offline too
+    sources = _on_this_machine(options, selections) if options.offline else options.resolved()
+    if options.offline and not sources:
         return result
-    sources = options.resolved()
+    if any(source.follow_pins for source in sources) and not options.packages:
+        if pins is None:
+            pins = pinned_wheels(Records.load(options.workspace, lambda _: None).records.values())
+        sources = [replace(s, pinned=pins.get(s.name, ())) if s.follow_pins else s for s in sources]
     threads = ThreadPoolExecutor(max(len(sources), 1))
     tasks = [
         threads.submit(_fetch_one, options, source, selections.get(source.name), allowance)
@@ -56,6 +61,18 @@ def fetch(options: Options, allowance: int | None = None) -> Fetched:
             result.troubles[source.name] = faults[0]
     _tell(options, result)
     return result
+
+
+def _on_this_machine(options: Options, selections: Collection[str]) -> list[Source]:
+    """Reading a folder contacts nobody, so --offline allows it. A mirror stands for a server."""
+    try:
+        every = options.configs()
+    except UsageError:
+        if options.sources and set(options.sources) <= set(selections):
+            return []  # --source names one that an earlier --channel brought
+        raise
+    configs = (each for each in every if each.is_a_folder and not options.mirror)
+    return options.filtered([resolve(config, "") for config in configs])
 
 
 def _fetch_one(
@@ -89,7 +106,7 @@ def _tell(options: Options, result: Fetched) -> None:
 
 def _setting_to_check(options: Options) -> str:
     if options.names_its_sources:
-        return "the --channel or --index given"
+        return "the --channel or --index given, and name your packages with --package"
     return "--mirror (MIRROR=)" if options.mirror else "HTTPS_PROXY, or use --mirror (MIRROR=)"
 
 

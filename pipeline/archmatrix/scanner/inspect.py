@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+from archmatrix.common import limits
 from archmatrix.common.errors import ArchmatrixError, DamagedError, SourceError
 from archmatrix.common.text import printable
 from archmatrix.measure.archives.members import Archive
@@ -14,12 +15,26 @@ from archmatrix.scanner.extract import downloaded, extract, extracted
 from archmatrix.scanner.job import Job, Outcome
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.transfer import verify
+from archmatrix.store.formats import indented
+from archmatrix.store.records import with_libraries
 
 
 def inspect(job: Job, archive: Archive, method: Method) -> Record:
     libraries = measure_package(archive, method)
     contents = Contents(archive.metadata(), archive.manifest_sha256(), libraries, archive.size)
-    return Record(job.build.bare, job.engine, READER_VERSION, contents)
+    return _small_enough(Record(job.build.bare, job.engine, READER_VERSION, contents))
+
+
+def _small_enough(record: Record) -> Record:
+    """A record that could not be committed would hold back those of all other packages."""
+    if len(indented(record)) > limits.COMMITTED_FILE_BYTES:
+        # The rest are kept only so that another build that has them need not read them.
+        telling = (
+            e for e in record.contents.libraries if e.code or e.links_to or e.database or e.external
+        )
+        record = with_libraries(record, tuple(telling))
+        limits.enforce(len(indented(record)), limits.COMMITTED_FILE_BYTES, "the size of its record")
+    return record
 
 
 def run_job(job: Job, on_bytes: Callable[[int], None] | None = None) -> Outcome:

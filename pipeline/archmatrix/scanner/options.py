@@ -7,7 +7,14 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.text import suggestion
 from archmatrix.sources.http.client import Patience
 from archmatrix.sources.kinds import kind_of
-from archmatrix.sources.source import Source, SourceConfig, load_config, parse_source, resolve
+from archmatrix.sources.source import (
+    EVERY_PACKAGE,
+    Source,
+    SourceConfig,
+    load_config,
+    parse_source,
+    resolve,
+)
 from archmatrix.store.workspace import Workspace
 
 
@@ -82,6 +89,9 @@ class Options:
 
 
 def spec_error(typed: str, source: Source) -> UsageError | None:
+    if typed == EVERY_PACKAGE:
+        is_too_large = source.is_pypi
+        return UsageError("PyPI is too large for '*'; name the packages") if is_too_large else None
     try:
         kind_of(source.installer).check_spec(typed)
     except UsageError as error:

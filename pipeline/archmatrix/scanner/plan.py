@@ -7,6 +7,8 @@ from datetime import date
 from itertools import zip_longest
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from archmatrix.common.clock import today
 from archmatrix.common.files import short_digest
 from archmatrix.model.builds import Build
@@ -105,6 +107,8 @@ class _Delay(NamedTuple):
     has_a_record: bool
     is_withdrawn: bool
     is_of_the_ecosystem: bool
+    is_history: bool
+    """In the ecosystem, every package gets one build of its newest release before any other."""
     release_has_a_row: bool
 
 
@@ -112,19 +116,29 @@ def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Record
     """Those with the least reason to wait come first. Equals take turns."""
     waiting = sorted(offers, key=lambda offer: _newness(offer.build), reverse=True)
     with_a_row = _measured_families(selected, records) if waiting else set()
+    newest_with_a_row: dict[tuple[str, str, str], Version] = {}
+    for family in sorted(with_a_row, key=lambda family: version_order(family.version)):
+        newest_with_a_row[family.source, family.platform, family.name] = version_order(
+            family.version
+        )
     by_delay: dict[_Delay, list[Offer]] = defaultdict(list)
     for offer in waiting:
         build, family = offer.build, listed_sibling_key(offer.build)
+        package, version = (build.source, build.platform, build.name), version_order(build.version)
+        is_superseded = package in newest_with_a_row and newest_with_a_row[package] >= version
         delay = _Delay(
             failed_before=bool(records.failure(build)),
             has_a_record=bool(records.current(build)),
             is_withdrawn=bool(build.withdrawn),
             is_of_the_ecosystem=not is_scanned_first(build.name),
+            is_history=is_superseded and not is_scanned_first(build.name),
             release_has_a_row=family in with_a_row,
         )
         by_delay[delay].append(offer)
         if not delay.failed_before:
             with_a_row.add(family)  # it will have one, once this build has had its turn
+            if not is_superseded:
+                newest_with_a_row[package] = version
     return [offer for delay in sorted(by_delay) for offer in _in_turn(by_delay[delay])]
 
 

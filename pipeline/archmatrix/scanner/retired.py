@@ -10,7 +10,7 @@ from archmatrix.model.builds import Build, Scope, Selection, with_holders
 from archmatrix.model.versions import canonical_name, name_in, parse_spec
 from archmatrix.scanner.options import Options
 from archmatrix.scanner.selected import Selected
-from archmatrix.sources.source import load_config
+from archmatrix.sources.source import EVERY_PACKAGE, SourceConfig, load_config, of_newest_releases
 from archmatrix.store.records import Records
 from archmatrix.store.selection import remove_selection
 
@@ -21,6 +21,9 @@ def clear_retired(options: Options, selected: Selected, records: Records) -> Non
     if options.dry_run or not any(each.was_configured or each.trouble for each in selections):
         return
     configs = {each.name: each for each in load_config(workspace.sources_file, workspace.root)}
+    for each in configs.values():
+        if each.latest and each.name in selected.selections and not options.packages:
+            _forget_superseded(each, options, selected, records)
     for name, selection in list(selected.selections.items()):
         config = configs.get(name)
         specs, platforms = (config.packages, config.platforms) if config else ((), ())
@@ -51,6 +54,24 @@ def clear_retired(options: Options, selected: Selected, records: Records) -> Non
             shutil.rmtree(workspace.index_folder(name), ignore_errors=True)
 
 
+def _forget_superseded(
+    config: SourceConfig, options: Options, selected: Selected, records: Records
+) -> None:
+    """A build that is no longer among the `latest` will never be scanned, so it is not pending."""
+    selection = selected.selections[config.name]
+    named = {name_in(spec) for spec in config.packages}
+    offered = [build for build in selection.builds if not build.withdrawn]
+    keys = of_newest_releases(offered, config.latest) | records.records.keys()
+    keys |= {offer.build.key for offer in selected.offers}
+    by_key = {build.key: build for build in selection.builds}
+    staying = (b for key, b in by_key.items() if key in keys or canonical_name(b.name) in named)
+    kept = {each.key for build in staying for each in with_holders(build, by_key)}
+    for key in by_key.keys() - kept:
+        records.forget_failure(by_key[key])
+    builds = tuple(build for key, build in by_key.items() if key in kept)
+    selected.update(replace(selection, builds=builds), options)
+
+
 def _kept(
     selection: Selection, left: list[Scope], wanted: list[Scope], in_use: Collection[str]
 ) -> tuple[Build, ...]:
@@ -72,6 +93,8 @@ def _is_in(build: Build, scopes: list[Scope]) -> bool:
 
 
 def _admits(spec: str, build: Build) -> bool:
+    if spec == EVERY_PACKAGE:
+        return True
     try:
         parsed = parse_spec(spec)
     except UsageError:  # one of conda's rarer forms

@@ -1,5 +1,6 @@
 """The whole run, and each stage run alone from what the one before left."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +9,14 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError, NothingFitsError, UsageError
-from archmatrix.model.rows import Summary
+from archmatrix.common.files import digest_of_values, write_text
+from archmatrix.common.text import listed
 from archmatrix.scanner import inspect
 from archmatrix.scanner.batch import Batch, BudgetedQueue, Tally
 from archmatrix.scanner.fetch import fetch, left_by_fetch
 from archmatrix.scanner.job import Step
 from archmatrix.scanner.options import Options
+from archmatrix.scanner.pins import Pins, pinned_wheels
 from archmatrix.scanner.plan import make_plan, split_by_need
 from archmatrix.scanner.progress import say, warn
 from archmatrix.scanner.replaced import Replacements
@@ -25,10 +28,10 @@ from archmatrix.scanner.shards import hand_over_survey, selected_by_survey
 from archmatrix.scanner.summarize import summarize
 from archmatrix.sources.source import Offer, Source
 from archmatrix.store.hand_over import note_for, write_note
-from archmatrix.store.progress_notes import inputs_stamp, note_reported, states_if_reported
+from archmatrix.store.progress_notes import note_reported, program_stamp, states_if_reported
 from archmatrix.store.records import Records
 from archmatrix.store.selection import load_selections
-from archmatrix.store.summary import FILENAME, parse_summary, save_summary
+from archmatrix.store.summary import summary_in
 from archmatrix.store.workspace import Workspace
 
 _METADATA_OF_BOUNDED_RUN = 60
@@ -45,6 +48,9 @@ class Result:
     planned: list[tuple[Offer, int | None]] | None = None
     """Of a dry run: each archive that it would take, with the bytes to download."""
 
+    why_empty: str = ""
+    """Set if the sources that were named on the command line gave no build at all."""
+
     @property
     def met_failure(self) -> bool:
         return bool(self.faults or (self.tally and self.tally.failed))
@@ -54,14 +60,49 @@ def table(options: Options) -> Result:
     workspace = options.workspace
     with opened(workspace, fresh=options.names_its_sources):
         _start_hand_over(options, is_survey=False)
-        selected = _listed(options, None if options.budget is None else _METADATA_OF_BOUNDED_RUN)
         records = Records.load(workspace, warn, repack=True)
         records.hand_over = options.hand_over
-        clear_retired(options, selected, records)
-        result = _through_archives("table", options, selected, records)
+        selected, result = _scan_with_what_is_pinned(options, records)
         if not options.dry_run and not options.hand_over:
-            result.states = _report_unless_current(workspace, selected, records)
+            result.states = report_unless_current(selected, records)
+        if options.names_its_sources and not (selected.offers or selected.faults):
+            result.why_empty = _why_nothing_is_selected(options, selected)
     return result
+
+
+def _scan_with_what_is_pinned(options: Options, records: Records) -> tuple[Selected, Result]:
+    """Stages 1 to 5. With `follow_pins` they are repeated while new records pin new wheels."""
+    pins = pinned_wheels(records.records.values())
+    selected, result = _scan(options, records, pins)
+    while (
+        not options.hand_over and (tally := result.tally) and tally.done and not tally.over_budget
+    ):
+        followed, pins = pins, pinned_wheels(records.records.values())
+        following = (name for name, each in selected.sources.items() if each.follow_pins)
+        if options.packages or all(pins.get(name) == followed.get(name) for name in following):
+            break
+        left = None if options.budget is None else max(options.budget - tally.received, 0)
+        further = dataclasses.replace(options, budget=left, rescan=False)
+        selected, result = _scan(further, records, pins)
+        result.tally = (result.tally or Tally()).after(tally)
+    return selected, result
+
+
+def _why_nothing_is_selected(options: Options, selected: Selected) -> str:
+    if not selected.sources:
+        return "--offline reads only a source that is a folder on this machine"
+    source = next(iter(selected.sources.values()))
+    platforms = f"for {listed(source.platforms)}"
+    if source.is_census:
+        return f"{source.name} has no GPU build {platforms}; --platform names another platform"
+    others = "name your packages with --package, or take all with --package '*'"
+    return f"{source.name} has no GPU build of {listed(source.packages)} {platforms}; {others}"
+
+
+def _scan(options: Options, records: Records, pins: Pins) -> tuple[Selected, Result]:
+    selected = _listed(options, None if options.budget is None else _METADATA_OF_BOUNDED_RUN, pins)
+    clear_retired(options, selected, records)
+    return selected, _through_archives("table", options, selected, records)
 
 
 def survey(options: Options, folder: Workspace) -> Result:
@@ -81,31 +122,31 @@ def _start_hand_over(options: Options, *, is_survey: bool) -> None:
         write_note(options.hand_over, replace(note, is_unfinished_survey=is_survey))
 
 
-def _listed(options: Options, allowance: int | None) -> Selected:
+def _listed(options: Options, allowance: int | None, pins: Pins | None = None) -> Selected:
     if options.survey:
         return selected_by_survey(options.survey, options)
-    fetched = fetch(options, allowance)
+    fetched = fetch(options, allowance, pins)
     selected = select(options, fetched.answered, save=True, troubles=fetched.troubles)
     selected.faults += fetched.faults
     return selected
 
 
-def _report_unless_current(
-    workspace: Workspace, selected: Selected, records: Records
-) -> dict[str, int]:
-    inputs = inputs_stamp(workspace)
+def report_unless_current(selected: Selected, records: Records) -> dict[str, int]:
+    """Stages 6 and 7. Returns the number of builds in each state."""
+    workspace = records.workspace
+    # By what this run has read, and not by the files, which a `git pull` may have changed.
+    selections = sorted(selected.selections.items())
+    read = workspace.sources_file.read_bytes(), selections, sorted(records.stamps.items())
+    inputs = digest_of_values(program_stamp(), read)
     states = states_if_reported(workspace, inputs)
     if states is None:
-        summary = summarize(workspace, selected.selections, records)
-        save_summary(workspace, summary)
+        summary, states = summarize(workspace, selected.selections, records, save=True)
         report(workspace, summary)
-        states = _states(summary)
         note_reported(workspace, inputs, states)
+        if not records.is_as_on_disk():
+            write_text(workspace.unsummarized, "")
+            warn("data/ changed during the run; run it again to bring the reports up to date")
     return states
-
-
-def _states(summary: Summary) -> dict[str, int]:
-    return dict(Counter(row.state for row in summary.rows))
 
 
 def stage(name: str, options: Options) -> Result:
@@ -177,20 +218,19 @@ def _download(options: Options) -> Result:
 
 def _summarize(options: Options) -> Result:
     selected, records = _stored(options.workspace)
-    summary = summarize(options.workspace, selected.selections, records)
-    if not options.dry_run:
-        save_summary(options.workspace, summary)
-    return Result(states=_states(summary))
+    _, states = summarize(options.workspace, selected.selections, records, save=not options.dry_run)
+    return Result(states=states)
 
 
 def _report(options: Options) -> Result:
-    path = options.workspace.data / FILENAME
+    data = options.workspace.data
     try:
-        summary = parse_summary(path.read_bytes())
+        summary = summary_in(data)
+        states = Counter(row.state for name in summary.packages for row in summary.rows_of(name))
     except (FileNotFoundError, DamagedError) as error:
         raise UsageError(
-            f"{path} is missing or damaged; run `archmatrix summarize` first"
+            f"the summary in {data} is missing or damaged; run `archmatrix summarize` first"
         ) from error
     if not options.dry_run:
         report(options.workspace, summary)
-    return Result(states=_states(summary))
+    return Result(states={str(state): number for state, number in states.items()})

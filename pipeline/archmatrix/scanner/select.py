@@ -91,7 +91,7 @@ def _deleted(earlier: Selection, listing: Listing) -> list[str]:
     return [
         build.key
         for build in earlier.builds
-        if (shelf := shelves.get(kind.shelf_of(build))) and build.package not in shelf
+        if (shelf := shelves.get(kind.shelf_of(build))) is not None and build.package not in shelf
     ]
 
 
@@ -101,8 +101,8 @@ def _add_offers(result: Selected, source: Source, listing: Listing) -> None:
     wanted = [Offer(builds[key], urls[key]) for key in urls if not builds[key].cpu_only]
     result.sources[source.name] = source
     result.offers += wanted
-    packages = source.packages
-    named = ", ".join(packages) if len(packages) <= 5 else count(len(packages), "package")
+    packages = sorted({each.build.name for each in wanted}) if source.is_census else source.packages
+    named = ", ".join(packages) if 0 < len(packages) <= 5 else count(len(packages), "package")
     say(f"{source.name}: {count(len(wanted), 'GPU build')} of {named}")
     for warning in listing.warnings:
         warn(f"{source.name}: {warning}")

@@ -30,10 +30,11 @@ class Selected:
 
     def update(self, selection: Selection, options: Options, *, save: bool = True) -> None:
         name = selection.source
-        has_changed = selection != self.selections.get(name)
+        before = self.selections.get(name)
+        has_changed = selection != before
         self.selections[name] = selection
         if has_changed and save and not options.dry_run:
-            save_selection(options.workspace, selection)
+            save_selection(options.workspace, selection, before)
             if options.hand_over:
                 save_selection(options.hand_over, changes_in(selection, self.original.get(name)))
 

@@ -1,46 +1,90 @@
-"""Stage 6: derive one row per build, and how much of each source has been scanned."""
+"""Stage 6: derive one row per build. A package whose inputs are unchanged keeps its rows."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
+from msgspec import Struct
 from msgspec.structs import replace
-from natsort import natsort_keygen
 
 from archmatrix.analysis.describe import NO_FATBINS, describe_package
+from archmatrix.common.files import digest_of_values, read_cached, write_cached, write_text
 from archmatrix.common.text import listed
-from archmatrix.model.builds import Build, Scope, Selection, Trouble, with_holders
+from archmatrix.model.builds import Build, Selection, with_holders
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
-from archmatrix.model.platforms import DEFAULT_PLATFORMS
-from archmatrix.model.records import ScanFailure
-from archmatrix.model.rows import Row, ScanCoverage, Seen, SourceStatus, State, Summary
-from archmatrix.model.versions import canonical_name, name_in
-from archmatrix.profiles.packages import default_packages
-from archmatrix.sources.http.client import UNANSWERED_LIMIT
+from archmatrix.model.rows import Row, State
+from archmatrix.profiles.packages import profile_of
+from archmatrix.scanner.coverage import BuildState, configured_sources, source_statuses
 from archmatrix.sources.kinds import describe, kind_of, metadata_of
-from archmatrix.sources.source import SourceConfig, load_config
 from archmatrix.store.formats import NewerFormatError
+from archmatrix.store.progress_notes import program_stamp
 from archmatrix.store.records import Records
+from archmatrix.store.summary import PackageEntry, StoredSummary, dump_package, is_on_disk
 from archmatrix.store.workspace import Workspace
 
 _IMPORTED = "it was imported as a bare list, which does not show what most of the code is built for"
-_natural = natsort_keygen()
+
+
+class _Summarized(Struct):
+    """What the cache remembers of one package."""
+
+    inputs: str
+    entry: PackageEntry
+    states: list[State]
+    """In the order of its builds."""
 
 
 def summarize(
-    workspace: Workspace, selections: Mapping[str, Selection], records: Records
-) -> Summary:
-    # A record outlives its place in any index.
+    workspace: Workspace, selections: Mapping[str, Selection], records: Records, *, save: bool
+) -> tuple[StoredSummary, dict[str, int]]:
+    """The summary, and the number of builds in each state."""
+    builds, note = _every_build(selections, records), workspace.cache / "summarized.json"
+    earlier = read_cached(dict[str, _Summarized], note) or {}
+    packages: dict[str, _Summarized] = {}
+    new_files: dict[str, bytes] = {}
+    states: list[BuildState] = []
+    for name, its_builds in _by_package(builds).items():
+        chains = (each for build in its_builds for each in with_holders(build, builds))
+        inputs = digest_of_values(program_stamp(), [(e, records.fingerprint(e)) for e in chains])
+        known = earlier.get(name)
+        if not (known and known.inputs == inputs and is_on_disk(known.entry, workspace.data)):
+            rows = [_row(build, builds, records) for build in its_builds]
+            entry, files = dump_package(name, rows)
+            known = _Summarized(inputs, entry, [row.state for row in rows])
+            new_files |= files
+        packages[name] = known
+        states += map(BuildState, its_builds, known.states)
+    summary = StoredSummary(
+        source_statuses(configured_sources(workspace, selections), selections, states, records),
+        (each.entry for each in packages.values()),
+        lambda path: new_files.get(path) or (workspace.data / path).read_bytes(),
+    )
+    if save:
+        write_text(workspace.unsummarized, "")
+        summary.write_to(workspace.data)
+        new_files.clear()
+        write_cached(note, packages)
+        workspace.unsummarized.unlink()
+    return summary, dict(Counter(each.state for each in states))
+
+
+def _every_build(selections: Mapping[str, Selection], records: Records) -> dict[str, Build]:
+    """A record outlives its place in any index."""
     builds = {key: record.build for key, record in records.records.items()}
-    builds |= {build.key: build for each in selections.values() for build in each.builds}
-    rows = [_row(build, builds, records) for build in builds.values()]
-    rows.sort(key=lambda row: (_natural(row.build.package), row.build.key), reverse=True)
-    configs = load_config(workspace.sources_file, workspace.root)
-    return Summary(source_statuses(configs, selections, rows, records.failures), tuple(rows))
+    return builds | {build.key: build for each in selections.values() for build in each.builds}
+
+
+def _by_package(builds: Mapping[str, Build]) -> dict[str, list[Build]]:
+    found = defaultdict(list)
+    for key in sorted(builds):
+        found[profile_of(builds[key].name).name].append(builds[key])
+    return found
 
 
 def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
     build = _as_measured(build, records)
+    if build.size is None and (scanned := records.current(build)):
+        build = replace(build, size=scanned.contents.size)
     chain = with_holders(build, builds)
     metadata = _metadata_of_all(chain, records)
     own = records.current(build)
@@ -129,97 +173,3 @@ def _why_unscanned(build: Build, records: Records) -> tuple[State, str]:
     if build.key in records.records and not records.current(build):
         return "pending", "the file has changed since it was scanned"
     return "pending", "not scanned yet"
-
-
-def source_statuses(
-    configs: Sequence[SourceConfig],
-    selections: Mapping[str, Selection],
-    rows: Iterable[Row],
-    failures: Mapping[str, ScanFailure],
-) -> tuple[SourceStatus, ...]:
-    """The configured sources in their order, and then any other that has builds."""
-    by_source = defaultdict(list)
-    for row in rows:
-        if row.state != "cpu-only":
-            by_source[row.build.source].append(row)
-    configured = {config.name: config for config in configs}
-    names = dict.fromkeys([*configured, *sorted(selections), *sorted(by_source)])
-    statuses = []
-    for name in names:
-        status = _status(name, configured.get(name), selections.get(name), by_source[name])
-        trouble = status.trouble or _files_that_do_not_come(by_source[name], failures)
-        statuses.append(replace(status, trouble=trouble))
-    return tuple(statuses)
-
-
-def _files_that_do_not_come(rows: list[Row], failures: Mapping[str, ScanFailure]) -> Trouble | None:
-    offered = (row.build for row in rows if not row.build.withdrawn)
-    found = [each for build in offered if (each := failures.get(build.key)) and each.unanswered]
-    if len(found) < UNANSWERED_LIMIT:
-        return None
-    first = min(found, key=lambda failure: failure.since)
-    return Trouble(first.since, f"its files do not come: {first.reason}")
-
-
-def _status(
-    name: str, config: SourceConfig | None, selection: Selection | None, rows: list[Row]
-) -> SourceStatus:
-    if selection is None:
-        selection = Selection(name, config.installer if config else rows[0].build.installer)
-    if config is None or config.installer != selection.installer:
-        config = SourceConfig(name, selection.installer, "", default_packages(selection.installer))
-    by_package = defaultdict(list)
-    for row in rows:
-        by_package[canonical_name(row.build.name)].append(row)
-
-    wanted = defaultdict(list)
-    for spec in config.packages:
-        wanted[name_in(spec)].append(spec.strip().lower())
-    seen = {
-        package: _seen(wanted.get(package, [package]), config.platforms, selection.searched)
-        for package in sorted(
-            {*wanted, *by_package, *(name_in(s.spec) for s in selection.searched)}
-        )
-    }
-    overall = _overall([seen[package] for package in wanted], selection)
-    is_configured = bool(config.where)
-    unsearched = [package for package in wanted if seen[package] == "none" and is_configured]
-    return SourceStatus(
-        name,
-        selection.installer,
-        selection.channel or (config.home if is_configured else ""),
-        _counted(rows, overall, unsearched if selection.searched else ()),
-        {package: _counted(by_package[package], seen[package]) for package in seen},
-        selection.trouble,
-        is_retired=selection.was_configured and not is_configured,
-    )
-
-
-def _seen(specs: list[str], platforms: Sequence[str], searched: Collection[Scope]) -> Seen:
-    """A search for a bare name covers every spec of that package."""
-    name = name_in(specs[0])
-    whole = {(scope.spec, scope.platform) for scope in searched if scope.is_whole}
-    if all(
-        (spec, platform) in whole or (name, platform) in whole
-        for spec in specs
-        for platform in platforms or DEFAULT_PLATFORMS
-    ):
-        return "whole"
-    return "partial" if any(name_in(scope.spec) == name for scope in searched) else "none"
-
-
-def _overall(packages: list[Seen], selection: Selection) -> Seen:
-    if all(seen == "whole" for seen in packages):
-        return "whole"
-    return "partial" if selection.searched or selection.builds else "none"
-
-
-def _counted(rows: list[Row], seen: Seen, never_searched: Iterable[str] = ()) -> ScanCoverage:
-    waiting = [row for row in rows if row.state in ("pending", "failed", "imported")]
-    return ScanCoverage(
-        seen,
-        selected=len(rows),
-        scanned=sum(row.state in ("scanned", "no-gpu-code", "external") for row in rows),
-        left=sum(not row.build.withdrawn for row in waiting),
-        never_searched=tuple(never_searched),
-    )

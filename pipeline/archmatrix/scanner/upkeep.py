@@ -5,20 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from archmatrix.common.errors import DamagedError, UsageError
-from archmatrix.model.rows import Row, Summary
+from archmatrix.model.rows import Row
 from archmatrix.output.markdown import lacking_beside_siblings
 from archmatrix.output.publishing import Publication, check_repository, commit_reports
 from archmatrix.scanner.options import Options
 from archmatrix.scanner.progress import warn
-from archmatrix.scanner.report import report
 from archmatrix.scanner.retired import clear_retired
-from archmatrix.scanner.run import opened
+from archmatrix.scanner.run import opened, report_unless_current
 from archmatrix.scanner.selected import Selected
 from archmatrix.scanner.shards import merge_shards, shards_in
-from archmatrix.scanner.summarize import summarize
 from archmatrix.store.records import Records
 from archmatrix.store.selection import load_selections
-from archmatrix.store.summary import save_summary
+from archmatrix.store.summary import StoredSummary, summary_in
 from archmatrix.store.workspace import Workspace
 
 
@@ -54,7 +52,8 @@ def import_summaries(workspace: Workspace, folder: Path, source: str, platform: 
             else:
                 records.save(record)
                 result.taken += 1
-        result.doubtful = lacking_beside_siblings(_refresh_reports(*_load(workspace)).table)
+        summary = _refresh_reports(*_load(workspace)).select()
+        result.doubtful = lacking_beside_siblings(summary.table)
     return result
 
 
@@ -73,20 +72,17 @@ def publish_data(
 ) -> Publication:
     check_repository(workspace.root)
     with opened(workspace, fresh=True):
-        summary = _refresh_reports(*_load(workspace))
+        summary = _refresh_reports(*_load(workspace)).select()
         return commit_reports(
             workspace.root, summary, push=push, dry_run=dry_run, allow_lost_rows=allow_lost_rows
         )
 
 
 def _load(workspace: Workspace) -> tuple[Selected, Records]:
-    return Selected(load_selections(workspace, warn)), Records.load(workspace, warn)
+    return Selected(load_selections(workspace, warn)), Records.load(workspace, warn, repack=True)
 
 
-def _refresh_reports(selected: Selected, records: Records) -> Summary:
-    workspace = records.workspace
-    clear_retired(Options(workspace), selected, records)
-    summary = summarize(workspace, selected.selections, records)
-    save_summary(workspace, summary)
-    report(workspace, summary)
-    return summary
+def _refresh_reports(selected: Selected, records: Records) -> StoredSummary:
+    clear_retired(Options(records.workspace), selected, records)
+    report_unless_current(selected, records)
+    return summary_in(records.workspace.data)

@@ -3,7 +3,9 @@
 import os
 import re
 import tomllib
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,11 +14,13 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode, suggestion
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Installer
-from archmatrix.model.platforms import DEFAULT_PLATFORMS, parse_source_platform
+from archmatrix.model.platforms import DEFAULT_PLATFORMS, NOARCH, parse_source_platform
+from archmatrix.model.versions import version_order
 from archmatrix.profiles.packages import default_packages
 from archmatrix.sources.http.locations import Location, is_url, locate
 
 PYPI = "pypi"
+EVERY_PACKAGE = "*"
 
 _NAME = re.compile(r"[A-Za-z0-9_][\w.+-]*")
 _TOP_KEYS: dict[str, type] = {"platforms": list, "sources": dict}
@@ -27,8 +31,16 @@ _SOURCE_KEYS = {
     "packages": list,
     "platforms": list,
     "variants": bool,
+    "latest": int,
+    "follow_pins": bool,
 }
-_KIND_WORDS = {list: "a list of strings", dict: "a table", str: "a string", bool: "true or false"}
+_KIND_WORDS = {
+    list: "a list of strings",
+    dict: "a table",
+    str: "a string",
+    bool: "true or false",
+    int: "a whole number",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +52,8 @@ class SourceConfig:
     platforms: tuple[str, ...] = DEFAULT_PLATFORMS
     mirror: str = ""
     variants: bool = False
+    latest: int | None = None
+    follow_pins: bool = False
     base: Path = Path()
     """What a relative path is relative to."""
 
@@ -50,6 +64,12 @@ class SourceConfig:
             return self.where.lower() == PYPI and not (self.base / self.where).is_dir()
         spelled_as_name = re.fullmatch(r"\w[\w.-]*(/label/[\w./-]+)?/?", self.where)
         return bool(spelled_as_name) and not any((self.base / self.where).glob("*/repodata.json*"))
+
+    @property
+    def is_a_folder(self) -> bool:
+        """Or a page on this machine."""
+        is_plain = not (self.is_named or self.mirror or "$" in self.where)
+        return is_plain and locate(self.where, self.base).is_local
 
     @property
     def home(self) -> str:
@@ -85,14 +105,22 @@ def _source(name: str, table: object, platforms: list[str], base: Path) -> Sourc
     if ("channel" in keys) == ("index" in keys):
         raise UsageError(f"[sources.{name}] needs either channel (conda) or index (wheels)")
     installer: Installer = "conda" if "channel" in keys else "pip"
+    packages = tuple(spec.strip() for spec in keys.get("packages", default_packages(installer)))
+    latest = keys.get("latest")
+    if latest is not None and (isinstance(latest, bool) or latest < 1):
+        raise UsageError(f"latest in [sources.{name}] must be a whole number from 1 up")
+    if latest and EVERY_PACKAGE not in packages:
+        raise UsageError(f'latest in [sources.{name}] limits only what packages = ["*"] brings')
     return SourceConfig(
         name=name.lower(),
         installer=installer,
         where=keys["channel" if installer == "conda" else "index"].strip(),
-        packages=tuple(keys.get("packages", default_packages(installer))),
+        packages=packages,
         platforms=tuple(map(parse_source_platform, keys.get("platforms", platforms))),
         mirror=keys.get("mirror", "").strip(),
         variants=keys.get("variants", False),
+        latest=latest,
+        follow_pins=keys.get("follow_pins", False),
         base=base,
     )
 
@@ -124,7 +152,11 @@ def parse_source(typed: str, installer: Installer) -> SourceConfig:
         name = re.sub(r"[^\w.+-]+", "-", unquote(last)).strip(".+-")
     if not name or not where:
         raise UsageError("--channel and --index take [NAME=]WHERE: a name, a URL or a path")
-    return SourceConfig(name.lower(), installer, where, default_packages(installer))
+    config = SourceConfig(name.lower(), installer, where, default_packages(installer))
+    if not config.is_a_folder:
+        return config
+    # Somebody's own builds, which could have any names.
+    return replace(config, packages=(EVERY_PACKAGE,), platforms=(*config.platforms, NOARCH))
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +172,20 @@ class Source:
     """Seen through a mirror, or not all of it answered, so it may hold more than is listed."""
     confined: bool = False
     """Under --mirror: no other host may be contacted."""
+    latest: int | None = None
+    follow_pins: bool = False
+    pinned: tuple[tuple[str, str], ...] = ()
+    """The platform and spec of each wheel that its scanned builds pin."""
+
+    is_pypi: bool = False
+
+    @property
+    def is_census(self) -> bool:
+        return EVERY_PACKAGE in self.packages
+
+    @property
+    def named(self) -> list[str]:
+        return [spec for spec in self.packages if spec != EVERY_PACKAGE]
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +213,19 @@ class Listing:
     """Packages that were asked for, and of which it has nothing at all."""
 
 
+def of_newest_releases(builds: Iterable[Build], latest: int | None) -> set[str]:
+    """The keys of the builds of each package's newest releases, on each platform."""
+    by_package = defaultdict(list)
+    for build in builds:
+        by_package[build.name, build.platform].append(build)
+    keys = set()
+    for of_package in by_package.values():
+        releases = sorted({version_order(each.release) for each in of_package}, reverse=True)
+        newest = set(releases[:latest])
+        keys |= {each.key for each in of_package if version_order(each.release) in newest}
+    return keys
+
+
 def resolve(config: SourceConfig, mirror: str) -> Source:
     mirrored = True
     if mirror:
@@ -188,6 +247,9 @@ def resolve(config: SourceConfig, mirror: str) -> Source:
         channel,
         partial=mirrored,
         confined=bool(mirror),
+        is_pypi=config.is_named and config.installer == "pip",
+        latest=config.latest,
+        follow_pins=config.follow_pins,
     )
 
 

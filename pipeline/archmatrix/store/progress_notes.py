@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from archmatrix.common.files import (
     Where,
-    json_files_in,
     read_cached,
     short_digest,
     stamp_of,
@@ -63,14 +62,16 @@ def program_stamp() -> str:
     return _joint_stamp(sorted(path for path in paths if "__pycache__" not in path.parts))
 
 
-def inputs_stamp(workspace: Workspace) -> str:
-    kinds = "selection", "records", "failures"
-    stored = (path for kind in kinds for path in json_files_in(workspace.data / kind))
-    return program_stamp() + _joint_stamp([workspace.sources_file, *stored])
-
-
 def _outputs_stamp(workspace: Workspace) -> str:
-    return _joint_stamp(sorted([*workspace.data.glob("*.json"), *workspace.reports.rglob("*")]))
+    return _joint_stamp(
+        sorted(
+            [
+                *workspace.data.glob("summary*"),
+                *workspace.data.glob("summary/*"),
+                *workspace.reports.rglob("*"),
+            ]
+        )
+    )
 
 
 def note_reported(workspace: Workspace, inputs: str, states: dict[str, int]) -> None:

@@ -99,6 +99,9 @@ class Records:
     records: dict[str, Record] = field(default_factory=dict)
     failures: dict[str, ScanFailure] = field(default_factory=dict)
     unreadable: dict[Path, DamagedError | NewerFormatError] = field(default_factory=dict)
+    stamps: dict[str, str] = field(default_factory=dict)
+    """By path, of each file as it was read or written here. It may have changed since."""
+    _stamps_by_key: dict[str, str] = field(default_factory=dict)
     hand_over: Workspace | None = None
     """Gets a copy of each file that is written."""
 
@@ -113,7 +116,9 @@ class Records:
         if repack and found != packed:
             write_pack(pack, found)
         store.records = {each.record.build.key: each.record for each in found.values()}
+        store._stamps_by_key = {each.record.build.key: each.stamp for each in found.values()}
         for path in json_files_in(workspace.data / "failures"):
+            store.stamps[path] = stamp_of(path)
             try:
                 failure = read_stored(Path(path).read_bytes(), _FAILURE_READERS)
                 store.failures[failure.build.key] = failure
@@ -127,7 +132,7 @@ class Records:
         found = {}
         distinct: dict[Library, Library] = {}  # the Python builds of a release share most
         for path in json_files_in(self.workspace.data / "records"):
-            stamp = stamp_of(path)
+            self.stamps[path] = stamp = stamp_of(path)
             if path in packed and packed[path].stamp == stamp:
                 found[path] = packed[path]
                 continue
@@ -154,7 +159,7 @@ class Records:
         return self.unreadable.get(self._path("records", build)) if self.unreadable else None
 
     def save(self, record: Record) -> None:
-        self._write("records", record)
+        self._stamps_by_key[record.build.key] = self._write("records", record)
         self.records[record.build.key] = record
         self.unreadable.pop(self._path("records", record.build), None)
         self.forget_failure(record.build)
@@ -166,15 +171,31 @@ class Records:
     def forget_failure(self, build: Build) -> None:
         self.failures.pop(build.key, None)
         self._path("failures", build).unlink(missing_ok=True)
+        self.stamps.pop(str(self._path("failures", build)), None)
+
+    def is_as_on_disk(self) -> bool:
+        """False if something else, such as a `git pull`, has changed the files meanwhile."""
+        folders = (self.workspace.data / kind for kind in ("records", "failures"))
+        paths = (path for folder in folders for path in json_files_in(folder))
+        return self.stamps == {path: stamp_of(path) for path in paths}
+
+    def fingerprint(self, build: Build) -> tuple[object, ...]:
+        """It changes whenever what is stored about the build does, and is quick to compare."""
+        key = build.key
+        return self._stamps_by_key.get(key), self.failures.get(key), str(self.problem(build))
 
     def _path(self, kind: str, build: Build) -> Path:
         return self.workspace.data / _place(kind, build)
 
-    def _write(self, kind: str, stored: Record | ScanFailure) -> None:
+    def _write(self, kind: str, stored: Record | ScanFailure) -> str:
+        """Returns the file's stamp."""
         text = indented(stored)
         write_text(self.workspace.unsummarized, "")
         for workspace in filter(None, [self.workspace, self.hand_over]):
             write_text(workspace.data / _place(kind, stored.build), text)
+        path = str(self._path(kind, stored.build))
+        self.stamps[path] = stamp_of(path)
+        return self.stamps[path]
 
 
 def _place(kind: str, build: Build) -> Path:

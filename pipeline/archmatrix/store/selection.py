@@ -1,6 +1,7 @@
 """The builds chosen from each source. A listing adds to them and never takes any away."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.files import json_files_in, safe_name, write_text
+from archmatrix.common.files import json_files_in, remove_all_but, safe_name, write_text
 from archmatrix.model.builds import Build, Scope, Selection, Trouble
 from archmatrix.model.distributions import Installer
+from archmatrix.model.versions import canonical_name
 from archmatrix.store.formats import (
     NewerFormatError,
     StoredRequirements,
@@ -21,6 +23,8 @@ from archmatrix.store.formats import (
 )
 from archmatrix.store.old_formats import format1
 from archmatrix.store.workspace import Workspace
+
+_BUILDS_IN_A_FILE = 4000
 
 
 class _SelectedBuild(Struct, omit_defaults=True):
@@ -40,18 +44,26 @@ class _SelectionFile(Struct):
 
 
 def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[str, Selection]:
-    selections = {}
+    parts: dict[str, list[Selection]] = defaultdict(list)
     for path in map(Path, json_files_in(workspace.data / "selection")):
         try:
             selection = read_stored(
                 path.read_bytes(), {1: format1.read_selection, 2: _read, 3: _read}
             )
-            selections[selection.source] = selection
+            parts[selection.source].append(selection)
         except DamagedError as error:
             warn(f"{path} is damaged ({error}); its records are kept, and `select` rebuilds it")
         except NewerFormatError as error:
             raise NewerFormatError(f"{path} was {error}") from error
-    return selections
+    return {source: _joined(of_source) for source, of_source in parts.items()}
+
+
+def _joined(parts: list[Selection]) -> Selection:
+    """The source's own file sorts before its folder, and has all that is not a build."""
+    if len(parts) == 1:
+        return parts[0]
+    builds = {build.key: build for part in parts for build in part.builds}
+    return replace(parts[0], builds=tuple(builds[key] for key in sorted(builds)))
 
 
 def _read(data: bytes) -> Selection:
@@ -64,9 +76,41 @@ def _read(data: bytes) -> Selection:
     return Selection(file.source, file.installer, file.channel, file.searched, builds, file.trouble)
 
 
-def save_selection(workspace: Workspace, selection: Selection) -> None:
+def save_selection(
+    workspace: Workspace, selection: Selection, before: Selection | None = None
+) -> None:
+    """`before` is the one that is on disk, if it is known. Its unchanged files are skipped."""
+    write_text(workspace.unsummarized, "")
+    files, unchanged = (
+        _files_of(workspace, selection),
+        _files_of(workspace, before) if before else {},
+    )
+    for path, part in files.items():
+        if part != unchanged.get(path) or not path.exists():
+            write_text(path, _dump(part))
+    remove_all_but(_path(workspace, selection.source).with_suffix(""), files)
+
+
+def _files_of(workspace: Workspace, selection: Selection) -> dict[Path, Selection]:
+    """A large source has a folder with a file for each package, so that no file grows unbounded."""
+    own = _path(workspace, selection.source)
+    if len(selection.builds) <= _BUILDS_IN_A_FILE:
+        return {own: selection}
+    by_name = defaultdict(list)
+    for build in selection.builds:
+        by_name[canonical_name(build.name)].append(build)
+    files = {}
+    for name, builds in by_name.items():
+        for number, start in enumerate(range(0, len(builds), _BUILDS_IN_A_FILE), 1):
+            path = own.with_suffix("") / f"{safe_name(name)}.{number}.json"
+            some = tuple(builds[start : start + _BUILDS_IN_A_FILE])
+            files[path] = Selection(selection.source, selection.installer, builds=some)
+    return files | {own: replace(selection, builds=())}  # last, so that a kill loses no build
+
+
+def _dump(selection: Selection) -> str:
     ids = shared_ids(build.requires for build in selection.builds if build.requires is not None)
-    text = one_per_line(
+    return one_per_line(
         {
             "source": selection.source,
             "installer": selection.installer,
@@ -80,8 +124,6 @@ def save_selection(workspace: Workspace, selection: Selection) -> None:
             for build in selection.builds
         ],
     )
-    write_text(workspace.unsummarized, "")
-    write_text(_path(workspace, selection.source), text)
 
 
 def remove_selection(workspace: Workspace, source: str) -> None:

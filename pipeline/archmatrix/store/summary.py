@@ -1,25 +1,135 @@
-"""summary.json: every row in one file, so that a question need not open thousands of records."""
+"""The summary on disk: summary.json lists the packages, and summary/ has the rows of each.
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+A question then reads only the packages that it is about, and a day changes only a few files.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from archmatrix.common.files import write_text
+from archmatrix.common import limits
+from archmatrix.common.files import digest_of, remove_all_but, safe_name, write_bytes
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import VersionFile
-from archmatrix.model.rows import Row, SourceStatus, State, Summary
-from archmatrix.model.versions import canonical_name, name_in
+from archmatrix.model.rows import Row, SourceStatus, State, Summary, in_table_order
+from archmatrix.profiles.built_with import is_toolkit_package
+from archmatrix.profiles.names import common_name
+from archmatrix.profiles.packages import profile_of
 from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.sources.wheels.needs import needs_anywhere
 from archmatrix.store.formats import StoredRequirements, one_per_line, read_stored, shared_ids
 from archmatrix.store.old_formats import format1
-from archmatrix.store.workspace import Workspace
 
-FILENAME = "summary.json"
+FILENAME, FOLDER = "summary.json", "summary"
+_PACKAGES_KEPT = 24  # the frameworks and toolkit libraries are wanted again and again
+
+
+class PackageEntry(Struct, frozen=True, omit_defaults=True):
+    """One package, under any of its names."""
+
+    name: str
+    digest: str
+    """Of its files."""
+    files: int
+    pins: tuple[str, ...] = ()
+    """The packages of which one of its builds may ask for a particular build."""
+    pythons: tuple[str, ...] = ()
+
+    @property
+    def paths(self) -> list[str]:
+        """No package's name has a dot, so these never collide."""
+        numbers = ("", *(f".{number}" for number in range(2, self.files + 1)))
+        return [f"{FOLDER}/{safe_name(self.name)}{number}.json" for number in numbers]
+
+
+class _SummaryIndex(Struct):
+    sources: tuple[SourceStatus, ...]
+    packages: tuple[PackageEntry, ...]
+
+
+class StoredSummary:
+    """`read` gives the bytes of a file, by its path beside summary.json."""
+
+    def __init__(
+        self,
+        sources: tuple[SourceStatus, ...],
+        packages: Iterable[PackageEntry],
+        read: Callable[[str], bytes],
+    ) -> None:
+        self.sources, self._read = sources, read
+        self.packages = {each.name: each for each in sorted(packages, key=lambda each: each.name)}
+        self.rows_of = lru_cache(_PACKAGES_KEPT)(self._rows_of)
+
+    def _rows_of(self, name: str) -> list[Row]:
+        files = map(self._read, self.packages[name].paths)
+        return [row for data in files for row in read_stored(data, {3: _read_rows})]
+
+    def with_pinned(self, names: Iterable[str]) -> list[str]:
+        """Those of these packages that it has, those that they pin, and so on."""
+        found, waiting = set(), {profile_of(name).name for name in names} & self.packages.keys()
+        while waiting:
+            found.add(name := waiting.pop())
+            waiting |= (self.packages.keys() & self.packages[name].pins) - found
+        return sorted(found)
+
+    def select(self, names: Collection[str] | None = None) -> Summary:
+        """With `names`, only those packages, the ones behind them and what they pin are read."""
+        wanted = list(self.packages)
+        if names is not None:
+            wanted = self.with_pinned([*names, *(n for n in wanted if common_name(n) in names)])
+        return Summary(self.sources, tuple(row for name in wanted for row in self.rows_of(name)))
+
+    def write_to(self, folder: Path) -> None:
+        """The list comes last, so that it names no file that is not there."""
+        paths = [path for each in self.packages.values() for path in each.paths]
+        for path in paths:
+            write_bytes(folder / path, self._read(path))
+        index = one_per_line({}, sources=self.sources, packages=self.packages.values())
+        write_bytes(folder / FILENAME, index.encode())
+        remove_all_but(folder / FOLDER, {folder / path for path in paths})
+
+
+def open_summary(read: Callable[[str], bytes]) -> StoredSummary:
+    def split(data: bytes) -> StoredSummary:
+        index = msgspec.json.decode(data, type=_SummaryIndex)
+        for each in index.packages:
+            limits.enforce(each.files, limits.SUMMARY_FILES, "the number of files of a package")
+        return StoredSummary(index.sources, index.packages, read)
+
+    readers: dict[int, Callable[[bytes], StoredSummary]] = {
+        1: lambda data: in_memory(format1.read_summary(data)),
+        2: lambda data: in_memory(_read_format_2(data)),
+        3: split,
+    }
+    return read_stored(read(FILENAME), readers)
+
+
+def summary_in(folder: Path) -> StoredSummary:
+    return open_summary(lambda path: (folder / path).read_bytes())
+
+
+def is_on_disk(entry: PackageEntry, folder: Path) -> bool:
+    try:
+        return digest_of((folder / path).read_bytes() for path in entry.paths) == entry.digest
+    except OSError:
+        return False
+
+
+def in_memory(summary: Summary) -> StoredSummary:
+    by_package: dict[str, list[Row]] = {}
+    for row in summary.rows:
+        by_package.setdefault(profile_of(row.build.name).name, []).append(row)
+    stored = [dump_package(name, rows) for name, rows in by_package.items()]
+    files = {path: data for _, of_package in stored for path, data in of_package.items()}
+    return StoredSummary(summary.sources, (entry for entry, _ in stored), files.__getitem__)
+
+
+# The files of one package
 
 
 class _StoredRow(Struct, omit_defaults=True):
@@ -36,26 +146,48 @@ class _StoredRow(Struct, omit_defaults=True):
 
 class _StoredCode(Struct):
     id: str
-    code: msgspec.Raw
-    """Decoded only if a wanted row has it."""
+    code: Code
 
 
-class _SummaryFile(Struct):
-    sources: tuple[SourceStatus, ...]
+class _RowsFile(Struct):
     requirements: tuple[StoredRequirements, ...]
     codes: tuple[_StoredCode, ...]
     rows: tuple[_StoredRow, ...]
+    sources: tuple[SourceStatus, ...] = ()
+    """Only in format 2, which had one such file for everything."""
 
 
-def save_summary(workspace: Workspace, summary: Summary) -> None:
-    write_text(workspace.data / FILENAME, dump_summary(summary))
-    workspace.unsummarized.unlink(missing_ok=True)
+def dump_package(name: str, rows: Iterable[Row]) -> tuple[PackageEntry, dict[str, bytes]]:
+    """Its entry, and its files by their paths."""
+    rows = in_table_order(rows)
+    files = list(_dumped(rows))
+    needs = {need for row in rows for need in row.distribution.needs}
+    if is_toolkit_package(name):  # it brings its parts through extras
+        needs |= {
+            n for row in rows for n in needs_anywhere(row.distribution.metadata.requires or ())
+        }
+    pinned = (n for n in needs if n.names_a_release or profile_of(n.name).is_framework)
+    pins = {profile_of(need.name).name for need in pinned}
+    pythons = {row.build.python for row in rows if row.state != "cpu-only"} - {""}
+    entry = PackageEntry(
+        name, digest_of(files), len(files), tuple(sorted(pins - {name})), tuple(sorted(pythons))
+    )
+    return entry, dict(zip(entry.paths, files, strict=True))
 
 
-def dump_summary(summary: Summary) -> str:
-    every_requires = (row.distribution.metadata.requires for row in summary.rows)
+def _dumped(rows: Sequence[Row]) -> Iterator[bytes]:
+    data = _dump_rows(rows).encode()
+    if len(data) <= limits.COMMITTED_FILE_BYTES or len(rows) == 1:
+        yield data
+    else:
+        yield from _dumped(rows[: len(rows) // 2])
+        yield from _dumped(rows[len(rows) // 2 :])
+
+
+def _dump_rows(rows: Sequence[Row]) -> str:
+    every_requires = (row.distribution.metadata.requires for row in rows)
     requires_ids = shared_ids(lines for lines in every_requires if lines is not None)
-    code_ids = shared_ids(row.code for row in summary.rows)
+    code_ids = shared_ids(row.code for row in rows)
 
     def stored(row: Row) -> _StoredRow:
         said = row.distribution.metadata
@@ -72,53 +204,29 @@ def dump_summary(summary: Summary) -> str:
 
     return one_per_line(
         {},
-        sources=summary.sources,
         requirements=[StoredRequirements(name, lines) for lines, name in requires_ids.items()],
-        codes=[{"id": name, "code": code} for code, name in code_ids.items()],
-        rows=map(stored, summary.rows),
+        codes=[_StoredCode(name, code) for code, name in code_ids.items()],
+        rows=map(stored, rows),
     )
 
 
-def parse_summary(data: bytes, names: Collection[str] | None = None) -> Summary:
-    """With `names`, only those packages and what they require are read, which is quicker."""
-    readers: dict[int, Callable[[bytes], Summary]] = {
-        1: format1.read_summary,
-        2: partial(_read, names=names),
-        3: partial(_read, names=names),
-    }
-    return read_stored(data, readers)
+def _read_rows(data: bytes) -> list[Row]:
+    return list(_rows_in(msgspec.json.decode(data, type=_RowsFile)))
 
 
-def _with_required(
-    rows: Sequence[_StoredRow], lines: Mapping[str, tuple[str, ...]], names: Collection[str]
-) -> list[_StoredRow]:
-    """The rows of these packages, of those that they require, and so on."""
-    requirements = defaultdict(set)
-    for row in rows:
-        if row.requires:
-            requirements[canonical_name(row.build.name)].add(row.requires)
-    wanted, waiting = set(), set(names)
-    while waiting:
-        wanted.add(name := waiting.pop())
-        required = {line for each in requirements.get(name, ()) for line in lines[each]}
-        waiting |= {name_in(line) for line in required if "extra ==" not in line} - wanted
-    return [row for row in rows if canonical_name(row.build.name) in wanted]
+def _read_format_2(data: bytes) -> Summary:
+    file = msgspec.json.decode(data, type=_RowsFile)
+    return Summary(file.sources, tuple(_rows_in(file)))
 
 
-def _read(data: bytes, names: Collection[str] | None) -> Summary:
-    file = msgspec.json.decode(data, type=_SummaryFile)
+def _rows_in(file: _RowsFile) -> Iterator[Row]:
     lines = {each.id: each.lines for each in file.requirements}
-    wanted = file.rows if names is None else _with_required(file.rows, lines, names)
-    used = {row.code for row in wanted}
-    codes = {c.id: msgspec.json.decode(c.code, type=Code) for c in file.codes if c.id in used}
-    rows = []
-    for row in wanted:
-        requires = lines[row.requires] if row.requires else None
+    codes = {each.id: each.code for each in file.codes}
+    for row in file.rows:
         said = replace(
             metadata_of(row.build),
-            requires=requires,
+            requires=lines[row.requires] if row.requires else None,
             version_file=row.version_file,
             python_classifiers=tuple(row.python_classifiers.split()),
         )
-        rows.append(Row(row.build, row.state, describe(said, codes[row.code]), row.reason))
-    return Summary(file.sources, tuple(rows))
+        yield Row(row.build, row.state, describe(said, codes[row.code]), row.reason)

@@ -39,6 +39,7 @@ from archmatrix.verdict.compilers import compiles_for_itself, is_only_a_compiler
 from archmatrix.verdict.package import judge_package, only_bundles
 from archmatrix.verdict.rocm import (
     is_placeholder,
+    lacks_its_sdk,
     lacks_kpack_archive,
     only_serves_others,
     without_kpack_archive,
@@ -114,7 +115,7 @@ class _PackageJudge:
             own = dict.fromkeys(self._fleet, Verdict("unknown", findings=(why,)))
         else:
             own = judge_package(as_installed, self._fleet, every_library=self._policy.every_library)
-            own |= self._without_kpack_archives(as_installed)
+            own |= self._without_rocm_files(as_installed)
         conflicts, title = self._conflicts(package), package.title
         verdicts = {
             card: _about(title, verdict).with_worst_first(*conflicts)
@@ -123,13 +124,16 @@ class _PackageJudge:
         standing = self._standings[position]
         return PackageReport(package, as_installed, standing, conflicts, verdicts, waivers={})
 
-    def _without_kpack_archives(self, package: Distribution) -> Iterator[tuple[Card, Verdict]]:
-        """Whether the archives could still come depends on how much of the environment is known."""
+    def _without_rocm_files(self, package: Distribution) -> Iterator[tuple[Card, Verdict]]:
+        """Whether the files could still come depends on how much of the environment is known."""
         for card in self._fleet if package.code.rocm else ():
             if lacks_kpack_archive(package, gpu := parse_target(card.gpu.target)):
                 unseen = (each.name for each in self._packages if each.not_examined)
                 may_come = not self._is_whole or any(gpu.processor in name for name in unseen)
                 yield card, without_kpack_archive(package, gpu, is_settled=not may_come)
+            elif self._is_whole and gpu.vendor == "amd" and (missing := lacks_its_sdk(package)):
+                is_all_seen = not any(each.not_examined for each in self._packages)
+                yield card, Verdict("no" if is_all_seen else "unknown", findings=(missing,))
 
     def _add_requirements(self, report: PackageReport) -> None:
         package = report.package

@@ -13,7 +13,7 @@ from archmatrix.model.findings import (
     ToolkitPredatesCard,
 )
 from archmatrix.model.machines import Driver
-from archmatrix.model.targets import Target
+from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
 from archmatrix.profiles.packages import profile_of
@@ -32,6 +32,12 @@ def is_only_a_compiler(package: Distribution) -> bool:
 def compiles_for_itself(package: Distribution) -> bool:
     """As `is_only_a_compiler`, but not a piece of the toolkit, such as the bindings of NVRTC."""
     return is_only_a_compiler(package) and not is_runtime_package(package.name)
+
+
+def only_compiles_for(package: Distribution, gpu: Target) -> bool:
+    """All its kernels are for the other vendor, but it uses this vendor's compiler."""
+    vendors = (parse_target(name).vendor for name in package.code.targets)
+    return _compiler_for(package, gpu) is not None and gpu.vendor not in vendors
 
 
 def judge_compiler(package: Distribution, gpu: Target, driver: Driver | None) -> Verdict:

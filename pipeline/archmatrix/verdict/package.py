@@ -1,10 +1,11 @@
 """The verdict on one package by itself: its platform, its kernels, its compiler and its cuDNN."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from msgspec.structs import replace
 
+from archmatrix.common.files import digest_of_values
 from archmatrix.hardware.drivers import has_cuda_compat
 from archmatrix.hardware.gpu_names import is_for_data_centres
 from archmatrix.hardware.matching import best_target
@@ -31,8 +32,13 @@ from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.verdicts import Verdict, worst
 from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import profile_of, whole_of
-from archmatrix.profiles.vendors import is_device_package, use_of_family
-from archmatrix.verdict.compilers import is_only_a_compiler, judge_compiler, with_its_compiler
+from archmatrix.profiles.vendors import is_device_package, is_special_purpose_library, use_of_family
+from archmatrix.verdict.compilers import (
+    is_only_a_compiler,
+    judge_compiler,
+    only_compiles_for,
+    with_its_compiler,
+)
 from archmatrix.verdict.coverage import kernel_coverage
 from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
 from archmatrix.verdict.kernels import (
@@ -71,7 +77,13 @@ def as_cache_key(package: Distribution) -> Distribution:
     return replace(package, metadata=metadata, needs=(), code=_without_counts(package.code))
 
 
-@cache
+@lru_cache(maxsize=4096)
+def cache_key_digest(key: Distribution) -> str:
+    """The same from run to run, so that a verdict can be kept on disk."""
+    return digest_of_values(key)
+
+
+@lru_cache(maxsize=4096)
 def _without_counts(code: Code) -> Code:
     libraries = tuple(
         replace(library, entries=(), target_bytes=(), blank_entries=())
@@ -102,10 +114,12 @@ def _judge(
     if platform:  # drivers are numbered as on the machine's system
         package = replace(package, metadata=replace(package.metadata, platform=platform))
 
-    if code.targets:
-        verdict = _judge_code(package, gpu, driver, every_library)
-    elif is_only_a_compiler(package):
+    if is_only_a_compiler(package) or only_compiles_for(package, gpu):
         verdict = judge_compiler(package, gpu, driver)
+        if verdict.kernels_load:
+            verdict = _with_bundled_libraries(verdict, package, gpu)
+    elif code.targets:
+        verdict = _judge_code(package, gpu, driver, every_library)
     else:
         verdict = _judge_bundled(package, gpu)
     if dropped := dropped_by_driver(gpu, driver):
@@ -169,18 +183,28 @@ def _with_every_library(
 
 def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
     """A vendor's library can show that the package fails, but not that it uses the GPU at all."""
-    names = {library: library.file_name for library in package.code.libraries}
-    databases = package.code.rocm.databases if package.code.rocm else ()
-    only_bundled = OnlyBundledCode((*names.values(), *(each.library for each in databases)))
-    lacking = tuple(
-        name
-        for library, name in names.items()
-        if not best_target(library.targets, gpu.name, package.toolkit)
+    code = package.code
+    databases = (each.library for each in (code.rocm.databases if code.rocm else ()))
+    only_bundled = OnlyBundledCode((*(each.file_name for each in code.libraries), *databases))
+    return _with_bundled_libraries(Verdict("unknown"), package, gpu).with_last(only_bundled)
+
+
+def _with_bundled_libraries(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
+    """For a package that has no kernels of its own for the card, and so depends on them."""
+    bundled = [each for each in package.code.libraries if each.role == "bundled"]
+    if package.code.compilers or profile_of(package.name).compiles_at_run_time:
+        bundled = [
+            each
+            for each in bundled
+            if not is_special_purpose_library(each.path)
+            if any(parse_target(name).vendor == gpu.vendor for name in each.targets)
+        ]
+    lacking = (
+        e.file_name for e in bundled if not best_target(e.targets, gpu.name, package.toolkit)
     )
-    if lacking:
-        failure = LibrariesLackCode("bundled", lacking, severity="fails")
-        return Verdict("no", findings=(failure, only_bundled))
-    return with_kernel_databases(Verdict("unknown", findings=(only_bundled,)), package, gpu)
+    if names := tuple(lacking):
+        return Verdict("no", findings=(LibrariesLackCode("bundled", names, severity="fails"),))
+    return with_kernel_databases(verdict, package, gpu)
 
 
 def _on_cudnn(cudnn: Cudnn | None, gpu: Target) -> Iterator[Finding]:

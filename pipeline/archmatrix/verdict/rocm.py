@@ -22,12 +22,19 @@ from archmatrix.model.findings import (
     Finding,
     KpackIncomplete,
     NoKpackArchive,
+    SdkMissing,
 )
 from archmatrix.model.targets import Target
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers
-from archmatrix.profiles.vendors import VENDORS, DatabaseLayout, is_device_package
+from archmatrix.profiles.packages import whole_of
+from archmatrix.profiles.vendors import (
+    VENDORS,
+    DatabaseLayout,
+    is_device_package,
+    is_vendor_package,
+)
 
 _EXTRA = re.compile(r"""extra\s*==\s*["']([\w.-]+)["']""")
 
@@ -44,7 +51,11 @@ def with_rocm_files_of(others: Sequence[Distribution], code: Code) -> Code:
     # What a package bundles is what it loads, unless it is made to be completed by others.
     bundled = {each.library for each in own.databases}
     used = {*own.uses, *bundled} if own.hosts else set(own.uses) - bundled
-    databases = (e for files in installed for e in files.databases if e.library in used)
+    # Another package's private copy is not on the library path, but a framework loads its own.
+    shared = (
+        e.code.rocm for e in others if is_vendor_package(e.name) or whole_of(e.name).is_framework
+    )
+    databases = (e for files in shared if files for e in files.databases if e.library in used)
     archives = {each: None for files in installed for each in files.kpacks if own.hosts}
     joined = replace(
         own,
@@ -57,8 +68,14 @@ def with_rocm_files_of(others: Sequence[Distribution], code: Code) -> Code:
 def only_serves_others(package: Distribution, others: Sequence[Distribution]) -> bool:
     """It holds kernels of another package, for some cards. That package's verdict covers them."""
     files = package.code.rocm
-    if not files or files.hosts or any(e.role != "kernel-files" for e in package.code.libraries):
+    if not files or files.hosts:
         return False
+    if any(each.role != "kernel-files" for each in package.code.libraries):
+        # Older SDKs have whole libraries for each family of cards, and use those that fit.
+        families = [
+            e for e in others if is_device_package(e.name) and e.code.rocm and e.code.exists
+        ]
+        return package in families and len(families) > 1
     hosts = [host for each in others if each.code.rocm for host in each.code.rocm.hosts]
     has_its_host = any(is_found_by(host, kpack) for host in hosts for kpack in files.kpacks)
     return has_its_host or (is_device_package(package.name) and len(others) > 1)
@@ -84,6 +101,20 @@ def without_kpack_archive(package: Distribution, gpu: Target, *, is_settled: boo
     if is_settled:
         return Verdict("no", findings=(finding,))
     return Verdict("unknown", findings=(replace(finding, severity="warns"),))
+
+
+def lacks_its_sdk(package: Distribution) -> SdkMissing | None:
+    """For an environment that is known in full. It requires rocBLAS as a wheel, and none came."""
+    files = package.code.rocm
+    sdk = next((need for need in package.needs if need.name == VENDORS.rocm_package), None)
+    needed = {each.name for each in VENDORS.kernel_databases if each.is_needed}
+    if (
+        sdk
+        and files
+        and (names := needed.intersection(files.uses) - {e.library for e in files.databases})
+    ):
+        return SdkMissing(min(names), sdk)
+    return None
 
 
 # On one card

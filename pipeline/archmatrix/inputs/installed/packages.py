@@ -21,7 +21,6 @@ from archmatrix.measure.archives.conda import conda_metadata
 from archmatrix.measure.archives.members import (
     bears_on_gpus,
     is_always_read,
-    is_gpu_code_file,
     is_shared_library,
     parse_version_file,
     version_file_path,
@@ -231,7 +230,7 @@ def _binaries_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
     if "conda-meta" in entries or "pyvenv.cfg" in entries:  # another environment
         return
     for name, kind in entries.items():
-        if kind != "folder" and (is_always_read(name) or is_gpu_code_file(name)):
+        if kind != "folder" and is_always_read(name):
             yield folder / name
     for name, kind in entries.items():
         is_hidden = name.startswith(".") and name not in (".libs", ".kpack")

@@ -131,7 +131,7 @@ def _has_changed_on_disk(pin: Pin) -> bool:
 
 class Archives:
     def __init__(self, known: KnownBuilds, locator: IndexLocator, target: InstallTarget) -> None:
-        self._known, self._locator, self._target = known, locator, target
+        self._known, self._locator, self.target = known, locator, target
         self._done: dict[Pin, Package] = {}
         self.notes: dict[Pin, str] = {}
         """On how an index was read for a pin."""
@@ -197,7 +197,7 @@ class Archives:
     def _without_an_index(self, pin: Pin, why: str) -> Package:
         """Only the index shows which of several hashes is installed, so this is a last resort."""
         known = (self._by_digest(replace(pin, sha256=each), each) for each in pin.hashes)
-        ranked = [(fitness(e.pin.filename, self._target) or (), e) for e in known if e and e.pin]
+        ranked = [(fitness(e.pin.filename, self.target) or (), e) for e in known if e and e.pin]
         rank, best = max(ranked, key=lambda pair: pair[0], default=((), None))
         return best if rank and best else self._unexamined(pin, why)
 
@@ -219,7 +219,7 @@ class Archives:
         """Offline, the data stands in for the index that would have given its hash."""
         if pin.filename or pin.form != "built":
             return None
-        row = self._known.listed_as(pin, self._target)
+        row = self._known.listed_as(pin, self.target)
         if row is None or (pin.hashes and row.sha256 not in ("", *pin.hashes)):
             return None
         named = replace(pin, version=row.distribution.version, sha256=row.sha256)
@@ -228,7 +228,7 @@ class Archives:
     def _measured(self, pin: Pin, measurement: Measurement) -> Package:
         if not _is_release(pin, measurement.contents.metadata):
             return self._unexamined(pin, "its archive holds another package or version")
-        said = replace(measurement.contents.metadata, python=self._target.python)
+        said = replace(measurement.contents.metadata, python=self.target.python)
         return _package(pin, describe_package(said, measurement.contents.libraries), "scanned")
 
     def _unexamined(self, pin: Pin, why: str) -> Package:
@@ -280,11 +280,11 @@ class Archives:
         if wheels := [pin for pin in pins if pin.installer == "pip"]:
             from archmatrix.inputs.projects.finding_wheels import WheelFinder
 
-            finder = WheelFinder(self._locator, self._target, folder, patience)
+            finder = WheelFinder(self._locator, self.target, folder, patience)
             with ThreadPoolExecutor(_PAGES_AT_A_TIME) as threads:
                 yield from zip(wheels, threads.map(finder.find, wheels), strict=True)
         if packages := [pin for pin in pins if pin.installer == "conda"]:
             from archmatrix.inputs.projects.finding_conda import CondaFinder
 
-            channels = CondaFinder(self._locator, self._target.platform, folder, patience)
+            channels = CondaFinder(self._locator, self.target.platform, folder, patience)
             yield from zip(packages, channels.find_all(packages), strict=True)

@@ -19,6 +19,7 @@ from archmatrix.inputs.projects.reading import folder_of, is_spec, project_files
 from archmatrix.inputs.projects.settings import index_settings, joined, on_the_command_line
 from archmatrix.inputs.projects.wheels import NOT_LISTED
 from archmatrix.inputs.stored import stored_catalogue, stored_sources
+from archmatrix.model.distributions import Distribution, Need
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import LockedForOtherPlatforms
 from archmatrix.model.machines import Card, Fleet
@@ -35,6 +36,7 @@ from archmatrix.model.pythons import RELEASED_PYTHONS, parse_python, python_fits
 from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import has_profile, profile_of, related_names, whole_of
 from archmatrix.sources.http.locations import without_credentials
+from archmatrix.sources.wheels.needs import applying_needs
 
 _FOR_GPUS = re.compile(r"(?<![a-z])(?<!no-)(?<!no_)(gpu|cuda|cu[0-9]|rocm)|\b(pip|uv)\b")
 """In a label. What pip or uv would install is no choice of the project's, and so counts too."""
@@ -182,13 +184,18 @@ def _also_pinned(pinned: PinnedEnvironment, archives: Archives) -> Iterator[Pin]
     is_resolved = pinned.resolution == "complete"
     present = {name for pin in pinned.pins for name in profile_of(pin.name).names}
     for pin in (pin for pin in pinned.pins if pin.installer == "pip"):
-        for need in archives[pin].distribution.needs:
+        for need in _needs_with_extras(archives[pin].distribution, pin, archives.target):
             wanted = Pin(
-                "pip", need.name, need.lowest, specifier=need.constraint, places=pin.places
+                "pip",
+                need.name,
+                need.lowest,
+                specifier=need.constraint,
+                places=pin.places,
+                extras=need.extras,
             )
             if need.name in present or not archives.is_likely(wanted):
                 continue
-            if need.is_exact and not is_resolved:
+            if need.names_a_release and not is_resolved:
                 yield wanted
             elif need.is_exact or (profile_of(need.name).is_framework and not is_resolved):
                 why = "the file does not list it" if is_resolved else "it was not resolved"
@@ -197,6 +204,13 @@ def _also_pinned(pinned: PinnedEnvironment, archives: Archives) -> Iterator[Pin]
             else:
                 continue
             present.add(need.name)
+
+
+def _needs_with_extras(package: Distribution, pin: Pin, target: InstallTarget) -> Sequence[Need]:
+    if not pin.extras:
+        return package.needs
+    requires = package.metadata.requires or ()
+    return applying_needs(requires, target.platform, target.python, pin.extras)
 
 
 def _refuse_if_unknown(packages: Sequence[Package]) -> None:

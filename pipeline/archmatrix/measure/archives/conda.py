@@ -35,6 +35,7 @@ class _PathEntry(msgspec.Struct, gc=False):
     path_type: str | None = None
     size_in_bytes: int | None = None
     sha256: str | None = None
+    file_mode: str | None = None
 
 
 class _PathsFile(msgspec.Struct):
@@ -91,7 +92,8 @@ class CondaArchive:
     def manifest(self, wanted: Wanted) -> list[Member] | None:
         files = []
         for entry in self._listed or ():
-            if entry.path_type != "softlink" and wanted(path := member_path(entry.path)):
+            is_no_binary = entry.path_type == "softlink" or entry.file_mode == "text"
+            if not is_no_binary and wanted(path := member_path(entry.path)):
                 if entry.size_in_bytes is None or entry.sha256 is None:
                     return None
                 files.append(Member(path, entry.size_in_bytes, (), entry.sha256))

@@ -10,11 +10,18 @@ from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import printable
 from archmatrix.measure.kernel_files import is_in_a_database
 from archmatrix.model.distributions import Metadata, VersionFile
+from archmatrix.model.libraries import Library
 from archmatrix.model.versions import canonical_name
+from archmatrix.profiles.vendors import own_libraries
 
 _SHARED_LIBRARY = re.compile(r"\.(dll|pyd|so(\.[0-9][\w.+-]*)?)$", re.IGNORECASE)
 _NOT_LIBRARIES = (".py", ".debug", ".sig", ".hmac", ".txt", ".json", ".pyc")
 _GPU_CODE_FILE = re.compile(r"\.(cubin|fatbin|ptx|hsaco|co)$", re.IGNORECASE)
+# C++ headers and these files have no extension either.
+_TEXT = re.compile(
+    r"(^|/)((include|licenses|share/(doc|man))/(.*/)?[^./]+"
+    r"|(LICEN[CS]E|COPYING|NOTICE|README|AUTHORS|VERSION|PKG-INFO|Makefile)[^./]*)$"
+)
 _PROGRAM_OR_OBJECT = re.compile(r"(^|/)[^./]+$|\.(exe|a|lib|o|obj|bin)$", re.IGNORECASE)
 
 Wanted = Callable[[str], bool]
@@ -63,9 +70,9 @@ def is_gpu_code_file(path: str) -> bool:
 
 
 def is_other_binary(path: str) -> bool:
-    """Whether a file that is no shared library could, by its name, hold GPU code."""
-    could = is_gpu_code_file(path) or bool(_PROGRAM_OR_OBJECT.search(path))
-    return could and ".dist-info/" not in path and not is_in_a_database(path)
+    """Whether it could, by its name, be a program, a static library or an object file."""
+    could = _PROGRAM_OR_OBJECT.search(path) and not _TEXT.search(path)
+    return bool(could) and ".dist-info/" not in path and not is_in_a_database(path)
 
 
 def is_shared_library(path: str) -> bool:
@@ -73,8 +80,15 @@ def is_shared_library(path: str) -> bool:
 
 
 def is_always_read(path: str) -> bool:
-    """The other binaries are read only if these hold none of the package's own code."""
-    return path.endswith(".kpack") or is_shared_library(path)
+    """The other binaries are read only if no shared library has the package's own code."""
+    is_kernel_file = is_gpu_code_file(path) and not is_in_a_database(path)
+    return is_shared_library(path) or is_kernel_file or path.endswith(".kpack")
+
+
+def has_own_shared_code(libraries: Iterable[Library], package: str) -> bool:
+    return bool(
+        own_libraries([each for each in libraries if is_shared_library(each.path)], package)
+    )
 
 
 def bears_on_gpus(path: str) -> bool:

@@ -258,7 +258,9 @@ def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
     found = {place for name, *_ in sections for k, place in _EXTERNAL.items() if name.startswith(k)}
     for section in sections:
         if section.name in CODE_SECTIONS or section.name == WHOLE_FILE:
-            _check_no_stray_bytes(section, fatbins, gaps, may_be_blank=bool(found))
+            _check_no_stray_bytes(
+                section, fatbins, gaps, may_be_blank=bool(found), is_padded=is_pe(head)
+            )
     gpu_links = tuple(filter(is_gpu_runtime, links.names()))
     labelled = list(_labelled(fatbins, sections))
     reference = kpack.read_reference(sections, table.contents) if table else None
@@ -274,9 +276,12 @@ def _section_table(head: bytes) -> ElfSections | PeSections | None:
 
 
 def _check_no_stray_bytes(
-    section: Section, fatbins: list[Fatbin], gaps: list[Gap], *, may_be_blank: bool
+    section: Section, fatbins: list[Fatbin], gaps: list[Gap], *, may_be_blank: bool, is_padded: bool
 ) -> None:
-    """A search cannot notice a corrupt magic, but it leaves bytes that no fatbin covers."""
+    """A search cannot notice a corrupt magic, but it leaves bytes that no fatbin covers.
+
+    `is_padded` is for a DLL, in which an incremental link leaves long runs of zeros.
+    """
     first = bisect.bisect_left(fatbins, section.start, key=lambda fatbin: fatbin.start)
     stop = bisect.bisect_left(fatbins, section.end, key=lambda fatbin: fatbin.start)
     if first == stop:
@@ -289,7 +294,9 @@ def _check_no_stray_bytes(
             and fatbins[stop - 1].end <= section.end
             and all(gap.first is None for gap in gaps[first + 1 : stop])
             # Padding only aligns. A longer run of zeros is a fatbin that was wiped.
-            and all(b.start - a.end <= 65536 for a, b in pairwise(fatbins[first:stop]))
+            and (
+                is_padded or all(b.start - a.end <= 65536 for a, b in pairwise(fatbins[first:stop]))
+            )
         )
     if not is_clean:
         place = "the file" if section.name == WHOLE_FILE else f"section {section.name}"

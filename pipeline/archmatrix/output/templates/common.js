@@ -1,5 +1,26 @@
 "use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
+// Each package comes with tables of its own. They are joined here, and its positions moved along.
+function joined([common, ...parts]) {
+  const tables = ["findings", "verdicts", "verdictsByDriver", "verdictsByGpu", "columns", "cells", "words", "lines", "packages"];
+  const all = { ...common, ...Object.fromEntries(tables.map((name) => [name, []])) };
+  for (const part of parts) {
+    const start = Object.fromEntries(tables.map((name) => [name, all[name].length]));
+    const moved = (positions, table) => positions.map((at) => at + start[table]);
+    for (const verdict of part.verdicts) verdict[2] = moved(verdict[2], "findings");
+    for (const step of part.verdictsByDriver.flat()) step[1] += start.verdicts;
+    part.verdictsByGpu = part.verdictsByGpu.map((each) => moved(each, "verdictsByDriver"));
+    for (const each of part.package.candidates) {
+      each.verdicts += start.verdictsByGpu;
+      [each.before, each.after] = [moved(each.before, "findings"), moved(each.after, "findings")];
+    }
+    for (const line of part.lines) for (const name of ["columns", "cells", "words"]) line[name] += start[name];
+    part.packages = part.package.candidates.length ? [part.package] : [];
+    for (const name of tables) for (const item of part[name]) all[name].push(item);
+  }
+  return all;
+}
+
+const data = joined(JSON.parse(document.getElementById("data").textContent));
 const byId = (id) => document.getElementById(id);
 const distinct = (values) => [...new Set(values)];
 const listed = (words) => [words.slice(0, -1).join(", "), words.at(-1)].filter(Boolean).join(" and ");

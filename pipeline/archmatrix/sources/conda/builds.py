@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from rattler import BuildString, PackageRecord
+from rattler import BuildString, MatchSpec, PackageRecord
 from rattler.exceptions import InvalidPackageNameError, InvalidVersionError
 
 from archmatrix import __version__
@@ -18,16 +18,18 @@ from archmatrix.model.toolkits import Toolkit
 from archmatrix.profiles.built_with import is_toolkit_package, toolkit_constraints, toolkit_of
 from archmatrix.profiles.packages import default_packages, profiles
 from archmatrix.profiles.vendors import is_vendor_package
-from archmatrix.sources.conda.holders import HolderCandidate, with_holders
+from archmatrix.sources.conda.holders import HolderCandidate, with_holders, with_pinned_builds
 from archmatrix.sources.conda.kind import holder_names, parse_match_spec, read_need, read_needs
-from archmatrix.sources.conda.repodata import Entry, index_path, read_entries
+from archmatrix.sources.conda.repodata import Entry, index_path, names_that_mention, read_entries
 from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.transfer import file_stamp
-from archmatrix.sources.source import Listing, Offer, Source
+from archmatrix.sources.source import Listing, Offer, Source, of_newest_releases
 
 _LISTING_VERSION = 4
 """Raise this when the same index would be listed differently, so that no cached listing is used."""
-_DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart")
+_DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart", "cuda-arch", "hip-runtime-amd")
+_GPU_MARKS = (b"cuda", b"gpu", b"rocm", b"hip-runtime", b"nvidia-")
+"""A record without any of these is no GPU build, and is not even parsed."""
 _NOT_GPU = re.compile(r"(?<![a-z0-9])(cpu|mps|nocuda|cudanone)", re.IGNORECASE)
 _GPU_WORD = re.compile(r"(?<![a-z])(cuda|gpu|rocm)", re.IGNORECASE)
 _SECONDS_UP_TO = 253402300799  # conda reads a larger timestamp as milliseconds
@@ -57,8 +59,8 @@ def list_channel(source: Source, folder: Path) -> Listing:
 
 
 def _read_channel(source: Source, folder: Path) -> Listing:
-    specs = [parse_match_spec(typed) for typed in source.packages]
-    names = {read_need(typed.rpartition("::")[2]).name for typed in source.packages}
+    specs = [parse_match_spec(typed) for typed in source.named]
+    names = {read_need(typed.rpartition("::")[2]).name for typed in source.named}
     holders = {holder for name in names for holder in holder_names(name)}
     # Not every channel has all the default packages, or splits off its kernels.
     unseen = names - holders - set(default_packages("conda"))
@@ -69,9 +71,14 @@ def _read_channel(source: Source, folder: Path) -> Listing:
         path = index_path(folder, platform)
         if not path.exists():
             continue
-        entries, gone = read_entries(path, source.location.url, platform, names)
-        if packages := [strip_extension(printable(entry.filename)) for entry in entries]:
-            shelves |= {f"{platform}/{name}": packages for name in names}
+        reads_all = source.is_census or source.follow_pins
+        names_here = names | names_that_mention(path, _GPU_MARKS) if reads_all else names
+        entries, gone = read_entries(path, source.location.url, platform, names_here)
+        if entries:
+            shelves |= {f"{platform}/{name}": [] for name in names_here}
+        for entry in entries:
+            shelf = shelves.setdefault(f"{platform}/{entry.record.get('name')}", [])
+            shelf.append(strip_extension(printable(entry.filename)))
         unseen -= {entry.record.get("name") for entry in entries}
         found = []
         for entry in entries:
@@ -80,7 +87,7 @@ def _read_channel(source: Source, folder: Path) -> Listing:
                     found.append(candidate)
             except _BAD_RECORD:
                 unreadable += 1
-        wanted = [each for each in found if any(spec.matches(each.record) for spec in specs)]
+        wanted = _wanted(source, specs, found)
         subdir = f"{source.location.url}/{platform}"
         for each in with_holders(wanted, found):
             urls = candidates(each.url, source.location, subdir, confined=source.confined)
@@ -89,6 +96,17 @@ def _read_channel(source: Source, folder: Path) -> Listing:
     skipped = f"skipped {count(unreadable, 'record')} that could not be read"
     warnings = (skipped,) if unreadable else ()
     return Listing(tuple(offers), tuple(removed), warnings, shelves, tuple(sorted(unseen)))
+
+
+def _wanted(
+    source: Source, specs: list[MatchSpec], found: list[HolderCandidate]
+) -> list[HolderCandidate]:
+    """A package that is named is selected as its spec says, whatever the census would take."""
+    named = {read_need(typed.rpartition("::")[2]).name for typed in source.named}
+    others = (each.build for each in found if each.build.name not in named and source.is_census)
+    keys = of_newest_releases(others, source.latest)
+    wanted = [e for e in found if e.build.key in keys or any(s.matches(e.record) for s in specs)]
+    return with_pinned_builds(wanted, found) if source.follow_pins else wanted
 
 
 def build_from(source: str, platform: str, filename: str, record: dict[str, Any]) -> Build:

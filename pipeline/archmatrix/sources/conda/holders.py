@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Container
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +12,10 @@ from archmatrix.common.errors import UsageError
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Need
 from archmatrix.model.toolkits import Toolkit
+from archmatrix.profiles.built_with import is_toolkit_package
 from archmatrix.sources.conda.kind import holder_names, parse_match_spec
+
+_METAPACKAGE_BYTES = 100_000  # its recipe and licence
 
 
 class HolderCandidate(Struct, frozen=True):
@@ -38,7 +42,7 @@ def with_holders(
         build = each.build
         if build.key in chosen:
             continue
-        if name := next(filter(each.pins_on, holder_names(build.name)), None):
+        if name := _name_of_holder(each, by_release):
             holders = [other for other in by_release[name, build.version] if _holds(other, each)]
             if len(holders) == 1:
                 wanted.append(holders[0])
@@ -51,6 +55,46 @@ def with_holders(
                 build = replace(build, code_missing=reason)
         chosen[build.key] = replace(each, build=build)
     return list(chosen.values())
+
+
+def _name_of_holder(package: HolderCandidate, releases: Container[tuple[str, str]]) -> str:
+    """By its name, or for a metapackage the one GPU package of its own version that it pins."""
+    build = package.build
+    if by_name := next(filter(package.pins_on, holder_names(build.name)), ""):
+        return by_name
+    pinned = {
+        need.name
+        for need in package.needs
+        if (need.name, build.version) in releases and _is_one_release(need)
+        if need.lowest == build.version and not is_toolkit_package(need.name)
+    }
+    is_metapackage = build.size is not None and build.size <= _METAPACKAGE_BYTES
+    return pinned.pop() if is_metapackage and len(pinned) == 1 else ""
+
+
+def _is_one_release(need: Need) -> bool:
+    return bool(re.fullmatch(r"(==)?[0-9][\w.+]*( \S+)?", need.constraint))
+
+
+def with_pinned_builds(
+    wanted: list[HolderCandidate], found: list[HolderCandidate]
+) -> list[HolderCandidate]:
+    """The wanted builds, the GPU builds that they pin to one release, and so on."""
+    by_name = defaultdict(list)
+    for each in found:
+        by_name[each.build.name].append(each)
+    chosen, waiting = {each.build.key: each for each in wanted}, list(wanted)
+    followed: set[Need] = set()
+    while waiting:
+        pins = {need for need in waiting.pop().needs if _is_one_release(need)} - followed
+        followed |= pins
+        for need in pins:
+            for each in by_name[need.name]:
+                is_pinned = need.admits(each.build.version, str(each.record.build))
+                if is_pinned and each.build.key not in chosen:
+                    chosen[each.build.key] = each
+                    waiting.append(each)
+    return [chosen[key] for key in sorted(chosen)]
 
 
 def _holds(holder: HolderCandidate, package: HolderCandidate) -> bool:

@@ -47,14 +47,14 @@ def read_need(line: str) -> Need:
 
 
 def holder_names(name: str) -> list[str]:
-    """Where a split package keeps its kernels: NAME-gpu in NAME, and NAME or pyNAME in libNAME.
+    """Where a split package keeps its kernels: NAME-gpu in NAME, NAME in libNAME or NAME-core.
 
     Not every dependency will do: an extension needs its framework's library too, but has kernels
     of its own.
     """
     plain = re.sub(r"-(gpu|cuda)$", "", name)
     stem = re.sub(r"^(python-|py-?)", "", plain)
-    candidates = dict.fromkeys((plain, profile_of(plain).kernels_in, f"lib{stem}"))
+    candidates = dict.fromkeys((plain, profile_of(plain).kernels_in, f"lib{stem}", f"{plain}-core"))
     return [holder for holder in candidates if holder not in ("", name)]
 
 

@@ -20,6 +20,9 @@ from archmatrix.sources.http.client import Client, PassingError, RefusedError
 from archmatrix.sources.http.transfer import fetch_page
 from archmatrix.sources.source import Source
 
+_NAME_IN_RECORD = re.compile(rb'"name"\s*:\s*("[^"]*")')
+_NOT_AN_INDEX = "repodata.json is truncated or is not an index (a login page?)"
+
 
 class _LooseIndex(msgspec.Struct):
     """rattler refuses a whole index for one odd record. Here each stays text until it is wanted."""
@@ -116,8 +119,24 @@ def read_entries(
     try:
         return _read_leniently(_loose_index(path), f"{channel_url}/{platform}/", names)
     except (msgspec.DecodeError, ValueError, AttributeError, RecursionError) as error:
-        problem = "repodata.json is truncated or is not an index (a login page?)"
-        raise DamagedError(problem) from error
+        raise DamagedError(_NOT_AN_INDEX) from error
+
+
+def names_that_mention(path: Path, words: Collection[bytes]) -> set[str]:
+    """The packages that have a record with one of these words. No record is parsed."""
+    if not path.stat().st_size:
+        return set()
+    try:
+        index = _loose_index(path)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise DamagedError(_NOT_AN_INDEX) from error
+    names = set()
+    for files in index.packages or {}, index.conda or {}, *(index.v3 or {}).values():
+        for filename, record in files.items():
+            name = filename.rsplit("-", 2)[0]
+            if name not in names and any(map(bytes(record).lower().__contains__, words)):
+                names.add(name)
+    return names
 
 
 def _loose_index(path: Path) -> _LooseIndex:
@@ -136,12 +155,12 @@ def _read_leniently(
         for stem, text in (index.v3 or {}).get(extension, {}).items()
     }
     removed = {name for name in index.removed or () if isinstance(name, str)}
-    quoted_names = [f'"{name}"'.encode() for name in names]
+    quoted_names = {f'"{name}"'.encode() for name in names}
     wanted = [
         Entry(filename, base + quote(filename, errors="replace"), json.loads(bytes(text)))
         for files in (index.packages or {}, index.conda or {}, newer)
         for filename, text in files.items()
-        if filename not in removed and any(name in bytes(text) for name in quoted_names)
+        if filename not in removed and not quoted_names.isdisjoint(_NAME_IN_RECORD.findall(text))
     ]
     entries = {
         strip_extension(entry.filename): entry

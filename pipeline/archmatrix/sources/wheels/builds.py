@@ -16,7 +16,7 @@ from archmatrix.model.pythons import python_label
 from archmatrix.model.versions import canonical_name, local_part, parse_spec
 from archmatrix.profiles.built_with import is_toolkit_package
 from archmatrix.profiles.packages import framework_of, profile_of
-from archmatrix.sources.source import Listing, Offer, Source
+from archmatrix.sources.source import Listing, Offer, Source, of_newest_releases
 from archmatrix.sources.wheels.needs import applying_needs, marker_holds, needs_anywhere
 
 
@@ -49,15 +49,19 @@ def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
                 offers.append(Offer(build, file.urls))
         except (InvalidWheelFilename, InvalidVersion):
             unreadable += 1
+    if source.latest:
+        named = {parse_spec(typed).name for typed in source.named}
+        newest = of_newest_releases((each.build for each in offers), source.latest)
+        offers = [each for each in offers if each.build.name in named or each.build.key in newest]
     warnings = [
         f"an extra adds no file to {spec.name}; to scan what {typed} brings, name those packages"
-        for typed in source.packages
+        for typed in source.named
         if (spec := parse_spec(typed)).extras
     ]
     if unreadable:
         warnings.append(f"skipped {count(unreadable, 'wheel')} whose file name does not parse")
     found = {shelf.rpartition("/")[2] for shelf in shelves}
-    without_page = sorted({parse_spec(typed).name for typed in source.packages} - found)
+    without_page = sorted({parse_spec(typed).name for typed in source.named} - found)
     return Listing(tuple(offers), (), tuple(warnings), shelves, tuple(without_page))
 
 
@@ -103,11 +107,16 @@ def _as_build(source: str, file: WheelFile) -> Build:
 
 
 def _is_asked_for(source: Source, build: Build) -> bool:
+    specs = [spec for spec in map(parse_spec, source.named) if spec.name == build.name]
+    if source.is_census and not specs:
+        return True
+    pinned = (
+        parse_spec(spec) for platform, spec in source.pinned if build.platform in (platform, NOARCH)
+    )
+    specs += (spec for spec in pinned if spec.name == build.name)
     return any(
-        spec.name == build.name
-        and spec.admits(build.version)
-        and marker_holds(spec.marker, build.platform, build.python)
-        for spec in map(parse_spec, source.packages)
+        spec.admits(build.version) and marker_holds(spec.marker, build.platform, build.python)
+        for spec in specs
     )
 
 

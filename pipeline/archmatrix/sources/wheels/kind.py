@@ -58,7 +58,12 @@ class WheelKind:
         from archmatrix.sources.wheels.walk import IndexWalk
 
         walk = IndexWalk(source, client, folder)
-        files = walk.wheels(list(dict.fromkeys(parse_spec(each).name for each in source.packages)))
+        specs = *source.named, *(spec for _, spec in source.pinned)
+        names = [
+            *(parse_spec(each).name for each in specs),
+            *(walk.projects() if source.is_census else ()),
+        ]
+        files = walk.wheels(list(dict.fromkeys(names)))
         wanted = lacking_requirements(source, files, selected)
         if not source.location.is_local:
             wanted = wanted[:allowance]

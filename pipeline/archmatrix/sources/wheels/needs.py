@@ -24,10 +24,16 @@ class WheelNeed(Need, frozen=True):
 
 
 @cache
-def applying_needs(requires: tuple[str, ...], platform: str, python: str) -> tuple[Need, ...]:
+def applying_needs(
+    requires: tuple[str, ...], platform: str, python: str, extras: tuple[str, ...] = ()
+) -> tuple[Need, ...]:
     """A line that pip could not read is left out."""
     read = filter(None, map(_read_line, requires))
-    return tuple(need for need, marker in read if marker_holds(marker, platform, python))
+    return tuple(
+        need
+        for need, marker in read
+        if any(marker_holds(marker, platform, python, extra) for extra in ("", *extras))
+    )
 
 
 def needs_anywhere(requires: tuple[str, ...]) -> list[Need]:
@@ -49,14 +55,17 @@ def _read_line(line: str) -> tuple[Need, str] | None:
         lowest=pinned or versions.get(">=") or versions.get("~=") or versions.get(">", ""),
         built_with=pinned,
         is_bounded=bool(pinned or versions.keys() & {"<", "<=", "~="}),
+        extras=tuple(sorted(requirement.extras)),
     )
     return need, str(requirement.marker or "")
 
 
 @cache
-def marker_holds(marker: str, platform: str, python: str) -> bool:
+def marker_holds(marker: str, platform: str, python: str, extra: str = "") -> bool:
     try:
-        return not marker or Marker(marker).evaluate(marker_environment(platform, python))
+        return not marker or Marker(marker).evaluate(
+            marker_environment(platform, python) | {"extra": extra}
+        )
     except (UndefinedComparison, UndefinedEnvironmentName):
         return False
 

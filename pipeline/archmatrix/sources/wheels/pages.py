@@ -36,7 +36,7 @@ class PageEntry(Struct, frozen=True, gc=False):
     is_yanked: bool = False
     requires_python: str = ""
     published: str = ""
-    """Only from JSON. download.pytorch.org's HTML gives the date of the last copy instead."""
+    is_from_html: bool = False
 
     @property
     def is_package(self) -> bool:
@@ -189,6 +189,8 @@ def _html_entry(link: dict[str, str], text: str, base: str) -> PageEntry:
         md5=_digest("md5", fragment),
         is_yanked="data-yanked" in link,
         requires_python=link.get("data-requires-python", ""),
+        published=date[0] if (date := _DATE.match(link.get("data-upload-time", ""))) else "",
+        is_from_html=True,
     )
 
 

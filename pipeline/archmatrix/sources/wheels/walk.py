@@ -18,7 +18,7 @@ from archmatrix.common.text import decode
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import canonical_name
 from archmatrix.sources.http.client import Client, RefusedError
-from archmatrix.sources.http.locations import candidates, local_path
+from archmatrix.sources.http.locations import candidates, is_local, local_path
 from archmatrix.sources.http.transfer import fetch_page
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.builds import WheelFile
@@ -47,6 +47,23 @@ class IndexWalk:
             raise SourceError("its pages list no packages (a login or error page?)")
         return self._wheels_on(projects, pages)
 
+    def projects(self) -> list[str]:
+        """All that its front page names: as folders, by their wheels, or in a variant's folder."""
+        entries = self._page("", required=True) or []
+        variants = [f"{entry.name}/" for entry in entries if _VARIANT.fullmatch(entry.name)]
+        entries += (entry for page in self._pages(variants).values() for entry in page or ())
+        wheels = (entry.name.partition("-")[0] for entry in entries if entry.name.endswith(".whl"))
+        folders = (e.name for e in entries if self._is_a_project(e))
+        if names := sorted(set(map(canonical_name, (*wheels, *folders)))):
+            return names
+        raise SourceError("it holds no wheel, and no folder for a project")
+
+    def _is_a_project(self, entry: PageEntry) -> bool:
+        if is_local(entry.url) and not local_path(entry.url).is_dir():
+            return False
+        is_a_name = re.fullmatch(r"[A-Za-z0-9][\w.-]*", entry.name)
+        return bool(is_a_name) and not (entry.is_package or _VARIANT.fullmatch(entry.name))
+
     def files_of(self, project: str, *, is_flat: bool) -> list[PageEntry]:
         """From one page alone, as an installer would read it. `is_flat` is for --find-links."""
         page = self._page("", required=True) if is_flat else self._page(f"{project}/")
@@ -62,7 +79,7 @@ class IndexWalk:
         variants = {_own_variant(file.url) for file in files} - {""}
         # The front page of a plain simple index names every project, so it is left alone.
         may_be_flat = not files and f"{self._root}/" != PYPI_SIMPLE_ENDPOINT
-        if self._source.variants or variants or may_be_flat:
+        if self._source.variants or self._source.is_census or variants or may_be_flat:
             pages |= self._pages([""])
             variants |= {file.name for file in pages[""] or () if _VARIANT.fullmatch(file.name)}
         if _VARIANT.fullmatch(self._root.rpartition("/")[2]):
@@ -136,7 +153,8 @@ class IndexWalk:
             md5=entry.md5,
             size=entry.size,
             yanked=entry.is_yanked,
-            published=entry.published,
+            # On the pages of an index with variant folders, it is only when a file was last copied.
+            published="" if entry.is_from_html and (own or source.variants) else entry.published,
             requires_python=entry.requires_python,
             has_metadata=entry.has_metadata,
             metadata_sha256=entry.metadata_sha256,

@@ -1,0 +1,44 @@
+"""`follow_pins`: the wheels of GPU libraries that the scanned builds of a source pin exactly."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from archmatrix.model.distributions import Need
+from archmatrix.model.platforms import NOARCH
+from archmatrix.model.records import Record
+from archmatrix.profiles.packages import has_profile
+from archmatrix.profiles.vendors import is_vendor_package
+from archmatrix.sources.wheels.needs import applying_needs
+
+Pins = dict[str, tuple[tuple[str, str], ...]]
+"""By source, the platform and spec of each."""
+
+
+def pinned_wheels(records: Iterable[Record]) -> Pins:
+    """A pin on a package with extras, such as the toolkit's, leads on to what those bring."""
+    by_name: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    waiting = set()
+    for record in (each for each in records if each.build.installer == "pip"):
+        build = record.build
+        by_name[build.source, build.name].append(record)
+        if build.platform != NOARCH:
+            waiting |= {(build.source, build.platform, n) for n in _pins(record, build.platform)}
+    found: set[tuple[str, str, Need]] = set()
+    while waiting:
+        found.add(pin := waiting.pop())
+        source, platform, need = pin
+        for record in by_name[source, need.name] if need.extras else ():
+            if need.admits(record.build.version):
+                waiting |= {(source, platform, n) for n in _pins(record, platform, need.extras)}
+        waiting -= found
+    specs = defaultdict(set)
+    for source, platform, need in found:
+        specs[source].add((platform, need.name + need.constraint))
+    return {source: tuple(sorted(of_source)) for source, of_source in specs.items()}
+
+
+def _pins(record: Record, platform: str, extras: tuple[str, ...] = ()) -> list[Need]:
+    requires = record.contents.metadata.requires or ()
+    needs = applying_needs(requires, platform, record.build.python, extras)
+    for_gpus = (need for need in needs if is_vendor_package(need.name) or has_profile(need.name))
+    return [need for need in for_gpus if need.names_a_release]
