@@ -134,7 +134,14 @@ def test_the_cuobjdump_engine_agrees_with_the_native_one(site, corpus, program):
     native.table(corpus, "--package", "torchvision", "--strict")
     site.table(corpus, "--package", "torchvision", "--strict", "--engine", "cuobjdump")
     assert site.column("architectures") == native.column("architectures") != {}
-    assert site.text("targets.csv") == native.text("targets.csv")
+
+    def entries(of):
+        """cuobjdump gives no sizes, and cannot tell an entry without a function from another."""
+        unknown_to_it = ("bytes", "empty")
+        rows = of.csv("targets.csv")
+        return [{key: row[key] for key in row if key not in unknown_to_it} for row in rows]
+
+    assert entries(site) == entries(native)
 
 
 def test_behind_nginx_ranges_save_bytes_and_change_no_record(
