@@ -15,26 +15,41 @@ FIRST_UNKNOWN_BRANCH = NVIDIA.newest_branch + 5
 
 
 _IN_A_MESSAGE = re.compile(r"(?:found version|driver(?: version)?|nvidia-smi):? +([0-9.]*[0-9])")
+# A framework's "driver is too old (found version 12070)" gives the driver's CUDA level.
+_CUDA_LEVEL = re.compile(r"([89]|1[0-9])([0-9]{2})0")
+# Windows' device manager writes 551.61 as 31.0.15.5161.
+_ON_WINDOWS = re.compile(r"[0-9]{2}\.[0-9]+\.1([0-9])\.([0-9]{2})([0-9]{2})")
+_VERSION = re.compile(r"[rv]?([0-9]{3,4}(?:[.,][0-9]{1,9}){0,2})(?:\.x+)?")
 
 
 def parse_driver(typed: str) -> Driver:
     text = typed.strip().strip("'\"").lower()
     if pasted := _IN_A_MESSAGE.search(text):
         text = pasted[1]
-    # A framework's "driver is too old (found version 12070)" gives the driver's CUDA level.
-    level = re.fullmatch(r"([89]|1[0-9])([0-9]{2})0", text)
+    level = _CUDA_LEVEL.fullmatch(text)
     if level and (paired := driver_for_cuda(f"{level[1]}.{int(level[2])}")):
         return paired
-    # Windows' device manager writes 551.61 as 31.0.15.5161.
-    if windows := re.fullmatch(r"[0-9]{2}\.[0-9]+\.1([0-9])\.([0-9]{2})([0-9]{2})", text):
+    if windows := _ON_WINDOWS.fullmatch(text):
         text = f"{windows[1]}{windows[2]}.{windows[3]}"
-    match = re.fullmatch(r"[rv]?([0-9]{3,4}(?:[.,][0-9]{1,9}){0,2})(?:\.x+)?", text)
+    match = _VERSION.fullmatch(text)
     if not match:
         raise UsageError(
             f"{typed!r} is not a driver version; give the one that nvidia-smi shows, "
             "such as 580 or 570.124.06, not the CUDA version"
         )
     return Driver(match[1].replace(",", "."))
+
+
+def driver_data() -> dict[str, object]:
+    """What `parse_driver` goes by, for the web page."""
+    paired = {cuda: driver_for_cuda(cuda) for cuda in NVIDIA.toolkits}
+    return {
+        "inMessage": _IN_A_MESSAGE.pattern,
+        "cudaLevel": _CUDA_LEVEL.pattern,
+        "onWindows": _ON_WINDOWS.pattern,
+        "version": _VERSION.pattern,
+        "ofCuda": {cuda: driver.version for cuda, driver in paired.items() if driver},
+    }
 
 
 @cache

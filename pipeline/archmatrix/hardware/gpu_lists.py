@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from archmatrix.common.errors import UsageError
+from archmatrix.hardware.drivers import driver_branches
 from archmatrix.hardware.gpu_names import find_gpu, is_only_on_arm, says_nothing
 from archmatrix.hardware.reference import generations, places
 from archmatrix.model.machines import Gpu
@@ -11,8 +12,11 @@ from archmatrix.model.targets import parse_target
 
 # Not inside brackets, as in "(8, 6)", and not the plus of "Ryzen AI Max+ 395".
 _BETWEEN_NAMES = re.compile(
-    r"(?:[,;&\n]|\s(?:and|or|\+)\s|(?<=\w)\+(?=\w))(?![^(]*\))", re.IGNORECASE
+    r"(?:[,;&\n]|\s(?:and|or|\+)\s|(?<=\w)\+(?=\w)|(?<=\))\s(?=gpu [0-9]+:))(?![^(]*\))",
+    re.IGNORECASE,
 )
+_ONE_CAPABILITY = re.compile(r"\W*[0-9]{1,2}, ?[0-9](@.*)?\W*")
+_DRIVER_IN_A_LIST = re.compile(r"(driver:? *|r)?([0-9]{3})((?:\.[0-9]+){0,2})", re.IGNORECASE)
 _FLOOR = re.compile(r"(?:>=|≥) *(.+)|(.+[0-9]) *\+")
 
 
@@ -26,8 +30,39 @@ def split_names(text: str) -> list[str]:
     parts = [part.strip() for part in _BETWEEN_NAMES.split(text.strip().strip("'\""))]
     names = [part for part in parts if not says_nothing(part)]
     is_a_message = "capability" in text.lower() and sum(map(_is_a_name, names)) < 2
-    is_one_capability = re.fullmatch(r"\W*[0-9]{1,2}, ?[0-9](@.*)?\W*", text)
-    return [text] if len(names) < 2 or is_a_message or is_one_capability else names
+    if len(names) < 2 or is_a_message or _ONE_CAPABILITY.fullmatch(text):
+        return [text]
+    return _with_their_drivers(names)
+
+
+def _with_their_drivers(parts: list[str]) -> list[str]:
+    """In "GTX 1080 Ti, 550" the number is a driver, though there is also an RX 550."""
+    names: list[str] = []
+    for part in parts:
+        driver = _as_driver(part)
+        if driver and names and _is_a_name(names[-1]) and find_gpu(names[-1]).vendor == "nvidia":
+            names = [name if "@" in name else f"{name}@{driver}" for name in names]
+        else:
+            names.append(part)
+    return names
+
+
+def _as_driver(text: str) -> str:
+    if not (match := _DRIVER_IN_A_LIST.fullmatch(text)):
+        return ""
+    label, branch, rest = match.groups()
+    return branch + rest if label or rest or int(branch) in driver_branches("linux-64") else ""
+
+
+def list_data() -> dict[str, object]:
+    """These patterns, for the web page."""
+    return {
+        "betweenNames": _BETWEEN_NAMES.pattern,
+        "oneCapability": _ONE_CAPABILITY.pattern,
+        "driverInList": _DRIVER_IN_A_LIST.pattern,
+        "floor": _FLOOR.pattern,
+        "besideArm": places().beside_arm_processors,
+    }
 
 
 def _is_a_name(text: str) -> bool:

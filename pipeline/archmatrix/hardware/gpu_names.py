@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from archmatrix.common.errors import UsageError
-from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, is_jetson, places
+from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, is_jetson, known_archs, places
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
 
@@ -48,6 +48,7 @@ def pasting_data() -> dict[str, object]:
         "instances": list(places().instances.items()),
         "wrappings": _WRAPPINGS,
         "processors": list(places().processors.items()),
+        "otherMakers": list(places().other_makers.items()),
         "makers": without_spacing(_MAKERS_AND_THEIR_LINES),
     }
 
@@ -94,6 +95,7 @@ _SERIES = _BRANDS | {
     "blackwell",
     "pascal",
 }
+_SUGGESTIONS = 4
 _VENDORS = frozenset({"nvidia", "amd"})
 _GLUED = re.compile(r"(nvidia|geforce|tesla|quadro|radeon|jetson|gtx|rtx)(?=[a-z])")
 
@@ -143,7 +145,7 @@ def search_data() -> dict[str, object]:
         "brands": sorted(_BRANDS),
         "vendors": sorted(_VENDORS),
         "capabilities": list(NVIDIA.first_toolkit),
-        "arm": [arch for arch in gpu_names() if is_only_on_arm(Gpu(arch, arch))],
+        "arm": [arch for arch in known_archs() if is_only_on_arm(Gpu(arch, arch))],
         **pasting_data(),
     }
 
@@ -152,6 +154,7 @@ def search_data() -> dict[str, object]:
 def find_gpu(typed: str) -> Gpu:
     """Raises UsageError for an unknown name, and for one that could mean two architectures."""
     text = typed.strip().strip("'\"")
+    _refuse_other_makers(text)
     if text.endswith(("...", "…")):
         return _completed(text.rstrip(".…"), typed)
     try:
@@ -165,6 +168,13 @@ def find_gpu(typed: str) -> Gpu:
 def says_nothing(text: str) -> bool:
     """Of a GPU's architecture, as "40GB" or "PCIe"."""
     return not any(_split(text)) and not _as_target(text.lower())
+
+
+def _refuse_other_makers(text: str) -> None:
+    for maker, pattern in places().other_makers.items():
+        if re.search(pattern, text.lower()):
+            namesake = "".join(f"; NVIDIA's is {card.name!r}" for card in _matching(text)[:1])
+            raise UsageError(f"{text!r} is {maker}'s, and runs neither CUDA nor ROCm{namesake}")
 
 
 def _refuse_a_second_gpu(found: Gpu, typed: str) -> None:
@@ -214,12 +224,19 @@ def _find(text: str, typed: str) -> Gpu:
         options = ", ".join(dict.fromkeys(f"{card.name} ({card.arch})" for card in cards))
         choice = "the full name or " if len({card.name for card in cards}) > 1 else ""
         raise UsageError(f"{typed!r} could be {options}; give {choice}the architecture")
-    near = difflib.get_close_matches(_split(first)[1], _catalogue(), n=4)
+    near = _models_like(_split(first)[1])
     names = ", ".join(_catalogue()[model][0].name for model in near)
     hint = f"did you mean {names}? You can also" if near else "you can"
     raise _UnknownError(
         f"unknown GPU {typed!r}; {hint} give its architecture, such as 8.6 or gfx90a"
     )
+
+
+def _models_like(typed: str) -> list[str]:
+    """Those with the same characters come first, as two are easily swapped."""
+    swapped = [model for model in _catalogue() if sorted(model) == sorted(typed)]
+    similar = difflib.get_close_matches(typed, _catalogue(), n=_SUGGESTIONS)
+    return list(dict.fromkeys([*swapped, *similar]))[:_SUGGESTIONS]
 
 
 def is_only_on_arm(gpu: Gpu) -> bool:

@@ -74,6 +74,7 @@ class Instances(Struct, frozen=True):
     data_centre: str
     instances: dict[str, str]
     processors: dict[str, str]
+    other_makers: dict[str, str]
 
 
 class Generation(Struct, frozen=True, cache_hash=True):
@@ -111,6 +112,12 @@ def _every_generation() -> list[Generation]:
 def generations(vendor: str, platform: str) -> tuple[Generation, ...]:
     every = _every_generation()
     return tuple(each for each in every if each.vendor == vendor and each.only_on in ("", platform))
+
+
+@cache
+def known_archs() -> tuple[str, ...]:
+    """Those of the named GPUs and of the generations."""
+    return sort_targets({*gpu_names(), *(a for each in _every_generation() for a in each.archs)})
 
 
 @cache
