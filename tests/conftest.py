@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from archmatrix.cli import main
 from archmatrix.inputs.projects import downloading
-from archmatrix.output import page
+from archmatrix.output.page import package as page
 from archmatrix.scanner import batch
 from archmatrix.store import workspace
 from support.archives import LINUX, Channel, Index, wheel
@@ -26,8 +26,7 @@ GUARD = Path(__file__).with_name("guard")
 WITHOUT_THE_PAGE = f"""
 import {page.__name__} as page
 from archmatrix.cli import run
-nothing = page.PageVerdicts(None).tables()
-page.of_package = lambda summary, name, *_: page.PackagePage(name, [], "", nothing)
+page.of_package = lambda _, name, *__: (page.PackagePage(name, [], [], "", ""), None)
 run()
 """
 runpy.run_path(str(GUARD / "sitecustomize.py"))
@@ -99,9 +98,8 @@ def web_page(request, monkeypatch):
     """The page takes longer than all the rest of a run, so only tests marked `page` get one."""
     is_wanted = bool(request.node.get_closest_marker("page"))
     if not is_wanted:
-        nothing = page.PageVerdicts(None).tables()
         monkeypatch.setattr(
-            page, "of_package", lambda _, name, *__: page.PackagePage(name, [], "", nothing)
+            page, "of_package", lambda _, name, *__: (page.PackagePage(name, [], [], "", ""), None)
         )
     return is_wanted
 

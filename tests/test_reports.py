@@ -154,5 +154,5 @@ def test_the_page_takes_two_spellings_of_a_release_to_be_equally_new(site, index
     channel.add("pytorch-2.0-cuda118_py311_0.conda", AMPERE)
     site.table(mirror)
     page = site.text("index.html")
-    newness = dict(re.findall(r'"release":"(\w+ [0-9.]+)"[^{}]*?"newness":([0-9]+)', page))
-    assert newness["pytorch 2.0"] == newness["torch 2.0.0"]
+    newness = dict(re.findall(r'"release":"([0-9.]+)"[^{}]*?"newness":([0-9]+)', page))
+    assert newness["2.0"] == newness["2.0.0"]

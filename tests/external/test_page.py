@@ -2,6 +2,8 @@
 
 import random
 import re
+import shutil
+from collections import Counter
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -11,11 +13,12 @@ from playwright.sync_api import expect, sync_playwright
 import archmatrix
 from archmatrix.hardware.gpu_names import find_gpu
 from archmatrix.hardware.reference import gpu_names
-from support import scale
+from support import scale, typed
 from support.archives import AMPERE
 
 PROJECT = Path(__file__).parents[2]
 PAGE = (PROJECT / "reports/index.html").as_uri()
+LOADED = "!document.querySelector('.loading')"
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -47,6 +50,7 @@ def visit(program):
                 ),
             )
             page.goto(url)
+            page.wait_for_function(LOADED)
             return page
 
         yield open_page
@@ -54,64 +58,151 @@ def visit(program):
     assert problems == []
 
 
+GPUS = [
+    *("K80", "GTX 1080", "V100", "T4", "4090", "NVIDIA A100-SXM4-80GB", "9.0", "B200", "5090"),
+    *("Jetson Orin Nano", "Jetson Nano", "GH200", "DGX Spark", "MI300X", "RX 7900 XTX", "RX 6600"),
+    *("V100@535", "H100@570", "MI50"),
+]
 GRID = {
-    "gpu": [
-        *("K80", "GTX 1080", "V100", "T4", "4090", "NVIDIA A100-SXM4-80GB", "9.0", "B200", "5090"),
-        *("Jetson Orin Nano", "Jetson Nano", "GH200", "MI300X", "RX 7900 XTX", "RX 6600"),
-        *("V100@535, H100@570", "GTX 1080, 5090", "T4, MI300X"),
-    ],
     "driver": ["", "", "470.57.02", "535", "570", "580", "595"],
-    "python": ["", "", "3.7", "3.10", "3.11", "3.12", "3.14", "3.15"],
-    "platform": ["", "", "", "linux-64", "linux-aarch64", "win-64"],
-    "source": ["", "", "", "pypi", "conda-forge"],
+    "python": ["", "", "", "3.7", "3.10", "3.11", "3.12", "3.14", "3.15"],
+    "platform": ["", "", "", "", "linux-64", "linux-aarch64", "win-64"],
+    "source": ["", "", "", "", "pypi", "conda-forge"],
     "package": [
-        *["torch"] * 6,
+        *["torch"] * 8,
         *("torchvision", "vllm", "xformers", "bitsandbytes", "tensorflow", "triton"),
-        *("jax-cuda12-plugin", "flashinfer-cubin"),
+        *("jax", "cupy", "onnxruntime", "flashinfer-cubin"),
     ],
 }
-TOP_ANSWER = """(hash) => {
+REPORTED = [
+    {"gpu": "H100, V100, MI300X"},
+    {"gpu": "DGX Spark, RTX 5090", "driver": "570"},
+    {"gpu": "T4, Jetson Nano, MI300X"},
+    {"gpu": "GTX 1080 Ti, 550"},
+    {"gpu": "V100", "package": "jax"},
+]
+ASK = f"""async (hash) => {{
     history.replaceState(null, "", hash);
     restore();
+    while (!({LOADED})) await new Promise((resolve) => setTimeout(resolve, 10));
     const texts = (selector) => [...document.querySelectorAll(selector)].map((e) => e.textContent);
-    return {
-        command: texts(".best code"),
+    return {{
+        commands: texts(".best code"),
         evidence: texts(".best .evidence"),
         notes: texts(".best .notes li").map((text) => text.toLowerCase().slice(0, -1)),
-        remarks: texts("#answer .remark"),
+        remarks: texts("#answer .remark, #answer .apart"),
+    }};
+}}"""
+
+
+def questions(number, seed):
+    chance = random.Random(seed)
+    yield from ({"package": "torch"} | each for each in REPORTED)
+    for _ in range(number):
+        gpus = chance.sample(GPUS, chance.choice([1, 1, 2, 3, 4]))
+        yield {"gpu": ", ".join(gpus)} | {name: chance.choice(of) for name, of in GRID.items()}
+
+
+def what_which_says(cli, question):
+    """The first build under each heading, and every line that is about no one build."""
+    options = [
+        f"--{name}={value}" for name, value in question.items() if value and name != "package"
+    ]
+    said = {"commands": [], "evidence": [], "notes": [], "remarks": []}
+    builds_under_heading = 0
+    for line in filter(None, cli("which", question["package"], *options).out.splitlines()):
+        if re.fullmatch("For .*:", line):
+            builds_under_heading = 0
+        elif re.match(r"\d+\. ", line):
+            builds_under_heading += 1
+            said["evidence"] += re.findall(r"\[(\w+)\]$", line) if builds_under_heading == 1 else []
+        elif not line.startswith(" "):
+            said["remarks"] += [] if "--all shows every verdict" in line else [line]
+        elif builds_under_heading == 1 and line.startswith("   - "):
+            said["notes"].append(line.removeprefix("   - ").lower())
+        elif builds_under_heading == 1:
+            said["commands"].append(line.strip())
+    return said
+
+
+@pytest.fixture
+def committed_data(monkeypatch):
+    monkeypatch.chdir(PROJECT)
+
+
+def test_it_answers_as_which_does_over_a_grid(visit, cli, committed_data):
+    page, numbers_of_commands = visit(PAGE), Counter()
+    for question in questions(400, seed=13):
+        expected = what_which_says(cli, question)
+        assert page.evaluate(ASK, f"#{urlencode(question)}") == expected, question
+        numbers_of_commands[min(len(expected["commands"]), 2)] += 1
+    assert min(numbers_of_commands[number] for number in range(3)) > 20
+
+
+ELSEWHERE_ON_THE_PAGE = """(name) => {
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const row = document.querySelector(`#every-rows [data-package="${name}"]`);
+    const first = document.querySelector("#answer .panel");
+    const marksOf = (row) => [...row.querySelectorAll(".chosen .mark")].map((e) => e.ariaLabel);
+    return {
+        advised: first.querySelector(".best h2")?.textContent.split(" ")[1] ?? null,
+        remedy: first.querySelector("h2.remark")?.textContent ?? null,
+        standing: row.dataset.standing,
+        row: row.textContent,
+        heads: all(".advised .chosen").map((e) => e.querySelector(".release")?.textContent ?? null),
+        rows: all("tr.build").map((row) => [row.querySelector("button").textContent, marksOf(row)]),
     };
 }"""
 
 
-def what_which_says(cli, wish):
-    options = [f"--{name}={value}" for name, value in wish.items() if value and name != "package"]
-    is_on_arm = "Jetson" in wish["gpu"] or wish["gpu"] == "GH200"
-    default = [] if wish["platform"] or is_on_arm else ["--platform=linux-64"]
-    ran = cli("which", wish["package"], "--json", *options, *default)
-    best = ran.json[:1]
+def test_the_matrix_and_every_package_agree_with_the_advice(visit):
+    page, other = visit(PAGE), visit(PAGE)
+    for question in questions(250, seed=21):
+        link = f"#{urlencode(question | {'search': question['package']})}"
+        page.evaluate(ASK, link)
+        seen = page.evaluate(ELSEWHERE_ON_THE_PAGE, question["package"])
+        assert (seen["standing"] in ("native", "jit", "older")) == bool(seen["advised"]), question
+        if seen["standing"] != "unknown":
+            assert (seen["advised"] or seen["remedy"].split(" To try")[0]) in seen["row"], question
+        # With another package chosen, the row comes from the abridged data.
+        other.evaluate(ASK, f"{link}&package=torch".replace("package=", "unused=", 1))
+        abridged = other.evaluate(ELSEWHERE_ON_THE_PAGE, question["package"])
+        assert (abridged["standing"], abridged["row"]) == (seen["standing"], seen["row"]), question
+        if "," not in question["gpu"]:
+            assert set(seen["heads"]) <= {seen["advised"]}, question
+            ticked = [release for release, marks in seen["rows"] if {"native", "jit"} & {*marks}]
+            assert seen["advised"] in ticked if seen["advised"] else not ticked, question
+
+
+READ = """([gpu, driver]) => {
+    history.replaceState(null, "", `#${new URLSearchParams({ gpu, driver })}`);
+    restore();
+    const cards = chosenQuery().cards.map((card) => [card.gpu.arch, card.driver?.version]);
     return {
-        "command": [each["install"] for each in best],
-        "evidence": [each["evidence"] for each in best if each["evidence"] != "scanned"],
-        "notes": [note.lower() for each in best for note in each["notes"]],
-        "remarks": ran.err.splitlines(),
-    }
+        cards: cards.map((card) => card.filter(Boolean).join("@")).join(" "),
+        hint: document.querySelector(".hints").textContent,
+        answer: document.querySelector("#answer .for")?.textContent ?? "",
+    };
+}"""
 
 
-def test_it_answers_as_which_does_over_a_grid(visit, cli):
-    page, chance, answered = visit(PAGE), random.Random(13), 0
-    for _ in range(400):
-        wish = {name: chance.choice(values) for name, values in GRID.items()}
-        expected = what_which_says(cli, wish)
-        assert page.evaluate(TOP_ANSWER, f"#{urlencode(wish)}") == expected, wish
-        answered += len(expected["command"])
-    assert 80 < answered < 320  # both answers and dead ends were compared
+def test_it_reads_what_people_type_as_the_command_does(visit):
+    page = visit(PAGE)
+    for text, cards in *typed.ONE_GPU, *typed.SEVERAL_GPUS:
+        assert page.evaluate(READ, [text, ""])["cards"] == cards, text
+    for text, message in typed.NOT_A_GPU:
+        read = page.evaluate(READ, [text, ""])
+        assert (message in read["hint"], read["answer"]) == (True, ""), text
+    for text, driver in typed.DRIVERS:
+        assert f"on driver {driver}," in page.evaluate(READ, ["T4", text])["answer"], text
+    for text in typed.NOT_A_DRIVER:
+        read = page.evaluate(READ, ["T4", text])
+        assert ("not a driver" in read["hint"], read["answer"]) == (True, ""), text
 
 
 def test_it_takes_the_gpu_names_that_the_command_takes(visit):
-    typed = [name for names in gpu_names().values() for name in names]
-    typed += ["8xH100", "gpu:a100:4", "g5.xlarge", "ASUS TUF RTX 4070 Ti OC", "rtx3060ti", "86"]
-    typed += ["GPU 0: Tesla T4 (UUID: GPU-1)", "Standard_NC24ads_A100_v4", "Strix Halo", "980"]
-    typed += ["titan x", "RTX 4091", "h1000", "gtx 1090 ti", "mi305", "nonsense"]
+    names = [name for of_arch in gpu_names().values() for name in of_arch]
+    names += ["rtx3060ti", "86", "Strix Halo", "980", "titan x", "RTX 4091", "h1000", "mi305"]
 
     def by_command(name):
         try:
@@ -119,8 +210,8 @@ def test_it_takes_the_gpu_names_that_the_command_takes(visit):
         except archmatrix.ArchmatrixError as error:
             return str(error)
 
-    by_page = visit(PAGE).evaluate("(names) => names.map(findGpu)", typed)
-    for name, found in zip(typed, by_page, strict=True):
+    by_page = visit(PAGE).evaluate("(names) => names.map(findGpu)", names)
+    for name, found in zip(names, by_page, strict=True):
         if "gpu" in found:
             assert found["gpu"]["arch"] == by_command(name), name
         else:
@@ -129,32 +220,111 @@ def test_it_takes_the_gpu_names_that_the_command_takes(visit):
             assert bool(offered) == bool(re.search("did you mean|could be", by_command(name)))
 
 
+def test_two_pasted_lines_are_two_cards(visit):
+    page = visit(PAGE)
+    page.evaluate("navigator.clipboard.writeText('NVIDIA H100\\nTesla V100\\n')")
+    page.focus("#gpu")
+    page.keyboard.press("Control+V")
+    expect(page.locator("#answer .for").first).to_contain_text("H100 and Tesla V100")
+
+
+def test_on_windows_the_platform_is_windows(visit):
+    page = visit(f"{PAGE}#gpu=4090", user_agent="Mozilla/5.0 (Windows NT 10.0; Win64; x64)")
+    expect(page.locator(".best")).to_contain_text("on win-64")
+    expect(page.locator(".best code")).to_contain_text("+cu")
+    expect(page.locator("#hint")).to_contain_text("WSL")
+
+
+def test_index_html_alone_answers_for_pytorch_and_says_what_it_lacks(visit, tmp_path):
+    page = visit(Path(shutil.copy(PROJECT / "reports/index.html", tmp_path)).as_uri() + "#gpu=T4")
+    expect(page.locator(".best code")).to_contain_text("torch==")
+    expect(page.locator("#every")).to_contain_text("needs the folder")
+
+
 def test_a_link_is_followed_or_its_fault_is_named(visit):
     page = visit(f"{PAGE}#gpu=4090&python=3.14&platform=win-64&package=PyTorch")
     expect(page.locator(".best")).to_contain_text("on win-64")
     expect(page.locator("#python")).to_have_value("3.14")
-    expect(visit(f"{PAGE}#gpu=4090&platform=os2").locator("#hint")).to_contain_text("“os2”")
-
-
-@pytest.mark.parametrize("cards", ["T4,MI300X", "T4,GH200"])
-def test_cards_that_no_one_build_serves_get_a_command_each(visit, cli, cards):
-    commands = visit(f"{PAGE}#gpu={cards}").locator(".none code").all_text_contents()
-    assert len(commands) == 2
-    assert all(command in cli("which", "--gpu", cards).out for command in commands)
+    expect(visit(f"{PAGE}#package=jax-cuda12-plugin").locator("#package")).to_have_value("jax")
+    page = visit(f"{PAGE}#gpu=4090&platform=os2")
+    expect(page.locator("#hint")).to_contain_text("“os2”")
+    expect(page.locator("#answer")).to_be_empty()
 
 
 def test_typing_leaves_an_opened_build_open(visit):
     page = visit(f"{PAGE}#gpu=T4")
     page.locator("summary").first.click()
-    page.wait_for_function("opened.size === 1")
+    page.wait_for_function("openedBuilds.size === 1")
     page.fill("#filter", "2")
     expect(page.locator("details[open]")).to_have_count(1)
 
 
-def test_one_card_shows_every_package_and_what_it_loses(visit):
-    rows = visit(f"{PAGE}#gpu=T4").locator("#every-rows tr")
-    expect(rows.filter(has_text=re.compile("^vllm"))).to_contain_text("FlashAttention")
-    expect(rows.filter(has_text=re.compile("^torchao"))).to_contain_text("none")
+def row_of(page, name):
+    page.fill("#search", name)
+    return page.locator(f'#every-rows [data-package="{name}"]')
+
+
+def test_every_package_says_what_it_loses_or_what_to_change(visit):
+    page = visit(f"{PAGE}#gpu=T4")
+    expect(row_of(page, "vllm")).to_contain_text(re.compile("It loses its .*FlashAttention"))
+    expect(row_of(page, "xgboost")).to_contain_text("It loses nothing")
+    expect(row_of(page, "jax")).to_have_attribute("data-standing", "native")
+    expect(page.locator("#every-rows tr")).to_have_count(1)
+    page.fill("#driver", "470")
+    expect(row_of(page, "vllm")).to_contain_text(re.compile("old driver.*update the driver to R"))
+    page.select_option("#platform", "win-64")
+    expect(row_of(page, "vllm")).to_contain_text("there are some for linux-64")
+
+
+def test_the_picture_counts_the_rows_and_the_list_narrows_to_what_fails(visit):
+    page = visit(f"{PAGE}#gpu=GTX+1080&failing=1")
+    while page.locator("#every .more").is_visible():
+        page.click("#every .more")
+    standings = page.locator("#every-rows tr").evaluate_all(
+        "(a) => a.map((e) => e.dataset.standing)"
+    )
+    ready, total = map(int, re.findall(r"\d+", page.inner_text("figcaption b")))
+    assert 0 < len(standings) == total - ready
+    assert not {"native", "jit"} & {*standings}
+
+
+def test_back_returns_from_a_package_and_the_filter_is_near(visit):
+    page = visit(f"{PAGE}#gpu=T4")
+    row_of(page, "vllm").get_by_role("button").click()
+    expect(page.locator(".best h2")).to_contain_text("vllm")
+    page.go_back()
+    expect(page.locator(".best h2")).to_contain_text("torch")
+    page.focus("#source")
+    for key in "Tab", "Tab", "Enter":
+        page.keyboard.press(key)
+    expect(page.locator("#filter")).to_be_focused()
+
+
+def test_a_row_opens_to_what_the_build_holds(visit):
+    page = visit(f"{PAGE}#filter=1.3.1")
+    page.click("tr.build button")
+    held = "Built for\\s*sm_37.*few kernels for\\s*sm_35.*Size\\s*\\d+ MB.*pip install torch==1.3.1"
+    expect(page.locator(".holds")).to_contain_text(re.compile(held))
+
+
+def test_a_build_whose_framework_lacks_the_card_is_not_ticked(visit):
+    page = visit(f"{PAGE}#gpu=GTX+1080&filter=torchvision+0.23.0+pypi")
+    assert page.locator("tr.build .chosen").all_text_contents() in (["fails"], ["\N{EN DASH}"])
+
+
+@pytest.mark.parametrize(
+    ("link", "way_on"),
+    [
+        ("filter=nonsense", "Clear the filter"),
+        ("filter=onnx", "onnxruntime"),
+        ("filter=2.8.0&python=3.7", "Any Python"),
+        ("package=vllm&platform=win-64", "Show linux-64"),
+    ],
+)
+def test_an_empty_matrix_offers_a_way_on(visit, link, way_on):
+    page = visit(f"{PAGE}#{link}")
+    page.locator("#matrix").get_by_role("button", name=way_on).click()
+    expect(page.locator("tr.build").first).to_be_visible()
 
 
 def test_by_keyboard_from_choice_to_clipboard_and_on_by_url(visit):
@@ -179,7 +349,7 @@ def test_an_ambiguous_name_offers_its_candidates(visit):
 
 
 @pytest.mark.parametrize(
-    ("typed", "every_line", "some_line"),
+    ("words", "every_line", "some_line"),
     [
         ("2.7.1 pypi", r"^2\.7\.1", "pypi"),
         ("2.8", r"^2\.8\.", ""),
@@ -190,11 +360,20 @@ def test_an_ambiguous_name_offers_its_candidates(visit):
         ("Volta", r"^(?!2\.16)", "2.10.0"),
         ("v100 python 3.11", r"^(?!2\.16|1\.0)", "2.10.0"),
         ("vllm", r"^0\.", "0.11.2"),
+        ("RTX 5090", r"^(?!2\.6\.)", "2.8.0"),
+        ("5090", r"^(?!2\.6\.)", "2.8.0"),
+        ("8.6", r"^(?!1\.0\.)", "2.8.0"),
+        ("jax", "jax-", "0.6.2"),
+        ("onnxruntime", r"^1\.", "1.23.2"),
+        ("torch>=2.8", r"^2\.(8|9|1\d)\.", "2.16.0"),
+        ("torch >= 2.8, <2.10", r"^2\.[89]\.", "2.9.1"),
+        ("conda forge", "conda-forge", "2.5.1"),
     ],
 )
-def test_the_matrix_can_be_filtered(visit, typed, every_line, some_line):
+def test_the_matrix_can_be_filtered(visit, words, every_line, some_line):
     page = visit(PAGE)
-    page.fill("#filter", typed)
+    page.fill("#filter", words)
+    page.wait_for_function(LOADED)
     lines = page.locator("#matrix tbody th").all_text_contents()
     assert all(re.search(every_line, line) for line in lines)
     assert any(some_line in line for line in lines)
@@ -206,6 +385,7 @@ def test_the_matrix_can_be_filtered(visit, typed, every_line, some_line):
 def test_it_fits_wide_and_narrow_screens(visit, width, scheme):
     page = visit(f"{PAGE}#gpu=GTX+1080&driver=580", width, color_scheme=scheme)
     page.locator("summary").first.click()
+    page.locator("tr.build button").nth(2).click()
     page.screenshot(path=PROJECT / f"screenshots/{width}-{scheme}.png", full_page=True)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert all(text.strip() for text in page.locator(".mark").all_text_contents())

@@ -1,6 +1,6 @@
 """What to change when no build meets a query, and what the best build was chosen over.
 
-The page cannot run Python, so advice.js takes the same steps on verdicts that it is given.
+The page cannot run Python, so its advice.js takes the same steps on verdicts that it is given.
 """
 
 import re
@@ -164,11 +164,20 @@ def worthwhile_split(advice: Advice) -> list[Advice]:
 def passed_over(advice: Advice) -> RankedBuild | Candidate | None:
     """The newest release, unless it is the one advised. A bare candidate lacks only the Python."""
     candidates = advice.catalogue.candidates(advice.query.spec.name)
-    newest = next(filter(replace(advice.query, python="").admits, candidates), None)
+    admitted = filter(replace(advice.query, python="").admits, candidates)
+    newest = next((each for each in admitted if not _is_for_other_cards(each, advice)), None)
     if newest is None or _is_best_as_new_as(advice, newest.build.release):
         return None
     of_release = (e for e in advice.ranked if e.candidate.build.release == newest.build.release)
     return next(of_release, newest)  # its best build gives the mildest reason
+
+
+def _is_for_other_cards(candidate: Candidate, advice: Advice) -> bool:
+    """One name may stand for a package for each vendor, whose releases are numbered apart."""
+    is_another = (
+        advice.best is not None and advice.best.candidate.build.name != candidate.build.name
+    )
+    return is_another and all(c.gpu.vendor not in candidate.row.code.vendors for c in advice.fleet)
 
 
 def newer_unscanned_release(advice: Advice) -> str:

@@ -116,8 +116,9 @@ def generations(vendor: str, platform: str) -> tuple[Generation, ...]:
 
 @cache
 def known_archs() -> tuple[str, ...]:
-    """Those of the named GPUs and of the generations."""
-    return sort_targets({*gpu_names(), *(a for each in _every_generation() for a in each.archs)})
+    """Those of the named GPUs, of the generations, and of the GPUs inside processors."""
+    of_generations = (arch for each in _every_generation() for arch in each.archs)
+    return sort_targets({*gpu_names(), *of_generations, *AMD.integrated})
 
 
 @cache

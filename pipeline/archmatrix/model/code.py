@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from archmatrix.model.libraries import CodeSet, KernelDatabase, Kernels, KpackReference
-from archmatrix.model.targets import architectures_of, sort_targets
+from archmatrix.model.targets import architectures_of, parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit, ToolkitFamily, toolkit_in
 
 Role = Literal["main", "secondary", "alternative", "bundled", "kernel-files"]
@@ -146,6 +147,12 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
         return tuple(name for name in self.architectures if name not in main) if main else ()
 
     @property
+    def vendors(self) -> list[str]:
+        """A compiler that has no kernels and does not say whose it uses is taken for NVIDIA's."""
+        found = _vendors_of(self.targets) or {each.vendor for each in self.compilers}
+        return sorted(found or {"nvidia"}, reverse=True)
+
+    @property
     def exists(self) -> bool:
         return bool(self.targets or self.unmeasured)
 
@@ -155,6 +162,11 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
 
 
 NO_CODE = Code()
+
+
+@cache
+def _vendors_of(targets: tuple[str, ...]) -> set[str]:
+    return {parse_target(name).vendor for name in targets}
 
 
 class Amount(NamedTuple):

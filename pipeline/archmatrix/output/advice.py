@@ -70,7 +70,7 @@ def show_advice(advice: Advice, *, everything: bool) -> None:
 
 def show_split(parts: Sequence[Advice], *, has_one_for_all: bool) -> None:
     if has_one_for_all:
-        show("One build serves all of these only by JIT. Apart, they can have native code:")
+        show(phrase("only_by_jit"))
     number = 0
     for part in parts:
         show()

@@ -139,7 +139,7 @@ def fold(rows: Iterable[Row], support: KnownSupport | None = None) -> list[Line]
     lines: dict[tuple[object, ...], Line] = {}
     for row in newest:
         build, distribution = row.build, as_cache_key(row.distribution)
-        for vendor in _vendors(distribution):
+        for vendor in distribution.code.vendors:
             its_columns = columns[title_of(build.name), build.platform, vendor]
             verdicts = support.of(distribution, its_columns)
             # Python builds agree in all that a line shows, though their libraries differ.
@@ -162,7 +162,7 @@ def _columns(rows: Iterable[Row]) -> dict[tuple[str, str, str], tuple[Generation
     new: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for row in rows:
         archs = new_architectures(row.code.built_for)
-        for vendor in _vendors(row.distribution):
+        for vendor in row.distribution.code.vendors:
             matrix = title_of(row.build.name), row.build.platform, vendor
             new[matrix].update(arch for arch in archs if parse_target(arch).vendor == vendor)
     return {
@@ -172,18 +172,6 @@ def _columns(rows: Iterable[Row]) -> dict[tuple[str, str, str], tuple[Generation
         )
         for (product, platform, vendor), archs in new.items()
     }
-
-
-def _vendors(distribution: Distribution) -> list[str]:
-    """A compiler that has no kernels and does not say whose it uses is taken for NVIDIA's."""
-    code = distribution.code
-    of_code = _vendors_of(code.targets) or {each.vendor for each in code.compilers}
-    return sorted(of_code or {"nvidia"}, reverse=True)
-
-
-@cache
-def _vendors_of(targets: tuple[str, ...]) -> set[str]:
-    return {parse_target(name).vendor for name in targets}
 
 
 @cache

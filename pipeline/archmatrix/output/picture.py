@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from archmatrix.common.templating import fill
 from archmatrix.model.rows import SourceStatus
 from archmatrix.model.versions import numbers
 from archmatrix.output.matrix import Line
-from archmatrix.output.page import TEMPLATES
 
 
 def render(sources: Sequence[SourceStatus], lines: list[Line]) -> str:
     shown = _one_for_each_series(_main_matrix(lines))
     first = next(iter(shown), None)
     return fill(
-        TEMPLATES / "matrix.svg",
+        Path(__file__).with_name("templates") / "matrix.svg",
         title=f"{first.product} on {first.build.platform}" if first else "Nothing has been scanned",
         generations=first.generations if first else (),
         rows=[(e.release, e.toolkit.title, e.build.source, e.cells()) for e in shown],

@@ -15,6 +15,10 @@ from archmatrix.profiles.packages import framework_of, has_labelled_builds, main
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.wheels.kind import index_url
 
+_SCAN_MORE = (
+    "To try another release, run `archmatrix check {name}==VERSION`; to scan them all, "
+    "`archmatrix table --package {name}`."
+)
 # The page fills in these same phrases, in advice.js.
 PHRASES = {
     "newer_driver": "update the driver to R{branch} or newer",
@@ -29,13 +33,12 @@ PHRASES = {
     "elsewhere": "No known build of {name} runs on {gpus}. {where}.",
     "other_platform": "No build of {name} is known for {platform}; there are some for {others}.",
     "no_code": "No build of {name} in its sources runs on {gpus}; it has to be built from source.",
-    "not_all_scanned": (
-        "No known build of {name} runs on {gpus}, but {scanned} so far. To try another release, "
-        "run `archmatrix check {name}==VERSION`; to scan them all, "
-        "`archmatrix table --package {name}`."
-    ),
+    "not_all_scanned": "No known build of {name} runs on {gpus}, but {scanned} so far. "
+    + _SCAN_MORE,
+    "scan_more": _SCAN_MORE,
     "unsupported": "{name} supports no card below sm_{lowest}, so rebuilding it would not help.",
     "apart": "No one build of {name} runs on {gpus}, so install several.",
+    "only_by_jit": "One build serves all of these only by JIT. Apart, they can have native code:",
     "with_framework": "Ask for {framework} instead: its declared builds come with a {name} too.",
     "also_elsewhere": "{where}.",
     "not_scanned": "No build of {wanted} has been scanned; {title} runs.",

@@ -1,9 +1,11 @@
-// From what was typed to GPUs and drivers. The steps are those of rules/gpu_names.py, and the
-// names and patterns come from there.
+// From one name to a GPU. The steps are those of hardware/gpu_names.py, and the names and patterns
+// come from there. Both are tested on tests/support/typed.py.
 const { search } = data;
 const models = Map.groupBy(search.cards, (card) => card.model);
-const whole = (pattern, text) => new RegExp(`^(?:${pattern})$`).exec(text);
-const isSubset = (some, all) => some.every((word) => all.includes(word));
+const SUGGESTIONS = 4;
+const vendorOf = (arch) => (arch.startsWith("gfx") ? "amd" : "nvidia");
+const bareArch = (arch) => ({ name: arch, arch, arm: search.arm.includes(arch) });
+const unquoted = (text) => text.trim().replace(/^['"]+|['"]+$/g, "");
 const label = (gpu) => (gpu.name === gpu.arch ? gpu.arch : `${gpu.name} (${gpu.arch})`);
 
 function splitName(name) {
@@ -16,8 +18,7 @@ function splitName(name) {
 
 function matchingCards(name) {
   const { series, vendors, model } = splitName(name);
-  const vendorOf = (card) => (card.arch.startsWith("gfx") ? "amd" : "nvidia");
-  const cards = (models.get(model) ?? []).filter((card) => !vendors.length || vendors.includes(vendorOf(card)));
+  const cards = (models.get(model) ?? []).filter((card) => !vendors.length || vendors.includes(vendorOf(card.arch)));
   const hasBrand = (words) => words.some((word) => search.brands.includes(word));
   const unbranded = series.filter((word) => !search.brands.includes(word));
   const tests = [
@@ -37,7 +38,7 @@ function asArchitecture(text) {
 
 function cardsNamed(text) {
   const arch = asArchitecture(text.toLowerCase());
-  if (arch) return [{ name: arch, arch, arm: search.arm.includes(arch) }];
+  if (arch) return [bareArch(arch)];
   const picked = search.cards.filter((card) => label(card) === text);
   if (picked.length) return picked;
   const [first, ...others] = (/\[([^\]]*[0-9][^\]]*)\]/.exec(text)?.[1] ?? text).split("/");
@@ -72,37 +73,42 @@ function nearCards(name) {
   const typed = splitName(name).model;
   const scored = [...models.keys()].map((model) => [(2 * inCommon(model, typed)) / (model.length + typed.length), model]);
   const bestFirst = scored.filter(([score]) => score >= 0.6).sort((a, b) => b[0] - a[0] || (a[1] < b[1] ? 1 : -1));
-  return bestFirst.slice(0, 4).map(([, model]) => models.get(model)[0]);
+  const sorted = (text) => [...text].sort().join("");
+  const swapped = [...models.keys()].filter((model) => sorted(model) === sorted(typed));
+  return distinct([...swapped, ...bestFirst.map(([, model]) => model)]).slice(0, SUGGESTIONS).map((model) => models.get(model)[0]);
+}
+
+const refusal = (problem, choices = []) => ({ problem, choices });
+
+// nvidia-smi's table cuts a long name short.
+function completed(start, typed) {
+  const plain = (name) => name.toLowerCase().split(/\s+/).filter((word) => word && !search.vendors.includes(word)).join(" ");
+  const fitting = search.cards.filter((card) => plain(card.name).startsWith(plain(start)));
+  if (distinct(fitting.map((card) => card.arch)).length > 1) return refusal(`“${typed}” is cut short. The command nvidia-smi -L prints the whole name.`);
+  if (fitting.length) return { gpu: fitting.length > 1 ? { ...fitting[0], name: typed } : fitting[0] };
+  return findGpu(start.replace(/(?<=\w)[ -]+\w*$/, ""));
+}
+
+function namesASecondGpu(gpu, text) {
+  const words = text.toLowerCase().replace(/\((rev|uuid)[^)]*\)/g, "").match(/[\w.-]+/g) ?? [];
+  return words.length > 1 && words.filter((word) => /^[a-z]+[0-9]/.test(word)).map(bareName).some((name) => {
+    const archs = matchingCards(name).map((card) => card.arch);
+    return archs.length && !archs.includes(gpu.arch) && !splitName(gpu.name).model.includes(splitName(name).model);
+  });
 }
 
 // Gives {gpu}, or {problem, choices}.
 function findGpu(typed) {
-  const text = typed.trim().replace(/^['"]+|['"]+$/g, "");
-  const cards = [text, bareName(text)].map(cardsNamed).find((found) => found.length) ?? [];
-  const archs = distinct(cards.map((card) => card.arch));
-  if (archs.length > 1) return { problem: `Which “${text}”?`, choices: cards };
-  if (data.archs.includes(archs[0])) return { gpu: cards[0] };
-  if (archs.length) return { problem: `This page has no verdicts for ${archs[0]}; archmatrix which does.`, choices: [] };
-  const choices = nearCards(bareName(text));
-  return { problem: `“${text}” is not known. ${choices.length ? "Did you mean:" : "Try its architecture, such as 8.6."}`, choices };
-}
-
-// A bare branch stands for its newest release.
-const driverOf = (version) => ({ version, branch: parseInt(version), numbers: [...version.split(".").map(Number), Infinity, Infinity] });
-
-function parseDriver(typed) {
-  const version = /^[rv]?(\d{3,4}(?:[.,]\d+){0,2})(?:\.x*)?$/i.exec(typed.trim())?.[1];
-  return version ? driverOf(version.replaceAll(",", ".")) : null;
-}
-
-// One entry for each GPU in "V100@535, H100". A comma may also belong to a name, as in "(8, 6)".
-function findGpus(typed, sharedDriver) {
-  const find = (text) => {
-    const [name, ownDriver] = text.split("@");
-    const driver = ownDriver ? parseDriver(ownDriver) : sharedDriver;
-    if (ownDriver && !driver) return { text, problem: `“${ownDriver}” is not a driver version.`, choices: [] };
-    return { text, driver, ...findGpu(name) };
-  };
-  const asOne = find(typed);
-  return asOne.gpu ? [asOne] : typed.split(",").filter((part) => part.trim()).map(find);
+  const text = unquoted(typed);
+  const [maker] = search.otherMakers.find(([, pattern]) => new RegExp(pattern).test(text.toLowerCase())) ?? [];
+  if (maker) return refusal(`“${text}” is ${maker}'s, and runs neither CUDA nor ROCm.`, matchingCards(text));
+  if (/(\.\.\.|…)$/.test(text)) return completed(text.replace(/[.…]+$/, ""), text);
+  const cards = [text, bareName(text)].map(cardsNamed).find((found) => found.length);
+  if (!cards) {
+    const choices = nearCards(bareName(text));
+    return refusal(`“${text}” is not known. ${choices.length ? "Did you mean:" : "Try its architecture, such as 8.6."}`, choices);
+  }
+  if (distinct(cards.map((card) => card.arch)).length > 1) return refusal(`Which “${text}”?`, cards);
+  if (namesASecondGpu(cards[0], text)) return refusal(`“${text}” names more than one GPU. Put a comma between them.`);
+  return { gpu: cards[0] };
 }
