@@ -95,7 +95,7 @@ def test_a_label_finds_the_plain_build_with_that_toolkit(bundled):
         ("torch==2.16.0 --gpu V100", "take another release"),
         ("--gpu gfx1032", "repo.amd.com"),
         ("torchao==0.13.0 --gpu K80", "only one of its releases"),
-        ("cupy --gpu T4", "cupy-cuda12x"),
+        ("nvidia --gpu T4", "nvidia-"),
         ("torchvision --gpu MI300X", "Ask for torch instead"),
         ("torch==2.9.0 --gpu T4", "has been scanned; torch 2.9.1"),
     ],

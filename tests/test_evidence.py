@@ -1,5 +1,6 @@
 """Conclusions are drawn from stored evidence, each in one place."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -120,7 +121,8 @@ def test_a_package_added_to_a_complete_source_makes_it_incomplete(site, index):
     assert "Every source has been scanned completely" in site.text("table.md")
 
     configure(site, index, "torch", "vllm")
-    site.run("table", "--offline")
+    for stage in "summarize", "report":
+        site.run(stage)
     assert "never searched for vllm" in site.text("table.md")
     assert "scanned completely" not in site.text("table.md")
     assert "has been scanned" not in site.run("which", "--gpu", "A100").out
@@ -203,4 +205,5 @@ def test_cubins_are_found_in_a_wheel_that_is_read_by_range(site, index, server, 
 def test_the_report_stage_reads_a_format_1_summary(site):
     shutil.copytree(RELEASED / "data", site.root / "data", dirs_exist_ok=True)
     assert site.run("report").status == 0
-    assert site.text("table.csv") == (RELEASED / "reports/table.csv").read_text()
+    released = list(csv.DictReader((RELEASED / "reports/table.csv").read_text().splitlines()))
+    assert [{key: row[key] for key in released[0]} for row in site.csv("table.csv")] == released

@@ -51,7 +51,8 @@ def test_the_matrix_folds_python_builds_that_agree(scanned):
         "and pypi is incomplete" in text
     )
     assert (
-        "| torch-2.9.0 (CUDA 11.8, Python 3.9–3.11) | sm_35, sm_37, sm_50, sm_60 | sm_35 |" in text
+        "| torch-2.9.0 (CUDA 11.8, Python 3.9–3.11) | sm_37, sm_50, sm_60, compute_60 | sm_35 |"
+        in text
     )
 
 

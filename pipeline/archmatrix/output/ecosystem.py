@@ -163,7 +163,9 @@ def _packages_scanned(source: SourceStatus, counted: int) -> str:
 def _counts(some: list[PackageStanding]) -> dict[str, Counter[Answer]]:
     counts: dict[str, Counter[Answer]] = {g.name: Counter() for g in _generations(some)}
     for each in some:
-        counts.setdefault(each.generation, Counter())[each.verdict] += 1
+        # An architecture without a generation is judged only for the packages that have it.
+        if each.generation in counts:
+            counts[each.generation][each.verdict] += 1
     return counts
 
 

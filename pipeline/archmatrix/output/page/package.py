@@ -35,7 +35,7 @@ class PackagePage(Struct):
     """With only the builds that can be the best for some question. It gives the same advice."""
 
 
-class _Entry(Struct, frozen=True, omit_defaults=True):
+class _SharedEntry(Struct, frozen=True, omit_defaults=True):
     """What the Python builds of a release have in common, if they share an entry."""
 
     name: str
@@ -102,7 +102,7 @@ class _PackageData:
         self.verdicts = verdicts
         # The oldest are entered first, so that a new release moves no position in the tables.
         entries = [self._entry(candidate) for candidate in reversed(candidates)]
-        self._alike: dict[_Entry, list[Candidate]] = defaultdict(list)
+        self._alike: dict[_SharedEntry, list[Candidate]] = defaultdict(list)
         for candidate, entry in zip(candidates, reversed(entries), strict=True):
             self._alike[entry].append(candidate)
 
@@ -159,11 +159,11 @@ class _PackageData:
         fitting = (p for p in self._pythons if any(each.fits_python(p) for each in candidates))
         return tuple(map(python_title, fitting))
 
-    def _entry(self, candidate: Candidate) -> _Entry:
+    def _entry(self, candidate: Candidate) -> _SharedEntry:
         summary, build = self._catalogue.summary, candidate.build
         co_installed = self._catalogue.co_installed(candidate.row)
         verdicts, left_out = self.verdicts.of_install(candidate, co_installed)
-        return _Entry(
+        return _SharedEntry(
             build.name,
             build.release,
             candidate.row.toolkit.title,
