@@ -11,8 +11,13 @@ inputs:
   fleet:
     description: A file that names the machines. By default they are taken from pyproject.toml.
     default: ""
+  base:
+    description: >-
+      A commit to compare with, such as a pull request's base. The job then runs `archmatrix diff`,
+      and fails only if a card is lost. A file that the commit does not have is checked.
+    default: ""
   options:
-    description: More options for `archmatrix check`, one on each line, such as --extra=gpu.
+    description: More options for archmatrix, one on each line, such as --extra=gpu.
     default: ""
 
 runs:
@@ -39,6 +44,7 @@ runs:
       shell: bash
       env:
         FILES: ${{ inputs.files }}
+        BASE: ${{ inputs.base }}
         FLEET: ${{ inputs.fleet }}
         OPTIONS: ${{ inputs.options }}
       run: |
@@ -47,12 +53,37 @@ runs:
         add() {
           while IFS=$' \t\r' read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"$1"
         }
-        add "${FLEET:+--fleet=$FLEET}"; add "$OPTIONS"; add --; add "$FILES"
+        add "${FLEET:+--fleet=$FLEET}"; add "$OPTIONS"; add --
+        first_file=${#words[@]}
+        add "$FILES"
         scripts=bin
         if [ "$RUNNER_OS" = Windows ]; then scripts=Scripts; fi
         export ARCHMATRIX_CACHE="$RUNNER_TEMP/archmatrix-cache" PYTHONUTF8=1
-        "$RUNNER_TEMP/archmatrix/$scripts/archmatrix" check --markdown "${words[@]}" |
-          tee -a "$GITHUB_STEP_SUMMARY"
+        summarize() {
+          "$RUNNER_TEMP/archmatrix/$scripts/archmatrix" "$1" --markdown "${@:2}" |
+            tee -a "$GITHUB_STEP_SUMMARY"
+        }
+        if [ -z "$BASE" ] || [ "${#words[@]}" = "$first_file" ]; then
+          summarize check "${words[@]}"
+          exit
+        fi
+
+        if ! commit=$(git rev-parse --quiet --verify --end-of-options "$BASE^{commit}"); then
+          git fetch --quiet --depth=1 origin -- "$BASE"
+          commit=FETCH_HEAD
+        fi
+        base=$(mktemp -d "$RUNNER_TEMP/base.XXXX")
+        git worktree add --quiet --detach "$base" "$commit"
+        status=0
+        for file in "${words[@]:first_file}"; do
+          if [ -e "$base/$file" ]; then
+            summarize diff "${words[@]:0:first_file}" "$base/$file" "$file" || status=$?
+          else
+            summarize check "${words[@]:0:first_file}" "$file" || status=$?
+          fi
+        done
+        git worktree remove --force "$base"
+        exit "$status"
 
     - name: Keep the measurements, also when the check fails
       if: ${{ !cancelled() }}

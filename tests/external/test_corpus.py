@@ -241,3 +241,25 @@ def test_apptainer_parses_a_definition_and_its_install_line_resolves(
     assert re.search(
         r"Would install torch-2\.8\.0\S* torchaudio-2\.8\.0 torchvision-0\.23\.0", resolved
     )
+
+
+def test_two_releases_of_torch_are_compared_offline_from_the_committed_data(cli):
+    ran = cli("diff", "torch==2.7.1", "torch==2.8.0", "--offline", "--python", "3.11", "--json")
+    changes = {each["arch"]: each["change"] for each in ran.json["cards"]}
+    assert [changes[arch] for arch in ("sm_61", "sm_70", "sm_120")] == ["lost", "same", "gained"]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "arch", "change"),
+    [
+        ("vllm", "0.3.3", "0.4.0", "sm_75", "lost"),
+        ("onnxruntime-gpu", "1.22.0", "1.23.0", "sm_120", "lost"),
+        ("ctranslate2", "4.6.2", "4.6.3", "sm_90", "worse"),
+    ],
+)
+def test_diff_finds_what_real_releases_lost(cli, corpus, name, old, new, arch, change):
+    wheels = [path for each in (old, new) for path in corpus.glob(f"pypi/{name}/*-{each}-*.whl")]
+    if len(wheels) != 2:
+        pytest.skip(f"needs {name} {old} and {new}")
+    (card,) = cli("diff", *wheels, "--gpu", arch, "--json").json["cards"]
+    assert card["change"] == change

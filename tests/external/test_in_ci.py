@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support.projects import add_wheel, lock_of
+
 PROJECT = Path(__file__).parents[2]
 LOCKS = PROJECT / "tests/locks"
 MACHINE = "[[tool.archmatrix.machine]]\ngpu = 'P100'\ndriver = '535'\nplatform = 'linux-64'\n"
@@ -33,6 +35,7 @@ def test_the_action_writes_a_summary_and_fails_the_job_until_there_is_a_waiver(v
     summary = tmp_path / "summary.md"
     variables |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str(PROJECT)}
     variables |= {"GITHUB_STEP_SUMMARY": str(summary), "FILES": " pylock.toml \n\n", "FLEET": ""}
+    variables |= {"BASE": ""}
     variables |= {"OPTIONS": f"--mirror={LOCKS / 'mirror'}\n--strict\n"}
 
     def run(step):
@@ -43,6 +46,30 @@ def test_the_action_writes_a_summary_and_fails_the_job_until_there_is_a_waiver(v
     assert "| torch 2.8.0 | ❌ no |" in summary.read_text()
     (tmp_path / "pyproject.toml").write_text(MACHINE + WAIVER)
     assert run(check).returncode == 0
+
+
+def test_with_a_base_the_action_fails_only_where_a_card_is_lost(mirror, server, tmp_path):
+    *_, check, _ = yaml.safe_load((PROJECT / "action.yml").read_text())["runs"]["steps"]
+    (tmp_path / "archmatrix").symlink_to(sys.prefix)
+    summary = tmp_path / "summary.md"
+    variables = os.environ | {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(summary)}
+    variables |= {"FILES": "pylock.toml", "FLEET": "", "OPTIONS": "", "BASE": "HEAD"}
+
+    def lock(release, code):
+        lock_of(add_wheel(mirror, release, code), url=server.url)
+
+    def run():
+        step = ["bash", "-eo", "pipefail", "-c", check["run"]]
+        return subprocess.run(step, env=variables).returncode
+
+    lock("kernels-1.0", "sm_70 sm_80")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for words in ["init", "-q"], ["add", "pylock.toml"], ["commit", "-qm", "Lock"]:
+        subprocess.run([*git, *words], check=True)
+    lock("kernels-1.1", "sm_70 sm_80 sm_90")
+    assert (run(), "| ✅ gained | Hopper |" in summary.read_text()) == (0, True)
+    lock("kernels-2.0", "sm_80")
+    assert (run(), "| ❌ lost | Volta and Turing |" in summary.read_text()) == (1, True)
 
 
 def test_the_hook_stops_a_lock_file_that_fails(variables, program, tmp_path):

@@ -1,7 +1,7 @@
 """The command `check`: does this file, project or list of architectures run on these GPUs?"""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,12 +11,12 @@ import click
 from msgspec.structs import replace
 
 from archmatrix.commands import options
-from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, Command, answer_each, mention_detection
+from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, answer_each, mention_detection
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
 from archmatrix.hardware.arch_lists import parse_arch_list
 from archmatrix.hardware.machines import machines_for, with_gpus
-from archmatrix.inputs.projects.reading import is_project, project_files_in
+from archmatrix.inputs.typed import ToJudge, environments_in
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
 from archmatrix.model.environments import Policy, Report, environment_of
@@ -61,16 +61,7 @@ class Checker:
     """If known, it overrides what a file says."""
 
     def check(self, typed: str) -> list[Checked]:
-        if is_project(typed):
-            return list(self._check_project(typed))
-        from archmatrix.inputs.files import measure_path
-
-        for file in project_files_in(typed)[:1]:
-            mention(f"only the binaries in {typed} are checked; name {file} to check the project")
-        fleet = self.fleet_for(Path())
-        return [
-            self._check_one(each.distribution, each.path, fleet) for each in measure_path(typed)
-        ]
+        return list(map(self._judged, environments_in(typed, self.fleet_for, self.options)))
 
     def check_list(self, archs: str) -> list[Checked]:
         targets = parse_arch_list(archs)
@@ -80,25 +71,19 @@ class Checker:
             replace(card, platform=card.platform or local_platform())
             for card in self.fleet_for(Path())
         ]
-        return [self._check_one(distribution, None, fleet)]
+        return [self._judged(ToJudge(environment_of(distribution), fleet))]
 
-    def _check_one(self, distribution: Distribution, path: str | None, fleet: Fleet) -> Checked:
-        distribution = replace(distribution, toolkit=self.toolkit or distribution.toolkit)
-        return Checked(assess(environment_of(distribution, path), fleet, self.policy), [])
-
-    def _check_project(self, typed: str) -> Iterator[Checked]:
-        from archmatrix.inputs.projects.environments import (
-            project_environments,
-            settings_folder,
-            waivers_for,
-        )
+    def _judged(self, asked: ToJudge) -> Checked:
+        environment, policy = asked.environment, replace(self.policy, waivers=asked.waivers)
+        if environment.kind == "file":
+            own = environment.packages[0].distribution
+            with_toolkit = replace(own, toolkit=self.toolkit or own.toolkit)
+            environment = environment_of(with_toolkit, environment.path)
+            return Checked(assess(environment, asked.fleet, policy), [])
         from archmatrix.inputs.stored import stored_remedies
 
-        policy = replace(self.policy, waivers=waivers_for(typed))
-        machines = self.fleet_for(settings_folder(typed))
-        for environment, fleet in project_environments(typed, machines, self.options):
-            report = assess(environment, fleet, policy)
-            yield Checked(report, stored_remedies(report, self.options.folder))
+        report = assess(environment, asked.fleet, policy)
+        return Checked(report, stored_remedies(report, self.options.folder))
 
 
 def expect_one_kind_of_input(paths: Sequence[str], archs: str | None) -> None:
@@ -135,10 +120,6 @@ def show_checks(
         show(f"    {line}".rstrip() if markdown else line)  # indented, it is a block of code
 
 
-def _repeatable(name: str, plural: str, what: str) -> Callable[[Command], Command]:
-    return click.option(name, plural, multiple=True, metavar="NAME", help=f"{what} Repeatable.")
-
-
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[PATH|SPEC]...")
 @options.single_option(
@@ -150,13 +131,8 @@ def _repeatable(name: str, plural: str, what: str) -> Callable[[Command], Comman
 @options.gpu
 @options.driver
 @options.fleet
-@options.single_option(
-    "--platform", metavar="SUBDIR", help="The machine's, such as win-64 or linux-aarch64."
-)
-@options.single_option("--python", metavar="VERSION", help="The Python to check a project for.")
-@_repeatable("--extra", "extras", "Install this extra.")
-@_repeatable("--group", "groups", "Install this dependency group.")
-@_repeatable("--environment", "environments", "Only this environment; `default` has no extra.")
+@options.platform
+@options.for_projects
 @click.option(
     "--require",
     type=click.Choice(["native", "jit", "complete"], case_sensitive=False),
@@ -165,25 +141,8 @@ def _repeatable(name: str, plural: str, what: str) -> Callable[[Command], Comman
 )
 @click.option("--every-library", is_flag=True, help="Fail if any library lacks a GPU.")
 @click.option("--strict", is_flag=True, help="Fail if any package was not examined.")
-@click.option("--offline", is_flag=True, help="Fetch nothing; go by what has been measured.")
-@click.option("--mirror", default="", metavar="URL|PATH", help="Fetch from this mirror alone.")
-@options.single_option("--index-url", metavar="URL|PATH", help="The index for what is not locked.")
-@click.option(
-    "--extra-index-url",
-    "extra_index_urls",
-    multiple=True,
-    metavar="URL|PATH",
-    help="Another index. Repeatable.",
-)
-@click.option(
-    "--find-links",
-    multiple=True,
-    metavar="URL|PATH",
-    help="A page or folder of wheels. Repeatable.",
-)
-@options.data_dir
 @click.option("--why", is_flag=True, help="Show how much of the code is native, JIT or missing.")
-@click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary.")
+@options.markdown
 @options.json
 def check(
     paths: tuple[str, ...],

@@ -59,6 +59,44 @@ data_dir = click.option(
 work_dir = click.option(
     "--dir", "folder", default=".", metavar="DIR", help="The folder that holds data/ and reports/."
 )
+platform = single_option(
+    "--platform", metavar="SUBDIR", help="The machine's, such as win-64 or linux-aarch64."
+)
+markdown = click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary.")
+
+
+def for_projects(command: Command) -> Command:
+    """--python, and an option for each further field of `ProjectOptions`."""
+
+    def repeatable(name: str, plural: str, metavar: str, what: str) -> Callable[[Command], Command]:
+        return click.option(
+            name, plural, multiple=True, metavar=metavar, help=f"{what} Repeatable."
+        )
+
+    every = [
+        single_option("--python", metavar="VERSION", help="The Python to check a project for."),
+        repeatable("--extra", "extras", "NAME", "Install this extra."),
+        repeatable("--group", "groups", "NAME", "Install this dependency group."),
+        repeatable(
+            "--environment",
+            "environments",
+            "NAME",
+            "Only this environment; `default` has no extra.",
+        ),
+        click.option(
+            "--offline", is_flag=True, help="Fetch nothing; go by what has been measured."
+        ),
+        click.option(
+            "--mirror", default="", metavar="URL|PATH", help="Fetch from this mirror alone."
+        ),
+        single_option("--index-url", metavar="URL|PATH", help="The index for what is not locked."),
+        repeatable("--extra-index-url", "extra_index_urls", "URL|PATH", "Another index."),
+        repeatable("--find-links", "find_links", "URL|PATH", "A page or folder of wheels."),
+        data_dir,
+    ]
+    for option in reversed(every):
+        command = option(command)
+    return command
 
 
 EXIT_NO, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130

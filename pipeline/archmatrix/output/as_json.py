@@ -10,7 +10,6 @@ from archmatrix.advice.ranking import Advice, RankedBuild
 from archmatrix.model.environments import PackageReport, Report
 from archmatrix.model.findings import Finding
 from archmatrix.model.machines import Card, Machine
-from archmatrix.model.projects import Pin
 from archmatrix.model.remedies import Problem
 from archmatrix.model.verdicts import Verdict, Verdicts, runs_on_all, worst_answer
 from archmatrix.output.advice import findings_on_build
@@ -23,8 +22,12 @@ from archmatrix.verdict.kernels import one_library_of
 Json = dict[str, Any]
 
 
+def findings_json(findings: Iterable[tuple[Finding, str]]) -> list[Json]:
+    return [{"id": each.id, "severity": each.severity, "message": text} for each, text in findings]
+
+
 def _findings(findings: Iterable[tuple[Finding, str]]) -> Json:
-    every = [{"id": each.id, "severity": each.severity, "message": text} for each, text in findings]
+    every = findings_json(findings)
     return {"notes": [finding["message"] for finding in every], "findings": every}
 
 
@@ -95,19 +98,17 @@ def _project(report: Report, problems: Sequence[Problem], card: Card) -> Json:
         "platform": card.platform,
         "remarks": list(environment.notes),
         "mends": list(remedies_here),
-        "packages": [
-            _pinned(each, each.package.pin, card) for each in report.packages if each.package.pin
-        ],
+        "packages": [_in_an_environment(each, card) for each in report.packages],
     }
 
 
-def _pinned(report: PackageReport, pin: Pin, card: Card) -> Json:
-    verdict = report.verdicts[card]
+def _in_an_environment(report: PackageReport, card: Card) -> Json:
+    verdict, pin = report.verdicts[card], report.package.pin
     return {
-        "name": pin.name,
-        "version": pin.version or None,
-        "file": pin.filename or None,
-        "sha256": pin.sha256 or None,
+        "name": pin.name if pin else report.name,
+        "version": (pin.version if pin else report.package.distribution.version) or None,
+        "file": (pin and pin.filename) or None,
+        "sha256": (pin and pin.sha256) or None,
         "evidence": report.package.evidence or None,
         "verdict": verdict.answer,
         "runs": verdict.runs,

@@ -3,16 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import groupby
 
 from archmatrix.common.text import count, escape_markdown, listed
-from archmatrix.hardware.arch_lists import capability
 from archmatrix.model.builds import Build, with_holders
 from archmatrix.model.rows import Row, Summary, in_table_order
-from archmatrix.model.versions import version_order
-from archmatrix.output.matrix import Line, fold, new_architectures, source_title
-from archmatrix.output.releases import of_unscanned_toolkits
+from archmatrix.output.matrix import fold, generation_names, new_architectures, source_title
+from archmatrix.output.releases import ReleaseChange, release_changes
+from archmatrix.verdict.support import lost_kernels, needs_newer_driver
 
 _MAX_LISTED = 30
 _DELETED = "its source has removed it; its row is marked"
@@ -135,54 +133,34 @@ def _is_listed_alike(one: Build, other: Build) -> bool:
     return same_size and same_hashes and one.code_in == other.code_in
 
 
-class _Lane(NamedTuple):
-    """The builds of which one release follows another."""
-
-    source: str
-    platform: str
-    variant: str
-    name: str
-
-    @classmethod
-    def of(cls, build: Build) -> "_Lane":
-        return cls(build.source, build.platform, build.variant, build.name)
-
-
 def _shifts(summary: Summary, names: Collection[str]) -> Iterator[str]:
-    """Native support gained or dropped from one scanned release to the next."""
+    """What changes for the cards from one scanned release to the next."""
     rows = [row for row in summary.rows if row.build.name in names]
-    unfinished = {(_Lane.of(build), build.release) for build in of_unscanned_toolkits(rows)}
-    lanes: dict[tuple[_Lane, str], dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
-    for line in fold(row for row in rows if row.in_table):
-        lane, release = _Lane.of(line.build), line.build.release
-        if not line.distribution.code.unmeasured and (lane, release) not in unfinished:
-            lanes[lane, line.vendor][release].append(line)
-    for (lane, _), releases in lanes.items():
-        for newer, older in pairwise(sorted(releases, key=version_order, reverse=True)):
-            if difference := _difference(releases[older], releases[newer]):
-                variant = f" ({lane.variant})" if lane.variant else ""
-                what = f"{source_title(lane.source)}'s {lane.name} {newer}{variant}"
-                yield f"{what} for {lane.platform} {difference} (since {older})"
+    changes = release_changes(rows, fold(row for row in rows if row.in_table), by_variant=True)
+    for (place, release, previous), of_release in groupby(changes, key=lambda each: each[:3]):
+        archs_by_verb = defaultdict(list)
+        for each in of_release:
+            archs_by_verb[_verb(each)].append(each.capability)
+        archs_by_verb.pop("", None)
+        parts = (
+            f"{verb} {listed(generation_names(archs, place.platform))}"
+            for verb, archs in sorted(archs_by_verb.items())
+        )
+        if difference := ", and ".join(parts):
+            variant = f" ({place.variant})" if place.variant else ""
+            what = f"{source_title(place.source)}'s {place.name} {release}{variant}"
+            yield f"{what} for {place.platform} {difference} (since {previous})"
 
 
-def _difference(older: list[Line], newer: list[Line]) -> str:
-    changes = {"drops": _beyond(older, newer), "gains": _beyond(newer, older)}
-    return ", and ".join(f"{verb} {listed(names)}" for verb, names in changes.items() if names)
-
-
-def _native(lines: list[Line], archs: tuple[str, ...]) -> list[str]:
-    return [a for a in archs if any(line.support[a].answer == "native" for line in lines)]
-
-
-def _beyond(lines: list[Line], others: list[Line]) -> list[str]:
-    """The generations that `lines` have native code for and `others` do not."""
-    names = []
-    for generation in lines[0].generations:
-        ours, theirs = _native(lines, generation.archs), _native(others, generation.archs)
-        if only := [arch for arch in ours if arch not in theirs]:
-            names.append(
-                f"{generation.name} {'/'.join(map(capability, only))}"
-                if theirs
-                else generation.name
-            )
-    return names
+def _verb(each: ReleaseChange) -> str:
+    """Empty for a change that is too small for a commit message."""
+    before, after = each.before, each.after
+    if each.change in ("lost", "gained"):
+        return "drops" if each.change == "lost" else "gains"
+    if not after.runs:
+        return ""
+    if before.answer != after.answer:
+        return "needs JIT on" if after.answer == "jit" else "has native code for"
+    if lost := lost_kernels(before, after):
+        return f"loses its {listed(lost)} kernels on"
+    return f"needs driver {after.min_driver} on" if needs_newer_driver(before, after) else ""

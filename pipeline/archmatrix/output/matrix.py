@@ -12,18 +12,17 @@ from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import min_driver
 from archmatrix.hardware.reference import Generation, generations, is_beyond_generations
 from archmatrix.model.builds import Build
+from archmatrix.model.code import families_in
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.findings import DriverNeeded
 from archmatrix.model.machines import Card, Gpu
 from archmatrix.model.pythons import python_order
 from archmatrix.model.rows import Row, newest_first
 from archmatrix.model.targets import parse_target, processors, sort_targets
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.model.verdicts import Answer, Verdict
-from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import profile_of, title_of
 from archmatrix.verdict.assess import verdicts_of
 from archmatrix.verdict.package import as_cache_key, cache_key_digest
+from archmatrix.verdict.support import Support, support_in
 
 STATES = ("native", "jit", "partial", "unknown", "no")
 
@@ -33,43 +32,6 @@ class Mark(NamedTuple):
     capabilities: tuple[str, ...] = ()
     """Empty if it holds for the whole generation."""
     blocked: bool = False
-
-
-class Support(Struct, frozen=True, array_like=True, cache_hash=True):
-    """As much of a verdict as the reports show, given a driver that suits build and card."""
-
-    answer: Answer
-    via: str
-    runs: bool
-    has_few_kernels: bool
-    without: tuple[str, ...]
-    min_driver: str
-    needs_more_than_toolkit: bool
-    """Its PTX or its compression asks for a newer driver than its toolkit and the card do."""
-
-    @property
-    def is_blocked(self) -> bool:
-        return self.answer in ("native", "jit") and not self.runs
-
-    @property
-    def outcome(self) -> Answer:
-        """Its answer, except that a build which is sure to fail counts as `no`."""
-        return "no" if self.is_blocked else self.answer
-
-
-def _support_in(verdict: Verdict, toolkit_floor: str) -> Support:
-    needed = next((f.requirement for f in verdict.findings if isinstance(f, DriverNeeded)), None)
-    floor = needed.floor.version if needed and verdict.runs else ""
-    is_by_its_code = needed is not None and needed.cause not in ("card", "toolkit")
-    return Support(
-        verdict.answer,
-        verdict.via,
-        verdict.runs,
-        verdict.has("few-kernels"),
-        verdict.without,
-        floor,
-        is_by_its_code and numbers(floor)[:1] > numbers(toolkit_floor)[:1],
-    )
 
 
 class KnownSupport:
@@ -86,8 +48,9 @@ class KnownSupport:
         archs = [arch for each in columns for arch in each.archs]
         if fleet := [Card(Gpu(arch, arch)) for arch in archs if arch not in known]:
             floor = min_driver(distribution.toolkit, distribution.metadata.platform)
+            families = families_in(distribution.code.kernel_groups)
             for card, verdict in verdicts_of(distribution, fleet).items():
-                known[card.gpu.target] = _support_in(verdict, floor)
+                known[card.gpu.target] = support_in(verdict, families, floor)
         return {arch: known[arch] for arch in archs}
 
 
@@ -189,3 +152,14 @@ def _cell(generation: Generation, verdicts: tuple[Support, ...]) -> tuple[Mark, 
 
 def source_title(name: str) -> str:
     return "PyPI" if name == "pypi" else name
+
+
+def generation_names(archs: Sequence[str], platform: str) -> list[str]:
+    """A generation of which only some capabilities are meant is followed by those."""
+    every = *generations("nvidia", platform), *generations("amd", platform)
+    names = []
+    for generation in every:
+        meant = [arch for arch in generation.archs if arch in archs]
+        only = "/".join(map(capability, meant)) if len(meant) < len(generation.archs) else ""
+        names += [f"{generation.name} {only}".strip()] if meant else []
+    return names + [arch for arch in archs if not any(arch in each.archs for each in every)]

@@ -74,7 +74,7 @@ def show_report_in_markdown(title: str, report: Report, problems: Sequence[Probl
         show(_FOR_CPUS)
     else:
         headings = [" ".join(_heading(card)).strip() for card in report.verdicts]
-        _show_markdown_table(["package", *headings], _grid(report))
+        show_markdown_table(["package", *headings], _grid(report))
         for remark in _remarks(report):
             show(f"- {escape_markdown(remark)}")
     for each in problems:
@@ -84,7 +84,7 @@ def show_report_in_markdown(title: str, report: Report, problems: Sequence[Probl
     show()
 
 
-def _show_markdown_table(headings: list[str], rows: list[list[str]]) -> None:
+def show_markdown_table(headings: list[str], rows: list[list[str]]) -> None:
     show(f"| {' | '.join(map(escape_markdown, headings))} |")
     show("|" + "---|" * len(headings))
     for name, *cells in rows:
@@ -269,7 +269,7 @@ def show_file_reports_in_markdown(reports: Sequence[Report]) -> None:
         for card, verdict in report.verdicts.items()
     ]
     if rows:
-        _show_markdown_table(["file", "GPU", "verdict", "findings"], rows)
+        show_markdown_table(["file", "GPU", "verdict", "findings"], rows)
 
 
 def _after_the_answer(verdict: Verdict, required: Sequence[str]) -> str:

@@ -21,8 +21,9 @@ from archmatrix.model.rows import Row, Summary, table_order
 from archmatrix.model.targets import parse_target
 from archmatrix.model.versions import version_order
 from archmatrix.output.ecosystem import PackageStanding
-from archmatrix.output.matrix import Line, Support
-from archmatrix.output.releases import release_changes
+from archmatrix.output.matrix import Line
+from archmatrix.output.releases import ReleaseChange, release_changes
+from archmatrix.verdict.support import Support
 
 
 class Table(NamedTuple):
@@ -189,7 +190,7 @@ def of_package(
     texts = {
         "targets": targets,
         "support": _csv("support", _support_cells(lines)),
-        "changes": _csv("changes", (each._asdict() | each.place._asdict() for each in changes)),
+        "changes": _csv("changes", _change_cells(changes)),
         "ecosystem": _csv("ecosystem", map(asdict, standings)),
     }
     cells = {
@@ -299,6 +300,14 @@ def _library_lines(code: Code) -> list[tuple[str, str, str]]:
             after = names, size, str(blank.get(target, 0))
             lines.append((library.role, _line(before), _line(after)))
     return lines
+
+
+def _change_cells(changes: Iterable[ReleaseChange]) -> Iterator[dict[str, object]]:
+    """Only where the verdict differs, as the table has no column for the other changes."""
+    for each in changes:
+        if each.before.outcome != each.after.outcome:
+            verdicts = {"before": each.before.outcome, "after": each.after.outcome}
+            yield each._asdict() | each.place._asdict() | verdicts
 
 
 def _support_cells(lines: list[Line]) -> Iterator[Cells]:

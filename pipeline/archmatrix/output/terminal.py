@@ -15,6 +15,10 @@ _COLOURS = {
     "unknown": "yellow",
     "no": "red",
     "fails": "red",
+    "lost": "red",
+    "worse": "yellow",
+    "gained": "green",
+    "better": "green",
 }
 
 
@@ -29,7 +33,9 @@ def show_json(value: object) -> None:
 
 def show_verdict(before: str, answer: str, after: str = "") -> None:
     click.echo(
-        printable(before) + click.style(answer, fg=_COLOURS[answer], bold=True) + printable(after)
+        printable(before)
+        + click.style(answer, fg=_COLOURS.get(answer), bold=True)
+        + printable(after)
     )
 
 

@@ -16,7 +16,7 @@ from archmatrix.common.files import (
 )
 from archmatrix.model.rows import SourceStatus, Summary
 from archmatrix.output import ecosystem, markdown, picture, tables
-from archmatrix.output.matrix import KnownSupport, Support, fold
+from archmatrix.output.matrix import KnownSupport, fold
 from archmatrix.output.page import files as page_files
 from archmatrix.output.page import package as page
 from archmatrix.output.page.verdicts import KnownVerdicts
@@ -25,6 +25,7 @@ from archmatrix.profiles.packages import in_report_order, profile_of, related_na
 from archmatrix.store.progress_notes import program_stamp
 from archmatrix.store.summary import StoredSummary
 from archmatrix.store.workspace import Workspace
+from archmatrix.verdict.support import Support
 
 
 class _OfOnePackage(Struct):

@@ -1,0 +1,219 @@
+"""Two environments side by side: what each card gains or loses, and which code is the cause."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from archmatrix.hardware.matching import best_target
+from archmatrix.model.code import families_in
+from archmatrix.model.environments import Environment, Package, Policy
+from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.targets import sort_targets
+from archmatrix.model.verdicts import Verdict
+from archmatrix.profiles.names import common_name
+from archmatrix.profiles.vendors import is_runtime_package
+from archmatrix.verdict.assess import assess
+from archmatrix.verdict.support import Change, Support, change_between, support_in
+
+# What changes in a library's name from one release to the next: auditwheel's hash, the tags of a
+# Python, and the version.
+_CHANGING_PARTS = re.compile(
+    r"-[0-9a-f]{8,32}(?=[.-])|\.(cpython|cp[0-9]|abi3)[\w-]*|(?<=\.so)[.0-9]+$"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """One of the two, on one card."""
+
+    card: Card
+    verdict: Verdict
+    support: Support
+    """Its libraries count as families of kernels too."""
+    is_examined: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CardChange:
+    before: Side
+    after: Side
+    change: Change
+
+    @property
+    def may_be_lost(self) -> bool:
+        is_in_doubt = self.change == "unknown" and not self.after.support.runs
+        return self.change == "lost" or (is_in_doubt and self.before.support.may_run)
+
+
+@dataclass(frozen=True, slots=True)
+class CodeChange:
+    """Of one library, or of one family of vendored kernels. None where a side does not have it."""
+
+    name: str
+    is_vendored: bool
+    before: tuple[str, ...] | None
+    after: tuple[str, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class PackageChange:
+    before: Package | None
+    after: Package | None
+    code: tuple[CodeChange, ...]
+
+    @property
+    def is_of_the_toolkit(self) -> bool:
+        return all(is_runtime_package(each.name) for each in (self.before, self.after) if each)
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    before: Environment
+    after: Environment
+    cards: list[CardChange]
+    packages: list[PackageChange]
+    target_bytes: dict[str, tuple[int, int]] | None
+    """Before and after, of the packages that changed. The toolkit's libraries count only where
+    nothing else changed. None if a record does not have them."""
+
+    def passes(self, *, strict: bool) -> bool:
+        refused = ("worse", "unknown") if strict else ()
+        return not any(each.may_be_lost or each.change in refused for each in self.cards)
+
+
+def compare(
+    before: Environment, after: Environment, cards: Mapping[Card, Card], policy: Policy
+) -> Difference:
+    """`cards` gives each card as it is afterwards, when it may have another driver."""
+    old, new = _sides(before, list(cards), policy), _sides(after, list(cards.values()), policy)
+    is_driver_kept = all(card.driver == later.driver for card, later in cards.items())
+    unseen_before, unseen_after = _unexamined(before), _unexamined(after)
+    is_all_compared = unseen_before == unseen_after and (is_driver_kept or not unseen_after)
+    changes = [_card_change(old[card], new[cards[card]], is_all_compared) for card in cards]
+    # What a package that was not examined brings is not known, and so is neither gone nor new.
+    packages = [
+        each
+        for each in _package_changes(_gpu_packages(before), _gpu_packages(after))
+        if (each.before or not _may_bring_more(before))
+        and (each.after or not _may_bring_more(after))
+    ]
+    return Difference(before, after, changes, packages, _target_bytes(packages))
+
+
+def _unexamined(environment: Environment) -> set[str]:
+    return {each.title for each in environment.packages if each.not_examined}
+
+
+def _may_bring_more(environment: Environment) -> bool:
+    return environment.resolution != "complete" and bool(_unexamined(environment))
+
+
+def _card_change(before: Side, after: Side, is_all_compared: bool) -> CardChange:
+    change = change_between(before.support, after.support)
+    may_hide_a_change = change in ("same", "better") and after.support.runs and not is_all_compared
+    is_known = before.is_examined and after.is_examined and not may_hide_a_change
+    return CardChange(before, after, change if is_known else "unknown")
+
+
+def _sides(environment: Environment, fleet: Fleet, policy: Policy) -> dict[Card, Side]:
+    on_any_driver = {card: replace(card, driver=None) for card in fleet}
+    report = assess(environment, list(dict.fromkeys([*fleet, *on_any_driver.values()])), policy)
+    sides = {}
+    for card in fleet:
+        verdict = report.verdicts[card]
+        floor = support_in(report.verdicts[on_any_driver[card]], ()).min_driver
+        counting = [each.package for each in report.gpu_packages if each.counts_on(card)]
+        families = (name for each in counting for name in _families(each))
+        support = replace(support_in(verdict, dict.fromkeys(families)), min_driver=floor)
+        is_examined = verdict.answer != "unknown" or not any(
+            verdict.has(kind) for kind in ("not-examined", "builds-from-source")
+        )
+        sides[card] = Side(card, verdict, _with_libraries(support, counting, card), is_examined)
+    return sides
+
+
+def _with_libraries(support: Support, packages: Sequence[Package], card: Card) -> Support:
+    """A secondary library can lose a card while the package still runs."""
+    served: dict[str, bool] = {}
+    for package in packages:
+        for name, targets in _libraries(package).items():
+            has_code = bool(best_target(targets, card.gpu.target, package.distribution.toolkit))
+            served[name] = served.get(name, False) or has_code
+    return replace(
+        support,
+        with_code=(*support.with_code, *(name for name in served if served[name])),
+        without=(*support.without, *(name for name in served if not served[name])),
+    )
+
+
+def _families(package: Package) -> dict[str, tuple[str, ...]]:
+    return families_in(package.distribution.code.kernel_groups)
+
+
+def _libraries(package: Package) -> dict[str, tuple[str, ...]]:
+    """The targets of each, by a name that stays the same from one release to the next."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for library in package.distribution.code.libraries:
+        name = library.path if library.role == "kernel-files" else library.file_name
+        found[_CHANGING_PARTS.sub("", name)] += library.built_for or library.targets
+    return {name: sort_targets(targets) for name, targets in found.items()}
+
+
+def _gpu_packages(environment: Environment) -> list[Package]:
+    return [each.package for each in assess(environment, []).gpu_packages]
+
+
+def _package_changes(before: list[Package], after: list[Package]) -> Iterator[PackageChange]:
+    """nvidia-cudnn-cu13 takes the place of nvidia-cudnn-cu12, and one file that of another."""
+    unpaired = list(before)
+    for new in after:
+        alike = [old for old in unpaired if common_name(old.name) == common_name(new.name)]
+        alike.sort(key=lambda old: old.name != new.name)
+        old = next(iter(before if len(before) == len(after) == 1 else alike), None)
+        if old:
+            unpaired.remove(old)
+        if old is None or _what_is_compared(old) != _what_is_compared(new):
+            yield PackageChange(old, new, tuple(_code_changes(old, new)) if old else ())
+    yield from (PackageChange(old, None, ()) for old in unpaired)
+
+
+def _what_is_compared(package: Package) -> tuple[object, ...]:
+    return package.title, package.distribution.toolkit, package.distribution.code
+
+
+def _code_changes(old: Package, new: Package) -> Iterator[CodeChange]:
+    if old.distribution.code.unmeasured or new.distribution.code.unmeasured:
+        return
+    is_listed = bool(old.distribution.code.libraries and new.distribution.code.libraries)
+    if not is_listed:  # a declared build has only a list
+        before, after = old.distribution.code.built_for, new.distribution.code.built_for
+        yield from [CodeChange("its code", False, before, after)] if before != after else []
+    for parts_of, is_vendored in ((_libraries, False), (_families, True)) if is_listed else ():
+        parts_before, parts_after = parts_of(old), parts_of(new)
+        for name in {**parts_before, **parts_after}:
+            if parts_before.get(name) != parts_after.get(name):
+                yield CodeChange(name, is_vendored, parts_before.get(name), parts_after.get(name))
+
+
+def _target_bytes(changes: list[PackageChange]) -> dict[str, tuple[int, int]] | None:
+    changes = [each for each in changes if not each.is_of_the_toolkit] or changes
+    before = _bytes_of([each.before for each in changes if each.before])
+    after = _bytes_of([each.after for each in changes if each.after])
+    if before is None or after is None:
+        return None
+    return {target: (before[target], after[target]) for target in sort_targets([*before, *after])}
+
+
+def _bytes_of(packages: list[Package]) -> Counter[str] | None:
+    total: Counter[str] = Counter()
+    for code in (each.distribution.code for each in packages):
+        has_libraries = bool(code.libraries) or not code.exists
+        if not has_libraries or any(e.entries and not e.target_bytes for e in code.libraries):
+            return None
+        for library in code.libraries:
+            for (target, _), size in zip(library.entries, library.target_bytes, strict=True):
+                total[target] += size
+    return total
