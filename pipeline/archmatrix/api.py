@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas
 
     from archmatrix.model.machines import Fleet
+    from archmatrix.model.projects import ProjectOptions
 
 Where = str | os.PathLike[str]
 OneOrMore = str | Iterable[str]
@@ -62,23 +63,21 @@ def check(
     """A verdict for each file, lock file or spec, or for the list `archs`, on each GPU."""
     from archmatrix.commands.check import Checker, checks_json, expect_one_kind_of_input
     from archmatrix.model.environments import Policy
-    from archmatrix.model.projects import ProjectOptions
-    from archmatrix.model.pythons import parse_python
     from archmatrix.model.toolkits import Toolkit, parse_toolkit
 
     typed = _paths(paths)
     listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
-    options = ProjectOptions(
-        parse_python(python) if python else "",
-        extras=tuple(_words(extra)),
-        groups=tuple(_words(group)),
-        environments=tuple(_words(environment)),
-        mirror=_text(mirror) or "",
-        offline=offline,
-        folder=_text(dir),
-        index_url=_text(index_url),
-        extra_index_urls=tuple(_words(extra_index_url)),
-        find_links=tuple(_words(find_links)),
+    options = _project_options(
+        python,
+        extra,
+        group,
+        environment,
+        offline,
+        mirror,
+        dir,
+        index_url,
+        extra_index_url,
+        find_links,
     )
     checker = Checker(
         cache(partial(_fleet, gpu, driver, platform, fleet)),
@@ -90,6 +89,45 @@ def check(
     if listed is not None:
         return checks_json(checker.check_list(listed), why=why)
     return checks_json([each for path in typed for each in checker.check(path)], why=why)
+
+
+def diff(
+    old: Where,
+    new: Where | None = None,
+    *,
+    gpu: OneOrMore | None = None,
+    driver: str | None = None,
+    fleet: Where | None = None,
+    to_driver: str | None = None,
+    platform: str | None = None,
+    **for_projects: Any,
+) -> dict[str, Any]:
+    """What each card gains or loses from `old` to `new`, or on moving to another driver.
+
+    It also takes those keywords of `check` that say how a project is installed, such as `offline`.
+    """
+    from archmatrix.commands.diff import compare_inputs
+    from archmatrix.output.comparisons import diff_json
+
+    paths = _paths([old] if new is None else [old, new])
+    machines = _words(gpu), _text(driver), _text(fleet), platform, _text(to_driver)
+    return diff_json(compare_inputs(paths, *machines, _project_options(**for_projects)))
+
+
+def explain(
+    text: str,
+    *,
+    gpu: OneOrMore | None = None,
+    driver: str | None = None,
+    python: str | None = None,
+    platform: str | None = None,
+    dir: Where | None = None,
+) -> dict[str, Any]:
+    """The cause of a pasted error, and the command that mends it."""
+    from archmatrix.commands.explain import explain_text
+    from archmatrix.output.explanations import explanation_json
+
+    return explanation_json(explain_text(text, _words(gpu), _text(driver), python, platform, dir))
 
 
 def which(
@@ -121,6 +159,35 @@ def detect() -> dict[str, Any]:
     from archmatrix.output.as_json import machine_json
 
     return machine_json(this_machine())
+
+
+def _project_options(
+    python: str | None = None,
+    extra: OneOrMore | None = None,
+    group: OneOrMore | None = None,
+    environment: OneOrMore | None = None,
+    offline: bool = False,
+    mirror: Where | None = None,
+    dir: Where | None = None,
+    index_url: Where | None = None,
+    extra_index_url: OneOrMore | None = None,
+    find_links: OneOrMore | None = None,
+) -> "ProjectOptions":
+    from archmatrix.model.projects import ProjectOptions
+    from archmatrix.model.pythons import parse_python
+
+    return ProjectOptions(
+        parse_python(python) if python else "",
+        extras=tuple(_words(extra)),
+        groups=tuple(_words(group)),
+        environments=tuple(_words(environment)),
+        mirror=_text(mirror) or "",
+        offline=offline,
+        folder=_text(dir),
+        index_url=_text(index_url),
+        extra_index_urls=tuple(_words(extra_index_url)),
+        find_links=tuple(_words(find_links)),
+    )
 
 
 def _fleet(

@@ -45,7 +45,8 @@ def _safe(stream: TextIO | None) -> TextIO:
 
 
 _MODULES = {
-    **{name: name for name in ("which", "check", "scan", "detect", "doctor", "container")},
+    **{name: name for name in ("which", "check", "diff", "explain", "scan", "detect")},
+    **{name: name for name in ("doctor", "container")},
     **dict.fromkeys(("table", "survey", "fetch", "select", "download"), "table"),
     **dict.fromkeys(("extract", "inspect", "summarize", "report"), "table"),
     **dict.fromkeys(("import", "merge", "publish"), "publish"),

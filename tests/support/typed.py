@@ -65,6 +65,9 @@ ONE_GPU = [
     ("Volta", "sm_70"),
 ]
 _TWO_LINES = "GPU 0: NVIDIA H100 (UUID: GPU-0a)\nGPU 1: Tesla V100-SXM2-16GB (UUID: GPU-0b)"
+_TABLE = """| NVIDIA-SMI 550.54.15    Driver Version: 550.54.15    CUDA Version: 12.4 |
+|   0  Tesla V100-SXM2...  On   | 00000000:00:1E.0 Off |                    0 |
+|   1  NVIDIA L4           Off  | 00000000:00:1F.0 Off |                    0 |"""
 SEVERAL_GPUS = [
     ("p5.48xlarge, p3.2xlarge", "sm_90 sm_70"),
     ("H100 MIG, V100", "sm_90 sm_70"),
@@ -75,6 +78,11 @@ SEVERAL_GPUS = [
     ("GTX 1080 Ti, 550", "sm_61@550"),
     ("V100, H100, driver 535", "sm_70@535 sm_90@535"),
     ("Tesla T4, 550.54.15\nNVIDIA L4, 570.86.15", "sm_75@550.54.15 sm_89@570.86.15"),
+    (_TABLE, "sm_70 sm_89"),
+    (
+        "GPU models and configuration: GPU 0: NVIDIA A40\nGPU 1: Tesla T4\nIs CUDA available: True",
+        "sm_86 sm_75",
+    ),
     ("V100@535, H100", "sm_70@535 sm_90"),
     ("GTX 1080, 970", "sm_61 sm_52"),
     ("RX 6600, RX 550", "gfx1032 gfx803"),

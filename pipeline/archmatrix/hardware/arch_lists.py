@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from archmatrix.common.errors import UsageError
 from archmatrix.model.targets import AMD_PORTABLE, parse_target, sort_targets
 from archmatrix.profiles.packages import main_framework
+from archmatrix.profiles.pastes import Paste
 
 # The names that TORCH_CUDA_ARCH_LIST accepts, as torch.utils.cpp_extension expands them.
 _NAMED = {
@@ -34,12 +35,6 @@ _WRAPPING = re.compile(
 )
 
 
-_IN_A_MESSAGE = re.compile(
-    r"(?:supports cuda capabilities|cuda archs:|nvcc architecture flags:|gpu archs?:)\s*"
-    r"(.*?)\s*(?:\.(?:\s|$)|;\s*(?:rocm|neuron|xpu):|\n|$)"
-)
-
-
 def parse_arch_list(typed: str) -> tuple[str, ...]:
     text = _WRAPPING.sub(" ", _list_in(typed.lower().replace("\ufeff", "")))
     text = re.sub(r"(?<!\w)-arch[= ](sm_\w+)", r"\1+ptx", text)  # nvcc's shorthand keeps both
@@ -58,9 +53,10 @@ def parse_arch_list(typed: str) -> tuple[str, ...]:
 
 def _list_in(pasted: str) -> str:
     """The list alone, out of a message or a report that has it."""
-    if match := _IN_A_MESSAGE.search(pasted):
-        return match[1]
-    return pasted.strip().removesuffix(".")
+    lists = {archs.strip() for _, archs in Paste(pasted).arch_lists}
+    if len(lists) > 1:
+        raise UsageError("the text has several lists of architectures; give one of them")
+    return lists.pop() if lists else pasted.strip().removesuffix(".")
 
 
 def _targets(word: str, is_cmake: bool) -> list[str]:

@@ -9,12 +9,12 @@ from archmatrix.model.machines import Driver, DriverFloor
 from archmatrix.model.targets import Target
 from archmatrix.model.toolkits import Toolkit, toolkit_from
 from archmatrix.model.versions import numbers
+from archmatrix.profiles.pastes import Paste, paste_patterns
 
 # Branches are five apart, and Windows numbers run on within one.
 FIRST_UNKNOWN_BRANCH = NVIDIA.newest_branch + 5
 
 
-_IN_A_MESSAGE = re.compile(r"(?:found version|driver(?: version)?|nvidia-smi):? +([0-9.]*[0-9])")
 # A framework's "driver is too old (found version 12070)" gives the driver's CUDA level.
 _CUDA_LEVEL = re.compile(r"([89]|1[0-9])([0-9]{2})0")
 # Windows' device manager writes 551.61 as 31.0.15.5161.
@@ -24,8 +24,8 @@ _VERSION = re.compile(r"[rv]?([0-9]{3,4}(?:[.,][0-9]{1,9}){0,2})(?:\.x+)?")
 
 def parse_driver(typed: str) -> Driver:
     text = typed.strip().strip("'\"").lower()
-    if pasted := _IN_A_MESSAGE.search(text):
-        text = pasted[1]
+    if " " in text or ":" in text:
+        text = Paste(text).driver or text
     level = _CUDA_LEVEL.fullmatch(text)
     if level and (paired := driver_for_cuda(f"{level[1]}.{int(level[2])}")):
         return paired
@@ -44,7 +44,7 @@ def driver_data() -> dict[str, object]:
     """What `parse_driver` goes by, for the web page."""
     paired = {cuda: driver_for_cuda(cuda) for cuda in NVIDIA.toolkits}
     return {
-        "inMessage": _IN_A_MESSAGE.pattern,
+        "inReport": paste_patterns().drivers,
         "cudaLevel": _CUDA_LEVEL.pattern,
         "onWindows": _ON_WINDOWS.pattern,
         "version": _VERSION.pattern,

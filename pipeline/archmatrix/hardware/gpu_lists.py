@@ -6,15 +6,18 @@ from contextlib import suppress
 from archmatrix.common.errors import UsageError
 from archmatrix.hardware.drivers import driver_branches
 from archmatrix.hardware.gpu_names import find_gpu, is_only_on_arm, says_nothing
+from archmatrix.hardware.pasted import gpus_in
 from archmatrix.hardware.reference import generations, places
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
+from archmatrix.profiles.pastes import Paste, paste_patterns
 
 # Not inside brackets, as in "(8, 6)", and not the plus of "Ryzen AI Max+ 395".
 _BETWEEN_NAMES = re.compile(
     r"(?:[,;&\n]|\s(?:and|or|\+)\s|(?<=\w)\+(?=\w)|(?<=\))\s(?=gpu [0-9]+:))(?![^(]*\))",
     re.IGNORECASE,
 )
+_SHORTEST_REPORT, _MOST_BESIDE = 15, 64
 _ONE_CAPABILITY = re.compile(r"\W*[0-9]{1,2}, ?[0-9](@.*)?\W*")
 _DRIVER_IN_A_LIST = re.compile(r"(driver:? *|r)?([0-9]{3})((?:\.[0-9]+){0,2})", re.IGNORECASE)
 _FLOOR = re.compile(r"(?:>=|≥) *(.+)|(.+[0-9]) *\+")
@@ -26,13 +29,30 @@ def find_gpus(text: str, platform: str) -> list[Gpu]:
 
 
 def split_names(text: str) -> list[str]:
-    """A comma may also belong to one name, as in "A100, 40GB", or to a framework's message."""
+    """A comma may also belong to one name, as in "A100, 40GB", or to a pasted report."""
     parts = [part.strip() for part in _BETWEEN_NAMES.split(text.strip().strip("'\""))]
     names = [part for part in parts if not says_nothing(part)]
-    is_a_message = "capability" in text.lower() and sum(map(_is_a_name, names)) < 2
-    if len(names) < 2 or is_a_message or _ONE_CAPABILITY.fullmatch(text):
+    if in_report := _names_in_a_report(text, names):
+        return in_report
+    if len(names) < 2 or _ONE_CAPABILITY.fullmatch(text):
         return [text]
     return _with_their_drivers(names)
+
+
+def _names_in_a_report(text: str, parts: list[str]) -> list[str]:
+    """Empty for anything but a report. `parts` may name further GPUs beside it."""
+    if len(text) < _SHORTEST_REPORT or not (paste := Paste(text)).is_a_report:
+        return []
+    gpus, unknown = gpus_in(paste)
+    archs = {gpu.arch for gpu in gpus}
+    beside = (e for e in parts[:_MOST_BESIDE] if not e[:1].isdigit() and _is_a_name(e))
+    further = [name for name in beside if find_gpu(name).arch not in archs]
+    return [*(_as_typed(gpu) for gpu in gpus), *unknown, *further]
+
+
+def _as_typed(gpu: Gpu) -> str:
+    """Its name, unless cards of two architectures have that."""
+    return gpu.name if _is_a_name(gpu.name) else gpu.target
 
 
 def _with_their_drivers(parts: list[str]) -> list[str]:
@@ -61,6 +81,8 @@ def list_data() -> dict[str, object]:
         "oneCapability": _ONE_CAPABILITY.pattern,
         "driverInList": _DRIVER_IN_A_LIST.pattern,
         "floor": _FLOOR.pattern,
+        "inReport": [each.replace("(?P<", "(?<") for each in paste_patterns().gpus],
+        "inLists": [each.replace("(?P<", "(?<") for each in paste_patterns().gpus_in_lists],
         "besideArm": places().beside_arm_processors,
     }
 

@@ -13,8 +13,6 @@ from archmatrix.model.targets import parse_target
 
 # Each pattern's first group is the part to keep. They are applied in turn.
 _WRAPPINGS = [
-    # A framework's messages: "NVIDIA GeForce RTX 5090 with CUDA capability sm_120 is not …".
-    r".*?(?:with|which is of) (?:cuda|compute) capability (?:\(cc\) )?(sm_[0-9]+|[0-9]+\.[0-9]).*",
     r"gpu [0-9]+: (.*?)(?: \(uuid: .*)?",  # nvidia-smi -L
     r"amdgcn-amd-amdhsa--(.*)",
     r"(?:#sbatch +)?--(?:gres|gpus(?:-per-\w+)?|constraint)[= ](.*)",  # Slurm

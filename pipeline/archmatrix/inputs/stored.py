@@ -14,22 +14,33 @@ from archmatrix.common.files import Where
 from archmatrix.model.environments import Report
 from archmatrix.model.remedies import Problem
 from archmatrix.model.rows import Summary
+from archmatrix.profiles.names import common_name
 from archmatrix.profiles.packages import related_names, whole_of
 from archmatrix.sources.source import SourceConfig, load_config
 from archmatrix.store.progress_notes import fetched_sources
-from archmatrix.store.summary import summary_in
+from archmatrix.store.summary import StoredSummary, summary_in
 from archmatrix.store.workspace import Workspace, bundled_data, workspace_in
 
 
 def stored_summary(folder: Where | None, names: Collection[str] | None = None) -> Summary:
     """Of `folder`, by default the current one; or the bundled data where it has none."""
     workspace = _workspace(folder)
-    return _with_private_homes(_up_to_date(workspace, names), workspace)
+    try:
+        summary = _up_to_date(workspace).select(names)
+    except (FileNotFoundError, DamagedError):  # the file of one package
+        summary = _from_records(workspace).select(names)
+    return _with_private_homes(summary, workspace)
 
 
 def stored_catalogue(folder: Where | None, names: Iterable[str]) -> Catalogue:
     """Of these packages, of those that come with them, and of those that they require."""
     return Catalogue(stored_summary(folder, related_names(names)))
+
+
+def stored_names(folder: Where | None) -> set[str]:
+    """Of the packages that are known, and the names that people use for them."""
+    names = _up_to_date(_workspace(folder)).packages
+    return {*names, *map(common_name, names)}
 
 
 def stored_remedies(report: Report, folder: Where | None) -> list[Problem]:
@@ -49,10 +60,14 @@ def _workspace(folder: Where | None) -> Workspace:
     return workspace if workspace.is_ours else Workspace(bundled_data())
 
 
-def _up_to_date(workspace: Workspace, names: Collection[str] | None) -> Summary:
+def _up_to_date(workspace: Workspace) -> StoredSummary:
     if not workspace.unsummarized.exists():
         with suppress(FileNotFoundError, DamagedError):
-            return summary_in(workspace.data).select(names)
+            return summary_in(workspace.data)
+    return _from_records(workspace)
+
+
+def _from_records(workspace: Workspace) -> StoredSummary:
     from archmatrix.scanner.summarize import summarize
     from archmatrix.store.records import Records
     from archmatrix.store.selection import load_selections
@@ -61,7 +76,7 @@ def _up_to_date(workspace: Workspace, names: Collection[str] | None) -> Summary:
         """`table` reports damaged files. A question is answered from the rest."""
 
     stored = load_selections(workspace, ignore), Records.load(workspace, ignore)
-    return summarize(workspace, *stored, save=False)[0].select(names)
+    return summarize(workspace, *stored, save=False)[0]
 
 
 def _with_private_homes(summary: Summary, workspace: Workspace) -> Summary:

@@ -65,7 +65,7 @@ class Installation(Struct, frozen=True):
 
 class Environment(Struct, frozen=True):
     packages: tuple[Package, ...]
-    kind: Literal["file", "project", "installed", "advised"] = "file"
+    kind: Literal["file", "project", "installed", "advised", "pasted"] = "file"
     path: str | None = None
     """As it is shown. None for a list of architectures."""
     label: str = ""

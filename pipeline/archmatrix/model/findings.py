@@ -446,3 +446,28 @@ class DoesNotLoadToday(_Warning, frozen=True):
 class FrameworkNotJudged(_Note, frozen=True):
     id = "dependency"
     need: Need
+
+
+# What a pasted message says of itself
+
+
+class OutsideStatedRange(Finding, frozen=True):
+    id = "no-code"
+    arch: str
+    lowest: str
+    highest: str
+    """Either may be empty."""
+
+
+class SaysDriverIsOld(Finding, frozen=True):
+    id = "old-driver"
+
+
+class SaysItNeedsJit(_Warning, frozen=True):
+    id = "needs-jit"
+
+
+class FalseWarning(_Note, frozen=True):
+    id = "false-warning"
+    arch: str
+    via: str

@@ -65,6 +65,7 @@ def _words(finding: Finding) -> str:
         _on_packages,
         _on_environment,
         _on_advice,
+        _on_a_paste,
     ):
         if words := words_for(finding):
             return words
@@ -363,4 +364,19 @@ def _on_advice(finding: Finding) -> str | None:
             return f"it requires {need.name}{need.constraint}, which has not been scanned"
         case found.FrameworkNotJudged(need):
             return f"it takes any {need.name}{need.constraint}; first install one that runs here"
+    return None
+
+
+def _on_a_paste(finding: Finding) -> str | None:
+    match finding:
+        case found.OutsideStatedRange(arch, lowest, highest):
+            bounds = [f"from {lowest}" if lowest else "", f"up to {highest}" if highest else ""]
+            supported = " ".join(filter(None, bounds))
+            return f"it has kernels for the cards {supported}, and this one is {arch}"
+        case found.SaysDriverIsOld():
+            return "the driver is older than the CUDA version that it was built with"
+        case found.SaysItNeedsJit():
+            return "it has no machine code for this card, so the driver has to compile its PTX"
+        case found.FalseWarning(arch, via):
+            return f"its warning is false, because an {arch} card runs its {via} code"
     return None

@@ -6,9 +6,15 @@ const { lists, drivers } = data;
 const driverOf = (version) => ({ version, branch: parseInt(version), numbers: [...version.split(".").map(Number), Infinity, Infinity] });
 const notADriver = (text) => `“${text}” is not a driver version. Give the one that nvidia-smi shows, such as 580 or 570.124.06, not the CUDA version.`;
 
+// The patterns are those of profiles/pastes.toml. The text field has "; " where a line ended.
+function matchesIn(text, patterns) {
+  const lines = text.normalize("NFKC").split(/; |\n/).map((line) => line.trim().replace(/\s+/g, " "));
+  return patterns.flatMap((pattern) => [...lines.join(/(?<!\[)\^|\$|\\n/.test(pattern) ? "\n" : " ").matchAll(new RegExp(pattern, "gim"))]);
+}
+
 function parseDriver(typed) {
   const lower = unquoted(typed).toLowerCase();
-  const text = new RegExp(drivers.inMessage).exec(lower)?.[1] ?? lower;
+  const text = (/[ :]/.test(lower) ? matchesIn(lower, drivers.inReport)[0]?.[1] : null) ?? lower;
   const level = whole(drivers.cudaLevel, text);
   const onWindows = whole(drivers.onWindows, text);
   const version = (level && drivers.ofCuda[`${level[1]}.${Number(level[2])}`])
@@ -34,10 +40,22 @@ function withTheirDrivers(parts) {
   return names;
 }
 
+// Empty for anything but a pasted report. `parts` may name further GPUs beside it.
+function namesInAReport(text, parts) {
+  if (!matchesIn(text, lists.inReport).length) return [];
+  const names = matchesIn(text, [...lists.inReport, ...lists.inLists]).map(({ groups: { name, arch } }) => {
+    const [byName, byArch] = [name, arch].map((each) => each && findGpu(each).gpu);
+    return byArch && byName?.arch !== byArch.arch ? byArch.arch : name ?? arch;
+  });
+  const beside = parts.filter((part) => !/^\d/.test(part) && findGpu(part).gpu);
+  return distinctBy([...names, ...beside], (name) => findGpu(name).gpu?.arch ?? name);
+}
+
 function splitNames(text) {
   const names = unquoted(text).split(new RegExp(lists.betweenNames, "i")).map((part) => part.trim()).filter((part) => !saysNothing(part));
-  const isAMessage = /capability/i.test(text) && names.filter((name) => findGpu(name).gpu).length < 2;
-  return names.length < 2 || isAMessage || whole(lists.oneCapability, text) ? [text] : withTheirDrivers(names);
+  const inAReport = namesInAReport(text, names);
+  if (inAReport.length) return inAReport;
+  return names.length < 2 || whole(lists.oneCapability, text) ? [text] : withTheirDrivers(names);
 }
 
 const generationsOn = (platform, vendor) => data.platforms[platform].generations.filter(({ archs }) => !vendor || vendorOf(archs[0]) === vendor);

@@ -1,0 +1,86 @@
+"""The command `explain`: why did my run die?"""
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import click
+
+from archmatrix.advice import explaining
+from archmatrix.advice.catalogue import Catalogue
+from archmatrix.commands import options
+from archmatrix.commands.options import EXIT_NO
+from archmatrix.common import limits
+from archmatrix.common.errors import UsageError
+from archmatrix.common.files import Where
+from archmatrix.common.text import decode
+from archmatrix.inputs.pasted import situation_in
+from archmatrix.inputs.stored import stored_names, stored_summary
+from archmatrix.model.pastes import Explanation
+from archmatrix.output.explanations import explanation_json, show_explanation
+from archmatrix.output.terminal import mention, show_json
+from archmatrix.profiles.packages import main_framework, related_names
+
+_TOO_LONG = f"the text is over {limits.PASTE_BYTES >> 20} MiB; give only the lines around the error"
+
+
+def explain_text(
+    text: str,
+    gpus: Sequence[str],
+    driver: str | None,
+    python: str | None,
+    platform: str | None,
+    folder: Where | None,
+) -> Explanation:
+    """From what the user typed."""
+    if len(text) > limits.PASTE_BYTES:
+        raise UsageError(_TOO_LONG)
+    if not text.strip():
+        raise UsageError("the text is empty; paste the error, or name a file that has it")
+    situation = situation_in(text, stored_names(folder), gpus, driver, python, platform)
+    summary = stored_summary(folder, related_names([main_framework().name, *situation.packages]))
+    return explaining.explain(situation, cache(lambda name: Catalogue(summary, name)))
+
+
+def _read(file: str) -> str:
+    if file == "-" and sys.stdin.isatty():
+        mention("Paste the error, and then press Ctrl-D on a line of its own (on Windows, Ctrl-Z).")
+    try:
+        with click.open_file(file if file == "-" else Path(file).expanduser(), "rb") as opened:
+            saved = opened.read(limits.PASTE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"the file cannot be read: {error.strerror}") from error
+    if len(saved) > limits.PASTE_BYTES:
+        raise UsageError(_TOO_LONG)
+    return decode(saved)
+
+
+@click.command()
+@click.argument("file", default="-")
+@options.gpu
+@options.driver
+@options.single_option("--python", metavar="VERSION", help="Such as 3.12.")
+@options.platform
+@options.data_dir
+@options.json
+def explain(
+    file: str,
+    gpus: tuple[str, ...],
+    driver: str | None,
+    python: str | None,
+    platform: str | None,
+    folder: str | None,
+    as_json: bool,
+) -> int:
+    """Find the cause of a pasted error, from FILE or standard input."""
+
+    explanation = explain_text(_read(file), gpus, driver, python, platform, folder)
+    if as_json:
+        show_json(explanation_json(explanation))
+    else:
+        show_explanation(explanation)
+    return 0 if explanation.cause else EXIT_NO
+
+
+COMMANDS = [explain]

@@ -1,0 +1,195 @@
+"""Finds the facts in pasted text. `explain`, `--gpu`, `--driver` and `--archs` all read through it.
+
+A pattern with ^, $ or \\n is about lines. Any other is matched with the lines joined, as a message
+may be wrapped anywhere. Either way, a run of spaces has become one.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from archmatrix.common.errors import UsageError
+from archmatrix.common.files import read_facts
+from archmatrix.model.pastes import PastedGpu, PastedPackage, Symptom
+from archmatrix.model.toolkits import ToolkitFamily, toolkit_from
+from archmatrix.model.versions import canonical_name
+from archmatrix.profiles.packages import main_framework, profile_of
+
+_LONGEST_LINE, _MOST_GPUS, _WORDS_IN_A_NAME = 4000, 64, 8
+_COLOUR = re.compile(
+    r"(?:\x1b|\\x1b|\\u001b|\\033|\^\[|␛|\ufffd)?\[[0-9;]{1,20}m|\x1b\[[0-9;?]{0,20}[A-Za-z]"
+)
+_ABOUT_LINES = re.compile(r"(?<!\[)\^|\$|\\n")
+
+
+class _ListPattern(Struct, frozen=True, forbid_unknown_fields=True):
+    package: str
+    pattern: str
+    items: str = ""
+
+
+class _RangePattern(Struct, frozen=True, forbid_unknown_fields=True):
+    package: str
+    pattern: str
+
+
+class PastePatterns(Struct, frozen=True, forbid_unknown_fields=True):
+    prefixes: list[str]
+    gpus: list[str]
+    gpus_in_lists: list[str]
+    capability_table: str
+    capability_cell: str
+    drivers: list[str]
+    driver_cuda: list[str]
+    pythons: list[str]
+    platforms: list[tuple[str, str]]
+    linux_path: str
+    versions: list[str]
+    toolkits: list[tuple[ToolkitFamily, str]]
+    built_without_cuda: str
+    frame: str
+    dispatching: str
+    commands: dict[str, str]
+    lists: list[_ListPattern]
+    ranges: list[_RangePattern]
+    symptoms: list[Symptom]
+
+
+@cache
+def paste_patterns() -> PastePatterns:
+    return read_facts(PastePatterns, Path(__file__).with_name("pastes.toml"))
+
+
+class Paste:
+    def __init__(self, text: str) -> None:
+        self._patterns = paste_patterns()
+        prefixes = re.compile(
+            f"^(?:(?:{'|'.join(self._patterns.prefixes)}) ?){{1,6}}", re.IGNORECASE
+        )
+        # NFKC turns a full-width colon and a no-break space into the plain ones.
+        plain = unicodedata.normalize("NFKC", _COLOUR.sub("", text).replace("\ufeff", ""))
+        lines = (" ".join(line.split())[:_LONGEST_LINE] for line in plain.splitlines())
+        self.lines = "\n".join(filter(None, (prefixes.sub("", line) for line in lines)))
+        self.joined = self.lines.replace("\n", " ")
+
+    def _matches(self, *patterns: str) -> Iterator[re.Match[str]]:
+        for pattern in patterns:
+            text = self.lines if _ABOUT_LINES.search(pattern) else self.joined
+            yield from re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)
+
+    def _first(self, patterns: Iterable[str]) -> str:
+        return next((match[1] for match in self._matches(*patterns)), "")
+
+    def _has(self, pattern: str) -> bool:
+        return any(self._matches(pattern))
+
+    # The machine
+
+    @cached_property
+    def is_a_report(self) -> bool:
+        """It is more than a list of GPUs that somebody could have typed."""
+        has_a_header = "driver_version" in self.joined or "compute_cap" in self.joined
+        return has_a_header or any(self._matches(*self._patterns.gpus))
+
+    @property
+    def gpus(self) -> list[PastedGpu]:
+        patterns = self._patterns
+        found = [_gpu_in(each) for each in self._matches(*patterns.gpus, *patterns.gpus_in_lists)]
+        for table in islice(self._matches(patterns.capability_table), 1):
+            cells = re.findall(patterns.capability_cell, table[1], re.MULTILINE)
+            found += [PastedGpu((), cell) for cell in cells]
+        distinct = list(dict.fromkeys(found))
+        if len(distinct) > _MOST_GPUS:
+            raise UsageError(f"the text names more than {_MOST_GPUS} different GPUs")
+        return distinct
+
+    @property
+    def driver(self) -> str:
+        return self._first(self._patterns.drivers)
+
+    @property
+    def driver_cuda(self) -> str:
+        return self._first(self._patterns.driver_cuda)
+
+    @property
+    def python(self) -> str:
+        return self._first(self._patterns.pythons)
+
+    @property
+    def platform(self) -> str:
+        """Only "linux" where the processor is not told."""
+        told = (name for name, pattern in self._patterns.platforms if self._has(pattern))
+        return next(told, "linux" if self._has(self._patterns.linux_path) else "")
+
+    # The packages
+
+    @property
+    def arch_lists(self) -> list[tuple[str, str]]:
+        """Each with its package."""
+        return [
+            (each.package, " ".join(re.findall(each.items, match[1])) if each.items else match[1])
+            for each in self._patterns.lists
+            for match in self._matches(each.pattern)
+        ]
+
+    @property
+    def packages(self) -> dict[str, PastedPackage]:
+        """By name. Most are no GPU packages."""
+        found: dict[str, PastedPackage] = {}
+
+        def note(name: str, **facts: object) -> None:
+            found[name] = replace(found.get(name, PastedPackage()), **facts)
+
+        for match in self._matches(*self._patterns.versions):
+            name, build = (
+                profile_of(canonical_name(match["name"])).name,
+                match.groupdict().get("build"),
+            )
+            version = match["version"].rstrip(".")
+            if name not in found:
+                note(name, version=version)
+            if build and not build.startswith("pypi") and found[name].version == version:
+                note(name, conda_build=build)
+        for name, archs in reversed(self.arch_lists):
+            note(name, archs=archs)
+        for each in self._patterns.ranges:
+            for match in islice(self._matches(each.pattern), 1):
+                note(each.package, **match.groupdict())
+        for family, pattern in self._patterns.toolkits:
+            if version := self._first([pattern]):
+                note(main_framework().name, toolkit=toolkit_from(family, version))
+        if self._has(self._patterns.built_without_cuda):
+            note(main_framework().name, is_cpu_only=True)
+        return found
+
+    # What went wrong
+
+    @property
+    def symptoms(self) -> tuple[Symptom, ...]:
+        return tuple(each for each in self._patterns.symptoms if self._has(each.pattern))
+
+    @property
+    def modules_in_traceback(self) -> list[str]:
+        """The innermost first, without the frames in which a framework only hands a call on."""
+        names = [
+            canonical_name(frame["module"])
+            for frame in self._matches(self._patterns.frame)
+            if not (
+                profile_of(frame["module"]).is_framework
+                and re.match(self._patterns.dispatching, frame["rest"])
+            )
+        ]
+        return list(dict.fromkeys(reversed(names)))
+
+
+def _gpu_in(match: re.Match[str]) -> PastedGpu:
+    groups = match.groupdict("")
+    words = groups.get("before", "").split()[-_WORDS_IN_A_NAME:]
+    endings = tuple(" ".join(words[start:]) for start in range(len(words)))
+    return PastedGpu((groups["name"],) if "name" in groups else endings, groups.get("arch", ""))

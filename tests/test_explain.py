@@ -1,0 +1,255 @@
+"""`explain` finds the cause of a pasted error, and never guesses one."""
+
+import io
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import archmatrix
+from archmatrix.profiles.pastes import Paste
+from support import pastes
+from support.pastes import NO_KERNEL, collect_env, not_compatible, smi_table, traceback
+
+RTX_5090 = not_compatible("NVIDIA GeForce RTX 5090", "sm_120", "sm_50 sm_80 sm_86 sm_90")
+CSV = "compute_cap, driver_version, name, index\n6.1, 570.86.15, NVIDIA TITAN Xp, 0\n"
+SHAPES = {
+    "not compatible": (RTX_5090, {"gpus": ["sm_120"], "python": "3.11", "cause": "no-code"}),
+    "too old": (pastes.TOO_OLD, {"gpus": ["sm_61"], "cause": "no-code"}),
+    "a range": (
+        pastes.minimum_and_maximum("Quadro P620", "6.1", "7.0", "12.0"),
+        {"cause": "no-code"},
+    ),
+    "a list of CCs": (
+        pastes.LIST_OF_CCS,
+        {"gpus": ["sm_70"], "packages": {"torch": "2.13.0+cu130"}, "cause": "no-code"},
+    ),
+    "an old driver": (
+        pastes.OLD_DRIVER,
+        {"driver": "535", "cause": "old-driver", "missing": ["gpu"], "install": None},
+    ),
+    "collect_env": (
+        collect_env("2.7.1+cu126", "12.6", "NVIDIA GeForce RTX 5090", "575.57.08"),
+        {
+            "driver": "575.57.08",
+            "platform": "linux-64",
+            "packages": {"torch": "2.7.1+cu126"},
+            "cause": "no-code",
+        },
+    ),
+    "a CPU-only build": (
+        collect_env("2.8.0+cpu", "None", "Tesla T4", "550.54.15"),
+        {"cause": "cpu-only"},
+    ),
+    "vLLM's collect_env": (
+        pastes.VLLM_ENV
+        + traceback("vllm/attention/layer.py", "torch/_ops.py", error=pastes.BAD_PTX),
+        {"gpus": ["sm_90"], "failed_in": "vllm", "cause": "old-driver"},
+    ),
+    "the table of nvidia-smi": (
+        smi_table("Tesla V100-SXM2...", "470.57.02") + "torch==2.8.0",
+        {"gpus": ["sm_70"], "driver": "470.57.02", "cause": "old-driver"},
+    ),
+    "Windows": (
+        smi_table("NVIDIA GeForce RTX 3060", "572.16", "WDDM"),
+        {"platform": "win-64", "missing": ["version"]},
+    ),
+    "nvidia-smi -L": (
+        "GPU 0: NVIDIA L4 (UUID: GPU-1)\nGPU 1: Tesla P100-PCIE-16GB (UUID: GPU-2)\n"
+        f"torch 2.8.0\n{NO_KERNEL}",
+        {"gpus": ["sm_89", "sm_60"], "cause": "few-kernels"},
+    ),
+    "CSV": (
+        CSV + "torch==2.9.1\n" + NO_KERNEL,
+        {"gpus": ["sm_61"], "driver": "570.86.15", "cause": "few-kernels"},
+    ),
+    "TensorFlow": (
+        pastes.TENSORFLOW,
+        {"gpus": ["sm_120"], "packages": {"tensorflow": "2.20.0"}, "cause": "missing-kernels"},
+    ),
+    "TensorFlow without a version": (
+        pastes.TENSORFLOW.partition("16GB")[2],
+        {"cause": "needs-jit"},
+    ),
+    "JAX": (
+        pastes.JAX,
+        {"gpus": ["sm_37"], "python": "3.11", "failed_in": "jax", "cause": "no-code"},
+    ),
+    "HIP": (pastes.HIP, {"gpus": ["gfx1010"], "cause": "no-code"}),
+    "onnxruntime": (
+        pastes.ONNX + "GPU: RTX 5090\nonnxruntime-gpu==1.23.0\ntorch==2.8.0",
+        {"failed_in": "onnxruntime", "cause": "no-code"},
+    ),
+    "Triton": (
+        pastes.TRITON,
+        {"gpus": ["sm_61"], "failed_in": "triton", "cause": "runtime-compiler"},
+    ),
+    "xformers": (
+        pastes.XFORMERS,
+        {"gpus": ["sm_120"], "failed_in": "xformers", "cause": "no-code"},
+    ),
+    "CuPy": (pastes.CUPY, {"gpus": ["sm_70"], "driver": "470", "cause": "old-driver"}),
+    "Ultralytics": (pastes.ULTRALYTICS, {"gpus": ["sm_120"], "python": "3.11", "cause": "no-code"}),
+    "detectron2": (pastes.DETECTRON + NO_KERNEL, {"gpus": ["sm_35"], "cause": "no-code"}),
+}
+
+
+@pytest.fixture
+def explain(cli):
+    def run(text, *options):
+        Path("error.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return cli("explain", "error.txt", *options)
+
+    return run
+
+
+@pytest.mark.parametrize(("text", "expected"), SHAPES.values(), ids=SHAPES)
+def test_each_shape(explain, text, expected):
+    ran = explain(text, "--json")
+    assert {key: ran.json[key] for key in expected} == expected
+    assert ran.status == (0 if ran.json["cause"] else 1)
+    assert not {"ada", "secret", "private"} & set(
+        re.findall("[a-z]+", explain(text).text + ran.text)
+    )
+
+
+def each_line(before, after=""):
+    return lambda text: "".join(f"{before}{line}{after}\n" for line in text.splitlines())
+
+
+AS_PEOPLE_PASTE = {
+    "vLLM's log": each_line(
+        "\x1b[1;36m(EngineCore_DP0 pid=77)\x1b[0;0m ERROR 01-05 10:11:12 [core.py:843] "
+    ),
+    "compose": each_line("worker-1  | "),
+    "ranks": each_line("[rank3]: "),
+    "timestamps": each_line("2026-01-05T10:11:12.123456Z "),
+    "quoted": each_line("> "),
+    "blank lines": each_line("", "\n"),
+    "once for each GPU": lambda text: text * 4,
+    "full-width colons": lambda text: text.replace("version:", "version\N{FULLWIDTH COLON}"),
+    "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("changed", AS_PEOPLE_PASTE.values(), ids=AS_PEOPLE_PASTE)
+def test_prefixes_colours_and_encodings_change_nothing(explain, changed):
+    text = RTX_5090 + collect_env("2.6.0+cu124", "12.4", "NVIDIA GeForce RTX 5090", "570.86.16")
+    text += smi_table("NVIDIA GeForce RTX 5090", "570.86.16") + traceback("torch/nn/functional.py")
+    assert explain(changed(text), "--json").json == explain(text, "--json").json
+
+
+def test_a_message_may_be_wrapped_anywhere_between_words(explain):
+    wrapped = textwrap.fill(RTX_5090, 37, break_long_words=False, break_on_hyphens=False)
+    assert explain(wrapped, "--json").json == explain(RTX_5090, "--json").json
+
+
+def test_the_command_installs_a_build_that_runs(explain, cli):
+    text = collect_env("2.7.1+cu126", "12.6", "NVIDIA GeForce RTX 5090", "575.57.08")
+    install = explain(text, "--json").json["install"]
+    assert install.startswith("pip install torch==2.7.1+cu128 ")  # the smallest change
+    assert cli("which", "torch==2.7.1+cu128", "--gpu", "5090@575.57.08").status == 0
+    assert f"\n  {install}\n" in explain(text).out
+
+
+def test_a_list_outranks_the_stored_data(explain):
+    own_build = not_compatible("NVIDIA A100", "sm_80", "sm_70") + "torch==2.8.0"
+    assert explain(own_build, "--json").json["cause"] == "no-code"
+    assert explain("torch==2.8.0\n['sm_61']", "--gpu", "GTX 1080", "--json").json["cause"] is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        not_compatible("Tesla T4", "sm_75", "sm_37 sm_50 sm_70 sm_80"),
+        pastes.minimum_and_maximum("NVIDIA GB10", "12.1", "8.0", "12.0"),
+    ],
+)
+def test_a_false_warning_is_called_false(explain, text):
+    said = explain(text, "--json").json
+    assert (said["cause"], said["install"], said["missing"]) == (None, None, [])
+    assert [each["id"] for each in said["findings"]] == ["false-warning"]
+    assert "warning is false" in explain(text).out
+
+
+def test_the_traceback_tells_which_package_failed(explain):
+    text = collect_env("2.8.0+cu128", "12.8", "Tesla T4", "570.86.16")
+    said = explain(text + traceback("flash_attn/interface.py", "torch/_ops.py"), "--json").json
+    assert (said["failed_in"], said["cause"], said["install"]) == ("flash-attn", "no-code", None)
+    said = explain(text + traceback("xformers/ops/fmha.py", "torch/_ops.py"), "--json").json
+    assert (said["failed_in"], said["cause"], said["missing"]) == ("xformers", None, ["version"])
+
+
+def test_lost_kernels_are_the_cause_only_where_the_error_names_them(explain):
+    text = "vllm==0.11.2\n", "--gpu", "T4@580", "--json"
+    marlin = traceback("vllm/layers/marlin_utils.py", "torch/_ops.py")
+    assert explain(text[0] + marlin, *text[1:]).json["cause"] == "missing-kernels"
+    assert explain(text[0] + traceback("vllm/worker.py"), *text[1:]).json["cause"] is None
+
+
+@pytest.mark.parametrize(
+    ("text", "missing", "command"),
+    [
+        (NO_KERNEL, ["gpu", "driver", "version"], "python -m torch.utils.collect_env"),
+        (f"torch==2.8.0\n{NO_KERNEL}", ["gpu", "driver"], "nvidia-smi --query-gpu"),
+        (f"torch==2.8.7\n{CSV}{NO_KERNEL}", ["archs"], "get_arch_list()"),
+        (
+            f"torch==2.8.0\nGPU 0: Voodoo 9 (UUID: GPU-1)\n{NO_KERNEL}",
+            ["gpu", "driver"],
+            "nvidia-smi",
+        ),
+        ("torch==2.8.0+rocm6.4\nHIP error: invalid device function", ["gpu"], "rocminfo"),
+    ],
+)
+def test_a_missing_fact_is_named_with_its_command(explain, text, missing, command):
+    said, ran = explain(text, "--json").json, explain(text)
+    assert (said["cause"], said["missing"], ran.status) == (None, missing, 1)
+    assert command in ran.out.splitlines()[-1]
+
+
+def test_out_of_memory_is_not_its_business(explain):
+    text = collect_env("2.8.0+cu128", "12.8", "Tesla T4", "570.86.16")
+    text += traceback("torch/nn/functional.py", error="torch.OutOfMemoryError: CUDA out of memory.")
+    ran = explain(text)
+    assert (ran.status, "ran out of memory" in ran.out, "pip install" in ran.out) == (
+        1,
+        True,
+        False,
+    )
+
+
+def test_standard_input_options_and_python(cli, monkeypatch):
+    text = f"torch==2.8.0\n{NO_KERNEL}"
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    ran = cli("explain", "--gpu", "GTX 1080", "--python", "3.11", "--json")
+    assert (ran.status, ran.json) == (0, archmatrix.explain(text, gpu="GTX 1080", python="3.11"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(" \n", "empty"), ("x" * 2**20 + "x", "over 1 MiB")],
+    ids=["empty", "long"],
+)
+def test_what_is_no_paste_is_refused(explain, text, message):
+    ran = explain(text)
+    assert (ran.status, message in ran.err) == (2, True)
+
+
+def test_no_pattern_repeats_without_a_bound():
+    patterns = Path(archmatrix.__file__).with_name("profiles").joinpath("pastes.toml").read_text()
+    without_comments = re.sub(r"(?m)^#.*|\\.|\[[^\]\n]*\]", "x", patterns)
+    assert re.findall(r".*(?:[*+]|,\}).*", without_comments) == []
+
+
+@given(
+    st.lists(
+        st.sampled_from([word for text, _ in SHAPES.values() for word in re.split("(\\W)", text)])
+    )
+)
+def test_any_jumble_of_those_words_is_read(words):
+    paste = Paste("".join(words))
+    assert all(each.names or each.arch for each in paste.gpus)
+    assert all(name == name.lower() for name in paste.packages)
