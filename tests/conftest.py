@@ -56,6 +56,8 @@ def isolated(tmp_path, monkeypatch):
     """No setting of the person who runs the tests gets in."""
     prefixes = (
         "CONDA",
+        "DOCKER_",
+        "REGISTRY_",
         "ARCHMATRIX",
         "CUDA_",
         "ROCM",

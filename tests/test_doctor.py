@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from archmatrix.inputs.installed import environment, measuring
+from archmatrix.inputs.installed import loader, measuring
 from archmatrix.measure import trees
 from archmatrix.model.platforms import local_platform
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
@@ -253,7 +253,7 @@ def test_an_extension_that_requires_another_torch(doctor, env):
 
 
 def test_a_library_is_looked_for_where_the_loader_would(doctor, env, tmp_path, monkeypatch):
-    monkeypatch.setattr(environment, "_LOADERS_CACHE", str(tmp_path / "ld.so.cache"))
+    monkeypatch.setattr(loader, "_LOADERS_CACHE", str(tmp_path / "ld.so.cache"))
     monkeypatch.setattr(environment, "_SYSTEM_FOLDERS", ())
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     host = (REAL / "host.so").read_bytes()

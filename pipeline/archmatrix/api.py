@@ -31,11 +31,11 @@ def load(where: Where | None = None, table: str = "table") -> "pandas.DataFrame"
 
 
 def scan(*paths: Where | Iterable[Where], engine: str = "native") -> list[dict[str, Any]]:
-    """The GPU code in libraries, archives or folders."""
-    from archmatrix.inputs.files import measure_path
+    """The GPU code in libraries, archives, folders or images."""
+    from archmatrix.inputs.typed import scans_of
     from archmatrix.output.scans import scan_json
 
-    return [scan_json(*each) for path in _paths(paths) for each in measure_path(path, engine)]
+    return [scan_json(*each) for path in _paths(paths) for each in scans_of(path, engine)]
 
 
 def check(

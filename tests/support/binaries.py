@@ -111,3 +111,32 @@ def kpack_host(name, search_path, fatbins):
     records = b"".join(struct.pack("<4sI8xI4x", b"HIPK", 1, index) for index in range(fatbins))
     marker = msgspec.msgpack.encode({"kpack_search_paths": [search_path], "kernel_name": name})
     return elf({".hip_fatbin": bytes(64), ".hipFatBinSegment": records, ".rocm_kpack_ref": marker})
+
+
+def linking(*needed, run_path="", imports=(), weak=(), exports=(), note=b"", code=None):
+    """Adds a dynamic table to `code`, which is a file from `elf` or `library`."""
+    body = (code or elf({})).ljust((len(code or elf({})) + 7) // 8 * 8, b"\0")
+    texts = [*needed, run_path, *imports, *weak, *exports]
+    names = b"\0" + b"".join(text.encode() + b"\0" for text in texts)
+
+    def at(text):
+        return names.index(b"\0" + text.encode() + b"\0") + 1
+
+    def symbols(some, binding, section):
+        return b"".join(struct.pack("<IBxH16x", at(name), binding << 4, section) for name in some)
+
+    table = bytes(24) + symbols(imports, 1, 0) + symbols(weak, 2, 0) + symbols(exports, 1, 1)
+    hashes = struct.pack("<II", 1, len(table) // 24) + bytes(8 + len(table) // 24 * 8)
+    table_at = len(body) + len(hashes)
+    names_at = table_at + len(table)
+    tags = [*((1, at(name)) for name in needed), *([(29, at(run_path))] if run_path else [])]
+    tags += [(4, len(body)), (6, table_at), (5, names_at), (10, len(names)), (11, 24), (0, 0)]
+    dynamic = b"".join(struct.pack("<qQ", *tag) for tag in tags)
+    body += hashes + table + names
+    spans = [(1, 0, len(body) + len(dynamic) + len(note)), (2, len(body), len(dynamic))]
+    spans.append((4, len(body) + len(dynamic), len(note)))
+    headers = b"".join(struct.pack("<IIQQQQQQ", k, 6, o, o, o, n, n, 8) for k, o, n in spans)
+    whole = bytearray(body + dynamic + note)
+    struct.pack_into("<Q", whole, 32, len(whole))
+    struct.pack_into("<HH", whole, 54, 56, len(spans))
+    return bytes(whole) + headers

@@ -20,6 +20,8 @@ from archmatrix.model.environments import Environment, Package, Report
 from archmatrix.model.findings import (
     CompilerPredatesCard,
     Conflict,
+    ContainerRefused,
+    FrameworkAbi,
     LoadsAlternative,
     LostFiles,
     MissingLibraries,
@@ -28,6 +30,7 @@ from archmatrix.model.findings import (
     PythonDoesNotStart,
     RequirementFails,
     SdkMissing,
+    SymbolsMissing,
     WrongPlatform,
 )
 from archmatrix.model.machines import Card, Driver, Fleet, gpus_of, without_drivers
@@ -45,6 +48,7 @@ from archmatrix.model.remedies import (
     RemoveCompanion,
     UnsupportedCard,
     UseBuild,
+    UseMatchingWheel,
 )
 from archmatrix.model.rows import Row
 from archmatrix.model.targets import parse_target
@@ -140,7 +144,9 @@ def _remedies_for(
     if problem.package is None:
         if PythonDoesNotStart in kinds:
             yield GeneralAdvice("new-environment")
-        elif report.environment.kind == "installed":
+        elif ContainerRefused in kinds:
+            yield GeneralAdvice("container-requirement")
+        elif report.environment.installation:
             yield GeneralAdvice("other-environment")
     elif LostFiles in kinds:
         yield Reinstall()
@@ -158,6 +164,9 @@ def _remedies_for(
         )
     elif kinds == {MissingLibraries}:
         yield _install_libraries(problem, problem.package)
+    elif symbols := next((e for e in problem.findings if isinstance(e, SymbolsMissing)), None):
+        replacer = _Replacer(problem.package, report, catalogue(), new_framework)
+        yield from replacer.for_missing_symbols(symbols.framework)
     else:
         yield from _Replacer(problem.package, report, catalogue(), new_framework).for_mismatch()
 
@@ -232,6 +241,24 @@ class _Replacer:
                 and not unsupported_card(self._name, self._fleet)
             ):
                 yield Rebuild(_archs_of(self._fleet), is_alternative=True)
+
+    def for_missing_symbols(self, framework: FrameworkAbi) -> Iterator[Remedy]:
+        """A build that takes any release of the framework may lack symbols just the same."""
+
+        def is_made_for_it(build: RankedBuild) -> bool:
+            theirs = build.candidate.row.distribution
+            needs = (need for need in theirs.needs if profile_of(need.name).is_framework)
+            is_tied = profile_of(theirs.name).is_framework or any(
+                e.keeps_to_a_series for e in needs
+            )
+            return is_tied and self._keeps_framework(build)
+
+        builds = self._usable(list(filter(is_made_for_it, self._builds)), self._fleet)
+        yield from self._use(builds) if builds else ()
+        if not self._must_keep_framework:  # else it would name the one that is about to go
+            yield UseMatchingWheel(framework, is_alternative=bool(builds))
+        if not builds and self._fleet and not unsupported_card(self._name, self._fleet):
+            yield Rebuild(_archs_of(self._fleet), is_alternative=not self._must_keep_framework)
 
     # Another driver
 

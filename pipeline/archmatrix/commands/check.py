@@ -161,7 +161,7 @@ def check(
     as_json: bool,
     **for_projects: Any,
 ) -> int:
-    """Say whether wheels, libraries, lock files or packages run on your GPUs."""
+    """Say whether wheels, libraries, lock files, packages or images run on your GPUs."""
 
     if markdown and as_json:
         raise UsageError("give either --markdown or --json")

@@ -4,7 +4,7 @@ import click
 
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_USAGE, answer_each
-from archmatrix.inputs.files import measure_path
+from archmatrix.inputs.typed import scans_of
 from archmatrix.output.scans import scan_json, show_scan
 from archmatrix.output.terminal import show, show_json
 
@@ -15,9 +15,9 @@ from archmatrix.output.terminal import show, show_json
 @options.engine
 @options.json
 def scan(paths: tuple[str, ...], everything: bool, engine: str, as_json: bool) -> int:
-    """List the GPU code in a library, archive or folder."""
+    """List the GPU code in a library, archive, folder or image."""
 
-    measured, all_read = answer_each(paths, lambda path: measure_path(path, engine))
+    measured, all_read = answer_each(paths, lambda path: scans_of(path, engine))
     scans = [scan_json(*each) for each in measured]
     if as_json:
         show_json(scans)

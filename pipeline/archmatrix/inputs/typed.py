@@ -1,19 +1,26 @@
 """From anything that `check` and `diff` take to its environments."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import printable
+from archmatrix.hardware.fleet_files import waivers_in
+from archmatrix.inputs.images.recognising import image_input, is_an_installation
 from archmatrix.inputs.projects.reading import is_project, project_files_in
+from archmatrix.model.distributions import unpackaged
 from archmatrix.model.environments import Environment, environment_of
 from archmatrix.model.machines import Fleet
 from archmatrix.model.projects import ProjectOptions, Waiver
 from archmatrix.output.terminal import mention
+from archmatrix.sources.kinds import describe
+
+if TYPE_CHECKING:
+    from archmatrix.inputs.files import Measured
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +35,12 @@ def environments_in(
     typed: str, fleet_for: Callable[[Path], Fleet], options: ProjectOptions
 ) -> list[ToJudge]:
     """`fleet_for` gives the machines for a project in a folder."""
-    if _is_an_installation(Path(typed).expanduser()):
+    if image := image_input(typed):
+        from archmatrix.inputs.images.environments import image_environments
+
+        found = image_environments(typed, image, fleet_for(Path()), options)
+        return [ToJudge(*each, tuple(waivers_in(Path()))) for each in found]
+    if is_an_installation(Path(typed).expanduser()):
         return [ToJudge(_installed(typed), fleet_for(Path()))]
     if is_project(typed):
         return list(_of_project(typed, fleet_for, options))
@@ -38,10 +50,6 @@ def environments_in(
         mention(f"only the binaries in {typed} are checked; name {file} to check the project")
     fleet = fleet_for(Path())
     return [ToJudge(environment_of(e.distribution, e.path), fleet) for e in measure_path(typed)]
-
-
-def _is_an_installation(path: Path) -> bool:
-    return os.path.isfile(path / "pyvenv.cfg") or os.path.isdir(path / "conda-meta")  # noqa: PTH112, PTH113 (a long spec is no error)
 
 
 def _installed(typed: str) -> Environment:
@@ -54,7 +62,8 @@ def _installed(typed: str) -> Environment:
     layout = read_layout(ThisMachine(), Path(typed).expanduser().absolute())
     if layout is None:
         raise UsageError(f"{typed}: it is a venv without a folder for packages")
-    return replace(installed_environment(layout, installed_packages(layout)), path=printable(typed))
+    environment = installed_environment(layout, installed_packages(layout))
+    return replace(environment, path=printable(typed))
 
 
 def _of_project(
@@ -69,3 +78,17 @@ def _of_project(
     waivers, machines = waivers_for(typed), fleet_for(settings_folder(typed))
     for environment, fleet in project_environments(typed, machines, options):
         yield ToJudge(environment, fleet, waivers)
+
+
+def scans_of(typed: str, engine: str) -> "list[Measured]":
+    """What `scan` lists."""
+    from archmatrix.inputs.files import Measured, measure_path
+
+    if not (image := image_input(typed)):
+        return measure_path(typed, engine)
+    from archmatrix.inputs.images.environments import image_packages
+
+    if engine != "native":
+        raise UsageError("an image is read only by the native engine")
+    found = [Measured(name, *each) for name, each in image_packages(typed, image)]
+    return found or [Measured(printable(typed), describe(unpackaged()), ())]

@@ -59,10 +59,16 @@ def engine_named(name: str, scratch: Path | None = None) -> Engine:
 
 
 def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...]:
+    return libraries_of(package, lambda wanted: _measure_files(package, wanted, method))
+
+
+def libraries_of(
+    package: PackageFiles, measure: Callable[[Wanted], list[Library]]
+) -> tuple[Library, ...]:
     """Its libraries and kernel files, and if no library has its code, any program that has."""
-    libraries = _measure_files(package, is_always_read, method)
+    libraries = measure(is_always_read)
     if not has_own_shared_code(libraries, package.metadata().name):
-        others = _measure_files(package, is_other_binary, method)
+        others = measure(is_other_binary)
         libraries += [each for each in others if each.has_gpu_code or compilers_used_by(each)]
     return folded([*libraries, *databases_among(package.paths())])
 

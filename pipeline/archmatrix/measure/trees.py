@@ -1,5 +1,6 @@
 """A tree of files. Installed packages are read only through one, so any such tree will do."""
 
+import errno
 import os
 import stat
 import time
@@ -9,7 +10,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import IO, Literal, NamedTuple
 
+from archmatrix.common.errors import UsageError
 from archmatrix.common.files import stamp_from
+from archmatrix.common.text import printable
+from archmatrix.measure.binaries.linkage import linkage_in
+from archmatrix.model.libraries import Linkage
 from archmatrix.model.platforms import local_platform
 
 FileKind = Literal["file", "folder", "link"]
@@ -30,6 +35,8 @@ class FileTree(ABC):
 
     def __init__(self, platform: str, variables: Mapping[str, str]) -> None:
         self.platform, self.variables = platform, variables
+        self.identity = ""
+        """Tells its paths from the same ones in another tree."""
         self._real_folders: dict[PurePath, PurePath | None] = {}
 
     @abstractmethod
@@ -83,6 +90,14 @@ class FileTree(ABC):
     def is_link(self, path: PurePath) -> bool:
         folder = self.resolve(path.parent)
         return folder is not None and self._readlink(folder / path.name) is not None
+
+    def linkage(self, path: PurePath) -> Linkage:
+        """Empty if it is missing, or is no ELF file."""
+        try:
+            with self.open(path) as file:
+                return linkage_in(file, path.name)
+        except OSError:
+            return Linkage()
 
     def read_bytes(self, path: PurePath) -> bytes:
         """Empty if it is missing or cannot be read."""
@@ -140,3 +155,32 @@ class ThisMachine(FileTree):
             return os.readlink(path)  # noqa: PTH115 (a Path for each of 20,000 files is slow)
         except (OSError, ValueError):
             return None
+
+
+class RootFolder(ThisMachine):
+    """A folder that stands for the root of another system. No link leads out of it."""
+
+    def __init__(self, root: Path, platform: str, variables: Mapping[str, str]) -> None:
+        super().__init__()
+        self.platform, self.variables, self._root = platform, variables, root
+        self.identity = f"{root}:"
+
+    def _on_disk(self, path: PurePath) -> Path:
+        return self._root.joinpath(*path.parts[1:])
+
+    def _list(self, folder: PurePath) -> dict[str, FileKind]:
+        status = self._status(folder)
+        if status and status.kind == "folder" and not os.access(self._on_disk(folder), os.R_OK):
+            raise UsageError(f"{printable(str(folder))} cannot be read")
+        return super()._list(self._on_disk(folder))
+
+    def _status(self, path: PurePath) -> FileStatus | None:
+        return super()._status(self._on_disk(path))
+
+    def _open(self, path: PurePath) -> IO[bytes]:
+        if (status := self._status(path)) is None or status.kind != "file":  # such as a FIFO
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+        return super()._open(self._on_disk(path))
+
+    def _readlink(self, path: PurePath) -> str | None:
+        return super()._readlink(self._on_disk(path))

@@ -63,6 +63,24 @@ class Installation(Struct, frozen=True):
     interpreter: PurePath | None
 
 
+class BundledCompat(Struct, frozen=True):
+    """A newer libcuda that an image brings, to stand in for that of the machine."""
+
+    version: str
+    branches: tuple[int, ...] | None
+    """Of the drivers that it works with, by its own note. None if it has none."""
+
+
+class Container(Struct, frozen=True):
+    """What an image says about the machine that it is started on."""
+
+    requirements: tuple[tuple[str, str], ...] = ()
+    """Each NVIDIA_REQUIRE_* variable, with its value."""
+    is_enforced: bool = True
+    """False for Apptainer, which ignores them by default."""
+    compat: BundledCompat | None = None
+
+
 class Environment(Struct, frozen=True):
     packages: tuple[Package, ...]
     kind: Literal["file", "project", "installed", "advised", "pasted"] = "file"
@@ -82,6 +100,7 @@ class Environment(Struct, frozen=True):
     is_for_cpus: bool = False
     """It is a project's environment for machines without a GPU, and so fails no check."""
     installation: Installation | None = None
+    container: Container | None = None
 
 
 def environment_of(distribution: Distribution, path: str | None = None) -> Environment:

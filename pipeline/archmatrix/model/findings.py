@@ -343,6 +343,31 @@ class ToolkitMismatch(Conflict, frozen=True):
     companion_toolkit: Toolkit
 
 
+class FrameworkAbi(Struct, frozen=True):
+    """What an extension has to be built for."""
+
+    name: str
+    release: str
+    toolkit: Toolkit
+    is_cxx11: bool | None
+    python: str
+
+
+class SymbolsMissing(Conflict, frozen=True):
+    id = "abi-mismatch"
+    file_name: str
+    symbols: tuple[str, ...]
+    framework: FrameworkAbi
+
+
+class LabelledForAnother(Conflict, frozen=True):
+    id = "abi-mismatch"
+    release: str
+    is_cxx11: bool | None
+    """As its label says. The release is empty if that is the right one."""
+    framework: FrameworkAbi
+
+
 class CpuOnlyCompanion(Conflict, frozen=True):
     id = "cpu-only"
     name: str
@@ -396,6 +421,26 @@ class NotResolved(_Warning, frozen=True):
 
 class PythonDoesNotStart(Finding, frozen=True):
     id = "not-examined"
+
+
+class ContainerRefused(Finding, frozen=True):
+    """It only warns where the outcome, or whether the runtime enforces it, is in doubt."""
+
+    id = "container-requirement"
+    variable: str
+    condition: str
+    """The first of its alternatives."""
+
+
+class ContainerNeeds(_Note, frozen=True):
+    id = "container-requirement"
+    variable: str
+    condition: str
+
+
+class RunsThroughCudaCompat(_Warning, frozen=True):
+    id = "cuda-compat"
+    version: str
 
 
 class LockedForOtherPlatforms(Finding, frozen=True):

@@ -132,3 +132,15 @@ class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     @property
     def has_gpu_code(self) -> bool:
         return any(not each.blank for each in self.code) or bool(self.external)
+
+
+class Linkage(Struct, frozen=True, omit_defaults=True):
+    """What the dynamic loader reads in an ELF file."""
+
+    run_paths: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    """The symbols of the main framework that it needs. A weak one is not needed."""
+    names: bytes | None = None
+    """Its dynamic string table, compressed. Only for the framework's libraries and their users."""
+    compat_note: str = ""
+    """The JSON in which a cuda-compat library says which drivers it works with."""

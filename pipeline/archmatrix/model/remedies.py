@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from archmatrix.model.distributions import Need
 from archmatrix.model.environments import Package
-from archmatrix.model.findings import Finding
+from archmatrix.model.findings import Finding, FrameworkAbi
 from archmatrix.model.installs import Install
 from archmatrix.model.machines import Card, Gpu
 from archmatrix.model.verdicts import Verdicts
@@ -42,6 +42,10 @@ class Rebuild(Remedy, frozen=True):
     """From source, against the installed framework."""
 
     archs: tuple[str, ...]
+
+
+class UseMatchingWheel(Remedy, frozen=True):
+    framework: FrameworkAbi
 
 
 class Reinstall(Remedy, frozen=True):
@@ -79,6 +83,7 @@ class GeneralAdvice(Remedy, frozen=True):
         "rocm-sdk",
         "new-environment",
         "other-environment",
+        "container-requirement",
     ]
 
 

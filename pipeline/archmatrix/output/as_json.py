@@ -21,6 +21,8 @@ from archmatrix.verdict.kernels import one_library_of
 
 Json = dict[str, Any]
 
+_NOTES_ON_THE_WHOLE = ("missing-kernels", "waived", "container-requirement")
+
 
 def findings_json(findings: Iterable[tuple[Finding, str]]) -> list[Json]:
     return [{"id": each.id, "severity": each.severity, "message": text} for each, text in findings]
@@ -79,9 +81,7 @@ def check_json(
 def _project(report: Report, problems: Sequence[Problem], card: Card) -> Json:
     environment, whole = report.environment, report.verdicts[card]
     # The entries of the packages have the lesser notes.
-    shown = (
-        f for f in whole.findings if f.severity != "notes" or f.id in ("missing-kernels", "waived")
-    )
+    shown = (f for f in whole.findings if f.severity != "notes" or f.id in _NOTES_ON_THE_WHOLE)
     remedies_here = (
         remedy_lines(remedy, problem.package, environment)[0]
         for problem in problems
@@ -95,7 +95,7 @@ def _project(report: Report, problems: Sequence[Problem], card: Card) -> Json:
         "alike": list(environment.alike),
         "advisory": not report.counts_on(card),
         "python": environment.python or None,
-        "platform": card.platform,
+        "platform": card.platform or environment.platform,
         "remarks": list(environment.notes),
         "mends": list(remedies_here),
         "packages": [_in_an_environment(each, card) for each in report.packages],

@@ -7,6 +7,7 @@ from archmatrix.model import findings as found
 from archmatrix.model.code import Amount, KernelGroup, amount_of, own_groups
 from archmatrix.model.findings import Finding
 from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.pythons import python_title
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdicts, cards_by_finding
@@ -15,7 +16,7 @@ from archmatrix.profiles.pytorch.declared import DECLARER
 
 VENDOR_TITLES = {"nvidia": "NVIDIA", "amd": "AMD"}
 _KERNELS_NAMED = 4
-_CARDS_NAMED = 3
+_CARDS_NAMED, _SYMBOL_SHOWN = 3, 120
 
 
 def sentence(finding: Finding) -> str:
@@ -303,6 +304,14 @@ def _on_packages(finding: Finding) -> str | None:
                 f"{framework} is built with {its_toolkit.title} and {companion} with "
                 f"{other_toolkit.title}; it may refuse to load"
             )
+        case found.SymbolsMissing(file_name, symbols, framework):
+            needs = f"its {file_name} needs {count(len(symbols), 'symbol')}"
+            lacks = f"that {framework.name} {framework.release} lacks"
+            return f"{needs} {lacks}, and so will not load: {symbols[0][:_SYMBOL_SHOWN]}"
+        case found.LabelledForAnother(release, is_cxx11, framework):
+            labelled = f"{framework.name} {release}" if release else _cxx_abi(is_cxx11)
+            way_out = f"take its build for {abi_in_words(framework)}"
+            return f"its label names {labelled}, so it may not load; {way_out}"
         case found.CpuOnlyCompanion(name):
             return f"{name} is a CPU-only build, so its GPU operators fail"
         case found.LostFiles(names):
@@ -314,6 +323,21 @@ def _on_packages(finding: Finding) -> str | None:
             way_out = f"put {folder} on the library path, unless another package loads it first"
             return f"it opens {name} by name; {way_out}"
     return None
+
+
+def abi_in_words(framework: found.FrameworkAbi) -> str:
+    series = ".".join(framework.release.split(".")[:2])
+    parts = [
+        f"{framework.name} {series}",
+        framework.toolkit.title,
+        _cxx_abi(framework.is_cxx11) if framework.is_cxx11 is not None else "",
+        f"Python {python_title(framework.python)}" if framework.python else "",
+    ]
+    return listed(filter(None, parts))
+
+
+def _cxx_abi(is_cxx11: bool | None) -> str:
+    return "the C++11 ABI (cxx11abiTRUE)" if is_cxx11 else "the old C++ ABI (cxx11abiFALSE)"
 
 
 def _on_environment(finding: Finding) -> str | None:
@@ -335,6 +359,16 @@ def _on_environment(finding: Finding) -> str | None:
             return "its requirements were not resolved, so more may be installed"
         case found.PythonDoesNotStart():
             return "its Python does not start, so only its own folders were read"
+        case found.ContainerRefused(variable, condition):
+            refuses = "refuses" if finding.severity == "fails" else "may refuse"
+            enforced = f"a container runtime that enforces that {refuses} this machine"
+            return f"the image's {variable} asks for {condition}; {enforced}"
+        case found.ContainerNeeds(variable, condition):
+            return f"the image's {variable} asks for {condition}"
+        case found.RunsThroughCudaCompat(version):
+            return (
+                f"it runs only if the container runtime selects the image's cuda-compat {version}"
+            )
         case found.LockedForOtherPlatforms(locked_for, machine):
             return f"it is locked for {listed(locked_for)}, and this is {machine}"
     return None

@@ -10,7 +10,7 @@ from archmatrix.model.installs import Install
 from archmatrix.model.machines import Gpu
 from archmatrix.model.pythons import python_title
 from archmatrix.model.remedies import Remedy
-from archmatrix.output.findings import names_of_cards
+from archmatrix.output.findings import abi_in_words, names_of_cards
 from archmatrix.profiles.packages import framework_of, has_labelled_builds, main_framework, whole_of
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.wheels.kind import index_url
@@ -54,6 +54,7 @@ _GENERAL_ADVICE = {
     "matching-release": "install a release of it that was built for the packages beside it",
     "reinstall-if-damaged": "if one of its files is damaged or absent, install the package again",
     "rocm-sdk": "install rocm[libraries,device-all] from the ROCm build's index, not from PyPI",
+    "container-requirement": "update the driver, or set NVIDIA_DISABLE_REQUIRE=1 in the container",
     "new-environment": "create the environment again",
     "other-environment": "if this is the wrong environment, name yours with --env",
 }
@@ -144,6 +145,8 @@ def _imperative(remedy: Remedy, package: Package | None) -> str | None:
             return _use(remedy)
         case remedy_types.Rebuild(archs):
             return f"build {name} from source, with {_arch_setting(archs)}"
+        case remedy_types.UseMatchingWheel(framework):
+            return f"install a build of {name} for {abi_in_words(framework)}"
         case remedy_types.Reinstall():
             return "install it again"
         case remedy_types.RemoveCompanion(framework):

@@ -173,6 +173,9 @@ def _remarks(report: Report) -> Iterator[str]:
             yield f"a verdict in brackets fails nothing, as {reason} {some_of(names)}"
 
     cards_by_remark: dict[str, list[Card]] = {}
+    for finding, cards in cards_by_finding(report.verdicts).items():
+        if finding.id == "container-requirement" and finding.severity != "fails":
+            cards_by_remark[sentence(finding)] = cards
     for package in report.packages:
         for card in report.verdicts:
             for remark in _remarks_on(package, card):
@@ -202,7 +205,9 @@ def _remarks_on(package: PackageReport, card: Card) -> Iterator[str]:
     shown = verdict.leaving_out(
         found.RequirementFails, found.FamiliesMissing, found.SourceFilesMissing
     )
-    yield from map(with_subject, shown.findings)
+    for finding in shown.findings:
+        is_for_all_packages = isinstance(finding, found.RunsThroughCudaCompat)
+        yield sentence(finding) if is_for_all_packages else with_subject(finding)
 
 
 # The problems

@@ -38,6 +38,19 @@ class Elsewhere(Struct, frozen=True, forbid_unknown_fields=True):
     where: str
 
 
+class Abi(Struct, frozen=True, forbid_unknown_fields=True):
+    """How extensions depend on one build of a framework. The first three are patterns."""
+
+    libraries: str = ""
+    """The starts of the file names of its libraries."""
+    symbols: str = ""
+    """The starts of the symbols that those export."""
+    label: str = ""
+    """How an extension's file name tells the release, in the groups `major` and `minor`."""
+    cxx11_by_version: dict[str, bool] = {}
+    """Whether its wheels use the C++11 ABI of libstdc++, where all of a release's agree."""
+
+
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """A package without an entry gets the defaults."""
 
@@ -94,6 +107,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """The first and last Python 3.x that has wheels. The first versions that fit decide."""
     caveats: tuple[Caveat, ...] = ()
     elsewhere: tuple[Elsewhere, ...] = ()
+    abi: Abi = Abi()
     index_packages: dict[str, dict[str, str]] = {}
     """By toolkit and then versions, a package that it requires and only its own index has."""
     whole_index_from: dict[str, str] = {}

@@ -70,6 +70,14 @@ def is_vendor_library(path: str) -> bool:
     return bool(_KERNEL_FOLDER.search(path))
 
 
+def product_of(file_name: str) -> str:
+    """cublas for libcublasLt.so.12. Empty for a library that is no vendor's."""
+    name = file_name.lower().removeprefix("lib")
+    products = *VENDORS.special_purpose, *VENDORS.runtime_libraries, *VENDORS.other_libraries
+    fitting = (each for each in products if name.startswith(each))
+    return next(fitting, "") if is_vendor_library(file_name) else ""
+
+
 def is_gpu_runtime(library: str) -> bool:
     """Whether a library that is linked to, by its file name, is a vendor's or the driver's."""
     return is_vendor_library(library) or library.lower().startswith(VENDORS.driver_libraries)

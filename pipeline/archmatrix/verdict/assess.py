@@ -27,6 +27,7 @@ from archmatrix.model.findings import (
     PackagesNotExamined,
     Placeholder,
     RequirementFails,
+    RunsThroughCudaCompat,
     Waived,
 )
 from archmatrix.model.machines import Card, Fleet
@@ -35,7 +36,9 @@ from archmatrix.model.verdicts import Verdict, Verdicts, worst
 from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import profile_of, whole_of
 from archmatrix.profiles.vendors import is_runtime_package, is_special_purpose, is_vendor_package
+from archmatrix.verdict.abi import label_conflicts
 from archmatrix.verdict.compilers import compiles_for_itself, is_only_a_compiler
+from archmatrix.verdict.containers import container_findings, with_bundled_compat
 from archmatrix.verdict.package import judge_package, only_bundles
 from archmatrix.verdict.rocm import (
     is_placeholder,
@@ -65,7 +68,7 @@ class _PackageJudge:
     """Judges each package together with those that it requires."""
 
     def __init__(self, environment: Environment, fleet: Fleet, policy: Policy) -> None:
-        self._fleet, self._policy = fleet, policy
+        self._fleet, self._policy, self._environment = fleet, policy, environment
         is_all_listed = environment.kind in ("project", "installed")
         self._is_whole = is_all_listed and environment.resolution == "complete"
         names = {package.name for package in environment.packages}
@@ -94,6 +97,7 @@ class _PackageJudge:
 
     def _conflicts(self, package: Package) -> tuple[Conflict, ...]:
         found = [*conflicts_with(package.distribution, self._beside(package)), *package.conflicts]
+        found += label_conflicts(package, self._beside(package), self._environment.python)
         if package.use != "asked" and package.evidence and is_placeholder(package.distribution):
             found.append(Placeholder(severity="warns"))
         return tuple(replace(each, subject=package.title) for each in found)
@@ -115,6 +119,7 @@ class _PackageJudge:
             own = dict.fromkeys(self._fleet, Verdict("unknown", findings=(why,)))
         else:
             own = judge_package(as_installed, self._fleet, every_library=self._policy.every_library)
+            own |= self._through_cuda_compat(as_installed, own)
             own |= self._without_rocm_files(as_installed)
         conflicts, title = self._conflicts(package), package.title
         verdicts = {
@@ -123,6 +128,19 @@ class _PackageJudge:
         }
         standing = self._standings[position]
         return PackageReport(package, as_installed, standing, conflicts, verdicts, waivers={})
+
+    def _through_cuda_compat(
+        self, package: Distribution, own: Verdicts
+    ) -> Iterator[tuple[Card, Verdict]]:
+        """It adds no kernels, so all that it can end is `old-driver`."""
+        for card in (card for card, verdict in own.items() if verdict.answer == "old-driver"):
+            seen = with_bundled_compat(card, self._environment.container)
+            if seen.driver and seen != card:
+                verdict = judge_package(package, [seen], every_library=self._policy.every_library)[
+                    seen
+                ]
+                if verdict.kernels_load:
+                    yield card, verdict.with_last(RunsThroughCudaCompat(seen.driver.compat))
 
     def _without_rocm_files(self, package: Distribution) -> Iterator[tuple[Card, Verdict]]:
         """Whether the files could still come depends on how much of the environment is known."""
@@ -251,6 +269,7 @@ def _as_a_whole(
         answers = [answer for answer in answers if answer != "unknown"]
     findings = [
         *environment.findings,
+        *container_findings(card, environment.container),
         *(
             f
             for each in sorted(verdicts, key=lambda v: v.rank, reverse=True)

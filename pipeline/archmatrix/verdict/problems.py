@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from archmatrix.model.environments import PackageReport, Report
-from archmatrix.model.findings import Conflict, LostFiles, NoGpuPackage, RequirementFails
+from archmatrix.model.findings import (
+    Conflict,
+    ContainerRefused,
+    LostFiles,
+    NoGpuPackage,
+    RequirementFails,
+)
+from archmatrix.model.machines import Card
 from archmatrix.model.remedies import Problem
 from archmatrix.model.verdicts import Verdict, worst_answer
 from archmatrix.profiles.packages import framework_of, whole_of
@@ -83,6 +90,8 @@ def _of_the_whole(report: Report, of_packages: list[Problem]) -> Iterator[Proble
         yield Problem(None, {}, report.environment.findings)
     elif not report.gpu_packages and report.environment.kind == "installed":
         yield Problem(None, {}, (NoGpuPackage(),))  # also where no GPU is there to be judged
+    elif refused := _refused_by_container(report):
+        yield Problem(None, refused)
     elif all(each.verdicts for each in of_packages):
         explained = {card for each in of_packages for card in each.verdicts}
         unexplained = {
@@ -92,3 +101,13 @@ def _of_the_whole(report: Report, of_packages: list[Problem]) -> Iterator[Proble
         }
         if unexplained:
             yield Problem(None, unexplained)
+
+
+def _refused_by_container(report: Report) -> dict[Card, Verdict]:
+    """That is a problem of its own, which no other build of a package would end."""
+    refused = {}
+    for card, verdict in report.verdicts.items():
+        findings = (each for each in verdict.findings if isinstance(each, ContainerRefused))
+        if failing := tuple(each for each in findings if each.severity == "fails"):
+            refused[card] = Verdict("no", findings=failing)
+    return refused

@@ -1,20 +1,18 @@
 """An installed environment: its packages, and the libraries that they need and cannot find."""
 
-import os
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import PurePath
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from archmatrix.inputs.installed.layout import Layout, path_variable
-from archmatrix.inputs.installed.measuring import Inspected, measure_installed
+from archmatrix.inputs.installed.layout import Layout
+from archmatrix.inputs.installed.loader import Loader
+from archmatrix.inputs.installed.measuring import Inspected, Measurer
 from archmatrix.inputs.installed.packages import Installed
+from archmatrix.inputs.installed.symbols import SymbolCheck
+from archmatrix.inputs.installed.system import system_libraries
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Installation, OnDisk, Package
@@ -31,26 +29,41 @@ from archmatrix.profiles.packages import loaded_at_run_time, profile_of
 from archmatrix.profiles.vendors import is_runtime_package, is_vendor_library
 from archmatrix.sources.kinds import describe
 
-_LOADERS_CACHE = "/etc/ld.so.cache"
-_SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
+
+class Inspection(NamedTuple):
+    environment: Environment
+    measured: list[Inspected]
+    """In the order of its packages."""
 
 
 def installed_environment(layout: Layout, installed: list[Installed]) -> Environment:
+    return inspect_installation(layout, installed).environment
+
+
+def inspect_installation(layout: Layout, installed: list[Installed]) -> Inspection:
     leftovers = _leftovers(installed)
     loader = Loader(layout, installed)
-    inspected = measure_installed(installed, layout)
-    installed = _without_shared_files(installed, leftovers)
-    in_use = [package for package in installed if package.name not in leftovers]
-    lost = {path.name for package in in_use for path in package.lost}
-    packages = []
-    for package, measured in zip(installed, inspected, strict=True):
-        code = measured.distribution.code
+    measurer = Measurer(layout)
+    inspected = measurer.measure(installed)
+    pairs = list(zip(_without_shared_files(installed, leftovers), inspected, strict=True))
+    in_use = [pair for pair in pairs if pair[0].name not in leftovers]
+    pairs += system_libraries([each for _, each in in_use], layout, loader, measurer)
+    measurer.keep()
+    lost = {path.name for package, _ in in_use for path in package.lost}
+    symbols = SymbolCheck(layout, [(package, each.distribution) for package, each in in_use])
+    packages, shown = [], []
+    for package, measured in pairs:
+        distribution, code = measured.distribution, measured.distribution.code
         # Files that no package owns count only by their code, and never by their name.
-        if package.installed_by or code.exists or code.libraries or code.compilers:
+        if package.installed_by or code.exists or code.libraries or code.compilers or code.rocm:
             is_used = package.name not in leftovers
-            conflicts = tuple(_lacking_files(package, measured, loader, lost)) if is_used else ()
-            packages.append(_package(package, measured.distribution, conflicts, is_used=is_used))
-    return Environment(
+            conflicts: list[Conflict] = []
+            if is_used:
+                conflicts += _lacking_files(package, measured, loader, lost)
+                conflicts += symbols.conflicts_of(package, distribution)
+            packages.append(_package(package, distribution, tuple(conflicts), is_used=is_used))
+            shown.append(measured)
+    environment = Environment(
         tuple(packages),
         "installed",
         str(layout.prefix),
@@ -59,6 +72,7 @@ def installed_environment(layout: Layout, installed: list[Installed]) -> Environ
         findings=(PythonDoesNotStart(),) if layout.is_broken else (),
         installation=Installation(layout.prefix, layout.interpreter),
     )
+    return Inspection(environment, shown)
 
 
 def _package(
@@ -78,60 +92,6 @@ def _package(
     return Package(distribution, use, conflicts=conflicts, on_disk=on_disk)
 
 
-class Loader:
-    """Looks for a shared library where the loader of the environment's system would."""
-
-    def __init__(self, layout: Layout, packages: Sequence[Installed]) -> None:
-        self._layout, self._tree, self._path = layout, layout.tree, type(layout.prefix)
-        self._of_packages = {file.name.lower(): file for each in packages for file in each.files}
-        self._package_folders = {file.parent for file in self._of_packages.values()}
-
-    def in_a_package(self, name: str) -> PurePath | None:
-        """Its owner's run path, or a framework that loads it first, may lead the loader there."""
-        as_links = filter(self._tree.is_file, (folder / name for folder in self._package_folders))
-        return self._of_packages.get(name.lower()) or next(as_links, None)
-
-    def finds(self, name: str, user: str) -> bool:
-        """Without help, for the library at the path `user`."""
-        usual = [*(folder / name for folder in self._folders), *self._cached.get(name, ())]
-        if any(map(self._tree.is_file, usual)):
-            return True
-        return any(self._tree.is_file(each / name) for each in self._own_folders(self._path(user)))
-
-    @cached_property
-    def _folders(self) -> list[PurePath]:
-        prefix, is_windows = self._layout.prefix, self._layout.platform.startswith("win")
-        named = path_variable(self._tree, "PATH" if is_windows else "LD_LIBRARY_PATH", prefix)
-        of_prefix = prefix / ("Library/bin" if is_windows else "lib")
-        return [*named, of_prefix, *map(self._path, _SYSTEM_FOLDERS)]
-
-    @cached_property
-    def _cached(self) -> dict[str, list[PurePath]]:
-        """What ldconfig has found. Each path stands in its file as a C string."""
-        cache = self._tree.read_bytes(self._path(_LOADERS_CACHE))
-        found = defaultdict(list)
-        for written in re.findall(rb"/[^\0]+\.so[^\0/]*(?=\0)", cache):
-            path = self._path(os.fsdecode(written))
-            found[path.name].append(path)
-        return found
-
-    def _own_folders(self, library: PurePath) -> Iterator[PurePath]:
-        """Those that were written into it when it was linked. Windows looks beside it."""
-        from elftools.common.exceptions import ELFError
-        from elftools.elf.dynamic import DynamicSegment
-        from elftools.elf.elffile import ELFFile
-
-        if library.suffix.lower() in (".dll", ".pyd"):
-            yield library.parent
-        with suppress(OSError, ELFError, ValueError), self._tree.open(library) as file:
-            segments = (e for e in ELFFile(file).iter_segments() if isinstance(e, DynamicSegment))
-            for tag in (tag for segment in segments for tag in segment.iter_tags()):
-                written = getattr(tag, "runpath", "") or getattr(tag, "rpath", "")
-                for folder in filter(None, written.split(":")):
-                    origin = str(library.parent)
-                    yield self._path(folder.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
-
-
 def _lacking_files(
     package: Installed, inspected: Inspected, loader: Loader, lost: set[str]
 ) -> Iterator[Conflict]:
@@ -145,7 +105,7 @@ def _lacking_files(
     missing = []
     for name in filter(is_vendor_library, dict.fromkeys([*linked, *opened])):  # not the driver's
         in_a_package = loader.in_a_package(name)
-        if name in lost or (in_a_package and name not in opened) or loader.finds(name, main):
+        if name in lost or (in_a_package and name not in opened) or loader.find(name, main):
             continue
         if in_a_package:
             yield LibraryOffThePath(name, str(in_a_package.parent), severity="warns")

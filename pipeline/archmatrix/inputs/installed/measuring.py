@@ -13,7 +13,8 @@ from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.packages import Installed
 from archmatrix.measure.archives.members import Member, Wanted
 from archmatrix.measure.binaries.reader import read_library
-from archmatrix.measure.package import Method, measure_package
+from archmatrix.measure.images.stacking import ImageTree
+from archmatrix.measure.package import Method, libraries_of, measure_package
 from archmatrix.measure.trees import FileTree
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
@@ -32,15 +33,20 @@ class Inspected(NamedTuple):
     libraries: tuple[Library, ...]
 
 
-def measure_installed(packages: Sequence[Installed], layout: Layout) -> list[Inspected]:
-    earlier = user_cache.recall(_Stamped, "environments", str(layout.prefix)) or {}
-    now: _Stamped = {}
-    files = [_InstalledFiles(each, layout.tree, earlier, now) for each in packages]
-    with ThreadPoolExecutor(_PACKAGES_AT_A_TIME) as threads:
-        inspected = list(threads.map(_InstalledFiles.measure, files))
-    if now != earlier:
-        user_cache.keep("environments", str(layout.prefix), now)
-    return inspected
+class Measurer:
+    def __init__(self, layout: Layout) -> None:
+        self._tree, self._key = layout.tree, f"{layout.tree.identity}{layout.prefix}"
+        self._earlier = user_cache.recall(_Stamped, "environments", self._key) or {}
+        self._now: _Stamped = {}
+
+    def measure(self, packages: Sequence[Installed]) -> list[Inspected]:
+        files = [_InstalledFiles(each, self._tree, self._earlier, self._now) for each in packages]
+        with ThreadPoolExecutor(_PACKAGES_AT_A_TIME) as threads:
+            return list(threads.map(_InstalledFiles.measure, files))
+
+    def keep(self) -> None:
+        if self._now != self._earlier:
+            user_cache.keep("environments", self._key, self._now)
 
 
 class _InstalledFiles:
@@ -54,7 +60,7 @@ class _InstalledFiles:
 
     def measure(self) -> Inspected:
         try:
-            libraries = measure_package(self, Method(self._read_unless_known))
+            libraries = self._libraries()
             return Inspected(describe_package(self.metadata(), libraries), libraries)
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}"
@@ -62,6 +68,16 @@ class _InstalledFiles:
             cause = str(error)
         unread = Code(unmeasured=f"a library could not be read: {cause}")
         return Inspected(describe(self.metadata(), unread), ())
+
+    def _libraries(self) -> tuple[Library, ...]:
+        if not isinstance(tree := self._tree, ImageTree):
+            return measure_package(self, Method(self._read_unless_known))
+
+        def as_streamed(wanted: Wanted) -> list[Library]:
+            paths = (path for name, path in self._paths.items() if wanted(name))
+            return list(filter(None, map(tree.library, paths)))
+
+        return libraries_of(self, as_streamed)
 
     def manifest(self, wanted: Wanted) -> None:
         return None

@@ -18,7 +18,7 @@ from archmatrix.model.projects import Project
 STANDARD_INPUT = "-"
 _LARGEST = 64 << 20
 _HEAD_BYTES = 4096
-_ARCHIVES = (".whl", ".conda", ".tar.bz2")
+ARCHIVE_ENDINGS = (".whl", ".conda", ".tar.bz2")
 _SPEC = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w, .-]*\])? *([<>=!~;].*|@ *[\w+]+://.*)?")
 _FILE_ENDING = re.compile(r"\.(lock|toml|txt|in|ya?ml|json|whl|conda|bz2|gz|zip)$", re.IGNORECASE)
 _NOT_A_PROJECT = (
@@ -65,7 +65,7 @@ def project_files_in(typed: str) -> list[Path]:
 
 def _holds_binaries(folder: Path) -> bool:
     names = (path.name for path in folder.iterdir())
-    return any(name.lower().endswith(_ARCHIVES) or is_shared_library(name) for name in names)
+    return any(name.lower().endswith(ARCHIVE_ENDINGS) or is_shared_library(name) for name in names)
 
 
 def is_project(typed: str) -> bool:
@@ -77,7 +77,7 @@ def is_project(typed: str) -> bool:
         return not _holds_binaries(path)
     if (
         not path.is_file()
-        or path.name.lower().endswith(_ARCHIVES)
+        or path.name.lower().endswith(ARCHIVE_ENDINGS)
         or _is_named_as_binary(path.name)
     ):
         return False

@@ -3,7 +3,7 @@
 import bz2
 import os
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import IO
 
@@ -11,9 +11,12 @@ import zstandard
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.streams import Cursor, chunks_of, read_ahead
+from archmatrix.common.inflating import ZlibError, zlib
+from archmatrix.common.streams import CHUNK_BYTES, Cursor, chunks_of, read_ahead
 from archmatrix.measure.archives.members import Member, Wanted, damage, member_path
 
+GZIP_MAGIC, ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_GZIP = 31  # zlib's number for a gzip header and the largest window
 _PARALLEL_FROM_BYTES = 4 * limits.MIB
 _MAX_THREADS = 4  # each holds decoded blocks in memory
 _MAX_TRAILING_BYTES = 64 * limits.MIB
@@ -46,6 +49,19 @@ class _ForwardFile:
 
 
 def tar_members(unpacked: Iterable[bytes], wanted: Wanted) -> Iterator[Member]:
+    with closing(tar_entries(unpacked, limits.MEMBERS, limits.UNPACKED_BYTES)) as entries:
+        for entry, cursor in entries:
+            path = member_path(entry.name)
+            if entry.isreg() and wanted(path):
+                if entry.issparse():
+                    raise DamagedError(f"{path} is stored as a sparse file, which is not supported")
+                yield Member(path, entry.size, cursor.take(entry.size))
+
+
+def tar_entries(
+    unpacked: Iterable[bytes], most_members: int, most_bytes: int
+) -> Generator[tuple[tarfile.TarInfo, Cursor], None, None]:
+    """Every header, with the cursor at its data."""
     bad_header = (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError)
     with closing(read_ahead(unpacked)) as chunks, damage("the tar stream", *bad_header):
         cursor = Cursor(chunks)
@@ -54,15 +70,11 @@ def tar_members(unpacked: Iterable[bytes], wanted: Wanted) -> Iterator[Member]:
         for number, entry in enumerate(iter(tar.next, None), 1):
             tar.members.clear()  # type: ignore[attr-defined]
             file.header_bytes = 0
-            limits.enforce(number, limits.MEMBERS, "the number of members")
-            limits.enforce(cursor.offset + entry.size, limits.UNPACKED_BYTES, "the unpacked size")
+            limits.enforce(number, most_members, "the number of members")
+            limits.enforce(cursor.offset + entry.size, most_bytes, "the unpacked size")
             if entry.size < 0:
                 raise DamagedError("a tar header has a bad size")
-            path = member_path(entry.name)
-            if entry.isreg() and wanted(path):
-                if entry.issparse():
-                    raise DamagedError(f"{path} is stored as a sparse file, which is not supported")
-                yield Member(path, entry.size, cursor.take(entry.size))
+            yield entry, cursor
         # tarfile stops as quietly at a bad header as at the end marker.
         if file.last_read != bytes(tarfile.BLOCKSIZE):
             raise DamagedError("the tar stream is corrupt (a bad member header)")
@@ -88,6 +100,29 @@ def unzstd(compressed: Iterable[bytes]) -> Iterator[bytes]:
     source: IO[bytes] = _ChunkFile(compressed)  # type: ignore[assignment]
     with damage("the zstd stream", zstandard.ZstdError):
         yield from chunks_of(decompressor.stream_reader(source, read_across_frames=True))
+
+
+def gunzip(compressed: Iterable[bytes]) -> Iterator[bytes]:
+    """Across gzip members, in pieces of a bounded size."""
+    member = zlib.decompressobj(_GZIP)
+    with damage("the gzip stream", ZlibError):
+        for data in compressed:
+            while data:
+                if member.eof:
+                    member = zlib.decompressobj(_GZIP)
+                yield member.decompress(data, CHUNK_BYTES)
+                data = member.unused_data if member.eof else member.unconsumed_tail
+        yield member.flush()
+    if not member.eof:
+        raise DamagedError("truncated: the gzip stream ends early")
+
+
+def unpacked_by_content(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Of gzip, of zstd, or of data that is not compressed."""
+    cursor = Cursor(chunks)
+    if cursor.peek(4) == ZSTD_MAGIC:
+        return unzstd(cursor.rest())
+    return filter(None, gunzip(cursor.rest())) if cursor.peek(2) == GZIP_MAGIC else cursor.rest()
 
 
 def unbzip2(file: IO[bytes], threads: int) -> Iterator[bytes]:

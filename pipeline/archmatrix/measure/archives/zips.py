@@ -11,13 +11,9 @@ from typing import IO
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
+from archmatrix.common.inflating import zlib
 from archmatrix.common.streams import CHUNK_BYTES
 from archmatrix.measure.archives.members import damage
-
-try:
-    from isal import isal_zlib as zlib
-except ImportError:
-    import zlib  # type: ignore[no-redef]
 
 Span = tuple[int, int]
 

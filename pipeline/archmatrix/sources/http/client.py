@@ -37,10 +37,11 @@ class PassingError(SourceError):
 
 
 class RefusedError(SourceError):
-    def __init__(self, status: int) -> None:
+    def __init__(self, status: int, challenge: str = "") -> None:
+        """`challenge` is the header in which the server says how to log in."""
         hint = "; check the token or netrc entry" if status in (401, 403) else ""
         super().__init__(f"HTTP {status}{hint}")
-        self.status = status
+        self.status, self.challenge = status, challenge
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +103,8 @@ class Client:
             raise NotFoundError(f"not found (HTTP {status})")
         if status in _PASSING_STATUSES or (status in (400, 403) and _left_its_path(reply)):
             raise PassingError(f"HTTP {status}", _retry_after(reply), status)
-        raise RefusedError(status)
+        is_its_own = self.location.is_own_host(reply.url)
+        raise RefusedError(status, reply.headers.get("WWW-Authenticate", "") if is_its_own else "")
 
     def body(self, reply: requests.Response, *, decode: bool = False) -> Iterator[bytes]:
         window_start, window_bytes = time.monotonic(), 0

@@ -1,0 +1,1 @@
+"""Container images as environments. Nothing is extracted, and nothing is run."""

@@ -1,0 +1,63 @@
+"""Finds shared libraries where the dynamic loader of an environment's system would."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import PurePath
+
+from archmatrix.inputs.installed.layout import Layout, path_variable
+from archmatrix.inputs.installed.packages import Installed
+
+_LOADERS_CACHE = "/etc/ld.so.cache"
+_SYSTEM_FOLDERS = (
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
+)
+
+
+class Loader:
+    def __init__(self, layout: Layout, packages: Sequence[Installed]) -> None:
+        self._layout, self._tree, self._path = layout, layout.tree, type(layout.prefix)
+        self._of_packages = {file.name.lower(): file for each in packages for file in each.files}
+        is_windows = layout.platform.startswith("win")
+        self._path_variable = "PATH" if is_windows else "LD_LIBRARY_PATH"
+        self._prefix_folder = layout.prefix / ("Library/bin" if is_windows else "lib")
+        self._package_folders = {file.parent for file in self._of_packages.values()}
+
+    def in_a_package(self, name: str) -> PurePath | None:
+        """Its owner's run path, or a framework that loads it first, may lead the loader there."""
+        as_links = filter(self._tree.is_file, (folder / name for folder in self._package_folders))
+        return self._of_packages.get(name.lower()) or next(as_links, None)
+
+    def find(self, name: str, user: str) -> PurePath | None:
+        """Without help, for the library at the path `user`."""
+        named = path_variable(self._tree, self._path_variable, self._layout.prefix)
+        folders = chain(named, self._own_folders(self._path(user)), [self._prefix_folder])
+        in_system = (self._path(folder, name) for folder in _SYSTEM_FOLDERS)
+        paths = chain((folder / name for folder in folders), self._cached.get(name, ()), in_system)
+        return next(filter(self._tree.is_file, paths), None)
+
+    @cached_property
+    def _cached(self) -> dict[str, list[PurePath]]:
+        """What ldconfig has found. Each path stands in its file as a C string."""
+        cache = self._tree.read_bytes(self._path(_LOADERS_CACHE))
+        found = defaultdict(list)
+        for written in re.findall(rb"/[^\0]+\.so[^\0/]*(?=\0)", cache):
+            path = self._path(os.fsdecode(written))
+            found[path.name].append(path)
+        return found
+
+    def _own_folders(self, library: PurePath) -> Iterator[PurePath]:
+        """Those that were written into it when it was linked. Windows looks beside it."""
+        if library.suffix.lower() in (".dll", ".pyd"):
+            yield library.parent
+        origin = str(library.parent)
+        for folder in self._tree.linkage(library).run_paths:
+            yield self._path(folder.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))

@@ -1,0 +1,1 @@
+"""Container images: their formats, their layers, and the file tree that those stack up to."""

@@ -1,0 +1,96 @@
+"""What an image's own settings change: the driver that its code sees, and whether it is started."""
+
+import operator
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from archmatrix.hardware.arch_lists import capability
+from archmatrix.hardware.drivers import newest_cuda
+from archmatrix.hardware.gpu_names import is_for_data_centres
+from archmatrix.model.environments import Container
+from archmatrix.model.findings import ContainerNeeds, ContainerRefused, Finding
+from archmatrix.model.machines import Card, Driver, Gpu
+from archmatrix.model.versions import numbers
+
+_CONDITION = re.compile(r"(cuda|driver|arch|brand)(>=|<=|!=|=|<|>)([\w.]{1,20})", re.ASCII)
+_COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "!=": operator.ne,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+
+
+def with_bundled_compat(card: Card, container: Container | None) -> Card:
+    """As NVIDIA's container toolkit selects it. It works only on data-centre cards."""
+    compat, driver = container and container.compat, card.driver
+    if not (compat and driver and is_for_data_centres(card.gpu)):
+        return card
+    is_newer = numbers(compat.version)[0] > driver.user_mode.branch
+    is_supported = compat.branches is None or driver.branch in compat.branches
+    return (
+        replace(card, driver=Driver(driver.version, compat.version))
+        if is_newer and is_supported
+        else card
+    )
+
+
+def container_findings(card: Card, container: Container | None) -> Iterator[Finding]:
+    """In a value, a space means "or" and a comma "and". Every variable has to hold."""
+    for variable, value in (
+        container.requirements if container and card.gpu.vendor == "nvidia" else ()
+    ):
+        outcomes = [_all_hold(each.split(","), card) for each in value.split()]
+        if not outcomes or True in outcomes:
+            continue
+        condition = value.split()[0][:80]
+        if None not in outcomes and container and container.is_enforced:
+            yield ContainerRefused(variable, condition)
+        elif card.driver or None not in outcomes:
+            yield ContainerRefused(variable, condition, severity="warns")
+        else:
+            yield ContainerNeeds(variable, condition)
+
+
+def _all_hold(conditions: list[str], card: Card) -> bool | None:
+    """None where that is not known."""
+    outcomes = [_holds(each, card) for each in conditions if each]
+    return False if False in outcomes else None if None in outcomes else True
+
+
+def _holds(condition: str, card: Card) -> bool | None:
+    if not (match := _CONDITION.fullmatch(condition.lower())):
+        return None
+    key, sign, wanted = match.groups()
+    if key == "brand":
+        brands = _brands(card.gpu)
+        return (wanted in brands) == (sign == "=") if brands else None
+    own = {
+        "arch": capability(card.gpu.arch),
+        "driver": card.driver.version if card.driver else "",
+        "cuda": newest_cuda(card.driver, "linux-64") if card.driver else "",
+    }[key]
+    if not own:
+        return None
+    # A bare branch stands for its newest release.
+    digits = min(len(numbers(own)), len(numbers(wanted)))
+    return bool(_COMPARISONS[sign](numbers(own)[:digits], numbers(wanted)[:digits]))
+
+
+def _brands(gpu: Gpu) -> tuple[str, ...]:
+    """Those that the driver may report for it. Empty where only its architecture is known."""
+    if gpu.name == gpu.target:
+        return ()
+    if is_for_data_centres(gpu):
+        return "tesla", "nvidia"
+    if "geforce" in gpu.name.lower():
+        return "geforce", "geforcertx"
+    return (
+        ("titan", "titanrtx")
+        if "titan" in gpu.name.lower()
+        else ("quadro", "quadrortx", "nvidiartx")
+    )
