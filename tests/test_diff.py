@@ -6,7 +6,7 @@ import pytest
 
 import archmatrix
 from support.archives import LINUX, wheel
-from support.binaries import elf, fatbin, library
+from support.binaries import elf, fatbin, library, linking
 from support.projects import add_sdist, add_wheel, lock_of, write
 
 
@@ -158,3 +158,26 @@ def test_in_two_folders_a_wheel_that_is_gone_loses_its_cards(cli):
         built(release, "sm_70" if "cu126" in release else "sm_80", folder=folder)
     ran = cli("diff", "old", "new", "--json")
     assert (ran.status, changes(ran)) == (1, {"sm_70": "lost", "sm_75": "lost"})
+
+
+def test_a_library_that_has_no_gpu_code_left_is_a_loss_unless_it_was_renamed(cli):
+    main = {"k/_C.so": library("sm_80 sm_90", weight=90_000)}
+    old = built("kernels-1", main | {"k/ops.so": library("sm_80 sm_90")})
+    emptied = built("kernels-2", main | {"k/ops.so": elf({})})
+    renamed = built("kernels-3", main | {"k/operators.so": library("sm_80 sm_90")})
+    assert changes(cli("diff", old, emptied, "--gpu", "H100", "--json")) == {"sm_90": "worse"}
+    assert changes(cli("diff", old, renamed, "--gpu", "H100", "--json")) == {}
+
+
+def test_a_toolkit_that_both_sides_lack_hides_no_loss(cli, env, tmp_path):
+    other = type(env)(tmp_path / "other")
+    for each, code in (env, "sm_70 sm_80"), (other, "sm_80"):
+        each.install("kernels-1", {"k/_C.so": linking("libcudart.so.99", code=library(code))})
+    ran = cli("diff", env.root, other.root, "--gpu", "V100,A100", "--json")
+    assert (ran.status, changes(ran)) == (1, {"sm_70": "lost"})
+
+
+def test_a_wheel_for_another_platform_loses_every_card(cli):
+    path = Path("kernels-2-py3-none-manylinux_2_28_aarch64.whl")
+    path.write_bytes(wheel(path.name, {"kernels/_C.so": library("sm_90")})[0])
+    assert changes(cli("diff", built("kernels-1", "sm_90"), path, "--json")) == {"sm_90": "lost"}

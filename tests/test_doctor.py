@@ -254,7 +254,7 @@ def test_an_extension_that_requires_another_torch(doctor, env):
 
 def test_a_library_is_looked_for_where_the_loader_would(doctor, env, tmp_path, monkeypatch):
     monkeypatch.setattr(loader, "_LOADERS_CACHE", str(tmp_path / "ld.so.cache"))
-    monkeypatch.setattr(environment, "_SYSTEM_FOLDERS", ())
+    monkeypatch.setattr(loader, "_SYSTEM_FOLDERS", ())
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     host = (REAL / "host.so").read_bytes()
     env.install("ctranslate2-4.6.0", {"ctranslate2.libs/libct2.so": library(HOPPER)})

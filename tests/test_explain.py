@@ -253,3 +253,33 @@ def test_any_jumble_of_those_words_is_read(words):
     paste = Paste("".join(words))
     assert all(each.names or each.arch for each in paste.gpus)
     assert all(name == name.lower() for name in paste.packages)
+
+
+WITH_PTX = not_compatible("NVIDIA GeForce RTX 3090", "sm_86", "sm_37 sm_70 compute_37")
+BELOW_THE_RANGE = pastes.minimum_and_maximum("GeForce GTX 1080", "6.1", "7.0", "12.0")
+TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadro P400\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "said"),
+    [
+        (WITH_PTX, "needs-jit", "slow to start"),
+        (WITH_PTX + NO_KERNEL, "no-code", "needs driver 580"),
+        (BELOW_THE_RANGE + "torch==2.7.1", "no-code", "That is for linux-64"),
+        (BELOW_THE_RANGE + "['sm_50', 'sm_60']\nC:\\ComfyUI\\main.py", "no-code", "win-64"),
+        (TWO_CARDS + "ValueError: shapes do not match", None, "not of a kind"),
+        (TWO_CARDS + "RuntimeError: CUDNN_STATUS_NOT_SUPPORTED", "few-kernels", "Quadro P400"),
+        (
+            f"torch==2.7.1+cu126\nGPU 0: A100\nDriver Version: 535\n{pastes.BAD_PTX}",
+            "old-driver",
+            "The program fails",
+        ),
+        (f"my laptop has a GTX 1070\n- `torch=2.8.0`\n{NO_KERNEL}", "few-kernels", "GTX 1070"),
+        (f"fine on an RTX 3090, but not on a GTX 1070\ntorch==2.8.0\n{NO_KERNEL}", None, "--gpu"),
+        (f"PyTorch: 2.8.0+ghp.token\n{NO_KERNEL}", None, "2.8.0+local"),
+    ],
+)
+def test_the_cause_fits_all_that_the_text_says(explain, text, cause, said):
+    out = explain(text).out
+    assert (explain(text, "--json").json["cause"], said in out) == (cause, True), out
+    assert "warning is false" not in out

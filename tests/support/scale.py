@@ -49,8 +49,8 @@ def fill(folder, number):
     of_pytorch = min(number // 4, MOST_OF_PYTORCH)
     shapes = list(product(NAMES, PLACES, range(10, 15)))
     pytorch = (_record(minor, *shape) for minor in count() for shape in shapes)
-    shapes = list(product(range(PACKAGES), CONDA_PLACES, range(11, 14)))
-    census = (_conda_record(minor, *shape) for minor in count() for shape in shapes)
+    of_conda = list(product(range(PACKAGES), CONDA_PLACES, range(11, 14)))
+    census = (_conda_record(minor, *shape) for minor in count() for shape in of_conda)
     _store(
         folder,
         chain(

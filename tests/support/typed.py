@@ -78,7 +78,7 @@ SEVERAL_GPUS = [
     ("GTX 1080 Ti, 550", "sm_61@550"),
     ("V100, H100, driver 535", "sm_70@535 sm_90@535"),
     ("Tesla T4, 550.54.15\nNVIDIA L4, 570.86.15", "sm_75@550.54.15 sm_89@570.86.15"),
-    (_TABLE, "sm_70 sm_89"),
+    (_TABLE, "sm_70@550.54.15 sm_89@550.54.15"),
     (
         "GPU models and configuration: GPU 0: NVIDIA A40\nGPU 1: Tesla T4\nIs CUDA available: True",
         "sm_86 sm_75",
@@ -128,4 +128,4 @@ DRIVERS = [
     ("32.0.15.7216", "572.16"),
     ("R580", "580"),
 ]
-NOT_A_DRIVER = ["12.4", "latest", "CUDA 13"]
+NOT_A_DRIVER = ["12.4", "latest", "3090", "CUDA 13"]

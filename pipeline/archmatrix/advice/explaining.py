@@ -14,6 +14,7 @@ from archmatrix.advice.remedies import remedies
 from archmatrix.common.errors import UsageError
 from archmatrix.hardware.arch_lists import parse_arch_list
 from archmatrix.hardware.machines import usual_platform
+from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Metadata, unpackaged
 from archmatrix.model.environments import Environment, Package
@@ -23,6 +24,7 @@ from archmatrix.model.findings import (
     FalseWarning,
     FamiliesMissing,
     Finding,
+    NoCode,
     NoGpuCode,
     OutsideStatedRange,
     SaysDriverIsOld,
@@ -30,16 +32,18 @@ from archmatrix.model.findings import (
 )
 from archmatrix.model.machines import Card, Fleet, Machine, fleet_of
 from archmatrix.model.pastes import Explanation, MissingFact, PastedPackage, Situation
-from archmatrix.model.remedies import Remedy, UseBuild
+from archmatrix.model.remedies import GeneralAdvice, Remedy, UseBuild
 from archmatrix.model.rows import Row
 from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import toolkit_in
-from archmatrix.model.verdicts import Verdicts, cards_by_finding
+from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
 from archmatrix.model.versions import Spec, local_part, release_of, version_order
 from archmatrix.profiles.names import common_name
 from archmatrix.profiles.packages import main_framework, profile_of
 from archmatrix.sources.kinds import describe
 from archmatrix.verdict.assess import assess, verdicts_of
+
+_NO_FAILURE_OF_A_BUILD = {"out-of-memory", "warning", "other-error"}
 
 CatalogueOf = Callable[[str], Catalogue]
 """Gives the catalogue in which a name stands for all the packages behind it."""
@@ -65,31 +69,55 @@ class _Explainer:
         self._report = assess(environment, self._fleet)
 
     def explanation(self) -> Explanation:
-        situation = self._situation
-        unexplained = Explanation(situation, self._builds)
-        kinds = {each.kind for each in situation.symptoms}
-        if "out-of-memory" in kinds and kinds <= {"out-of-memory", "warning"}:
-            return unexplained
+        unexplained = Explanation(self._situation, self._builds, platform=self._platform)
+        kinds = {each.kind for each in self._situation.symptoms}
         suspects = self._suspects()
-        false_warnings = tuple(self._false_warnings())
+        if kinds == {"other-error"} or (
+            "out-of-memory" in kinds and kinds <= _NO_FAILURE_OF_A_BUILD
+        ):
+            on_the_side = (each for name in suspects for each in self._findings_of(name))
+            return replace(unexplained, findings=tuple(on_the_side))
         for find in self._by_verdict, self._by_range, self._by_lost_family, self._by_message:
             for name in suspects:
                 if found := find(name):
-                    cause, cards = found
-                    others = (f for f in self._findings_of(name) if f != cause)
-                    return replace(
-                        unexplained,
-                        cause=cause,
-                        cards=tuple(cards),
-                        findings=(*dict.fromkeys(others), *false_warnings),
-                        remedies=tuple(self._remedies(name, cause)),
-                        missing=() if self._fleet else ("gpu",),
-                    )
-        if false_warnings and kinds == {"warning"}:
+                    return self._explained(unexplained, name, *found)
+        false_warnings = tuple(self._false_warnings())
+        if false_warnings and kinds <= _NO_FAILURE_OF_A_BUILD:
             return replace(unexplained, findings=false_warnings)
         suspect = next((name for name in suspects if name not in self._builds), suspects[0])
         missing = tuple(self._missing(suspect))
         return replace(unexplained, findings=false_warnings, missing=missing, suspect=suspect)
+
+    def _explained(
+        self, start: Explanation, name: str, cause: Finding, cards: Fleet
+    ) -> Explanation:
+        found = list(self._remedies(name, cause))
+        if not found and cause.id == "old-driver":
+            found.append((GeneralAdvice("newer-driver"), None))
+        advised = (remedy.install.build for remedy, _ in found[:1] if isinstance(remedy, UseBuild))
+        return replace(
+            start,
+            cause=cause,
+            cards=tuple(cards),
+            findings=tuple(each for each in self._findings_of(name) if each != cause),
+            remedies=tuple(found),
+            conditions=tuple(
+                each for build in advised for each in self._conditions_of(build, name)
+            ),
+            missing=() if self._fleet or self._platform.startswith("osx") else ("gpu",),
+        )
+
+    def _conditions_of(self, build: Build, name: str) -> Iterator[Finding]:
+        query = Query(
+            Spec(build.name, f"=={build.release}"), self._platform, self._situation.python
+        )
+        for ranked in Advice(self._catalogue_of(name), query, self._fleet).ranked:
+            if ranked.candidate.build == build:
+                yield from (
+                    f
+                    for f in cards_by_finding(ranked.verdicts)
+                    if f.id in ("driver-needed", "jetson")
+                )
 
     # What each package is
 
@@ -106,7 +134,8 @@ class _Explainer:
             listed = describe(said, Code(targets, targets))
             toolkit = pasted.toolkit or listed.toolkit
             return Package(msgspec.structs.replace(listed, toolkit=toolkit), evidence="listed")
-        if pasted.is_cpu_only or said.is_labelled_cpu:
+        is_said_so = self._situation.shows("cpu-only") and name == self._situation.failed_in
+        if pasted.is_cpu_only or said.is_labelled_cpu or is_said_so:
             return Package(describe(said), evidence="listed")
         catalogue = self._catalogue_of(name)
         row, evidence = next(self._stored_builds(catalogue, name, pasted), (None, ""))
@@ -196,9 +225,8 @@ class _Explainer:
     def _by_range(self, name: str) -> tuple[Finding, Fleet] | None:
         """A card runs the code of an earlier capability of its own generation."""
         pasted, profile = self._situation.packages.get(name, PastedPackage()), profile_of(name)
-        if pasted.archs:
-            return None
-        lowest, highest = _number(pasted.lowest) or profile.min_capability, _number(pasted.highest)
+        lowest = _number(pasted.lowest) or profile.min_capability
+        highest = 0 if pasted.archs else _number(pasted.highest)  # the list may have PTX
         for card in self._fleet:
             number = parse_target(card.gpu.target).number
             if 0 < number < lowest or 0 < highest // 10 < number // 10:
@@ -227,15 +255,28 @@ class _Explainer:
         situation = self._situation
         subject = self._title(name) if name in situation.packages else ""
         if situation.shows("old-driver"):
-            return SaysDriverIsOld(subject=subject), self._fleet
+            # Where the package's own code suits the driver, the PTX is that of some other code.
+            is_another = situation.driver and runs_on_all(self._verdicts(name))
+            is_its_wording = any(
+                e.package == name and e.kind == "old-driver" for e in situation.symptoms
+            )
+            return SaysDriverIsOld(
+                subject=subject if is_its_wording or not is_another else ""
+            ), self._fleet
         if situation.shows("cpu-only") or situation.packages.get(name, PastedPackage()).is_cpu_only:
             return NoGpuCode(subject=subject), self._fleet
         if situation.shows("needs-jit"):
             return SaysItNeedsJit(subject=subject), self._fleet
         by_jit = {card: each for card, each in self._verdicts(name).items() if each.answer == "jit"}
-        if by_jit and situation.shows("warning") and not situation.shows("no-kernel"):
+        if not (by_jit and situation.shows("warning") and name == situation.failed_in):
+            return None
+        if not situation.shows("no-kernel"):
             return SaysItNeedsJit(subject=subject), list(by_jit)
-        return None
+        # The error shows that the PTX in its list did not cover all of its kernels.
+        listed = self._builds[name].distribution.code.built_for
+        machine_code = tuple(each for each in listed if parse_target(each).kind != "ptx")
+        card = next(iter(by_jit))
+        return NoCode(card.gpu.arch, machine_code, subject=subject), [card]
 
     # The rest of the answer
 

@@ -57,6 +57,8 @@ def compare_inputs(
     comparisons = []
     for old, new in _paired(read[paths[0]], read[paths[-1]]):
         cards = _worth_comparing(old, new) if is_any_card else old.fleet
+        # A wheel for another platform is no upgrade for the same machine.
+        cards = [replace(card, platform=card.platform or _platform_of(old)) for card in cards]
         later = {card: replace(card, driver=new_driver or card.driver) for card in cards}
         policy = Policy(waivers=new.waivers)
         comparisons.append(compare(old.environment, new.environment, later, policy))
@@ -76,6 +78,13 @@ def _every_capability(driver: str | None, platform: str | None) -> Fleet:
     gpus = tuple(Gpu(arch, arch) for each in every for arch in each.archs)
     its_driver = parse_driver(driver) if driver else None
     return fleet_of([Machine(gpus, its_driver, parse_platform(platform) if platform else "")])
+
+
+def _platform_of(judged: ToJudge) -> str:
+    environment = judged.environment
+    if environment.kind == "file":
+        return environment.packages[0].distribution.metadata.platform
+    return environment.platform
 
 
 def _worth_comparing(old: ToJudge, new: ToJudge) -> Fleet:

@@ -19,7 +19,7 @@ FIRST_UNKNOWN_BRANCH = NVIDIA.newest_branch + 5
 _CUDA_LEVEL = re.compile(r"([89]|1[0-9])([0-9]{2})0")
 # Windows' device manager writes 551.61 as 31.0.15.5161.
 _ON_WINDOWS = re.compile(r"[0-9]{2}\.[0-9]+\.1([0-9])\.([0-9]{2})([0-9]{2})")
-_VERSION = re.compile(r"[rv]?([0-9]{3,4}(?:[.,][0-9]{1,9}){0,2})(?:\.x+)?")
+_VERSION = re.compile(r"[rv]?([0-9]{3}(?:[.,][0-9]{1,9}){0,2})(?:\.x+)?")
 
 
 def parse_driver(typed: str) -> Driver:

@@ -47,7 +47,8 @@ def _names_in_a_report(text: str, parts: list[str]) -> list[str]:
     archs = {gpu.arch for gpu in gpus}
     beside = (e for e in parts[:_MOST_BESIDE] if not e[:1].isdigit() and _is_a_name(e))
     further = [name for name in beside if find_gpu(name).arch not in archs]
-    return [*(_as_typed(gpu) for gpu in gpus), *unknown, *further]
+    names = *map(_as_typed, gpus), *unknown, *further
+    return [f"{name}@{paste.driver}" if paste.driver else name for name in names]
 
 
 def _as_typed(gpu: Gpu) -> str:

@@ -12,6 +12,9 @@ from archmatrix.profiles.pastes import Paste
 def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
     """And the names that were not understood. A capability that the text gives outranks a name."""
     pasted = paste.gpus
+    if not pasted:
+        mentioned = list(filter(None, map(_gpu, paste.gpus_in_prose)))
+        return mentioned[:1] if len({gpu.arch for gpu in mentioned}) == 1 else [], []
     named = {name for each in pasted if each.arch for name in each.names}
     found = {each: _gpu(each) for each in pasted}
     gpus = list(dict.fromkeys(filter(None, found.values())))

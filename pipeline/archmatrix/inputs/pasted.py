@@ -59,7 +59,11 @@ def situation_in(
 
 def _failed_in(paste: Paste, in_traceback: list[str]) -> str:
     """A warning comes at the start of a run, and says less than the traceback at its end."""
-    errors = [each for each in paste.symptoms if each.kind not in ("warning", "out-of-memory")]
+    errors = [
+        each
+        for each in paste.symptoms
+        if each.kind not in ("warning", "out-of-memory", "other-error")
+    ]
     by_error = [each.package for each in errors if each.package]
     by_warning = [each.package for each in paste.symptoms if each.package]
     by_traceback = [profile_of(name).name for name in in_traceback] if errors else []

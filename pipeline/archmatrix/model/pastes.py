@@ -12,9 +12,17 @@ from archmatrix.model.remedies import Remedy
 from archmatrix.model.toolkits import Toolkit
 
 SymptomKind = Literal[
-    "no-kernel", "old-driver", "needs-jit", "cpu-only", "warning", "out-of-memory"
+    "no-kernel",
+    "library-error",
+    "old-driver",
+    "needs-jit",
+    "cpu-only",
+    "warning",
+    "out-of-memory",
+    "other-error",
 ]
-"""`no-kernel` does not say whose code lacks the card. A `warning` about the card may be false."""
+"""`no-kernel` does not say whose code lacks the card, and a `library-error` has other causes too.
+A `warning` about the card may be false. Any exception is an `other-error` as well."""
 MissingFact = Literal["gpu", "driver", "version", "archs"]
 
 
@@ -77,6 +85,10 @@ class Explanation:
     """The further ones."""
     remedies: tuple[tuple[Remedy, Package | None], ...] = ()
     """Each with the package that it is for."""
+    conditions: tuple[Finding, ...] = ()
+    """What the first build that they advise needs of the machine."""
+    platform: str = ""
+    """The one that they are for, which is assumed if the text does not tell it."""
     missing: tuple[MissingFact, ...] = ()
     suspect: str = ""
     """The package whose version or architectures are missing."""

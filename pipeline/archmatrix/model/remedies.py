@@ -77,6 +77,7 @@ class GeneralAdvice(Remedy, frozen=True):
     kind: Literal[
         "other-platform",
         "newer-compiler",
+        "newer-driver",
         "other-toolkit",
         "matching-release",
         "reinstall-if-damaged",

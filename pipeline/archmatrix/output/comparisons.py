@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple, get_args
 
-from archmatrix.common.text import count, escape_markdown, listed, some_of
+from archmatrix.common.text import escape_markdown, listed, some_of
 from archmatrix.model.environments import Package
 from archmatrix.model.findings import Finding
 from archmatrix.model.machines import Fleet
@@ -56,8 +56,8 @@ def _what_changes(card: CardChange) -> str:
 def _reasons(card: CardChange) -> list[Finding]:
     """Why it no longer runs, or why that is not known."""
     sides = [side for side in (card.before, card.after) if not side.is_examined]
-    if not (sides or card.change == "same" or card.after.support.runs):
-        sides = [card.after]
+    if not (card.change == "same" or card.after.support.runs or card.after in sides):
+        sides.append(card.after)
     findings = [each for side in sides for each in side.verdict.findings]
     failing = [each for each in findings if each.severity == "fails"]
     doubts = [each for each in findings if each.severity == "warns"]
@@ -93,7 +93,7 @@ def _package_title(change: PackageChange) -> str:
     toolkits = dict.fromkeys(each.distribution.toolkit.title for each in (old, new))
     remarks = [" → ".join(toolkits)] if all(toolkits) and len(toolkits) > 1 else []
     remarks += [f"{e.title} is {e.evidence}" for e in (old, new) if e.evidence == "declared"]
-    return (title or "the file") + (f" ({'; '.join(remarks)})" if remarks else "")
+    return (title or "the GPU code") + (f" ({'; '.join(remarks)})" if remarks else "")
 
 
 def _code_lines(change: PackageChange) -> list[str]:
@@ -166,6 +166,8 @@ def _remarks(comparison: Difference) -> list[str]:
     remarks = [f"not examined: {some_of(list(unexamined))}"] if unexamined else []
     if any(each.resolution != "complete" for each in environments):
         remarks.append("the requirements were not resolved, so more may be installed")
+    if comparison.lacking:
+        remarks.append(f"both lack {some_of(comparison.lacking)} here, which is left out")
     if comparison.target_bytes is None:
         remarks.append("the bytes of each target are not known for every package that changed")
     return remarks
@@ -175,7 +177,8 @@ def closing_sentence(comparisons: Sequence[Difference]) -> str:
     cards = [card for each in comparisons for card in each.cards]
     counts = Counter(card.change for card in cards)
     parts = [f"{counts[change]:,} {change}" for change in get_args(Change) if counts[change]]
-    return f"Of {count(len(cards), 'card')}: {listed(parts)}."
+    several = f" in {len(comparisons)} comparisons" if len(comparisons) > 1 else ""
+    return f"Cards{several}: {listed(parts)}."
 
 
 def show_comparison(comparison: Difference) -> None:

@@ -74,10 +74,17 @@ def _install(explanation: Explanation) -> str | None:
 
 
 def _remedy_lines(explanation: Explanation) -> Iterator[str]:
-    for remedy, package in explanation.remedies:
+    for number, (remedy, package) in enumerate(explanation.remedies):
         yield from remedy_lines(remedy, package, Environment((), "pasted"))
         if isinstance(remedy, UseBuild):
             yield f"  {command_of(remedy.install)}"
+        if not number:
+            yield from (
+                f"  - {text}" for text in dict.fromkeys(map(sentence, explanation.conditions))
+            )
+    has_a_command = any(isinstance(remedy, UseBuild) for remedy, _ in explanation.remedies)
+    if has_a_command and not explanation.situation.platform:
+        yield f"That is for {explanation.platform}. For another system, give --platform."
 
 
 def _command_for(explanation: Explanation) -> str:
@@ -106,12 +113,12 @@ def _missing_lines(explanation: Explanation) -> Iterator[str]:
         "archs": f"what this build of {explanation.suspect} is built for",
     }
     command = _command_for(explanation)
-    then = (
-        "Run this"
-        if command.startswith("archmatrix")
-        else "Run this, and add its output to the text"
-    )
-    yield f"The text does not tell {listed(words[each] for each in explanation.missing)}. {then}:"
+    yield f"Not found in the text: {listed(words[each] for each in explanation.missing)}."
+    if command.startswith("archmatrix"):
+        yield "Run this in the environment that failed:"
+    else:
+        by_option = ", or name the card with --gpu" if "gpu" in explanation.missing else ""
+        yield f"Add the output of this command to it{by_option}:"
     yield f"  {command}"
 
 
@@ -121,6 +128,8 @@ def _without_a_cause(explanation: Explanation) -> str:
         return "The cause is not known yet."
     if situation.shows("out-of-memory") and not situation.shows("no-kernel"):
         return "The GPU ran out of memory. That has nothing to do with what a package is built for."
+    if {each.kind for each in situation.symptoms} == {"other-error"}:
+        return "This error is not of a kind that a missing kernel or an old driver causes."
     if explanation.findings and not situation.shows("no-kernel"):
         return "There is nothing to change."
     return (
@@ -138,9 +147,8 @@ def show_explanation(explanation: Explanation) -> None:
         show(_cause_sentence(explanation, explanation.cause), bold=True)
         show_notes(dict.fromkeys(map(sentence, explanation.findings)), "  ")
     else:
-        for finding in explanation.findings:
-            show(f"{with_subject(finding)}.", bold=True)
-        show(_without_a_cause(explanation))
+        show(_without_a_cause(explanation), bold=True)
+        show_notes(dict.fromkeys(map(with_subject, explanation.findings)), "  ")
     for line in _remedy_lines(explanation):
         show(line)
     for line in _missing_lines(explanation) if explanation.missing else ():
@@ -161,5 +169,6 @@ def explanation_json(explanation: Explanation) -> Json:
         "findings": findings_json((each, with_subject(each)) for each in findings),
         "install": _install(explanation),
         "remedies": [line for line in _remedy_lines(explanation) if not line.startswith(" ")],
+        "conditions": findings_json((each, sentence(each)) for each in explanation.conditions),
         "missing": list(explanation.missing),
     }

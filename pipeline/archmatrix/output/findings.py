@@ -408,7 +408,7 @@ def _on_a_paste(finding: Finding) -> str | None:
             supported = " ".join(filter(None, bounds))
             return f"it has kernels for the cards {supported}, and this one is {arch}"
         case found.SaysDriverIsOld():
-            return "the driver is older than the CUDA version that it was built with"
+            return "the driver is too old for the CUDA version that some of its code was built with"
         case found.SaysItNeedsJit():
             return "it has no machine code for this card, so the driver has to compile its PTX"
         case found.FalseWarning(arch, via):

@@ -50,6 +50,7 @@ PHRASES = {
 _GENERAL_ADVICE = {
     "other-platform": "create the environment for the platform of the machine that has this GPU",
     "newer-compiler": "install a release of it whose compiler supports this GPU",
+    "newer-driver": "update the driver, or use a build for an older CUDA",
     "other-toolkit": "install a release of it for a toolkit that supports this GPU",
     "matching-release": "install a release of it that was built for the packages beside it",
     "reinstall-if-damaged": "if one of its files is damaged or absent, install the package again",

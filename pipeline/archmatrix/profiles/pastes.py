@@ -5,7 +5,6 @@ may be wrapped anywhere. Either way, a run of spaces has become one.
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import islice
@@ -25,6 +24,7 @@ _LONGEST_LINE, _MOST_GPUS, _WORDS_IN_A_NAME = 4000, 64, 8
 _COLOUR = re.compile(
     r"(?:\x1b|\\x1b|\\u001b|\\033|\^\[|␛|\ufffd)?\[[0-9;]{1,20}m|\x1b\[[0-9;?]{0,20}[A-Za-z]"
 )
+_PRIVATE_LABEL = re.compile(r"\+(?!(cu|rocm|cpu|xpu)[0-9.]*$).*")  # it could be a token
 _ABOUT_LINES = re.compile(r"(?<!\[)\^|\$|\\n")
 
 
@@ -43,6 +43,7 @@ class PastePatterns(Struct, frozen=True, forbid_unknown_fields=True):
     prefixes: list[str]
     gpus: list[str]
     gpus_in_lists: list[str]
+    gpu_in_prose: str
     capability_table: str
     capability_cell: str
     drivers: list[str]
@@ -72,8 +73,7 @@ class Paste:
         prefixes = re.compile(
             f"^(?:(?:{'|'.join(self._patterns.prefixes)}) ?){{1,6}}", re.IGNORECASE
         )
-        # NFKC turns a full-width colon and a no-break space into the plain ones.
-        plain = unicodedata.normalize("NFKC", _COLOUR.sub("", text).replace("\ufeff", ""))
+        plain = _COLOUR.sub("", text).replace("\ufeff", "").replace("\N{FULLWIDTH COLON}", ":")
         lines = (" ".join(line.split())[:_LONGEST_LINE] for line in plain.splitlines())
         self.lines = "\n".join(filter(None, (prefixes.sub("", line) for line in lines)))
         self.joined = self.lines.replace("\n", " ")
@@ -108,6 +108,11 @@ class Paste:
         if len(distinct) > _MOST_GPUS:
             raise UsageError(f"the text names more than {_MOST_GPUS} different GPUs")
         return distinct
+
+    @property
+    def gpus_in_prose(self) -> list[PastedGpu]:
+        names = dict.fromkeys(each[0] for each in self._matches(self._patterns.gpu_in_prose))
+        return [PastedGpu((name,), "") for name in islice(names, _MOST_GPUS)]
 
     @property
     def driver(self) -> str:
@@ -151,7 +156,7 @@ class Paste:
                 profile_of(canonical_name(match["name"])).name,
                 match.groupdict().get("build"),
             )
-            version = match["version"].rstrip(".")
+            version = _PRIVATE_LABEL.sub("+local", match["version"].rstrip("."))
             if name not in found:
                 note(name, version=version)
             if build and not build.startswith("pypi") and found[name].version == version:
@@ -190,6 +195,7 @@ class Paste:
 
 def _gpu_in(match: re.Match[str]) -> PastedGpu:
     groups = match.groupdict("")
-    words = groups.get("before", "").split()[-_WORDS_IN_A_NAME:]
+    before = match.string[max(match.start() - 80, 0) : match.start()] if "before" in groups else ""
+    words = before.split()[-_WORDS_IN_A_NAME:]
     endings = tuple(" ".join(words[start:]) for start in range(len(words)))
     return PastedGpu((groups["name"],) if "name" in groups else endings, groups.get("arch", ""))

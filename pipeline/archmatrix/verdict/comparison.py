@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from archmatrix.hardware.matching import best_target
 from archmatrix.model.code import families_in
 from archmatrix.model.environments import Environment, Package, Policy
+from archmatrix.model.findings import Conflict, MissingLibraries
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.verdicts import Verdict
@@ -21,7 +22,7 @@ from archmatrix.verdict.support import Change, Support, change_between, support_
 # What changes in a library's name from one release to the next: auditwheel's hash, the tags of a
 # Python, and the version.
 _CHANGING_PARTS = re.compile(
-    r"-[0-9a-f]{8,32}(?=[.-])|\.(cpython|cp[0-9]|abi3)[\w-]*|(?<=\.so)[.0-9]+$"
+    r"[.-][0-9a-f]{8,32}(?=[.-])|\.(cpython|cp[0-9]|abi3)[\w-]*|(?<=\.so)[.0-9]+$"
 )
 
 
@@ -78,6 +79,8 @@ class Difference:
     target_bytes: dict[str, tuple[int, int]] | None
     """Before and after, of the packages that changed. The toolkit's libraries count only where
     nothing else changed. None if a record does not have them."""
+    lacking: list[str]
+    """The vendors' libraries that both sides need and cannot find. They are left out."""
 
     def passes(self, *, strict: bool) -> bool:
         refused = ("worse", "unknown") if strict else ()
@@ -88,11 +91,6 @@ def compare(
     before: Environment, after: Environment, cards: Mapping[Card, Card], policy: Policy
 ) -> Difference:
     """`cards` gives each card as it is afterwards, when it may have another driver."""
-    old, new = _sides(before, list(cards), policy), _sides(after, list(cards.values()), policy)
-    is_driver_kept = all(card.driver == later.driver for card, later in cards.items())
-    unseen_before, unseen_after = _unexamined(before), _unexamined(after)
-    is_all_compared = unseen_before == unseen_after and (is_driver_kept or not unseen_after)
-    changes = [_card_change(old[card], new[cards[card]], is_all_compared) for card in cards]
     # What a package that was not examined brings is not known, and so is neither gone nor new.
     packages = [
         each
@@ -100,7 +98,41 @@ def compare(
         if (each.before or not _may_bring_more(before))
         and (each.after or not _may_bring_more(after))
     ]
-    return Difference(before, after, changes, packages, _target_bytes(packages))
+    lacking = _missing_libraries(before) & _missing_libraries(after)
+    old = _sides(_as_if_it_had(before, lacking), list(cards), policy, ())
+    new = _sides(_as_if_it_had(after, lacking), list(cards.values()), policy, _emptied(packages))
+    is_driver_kept = all(card.driver == later.driver for card, later in cards.items())
+    unseen_before, unseen_after = _unexamined(before), _unexamined(after)
+    is_all_compared = unseen_before == unseen_after and (is_driver_kept or not unseen_after)
+    changes = [_card_change(old[card], new[cards[card]], is_all_compared) for card in cards]
+    return Difference(before, after, changes, packages, _target_bytes(packages), sorted(lacking))
+
+
+def _missing_libraries(environment: Environment) -> set[str]:
+    conflicts = (each for package in environment.packages for each in package.conflicts)
+    return {name for e in conflicts if isinstance(e, MissingLibraries) for name in e.names}
+
+
+def _as_if_it_had(environment: Environment, libraries: set[str]) -> Environment:
+    """On a CI runner without CUDA both sides would else fail alike, whatever they lose."""
+
+    def is_left(conflict: Conflict) -> bool:
+        return not (isinstance(conflict, MissingLibraries) and libraries.issuperset(conflict.names))
+
+    packages = (
+        replace(e, conflicts=tuple(filter(is_left, e.conflicts))) for e in environment.packages
+    )
+    return replace(environment, packages=tuple(packages))
+
+
+def _emptied(changes: list[PackageChange]) -> tuple[str, ...]:
+    """The libraries that have no GPU code any more, where no new one may have taken it over."""
+    names: list[str] = []
+    for change in changes:
+        libraries = [each for each in change.code if not each.is_vendored]
+        if all(each.before is not None for each in libraries):
+            names += (each.name for each in libraries if each.after is None)
+    return tuple(names)
 
 
 def _unexamined(environment: Environment) -> set[str]:
@@ -118,7 +150,9 @@ def _card_change(before: Side, after: Side, is_all_compared: bool) -> CardChange
     return CardChange(before, after, change if is_known else "unknown")
 
 
-def _sides(environment: Environment, fleet: Fleet, policy: Policy) -> dict[Card, Side]:
+def _sides(
+    environment: Environment, fleet: Fleet, policy: Policy, emptied: tuple[str, ...]
+) -> dict[Card, Side]:
     on_any_driver = {card: replace(card, driver=None) for card in fleet}
     report = assess(environment, list(dict.fromkeys([*fleet, *on_any_driver.values()])), policy)
     sides = {}
@@ -127,7 +161,11 @@ def _sides(environment: Environment, fleet: Fleet, policy: Policy) -> dict[Card,
         floor = support_in(report.verdicts[on_any_driver[card]], ()).min_driver
         counting = [each.package for each in report.gpu_packages if each.counts_on(card)]
         families = (name for each in counting for name in _families(each))
-        support = replace(support_in(verdict, dict.fromkeys(families)), min_driver=floor)
+        support = replace(
+            support_in(verdict, dict.fromkeys(families)),
+            min_driver=floor,
+            without=(*verdict.without, *emptied),
+        )
         is_examined = verdict.answer != "unknown" or not any(
             verdict.has(kind) for kind in ("not-examined", "builds-from-source")
         )
@@ -181,7 +219,10 @@ def _package_changes(before: list[Package], after: list[Package]) -> Iterator[Pa
 
 
 def _what_is_compared(package: Package) -> tuple[object, ...]:
-    return package.title, package.distribution.toolkit, package.distribution.code
+    """Not the paths of its libraries, which differ from one venv to another."""
+    parts = _libraries(package), _families(package), _bytes_of([package])
+    code = package.distribution.code
+    return package.title, package.distribution.toolkit, code.built_for, code.unmeasured, *parts
 
 
 def _code_changes(old: Package, new: Package) -> Iterator[CodeChange]:

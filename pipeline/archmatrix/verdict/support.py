@@ -84,6 +84,8 @@ def needs_newer_driver(before: Support, after: Support) -> bool:
 def _is_worse_in_a_way(one: Support, than: Support) -> bool:
     if one.may_run != than.may_run:
         return than.may_run
+    if than.is_blocked and one.answer == "no":  # it failed anyway, but it did have the code
+        return True
     if BEST_TO_WORST.index(one.outcome) > BEST_TO_WORST.index(than.outcome):
         return True
     return one.runs and (bool(lost_kernels(than, one)) or needs_newer_driver(than, one))

@@ -8,7 +8,7 @@ const notADriver = (text) => `“${text}” is not a driver version. Give the on
 
 // The patterns are those of profiles/pastes.toml. The text field has "; " where a line ended.
 function matchesIn(text, patterns) {
-  const lines = text.normalize("NFKC").split(/; |\n/).map((line) => line.trim().replace(/\s+/g, " "));
+  const lines = text.replaceAll("：", ":").split(/; |\n/).map((line) => line.trim().replace(/\s+/g, " "));
   return patterns.flatMap((pattern) => [...lines.join(/(?<!\[)\^|\$|\\n/.test(pattern) ? "\n" : " ").matchAll(new RegExp(pattern, "gim"))]);
 }
 
@@ -48,7 +48,8 @@ function namesInAReport(text, parts) {
     return byArch && byName?.arch !== byArch.arch ? byArch.arch : name ?? arch;
   });
   const beside = parts.filter((part) => !/^\d/.test(part) && findGpu(part).gpu);
-  return distinctBy([...names, ...beside], (name) => findGpu(name).gpu?.arch ?? name);
+  const driver = matchesIn(text, drivers.inReport)[0]?.[1];
+  return distinctBy([...names, ...beside], (name) => findGpu(name).gpu?.arch ?? name).map((name) => (driver ? `${name}@${driver}` : name));
 }
 
 function splitNames(text) {
