@@ -14,7 +14,7 @@ from archmatrix.common import limits
 from archmatrix.inputs.images import stores
 from support.archives import AMPERE, Hardlink, Symlink, tar
 from support.binaries import library, linking
-from support.images import SITE, VENV, Image, Registry, as_archive, as_folder, installed
+from support.images import SITE, VENV, Image, Registry, as_archive, as_folder, installed, sif
 
 OLD = "sm_75 sm_80"
 TORCH = VENV | installed("torch-2.8.0+cu128", {"torch/lib/libtorch_cuda.so": library(OLD)})
@@ -315,6 +315,17 @@ def test_damage_is_an_error_even_after_the_whole_image_has_passed(cli, on_a_t4, 
     ran = cli("check", damaged(), "--gpu", "T4")
     assert (ran.status, ran.out) == (2, "")
     assert re.search(message, ran.err), ran.err
+
+
+def test_a_sif_is_read_unless_it_is_cut_or_encrypted(cli):
+    Path("whole").write_bytes(sif())
+    assert [each["path"] for each in cli("scan", "whole", "--json").json] == [
+        "whole (programs): /app"
+    ]
+    for data, message in (sif()[:-100], "ends early"), (sif(kind=0x4008), "is encrypted"):
+        Path("other").write_bytes(data)
+        ran = cli("check", "other", "--gpu", "T4")
+        assert (ran.status, message in ran.err) == (2, True)
 
 
 def test_no_link_leads_out_of_a_root_folder(on_a_t4, tmp_path):

@@ -5,7 +5,7 @@
 #
 # CUDA13/bin needs nvcc and cuobjdump 13.5 (pip: nvidia-cuda-nvcc, nvidia-cuda-cccl and
 # nvidia-cuda-cuobjdump), and CUDA12/bin ptxas and fatbinary 12.9 (conda-forge: cuda-nvcc-tools).
-# PATH needs gcc, and Debian's clang-22, clang-tools-22, lld-22 and llvm-22.
+# PATH needs gcc, and Debian's clang-22, clang-tools-22, lld-22, llvm-22 and squashfs-tools.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
@@ -97,6 +97,9 @@ hip --cuda-device-only --no-gpu-bundle-output --offload-arch=gfx942:sramecc+:xna
 
 # nvlink notes where the toolkit is. Blank that out, at the same length.
 LC_ALL=C sed -i "s|$CUDA13|${CUDA13//?/x}|g" out/relocatable.so out/linked-by-nvcc.so
+# Not compressed, so that a fuzzer's changes reach the tables.
+mkdir -p root/app && cp out/plain.fatbin root/app
+mksquashfs root out/root.squashfs -quiet -noI -noD -noF -no-xattrs -nopad -all-root -all-time 0 -mkfs-time 0
 cp -r out/* "$here"
 cd "$here"
 chmod -x ./*.so ./*.dll ./*.hsaco named/*.so named/*.dll

@@ -4,12 +4,14 @@ import base64
 import gzip
 import io
 import json
+import struct
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from support.archives import sha256, tar, wheel
+from support.binaries import REAL
 
 SITE = "opt/venv/lib/python3.12/site-packages"
 VENV = {"opt/venv/pyvenv.cfg": b"home = /usr/bin\n"}
@@ -81,6 +83,16 @@ class Image:
 def as_archive(files, name="image.tar", compress=bytes):
     Path(name).write_bytes(compress(tar(files)))
     return name
+
+
+def sif(kind=0x4004):
+    """A SIF file with one descriptor, by default that of a squashfs with a fatbin in it."""
+    squashfs, squashfs_at = (REAL / "root.squashfs").read_bytes(), 128 + 585
+    header = struct.pack("<32x9s39x8xqq24x", b"SIF_MAGIC", 1, 128)
+    descriptor = struct.pack(
+        "<i?12xqq168xii3s373x", kind, True, squashfs_at, len(squashfs), 1, 2, b"02"
+    )
+    return header + descriptor + squashfs
 
 
 def as_folder(files, name="image"):
