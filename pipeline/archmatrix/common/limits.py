@@ -26,7 +26,6 @@ PASTE_BYTES = 1 * MIB
 FATBINS = 500_000
 TARGETS = 1024
 
-
 # GitHub warns of a file over 50 MB, and refuses a push that has one over 100 MiB.
 COMMITTED_FILE_BYTES = 24_000_000
 REFUSED_FILE_BYTES = 100_000_000
