@@ -84,7 +84,10 @@ REPORTED = [
 ASK = f"""async (hash) => {{
     history.replaceState(null, "", hash);
     restore();
-    while (!({LOADED})) await new Promise((resolve) => setTimeout(resolve, 10));
+    for (let waits = 0; !({LOADED}); waits++) {{
+        if (waits > 1000) throw new Error(`the page never finished loading for ${{hash}}`);
+        await new Promise((resolve) => setTimeout(resolve, 10));
+    }}
     const texts = (selector) => [...document.querySelectorAll(selector)].map((e) => e.textContent);
     return {{
         commands: texts(".best code"),

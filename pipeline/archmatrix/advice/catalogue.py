@@ -21,7 +21,7 @@ from archmatrix.profiles.vendors import is_vendor_package
 
 
 class CoInstalled(Struct, frozen=True):
-    """What is installed with an candidate."""
+    """What is installed with a candidate."""
 
     pinned: tuple[Row, ...]
     """The GPU packages that it pins, and that those pin, as far as they are known."""
@@ -29,19 +29,29 @@ class CoInstalled(Struct, frozen=True):
     measured_companions: tuple[Row, ...]
 
 
+Installable = dict[str, dict[tuple[str, object], list[Row]]]
+"""The builds of each package by installer and release. The empty release has all of them."""
+
+
 class Catalogue:
-    def __init__(self, summary: Summary, asked: str = "") -> None:
-        """`asked` is a name that somebody typed. It stands for all the packages behind it."""
+    def __init__(
+        self, summary: Summary, asked: str = "", installable: Installable | None = None
+    ) -> None:
+        """`asked` is a name that somebody typed. It stands for all the packages behind it.
+
+        Catalogues of one table can share `installable`, as many packages pin the same framework.
+        """
         self.summary = summary
+        self._installable_builds = {} if installable is None else installable
         self._pairing = Pairing(summary.rows)
-        self._rows: dict[str, list[Row]] = defaultdict(list)
+        self._own_rows: dict[str, list[Row]] = defaultdict(list)
         for row in summary.rows:
-            self._rows[profile_of(row.build.name).name].append(row)
+            self._own_rows[profile_of(row.build.name).name].append(row)
+        self._rows = self._own_rows.copy()
         if behind := [name for name in self._rows if common_name(name) == asked != name]:
             self._rows[asked] = _outermost([r for n in (asked, *behind) for r in self._rows[n]])
         self._candidates: dict[str, list[Candidate]] = {}
         self._siblings: dict[SiblingKey, list[Candidate]] = defaultdict(list)
-        self._by_release: dict[str, dict[object, list[Row]]] = {}
         self._pins_of: dict[tuple[SiblingKey, tuple[Need, ...]], list[list[Row]]] = {}
 
     @property
@@ -157,25 +167,28 @@ class Catalogue:
         name = needs[0].name
         toolkit = row.toolkit if _must_match(row, name) else None
         exact = next((need.lowest for need in needs if need.is_exact), "")
+        release = exact and version_order(release_of(exact))
         return [
             each
-            for each in self._installable(name).get(exact and version_order(release_of(exact)), ())
+            for each in self._installable(name).get((row.build.installer, release), ())
             if _is_within_reach(each.build, row.build)
             and (not toolkit or each.toolkit.may_be(toolkit))
             and all(_admits(need, each) for need in needs)
         ]
 
-    def _installable(self, name: str) -> dict[object, list[Row]]:
-        """By release, and all of them under the empty string."""
-        if name not in self._by_release:
-            candidates = self.candidates(name) if self.rows(name) else []
-            rows = [e.row for e in candidates if profile_of(e.build.name) == profile_of(name)]
-            if profile_of(name).is_framework:  # on Windows, PyPI's is CPU-only
-                rows += (r for r in self.rows(name) if r.state in ("cpu-only", "no-gpu-code"))
-            self._by_release[name] = {"": rows}
+    def _installable(self, name: str) -> dict[tuple[str, object], list[Row]]:
+        profile = profile_of(name)
+        if profile.name not in self._installable_builds:
+            own = self._own_rows.get(profile.name, [])
+            candidates = candidates_among(own, profile.name, self.summary) if own else []
+            rows = [each.row for each in candidates]
+            if profile.is_framework:  # on Windows, PyPI's is CPU-only
+                rows += (row for row in own if row.state in ("cpu-only", "no-gpu-code"))
+            found = self._installable_builds[profile.name] = {}
             for row in rows:
-                self._by_release[name].setdefault(version_order(row.build.release), []).append(row)
-        return self._by_release[name]
+                for release in "", version_order(row.build.release):
+                    found.setdefault((row.build.installer, release), []).append(row)
+        return self._installable_builds[profile.name]
 
 
 def _outermost(rows: list[Row]) -> list[Row]:
@@ -201,7 +214,7 @@ def _must_match(row: Row, name: str) -> bool:
 
 
 def _is_within_reach(other: Build, build: Build) -> bool:
-    if other.installer != build.installer or other.platform not in (build.platform, NOARCH):
+    if other.platform not in (build.platform, NOARCH):
         return False
     # PyTorch's index has the very files of NVIDIA's that PyPI has.
     is_same_everywhere = other.installer == "pip" and is_vendor_package(other.name)

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from archmatrix.advice.catalogue import Catalogue, Installable
 from archmatrix.common.files import (
     digest_of_values,
     remove_all_but,
@@ -44,7 +45,8 @@ def report(workspace: Workspace, summary: StoredSummary) -> None:
     behind_name = defaultdict(list)
     for name in summary.packages:
         behind_name[common_name(name)].append(name)
-    pages = [_page_of(summary, *each, pythons, cache) for each in behind_name.items()]
+    installable: Installable = {}
+    pages = [_page_of(summary, *each, pythons, cache, installable) for each in behind_name.items()]
     cache.remove_unused()
     summary.write_to(workspace.reports)
     written = set()
@@ -93,7 +95,12 @@ def _of_package(summary: StoredSummary, name: str, cache: "_ReportCache") -> _Of
 
 
 def _page_of(
-    summary: StoredSummary, name: str, behind: list[str], pythons: list[str], cache: "_ReportCache"
+    summary: StoredSummary,
+    name: str,
+    behind: list[str],
+    pythons: list[str],
+    cache: "_ReportCache",
+    installable: Installable,
 ) -> page.PackagePage:
     needed = summary.with_pinned(related_names(behind))
     inputs = digest_of_values(_digest_of_inputs(summary, needed), pythons)
@@ -102,7 +109,7 @@ def _page_of(
         return msgspec.msgpack.decode(earlier.result, type=page.PackagePage)
     known = msgspec.msgpack.decode(earlier.verdicts, type=KnownVerdicts | None) if earlier else None
     with_others = Summary(summary.sources, tuple(r for e in needed for r in summary.rows_of(e)))
-    result, known = page.of_package(with_others, name, pythons, known)
+    result, known = page.of_package(Catalogue(with_others, name, installable), name, pythons, known)
     cache.keep(f"{name}.page", inputs, result, known)
     return result
 

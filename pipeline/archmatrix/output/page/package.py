@@ -14,7 +14,6 @@ from archmatrix.hardware.drivers import min_driver
 from archmatrix.hardware.reference import known_archs
 from archmatrix.model.code import families_in
 from archmatrix.model.pythons import RELEASED_PYTHONS, python_order, python_range, python_title
-from archmatrix.model.rows import Summary
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.versions import version_order
 from archmatrix.output.matrix import new_architectures
@@ -60,14 +59,13 @@ def pythons_to_offer(known: Iterable[str]) -> list[str]:
 
 
 def of_package(
-    summary: Summary, name: str, pythons: list[str], earlier: KnownVerdicts | None
+    catalogue: Catalogue, name: str, pythons: list[str], earlier: KnownVerdicts | None
 ) -> tuple[PackagePage, KnownVerdicts | None]:
-    """`summary` has the packages behind the name, and those that are installed with them."""
-    catalogue = Catalogue(summary, name)
+    """`catalogue` has the packages behind the name, and those that are installed with them."""
     if not (candidates := catalogue.candidates(name)):
         return PackagePage(name, [], [], "", ""), None
     new = (arch for each in candidates for arch in new_architectures(each.row.code.built_for))
-    archs = *known_archs(), *sort_targets(new)
+    archs = sort_targets({*known_archs(), *new})
     whole = _PackageData(catalogue, name, pythons, PageVerdicts(archs, earlier), candidates)
     known = whole.verdicts.known()
     contenders = whole.contenders(known)
