@@ -37,8 +37,12 @@ CASES = {
         None,
     ),
     "an optional library": (
-        {"flash/_C.so": extension(KEPT), "flash/b.so": linking("libc10.so", imports=[GONE])},
+        {"flash/_C.so": extension(KEPT), "flash/libb.so": linking("libc10.so", imports=[GONE])},
         "warns",
+    ),
+    "a second module": (
+        {"flash/op3d.so": extension(KEPT), "flash/op2d.so": linking("libc10.so", imports=[GONE])},
+        "fails",
     ),
     "one for each torch": (
         {"flash/24/_C.so": extension(GONE), "flash/28/_C.so": extension(KEPT)},
@@ -58,6 +62,32 @@ def test_the_symbols_are_compared_on_disk_and_in_an_image(cli, env, files, sever
     for findings in ran.json["packages"][1]["verdicts"][0]["findings"], in_image["findings"]:
         found = [each["severity"] for each in findings if each["id"] == "abi-mismatch"]
         assert found == ([severity] if severity else [])
+    assert ran.status == (severity == "fails")
+
+
+OLD_FLASH = {"flash/_C.so": extension(GONE)}
+USER = "root/.local/lib/python3.12/site-packages"
+IN_AN_IMAGE = {
+    "pip install --user": (TORCH | installed("flash-1", OLD_FLASH, folder=USER), "fails"),
+    "pip install --target": (TORCH | installed("flash-1", OLD_FLASH, folder="app"), "fails"),
+    "built in place": (TORCH | {"app/_C.so": extension(GONE)}, "fails"),
+    "without GPU code": (
+        TORCH | installed("codec-1", {"_C.so": linking("libc10.so", imports=[GONE])}),
+        "fails",
+    ),
+    "beside a libtorch for C++": (
+        {"opt/lib/libc10.so": linking(exports=[KEPT]), "app/libops.so": extension(GONE)},
+        "fails",
+    ),
+    "without any torch": (installed("flash-1", OLD_FLASH), "warns"),
+}
+
+
+@pytest.mark.parametrize(("files", "severity"), IN_AN_IMAGE.values(), ids=IN_AN_IMAGE)
+def test_an_extension_is_compared_wherever_it_lies(cli, files, severity):
+    ran = cli("check", Image(VENV | files).saved(), "--gpu", "A100", "--json")
+    findings = (each for environment in ran.json for each in environment["findings"])
+    assert [each["severity"] for each in findings if each["id"] == "abi-mismatch"] == [severity]
     assert ran.status == (severity == "fails")
 
 
@@ -81,6 +111,11 @@ def test_the_remedy_names_all_that_the_right_wheel_must_have(cli):
         ("2.1.0", "pt21cu121", None),
         ("2.10.0", "torch2100cu128", None),
         ("2.8.0", "torch280cu128", None),
+        ("2.1.0", "torch210cu121", None),
+        ("2.8.0", "pyt240cu121", "torch 2.4"),
+        ("2.8.0", "cu12torch25.06", None),
+        ("2.10.0", "torch2.9.0andhigher", None),
+        ("2.8.0", "torch2.9.0andhigher", "torch 2.9"),
         ("2.8.0", "opt20", None),
     ],
 )

@@ -164,6 +164,82 @@ def test_the_systems_library_counts_where_a_program_loads_it(cli):
     assert (result["runs"], result["findings"][0]["id"]) == (False, "missing-library")
 
 
+LIB = "usr/lib/x86_64-linux-gnu"
+POETRY = "root/.cache/pypoetry/virtualenvs/app/lib/python3.12/site-packages"
+HIDDEN_FAILURES = {
+    "cuBLAS among other libraries": {
+        "app/server": linking("libcublas.so.12", code=library(OLD)),
+        f"{LIB}/libcublas.so.12": library(AMPERE),
+        f"{LIB}/libz.so.1": linking(),
+    },
+    "the second of two cuBLAS": {
+        "app/a": linking("libcublas.so.12"),
+        "app/b": linking("libcublas.so.11"),
+        f"{LIB}/libcublas.so.12": library(OLD),
+        f"{LIB}/libcublas.so.11": library(AMPERE),
+    },
+    "a program without its library": {"app/server": linking("libnvinfer.so.10")},
+    "a program with a dot in its name": {"opt/bin/pmemd.cuda": library(AMPERE)},
+    "a program of the same name": {"a/run": library(OLD, weight=4000), "b/run": library(AMPERE)},
+    "a venv of Poetry's": installed("kernels-1", {"_C.so": library(AMPERE)}, folder=POETRY),
+    "a link to a cache that is gone": FLASH | {f"{SITE}/{FLASH_FILES[0]}": Symlink("/gone")},
+    "nothing but such links": dict.fromkeys(FLASH, Symlink("/gone")),
+    "a venv without its Python": {"opt/venv/bin/python": Symlink("/usr/bin/python3.12")},
+    "a newer torch copied over it": installed(
+        "torch-2.9.0+cu130", {"torch/lib/libtorch_cuda.so": library(OLD, weight=900)}
+    ),
+}
+
+
+@pytest.mark.parametrize("layer", HIDDEN_FAILURES.values(), ids=HIDDEN_FAILURES)
+def test_a_good_torch_hides_no_failure(cli, layer):
+    good, bad = Image(TORCH).saved("good.tar"), Image(TORCH, layer).saved()
+    assert cli("check", good, "--gpu", "T4@535").status == 0
+    ran = cli("check", bad, "--gpu", "T4@535")
+    assert (ran.status, "No problems" in ran.out.splitlines()[-1]) == (1, False)
+    assert cli("diff", good, bad, "--gpu", "T4@535").status == 1
+
+
+@pytest.mark.parametrize(
+    ("gpu", "runs"), [("T4@535", True), ("H100@580", True), ("MI300X", True), ("V100@580", False)]
+)
+def test_a_server_needs_only_one_of_its_backends(cli, gpu, runs):
+    def backend(major, code):
+        return {
+            f"srv/cuda_v{major}/libgpu.so": linking(
+                f"libcublas.so.{major}", run_path="$ORIGIN", code=library(code)
+            ),
+            f"srv/cuda_v{major}/libcublas.so.{major}": library(code),
+        }
+
+    files = backend(12, OLD) | backend(13, "sm_75 sm_90") | {"srv/rocm/b.so": library("gfx942")}
+    assert cli("check", Image(files).saved(), "--gpu", gpu).status == (not runs)
+
+
+@pytest.mark.parametrize(
+    ("path", "gpu", "severity"),
+    [
+        ("/cuda/compat", "A100@535", None),
+        ("/cuda/compat", "RTX 3090@535", "fails"),
+        ("/cuda/compat", "A100@595", "fails"),
+        ("/cuda/stubs", "A100@535", "fails"),
+        ("/mounted/later:/cuda/stubs", "A100@535", "warns"),
+        ("/cuda", "RTX 3090@535", None),
+    ],
+)
+def test_a_libcuda_that_the_image_puts_first(cli, path, gpu, severity):
+    files = {
+        "cuda/compat/libcuda.so.580.65.06": linking(note=b'{"format":1,"driver":[535,580]}'),
+        "cuda/compat/libcuda.so.1": Symlink("libcuda.so.580.65.06"),
+        "cuda/stubs/libcuda.so.1": linking(),
+    }
+    image = Image(TORCH, files, variables=[f"LD_LIBRARY_PATH={path}"]).saved()
+    (result,) = cli("check", image, "--gpu", gpu, "--json").json
+    found = [each["severity"] for each in result["findings"] if each["id"] == "container-driver"]
+    assert (found, result["runs"]) == ([severity] if severity else [], severity != "fails")
+    assert ("ahead of the machine's" in cli("check", image, "--gpu", gpu).out) == bool(severity)
+
+
 def test_an_image_without_gpu_code_does_not_pass(cli):
     ran = cli("check", Image({"bin/sh": b"#!"}).saved(), "--gpu", "T4")
     assert (ran.status, "no package with GPU code" in ran.out) == (1, True)

@@ -21,6 +21,7 @@ from archmatrix.model.findings import (
     CompilerPredatesCard,
     Conflict,
     ContainerRefused,
+    DriverLibraryForced,
     FrameworkAbi,
     LoadsAlternative,
     LostFiles,
@@ -144,6 +145,8 @@ def _remedies_for(
     if problem.package is None:
         if PythonDoesNotStart in kinds:
             yield GeneralAdvice("new-environment")
+        elif DriverLibraryForced in kinds:
+            yield GeneralAdvice("container-driver")
         elif ContainerRefused in kinds:
             yield GeneralAdvice("container-requirement")
         elif report.environment.installation:
@@ -193,6 +196,7 @@ class _Replacer:
         self._fleet, self._name = list(report.verdicts), whole_of(package.name).name
         self._is_framework = whole_of(package.name).is_framework
         self._is_editable = bool(package.on_disk and package.on_disk.editable)
+        self._is_unowned = bool(package.on_disk and not package.on_disk.installed_by)
         frameworks = (
             e
             for e in self._environment.packages
@@ -476,6 +480,8 @@ class _Replacer:
             yield RemoveCompanion(self._framework.name)
         elif is_vendor_package(self._name):
             yield GeneralAdvice("other-toolkit")
+        elif self._is_unowned and not self._catalogue.rows(self._name):
+            yield GeneralAdvice("own-files")
         else:
             yield no_known_build(self._name, cards, self._catalogue)
             if self._is_framework or self._is_an_extension:

@@ -116,6 +116,10 @@ def show_checks(
         if each is not projects[0] and not markdown:
             show()
         (show_report_in_markdown if markdown else show_report)(title, each.report, problems)
+    failing = sum(bool(each.problems) for each in projects)
+    if failing and len(projects) > 1 and not markdown:  # else a pass could be the last word
+        show()
+        show(f"There are problems in {failing} of {len(projects)} environments.")
     for line in (line for each in results if why for line in why_lines(each.report)):
         show(f"    {line}".rstrip() if markdown else line)  # indented, it is a block of code
 

@@ -26,7 +26,7 @@ from archmatrix.output.comparisons import (
     show_comparison_in_markdown,
 )
 from archmatrix.output.terminal import show, show_json
-from archmatrix.verdict.comparison import Difference, compare
+from archmatrix.verdict.comparison import Difference, as_parts_of_one, compare
 
 
 def compare_inputs(
@@ -62,7 +62,7 @@ def compare_inputs(
         later = {card: replace(card, driver=new_driver or card.driver) for card in cards}
         policy = Policy(waivers=new.waivers)
         comparisons.append(compare(old.environment, new.environment, later, policy))
-    return comparisons
+    return as_parts_of_one(comparisons)
 
 
 def _named(
@@ -140,7 +140,8 @@ def _keys_of(judged: ToJudge) -> list[tuple[object, ...]]:
 
 
 def _nothing_like(other: ToJudge) -> ToJudge:
-    return ToJudge(Environment((), "project", label=other.environment.label), other.fleet)
+    label, platform = other.environment.label, other.environment.platform
+    return ToJudge(Environment((), "project", label=label, platform=platform), other.fleet)
 
 
 @click.command()

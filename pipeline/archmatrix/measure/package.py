@@ -59,7 +59,7 @@ def engine_named(name: str, scratch: Path | None = None) -> Engine:
 
 
 def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...]:
-    return libraries_of(package, lambda wanted: _measure_files(package, wanted, method))
+    return libraries_of(package, lambda wanted: measure_files(package, wanted, method))
 
 
 def libraries_of(
@@ -95,7 +95,7 @@ def split_known(
     return recalled, lambda path: wanted(path) and path not in done
 
 
-def _measure_files(package: PackageFiles, wanted: Wanted, method: Method) -> list[Library]:
+def measure_files(package: PackageFiles, wanted: Wanted, method: Method) -> list[Library]:
     recalled, unread = split_known(package, wanted, method)
     if unread is None:
         return recalled

@@ -13,6 +13,7 @@ from typing import IO, Literal, NamedTuple
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import stamp_from
 from archmatrix.common.text import printable
+from archmatrix.measure.binaries.headers import ELF_MAGIC
 from archmatrix.measure.binaries.linkage import linkage_in
 from archmatrix.model.libraries import Linkage
 from archmatrix.model.platforms import local_platform
@@ -98,6 +99,13 @@ class FileTree(ABC):
                 return linkage_in(file, path.name)
         except OSError:
             return Linkage()
+
+    def is_elf(self, path: PurePath) -> bool:
+        try:
+            with self.open(path) as file:
+                return file.read(4) == ELF_MAGIC
+        except OSError:
+            return False
 
     def read_bytes(self, path: PurePath) -> bytes:
         """Empty if it is missing or cannot be read."""

@@ -71,6 +71,16 @@ class BundledCompat(Struct, frozen=True):
     """Of the drivers that it works with, by its own note. None if it has none."""
 
 
+class ForcedLibcuda(Struct, frozen=True):
+    """The first libcuda on an image's own library path."""
+
+    path: str
+    compat: BundledCompat | None
+    """None for the toolkit's stub."""
+    is_certain: bool
+    """False if a folder before it is absent, as the machine's driver may get mounted there."""
+
+
 class Container(Struct, frozen=True):
     """What an image says about the machine that it is started on."""
 
@@ -79,6 +89,7 @@ class Container(Struct, frozen=True):
     is_enforced: bool = True
     """False for Apptainer, which ignores them by default."""
     compat: BundledCompat | None = None
+    forced_libcuda: ForcedLibcuda | None = None
 
 
 class Environment(Struct, frozen=True):
@@ -131,6 +142,8 @@ class PackageReport:
     verdicts: dict[Card, Verdict]
     waivers: dict[Card, Waiver]
     """For the cards on which it fails and is waived."""
+    passed_over: frozenset[Card] = frozenset()
+    """The cards on which a program takes another of its backends."""
 
     @property
     def name(self) -> str:
@@ -147,7 +160,8 @@ class PackageReport:
 
     def counts_on(self, card: Card) -> bool:
         has_a_say = self.is_gpu_package or bool(self.conflicts)
-        return has_a_say and not self.is_advisory and card not in self.waivers
+        is_spared = self.is_advisory or card in self.waivers or card in self.passed_over
+        return has_a_say and not is_spared
 
 
 @dataclass(frozen=True, slots=True)

@@ -360,6 +360,12 @@ class SymbolsMissing(Conflict, frozen=True):
     framework: FrameworkAbi
 
 
+class SymbolsNotCompared(Conflict, frozen=True):
+    id = "abi-mismatch"
+    file_name: str
+    framework: str
+
+
 class LabelledForAnother(Conflict, frozen=True):
     id = "abi-mismatch"
     release: str
@@ -430,6 +436,14 @@ class ContainerRefused(Finding, frozen=True):
     variable: str
     condition: str
     """The first of its alternatives."""
+
+
+class DriverLibraryForced(Finding, frozen=True):
+    """The image puts a libcuda of its own ahead of the machine's, and that one cannot work."""
+
+    id = "container-driver"
+    path: str
+    fault: Literal["stub", "card", "driver"]
 
 
 class ContainerNeeds(_Note, frozen=True):

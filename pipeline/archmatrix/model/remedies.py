@@ -85,6 +85,8 @@ class GeneralAdvice(Remedy, frozen=True):
         "new-environment",
         "other-environment",
         "container-requirement",
+        "container-driver",
+        "own-files",
     ]
 
 

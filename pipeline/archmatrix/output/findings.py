@@ -16,6 +16,11 @@ from archmatrix.profiles.pytorch.declared import DECLARER
 
 VENDOR_TITLES = {"nvidia": "NVIDIA", "amd": "AMD"}
 _KERNELS_NAMED = 4
+_FAULTS_OF_A_LIBCUDA = {
+    "stub": "that is a stub, which finds no GPU",
+    "card": "that cuda-compat is for data-centre cards only (error 804)",
+    "driver": "that cuda-compat does not work with this driver (error 803)",
+}
 _CARDS_NAMED, _SYMBOL_SHOWN = 3, 120
 
 
@@ -306,8 +311,10 @@ def _on_packages(finding: Finding) -> str | None:
             )
         case found.SymbolsMissing(file_name, symbols, framework):
             needs = f"its {file_name} needs {count(len(symbols), 'symbol')}"
-            lacks = f"that {framework.name} {framework.release} lacks"
+            lacks = " ".join(filter(None, ["that", framework.name, framework.release, "lacks"]))
             return f"{needs} {lacks}, and so will not load: {symbols[0][:_SYMBOL_SHOWN]}"
+        case found.SymbolsNotCompared(file_name, framework):
+            return f"its {file_name} needs {framework}, which was not found, so it may not load"
         case found.LabelledForAnother(release, is_cxx11, framework):
             labelled = f"{framework.name} {release}" if release else _cxx_abi(is_cxx11)
             way_out = f"take its build for {abi_in_words(framework)}"
@@ -328,7 +335,7 @@ def _on_packages(finding: Finding) -> str | None:
 def abi_in_words(framework: found.FrameworkAbi) -> str:
     series = ".".join(framework.release.split(".")[:2])
     parts = [
-        f"{framework.name} {series}",
+        f"{framework.name} {series}" if series else f"this {framework.name}",
         framework.toolkit.title,
         _cxx_abi(framework.is_cxx11) if framework.is_cxx11 is not None else "",
         f"Python {python_title(framework.python)}" if framework.python else "",
@@ -363,6 +370,9 @@ def _on_environment(finding: Finding) -> str | None:
             refuses = "refuses" if finding.severity == "fails" else "may refuse"
             enforced = f"a container runtime that enforces that {refuses} this machine"
             return f"the image's {variable} asks for {condition}; {enforced}"
+        case found.DriverLibraryForced(path, fault):
+            first = f"the image's LD_LIBRARY_PATH puts {path} ahead of the machine's driver"
+            return f"{first}, and {_FAULTS_OF_A_LIBCUDA[fault]}"
         case found.ContainerNeeds(variable, condition):
             return f"the image's {variable} asks for {condition}"
         case found.RunsThroughCudaCompat(version):

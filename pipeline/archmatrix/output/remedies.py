@@ -56,6 +56,8 @@ _GENERAL_ADVICE = {
     "reinstall-if-damaged": "if one of its files is damaged or absent, install the package again",
     "rocm-sdk": "install rocm[libraries,device-all] from the ROCm build's index, not from PyPI",
     "container-requirement": "update the driver, or set NVIDIA_DISABLE_REQUIRE=1 in the container",
+    "container-driver": "take that folder out of LD_LIBRARY_PATH in the image",
+    "own-files": "no installer put it there, so rebuild it or copy another build into its place",
     "new-environment": "create the environment again",
     "other-environment": "if this is the wrong environment, name yours with --env",
 }

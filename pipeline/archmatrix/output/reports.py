@@ -156,7 +156,8 @@ def _cell(package: PackageReport, card: Card) -> str:
     verdict = package.verdicts[card]
     if card in package.waivers:
         return "waived"
-    return f"({_word(verdict)})" if package.is_advisory and not verdict.runs else _word(verdict)
+    fails_nothing = package.is_advisory or card in package.passed_over
+    return f"({_word(verdict)})" if fails_nothing and not verdict.runs else _word(verdict)
 
 
 # What is worth knowing beside the problems
@@ -171,10 +172,12 @@ def _remarks(report: Report) -> Iterator[str]:
         failing = (e for e in report.packages if e.verdicts and not runs_on_all(e.verdicts))
         if names := [each.name for each in failing if each.standing == standing]:
             yield f"a verdict in brackets fails nothing, as {reason} {some_of(names)}"
+    if any(not e.verdicts[card].runs for e in report.packages for card in e.passed_over):
+        yield "a verdict in brackets fails nothing where the program has another backend that runs"
 
     cards_by_remark: dict[str, list[Card]] = {}
     for finding, cards in cards_by_finding(report.verdicts).items():
-        if finding.id == "container-requirement" and finding.severity != "fails":
+        if finding.id.startswith("container-") and finding.severity != "fails":
             cards_by_remark[sentence(finding)] = cards
     for package in report.packages:
         for card in report.verdicts:
@@ -197,7 +200,7 @@ def _remarks_on(package: PackageReport, card: Card) -> Iterator[str]:
         yield f"{title} is waived: {waiver.reason}"
     if not package.is_gpu_package:
         yield from (with_subject(each) for each in package.conflicts if each.severity == "warns")
-    if not verdict.runs or package.standing != "decides":
+    if not verdict.runs or card in package.passed_over or package.standing != "decides":
         return
     if verdict.without:
         yield f"{title} runs without its {some_of(verdict.without)} kernels"

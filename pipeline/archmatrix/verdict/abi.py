@@ -38,11 +38,18 @@ def label_conflicts(
     release = re.search(profile_of(framework.name).abi.label, written)
     cxx11 = _CXX11_LABEL.search(written)
     is_cxx11 = cxx11[1] == "true" if cxx11 else None
-    if release and (int(release["major"]), int(release["minor"])) != numbers(framework.release)[:2]:
+    if release and not _admits(release, framework.release):
         series = f"{release['major']}.{release['minor']}"
         yield LabelledForAnother(series, is_cxx11, wanted, severity="warns")
     elif {is_cxx11, wanted.is_cxx11} == {True, False}:
         yield LabelledForAnother("", is_cxx11, wanted, severity="warns")
+
+
+def _admits(label: re.Match[str], release: str) -> bool:
+    """Without its dots, 2.1.0 reads like 2.10."""
+    named, series = (int(label["major"]), int(label["minor"])), numbers(release)[:2]
+    is_spelled_out = label[0].endswith(release.replace(".", "")) and "." not in label[0]
+    return named == series or is_spelled_out or bool(label["or_later"] and named < series)
 
 
 def _label_in_file_name(package: Package) -> str:

@@ -37,6 +37,7 @@ from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import profile_of, whole_of
 from archmatrix.profiles.vendors import is_runtime_package, is_special_purpose, is_vendor_package
 from archmatrix.verdict.abi import label_conflicts
+from archmatrix.verdict.backends import with_backends_chosen
 from archmatrix.verdict.compilers import compiles_for_itself, is_only_a_compiler
 from archmatrix.verdict.containers import container_findings, with_bundled_compat
 from archmatrix.verdict.package import judge_package, only_bundles
@@ -54,6 +55,8 @@ _USUAL = Policy()
 
 def assess(environment: Environment, fleet: Fleet, policy: Policy = _USUAL) -> Report:
     packages = _PackageJudge(environment, fleet, policy).reports()
+    if environment.container:
+        packages = with_backends_chosen(packages, fleet)
     verdicts = {card: _as_a_whole(environment, packages, card, policy) for card in fleet}
     waived = (card for card in fleet if _is_all_waived(environment, packages, card, policy))
     return Report(environment, packages, verdicts, frozenset(waived if policy.waivers else ()))

@@ -1,5 +1,6 @@
 """Two environments side by side: what each card gains or loses, and which code is the cause."""
 
+import dataclasses
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -106,6 +107,26 @@ def compare(
     is_all_compared = unseen_before == unseen_after and (is_driver_kept or not unseen_after)
     changes = [_card_change(old[card], new[cards[card]], is_all_compared) for card in cards]
     return Difference(before, after, changes, packages, _target_bytes(packages), sorted(lacking))
+
+
+def as_parts_of_one(parts: Sequence[Difference]) -> list[Difference]:
+    """An image fails with any of its environments, so a new one that fails loses the card."""
+    earlier: dict[Card, Side] = {}
+    for side in (e.before for part in parts if part.before.packages for e in part.cards):
+        earlier[side.card] = max(earlier.get(side.card, side), side, key=lambda e: e.verdict.rank)
+
+    def against_the_whole(change: CardChange) -> CardChange:
+        before = earlier.get(change.before.card)
+        if before and before.support.runs and not change.after.support.runs:
+            return _card_change(before, change.after, is_all_compared=True)
+        return change
+
+    return [
+        dataclasses.replace(part, cards=list(map(against_the_whole, part.cards)))
+        if part.after.container and not part.before.packages
+        else part
+        for part in parts
+    ]
 
 
 def _missing_libraries(environment: Environment) -> set[str]:

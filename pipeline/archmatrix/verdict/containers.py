@@ -9,8 +9,14 @@ from msgspec.structs import replace
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import newest_cuda
 from archmatrix.hardware.gpu_names import is_for_data_centres
-from archmatrix.model.environments import Container
-from archmatrix.model.findings import ContainerNeeds, ContainerRefused, Finding
+from archmatrix.model.environments import BundledCompat, Container, ForcedLibcuda
+from archmatrix.model.findings import (
+    ContainerNeeds,
+    ContainerRefused,
+    DriverLibraryForced,
+    Finding,
+    Severity,
+)
 from archmatrix.model.machines import Card, Driver, Gpu
 from archmatrix.model.versions import numbers
 
@@ -31,24 +37,46 @@ def with_bundled_compat(card: Card, container: Container | None) -> Card:
     if not (compat and driver and is_for_data_centres(card.gpu)):
         return card
     is_newer = numbers(compat.version)[0] > driver.user_mode.branch
-    is_supported = compat.branches is None or driver.branch in compat.branches
-    return (
-        replace(card, driver=Driver(driver.version, compat.version))
-        if is_newer and is_supported
-        else card
-    )
+    if is_newer and _works_with(compat, driver):
+        return replace(card, driver=Driver(driver.version, compat.version))
+    return card
+
+
+def _works_with(compat: BundledCompat, driver: Driver) -> bool:
+    if compat.branches is None:
+        return numbers(compat.version)[0] >= driver.branch
+    return driver.branch in compat.branches
 
 
 def container_findings(card: Card, container: Container | None) -> Iterator[Finding]:
+    if container and card.gpu.vendor == "nvidia":
+        yield from _on_requirements(card, container)
+        yield from _on_forced_libcuda(card, container.forced_libcuda)
+
+
+def _on_forced_libcuda(card: Card, forced: ForcedLibcuda | None) -> Iterator[Finding]:
+    if forced is None:
+        return
+    severity: Severity = "fails" if forced.is_certain else "warns"
+    driver = card.driver
+    if forced.compat is None:
+        yield DriverLibraryForced(forced.path, "stub", severity=severity)
+    elif driver and driver.branch == numbers(forced.compat.version)[0]:
+        return  # it may be the very release that the machine has
+    elif _brands(card.gpu) and not is_for_data_centres(card.gpu):
+        yield DriverLibraryForced(forced.path, "card", severity=severity if driver else "warns")
+    elif driver and not _works_with(forced.compat, driver):
+        yield DriverLibraryForced(forced.path, "driver", severity=severity)
+
+
+def _on_requirements(card: Card, container: Container) -> Iterator[Finding]:
     """In a value, a space means "or" and a comma "and". Every variable has to hold."""
-    for variable, value in (
-        container.requirements if container and card.gpu.vendor == "nvidia" else ()
-    ):
+    for variable, value in container.requirements:
         outcomes = [_all_hold(each.split(","), card) for each in value.split()]
         if not outcomes or True in outcomes:
             continue
         condition = value.split()[0][:80]
-        if None not in outcomes and container and container.is_enforced:
+        if None not in outcomes and container.is_enforced:
             yield ContainerRefused(variable, condition)
         elif card.driver or None not in outcomes:
             yield ContainerRefused(variable, condition, severity="warns")

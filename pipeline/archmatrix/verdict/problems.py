@@ -8,6 +8,7 @@ from archmatrix.model.environments import PackageReport, Report
 from archmatrix.model.findings import (
     Conflict,
     ContainerRefused,
+    DriverLibraryForced,
     LostFiles,
     NoGpuPackage,
     RequirementFails,
@@ -107,7 +108,11 @@ def _refused_by_container(report: Report) -> dict[Card, Verdict]:
     """That is a problem of its own, which no other build of a package would end."""
     refused = {}
     for card, verdict in report.verdicts.items():
-        findings = (each for each in verdict.findings if isinstance(each, ContainerRefused))
+        findings = (
+            each
+            for each in verdict.findings
+            if isinstance(each, ContainerRefused | DriverLibraryForced)
+        )
         if failing := tuple(each for each in findings if each.severity == "fails"):
             refused[card] = Verdict("no", findings=failing)
     return refused

@@ -1,7 +1,7 @@
 """What there is to judge in an image: each Python environment, and the programs outside them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,6 +14,7 @@ from archmatrix.common.text import printable
 from archmatrix.inputs.installed.environment import Inspection, inspect_installation
 from archmatrix.inputs.installed.layout import Layout, read_layout
 from archmatrix.inputs.installed.packages import Installed, installed_packages
+from archmatrix.inputs.installed.symbols import frameworks_in
 from archmatrix.measure.archives.members import bears_on_gpus, is_gpu_code_file
 from archmatrix.measure.trees import FileTree
 from archmatrix.model.distributions import unpackaged
@@ -22,13 +23,15 @@ from archmatrix.profiles.vendors import is_gpu_runtime, is_vendor_library
 PROGRAMS = "programs"
 _ROOT = PurePosixPath("/")
 _LEFT_OUT = re.compile(
-    r"/(proc|sys|dev)$|.*/(\.cache|stubs|__pycache__|\.git|(uv|pip)[-_]?cache|archive-v[0-9])$"
+    r"/(proc|sys|dev|usr/lib/(debug|modules))$"
+    r"|.*/(stubs|testdata|__pycache__|\.git|(uv|pip)[-_]?cache|archive-v[0-9])$"
+    r"|.*/\.cache/(?!pypoetry$)[^/]+$"  # Poetry keeps its venvs there
 )
 # The vendors' toolkits, with their samples and profilers. Their libraries count once loaded.
 _TOOLKITS = re.compile(
     r"/(usr/local/cuda[^/]*|opt/(rocm[^/]*|nvidia|hpcx)|usr/lib/(cuda|nsight[^/]*))/"
 )
-_NEVER_RUN = re.compile(r"\.(a|lib|o|obj|dll|pyd|exe)$", re.IGNORECASE)
+_NEVER_RUN = re.compile(r"\.(a|lib|o|obj|dll|pyd|exe|debug|ko)$", re.IGNORECASE)
 _PACKAGES_OF_A_PYTHON = re.compile(
     r"(?P<prefix>.*)/lib(64)?/python[^/]*/(?P<kind>site|dist)-packages"
 )
@@ -40,22 +43,32 @@ class _Survey:
     folders_of_packages: set[PurePath] = field(default_factory=set)
     """Each has a .dist-info in it."""
     binaries: list[PurePath] = field(default_factory=list)
-    """By their names, and outside the folders of packages."""
+    """Outside the folders of packages."""
 
 
 def inspect_image(tree: FileTree) -> dict[str, Inspection]:
     """By label: the prefix of each environment, and `programs`."""
     survey = _surveyed(tree)
-    inspections: dict[str, Inspection] = {}
-    owned: set[PurePath | None] = set()
-    for label, layout in _layouts(tree, survey).items():
-        installed = installed_packages(layout)
-        owned |= {tree.resolve(path) for each in installed for path in each.files}
-        inspections[label] = inspect_installation(layout, installed)
-    system = Layout(tree, _ROOT, None, (), "", tree.platform)
-    loose = [path for path in survey.binaries if path not in owned]
-    inspections[PROGRAMS] = inspect_installation(system, list(_programs(loose, tree)))
+    layouts = _layouts(tree, survey)
+    installed = {label: installed_packages(layout) for label, layout in layouts.items()}
+    owned = {tree.resolve(path) for every in installed.values() for e in every for path in e.files}
+    layouts[PROGRAMS] = Layout(tree, _ROOT, None, (), "", tree.platform)
+    installed[PROGRAMS] = list(_programs([p for p in survey.binaries if p not in owned], tree))
+    own = {label: frameworks_in(layout, installed[label]) for label, layout in layouts.items()}
+    every = [framework for label in own for framework in own[label]]
+    inspections = {}
+    for label, layout in layouts.items():
+        # Files that have no Python of their own are imported by one of the image's.
+        is_shared = label == PROGRAMS or not (own[label] or _has_its_own_python(layout))
+        inspections[label] = inspect_installation(
+            layout, installed[label], every if is_shared else ()
+        )
     return inspections
+
+
+def _has_its_own_python(layout: Layout) -> bool:
+    signs = (layout.prefix / name for name in ("pyvenv.cfg", "conda-meta"))
+    return bool(layout.interpreter) or any(map(layout.tree.status, signs))
 
 
 def _surveyed(tree: FileTree) -> _Survey:
@@ -77,7 +90,7 @@ def _surveyed(tree: FileTree) -> _Survey:
                 )
                 if not (is_condas_cache or _LEFT_OUT.match(inner)):
                     waiting.append((inner, is_among_packages))
-            elif not is_among_packages and bears_on_gpus(inner):
+            elif not is_among_packages and (bears_on_gpus(inner) or tree.is_elf(path / name)):
                 survey.binaries.append(path / name)
     return survey
 
@@ -111,6 +124,8 @@ def _layouts(tree: FileTree, survey: _Survey) -> dict[str, Layout]:
     found: dict[str, Layout] = {}
     for prefix in sorted(survey.prefixes):
         layout = read_layout(tree, prefix)
+        if layout and tree.is_link(prefix / "bin/python") and not layout.interpreter:
+            layout = replace(layout, is_broken=True)  # as when it is copied to another base image
         every = list(_one_for_each_python(layout)) if layout else []
         for each in every:
             found[str(prefix) if len(every) == 1 else f"{prefix} for Python {each.python}"] = each
@@ -163,16 +178,22 @@ def _without_repeats(layouts: dict[str, Layout]) -> dict[str, Layout]:
 
 
 def _programs(paths: list[PurePath], tree: FileTree) -> Iterator[Installed]:
-    """One for each file name, as a program may bring one library for each toolkit.
-
-    Kernel files go together by their folder.
-    """
-    by_name = defaultdict(list)
-    for path in paths:
+    """Each by its file's name, or by its path if that is not unique. Kernel files go by folder."""
+    programs: list[PurePath] = []
+    kernel_files: dict[PurePath, list[PurePath]] = defaultdict(list)
+    for path in sorted(paths):
         text = str(path)
         is_a_vendors = is_vendor_library(text) or is_gpu_runtime(path.name) or _TOOLKITS.match(text)
-        if not (is_a_vendors or _NEVER_RUN.search(text)):
-            by_name[str(path.parent) if is_gpu_code_file(text) else path.name].append(path)
-    for name, files in sorted(by_name.items()):
+        if is_a_vendors or _NEVER_RUN.search(text):
+            continue
+        (kernel_files[path.parent] if is_gpu_code_file(text) else programs).append(path)
+    uses_of_name = Counter(path.name for path in programs)
+
+    def program(name: str, files: list[PurePath]) -> Installed:
         metadata = unpackaged(tree.platform, printable(name))
-        yield Installed(metadata, "", files[0].parent, tuple(sorted(files)))
+        return Installed(metadata, "", files[0].parent, tuple(files), is_program=True)
+
+    for path in programs:
+        yield program(path.name if uses_of_name[path.name] == 1 else str(path), [path])
+    for folder, files in kernel_files.items():
+        yield program(str(folder), files)

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
+from contextlib import contextmanager
+from pathlib import PurePath, PurePosixPath
 
 import msgspec
 from msgspec import Struct
@@ -15,9 +15,17 @@ from archmatrix.inputs.images.contents import PROGRAMS, inspect_image
 from archmatrix.inputs.images.opening import open_image
 from archmatrix.inputs.images.recognising import ImageInput
 from archmatrix.inputs.installed.environment import Inspection
+from archmatrix.inputs.installed.layout import path_variable
 from archmatrix.inputs.installed.measuring import Inspected
 from archmatrix.measure.trees import FileTree
-from archmatrix.model.environments import BundledCompat, Container, Environment, Package
+from archmatrix.model.environments import (
+    BundledCompat,
+    Container,
+    Environment,
+    ForcedLibcuda,
+    Package,
+)
+from archmatrix.model.findings import MissingLibraries, SymbolsMissing
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.projects import ProjectOptions
 from archmatrix.profiles.packages import profile_of
@@ -108,6 +116,7 @@ def _is_for_gpus(environment: Environment) -> bool:
     """A framework counts even as a CPU-only build, which is a fault that people meet."""
     return any(
         _uses_a_gpu(each)
+        or any(isinstance(fault, MissingLibraries | SymbolsMissing) for fault in each.conflicts)
         or profile_of(each.name).is_framework
         or profile_of(each.name).compiles_at_run_time
         for each in environment.packages
@@ -121,6 +130,7 @@ def _container(tree: FileTree, *, is_apptainers: bool) -> Container:
         tuple(_requirements(tree.variables)),
         not is_apptainers,
         _compat(tree) if is_compat_used else None,
+        _forced_libcuda(tree),
     )
 
 
@@ -141,12 +151,29 @@ class _CompatNote(Struct):
 
 
 def _compat(tree: FileTree) -> BundledCompat | None:
-    for path in (path for pattern in _COMPAT_LIBRARIES for path in tree.glob(_ROOT, pattern)):
-        version = re.fullmatch(r"libcuda\.so\.([0-9]{3}(\.[0-9]{1,3}){1,2})", path.name)
-        if version and tree.is_file(path):
-            note = tree.linkage(path).compat_note
-            with suppress(msgspec.DecodeError):  # a note that is not understood promises nothing
-                return BundledCompat(
-                    version[1], msgspec.json.decode(note, type=_CompatNote).driver if note else None
-                )
+    paths = (path for pattern in _COMPAT_LIBRARIES for path in tree.glob(_ROOT, pattern))
+    return next(filter(None, (_compat_in(tree, path) for path in paths)), None)
+
+
+def _compat_in(tree: FileTree, path: PurePath) -> BundledCompat | None:
+    version = re.fullmatch(r"libcuda\.so\.([0-9]{3}(\.[0-9]{1,3}){1,2})", path.name)
+    if not (version and tree.is_file(path)):
+        return None
+    note = tree.linkage(path).compat_note
+    try:
+        branches = msgspec.json.decode(note, type=_CompatNote).driver if note else None
+    except msgspec.DecodeError:  # a note that is not understood promises nothing
+        return None
+    return BundledCompat(version[1], branches)
+
+
+def _forced_libcuda(tree: FileTree) -> ForcedLibcuda | None:
+    folders = path_variable(tree, "LD_LIBRARY_PATH", _ROOT)
+    for place, folder in enumerate(folders):
+        if tree.is_file(path := folder / "libcuda.so.1"):
+            real = tree.resolve(path) or path
+            compat = _compat_in(tree, real) if "compat" in str(real) else None
+            is_certain = all(map(tree.is_folder, folders[:place]))
+            is_known = compat or "stubs" in real.parts
+            return ForcedLibcuda(printable(str(path)), compat, is_certain) if is_known else None
     return None

@@ -1,18 +1,20 @@
 """An installed environment: its packages, and the libraries that they need and cannot find."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.loader import Loader
 from archmatrix.inputs.installed.measuring import Inspected, Measurer
 from archmatrix.inputs.installed.packages import Installed
-from archmatrix.inputs.installed.symbols import SymbolCheck
+from archmatrix.inputs.installed.symbols import Framework, frameworks_in, symbol_conflicts
 from archmatrix.inputs.installed.system import system_libraries
+from archmatrix.measure.archives.members import is_shared_library
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Installation, OnDisk, Package
@@ -40,7 +42,10 @@ def installed_environment(layout: Layout, installed: list[Installed]) -> Environ
     return inspect_installation(layout, installed).environment
 
 
-def inspect_installation(layout: Layout, installed: list[Installed]) -> Inspection:
+def inspect_installation(
+    layout: Layout, installed: list[Installed], frameworks: Sequence[Framework] = ()
+) -> Inspection:
+    """`frameworks` are those that may load its extensions, if that is not its own."""
     leftovers = _leftovers(installed)
     loader = Loader(layout, installed)
     measurer = Measurer(layout)
@@ -50,18 +55,19 @@ def inspect_installation(layout: Layout, installed: list[Installed]) -> Inspecti
     pairs += system_libraries([each for _, each in in_use], layout, loader, measurer)
     measurer.keep()
     lost = {path.name for package, _ in in_use for path in package.lost}
-    symbols = SymbolCheck(layout, [(package, each.distribution) for package, each in in_use])
+    frameworks = frameworks or frameworks_in(layout, [package for package, _ in in_use])
     packages, shown = [], []
     for package, measured in pairs:
         distribution, code = measured.distribution, measured.distribution.code
-        # Files that no package owns count only by their code, and never by their name.
-        if package.installed_by or code.exists or code.libraries or code.compilers or code.rocm:
-            is_used = package.name not in leftovers
-            conflicts: list[Conflict] = []
-            if is_used:
-                conflicts += _lacking_files(package, measured, loader, lost)
-                conflicts += symbols.conflicts_of(package, distribution)
-            packages.append(_package(package, distribution, tuple(conflicts), is_used=is_used))
+        is_used = package.name not in leftovers
+        conflicts: list[Conflict] = []
+        if is_used:
+            conflicts += _lacking_files(package, measured, loader, lost)
+            conflicts += symbol_conflicts(layout, package, distribution, frameworks)
+        # Files that no package owns count only by what they hold, and never by their name.
+        has_code = code.exists or code.libraries or code.compilers or code.rocm
+        if package.installed_by or has_code or conflicts:
+            packages.append(_package(layout, package, distribution, conflicts, is_used=is_used))
             shown.append(measured)
     environment = Environment(
         tuple(packages),
@@ -76,9 +82,10 @@ def inspect_installation(layout: Layout, installed: list[Installed]) -> Inspecti
 
 
 def _package(
+    layout: Layout,
     installed: Installed,
     distribution: Distribution,
-    conflicts: tuple[Conflict, ...],
+    conflicts: list[Conflict],
     *,
     is_used: bool,
 ) -> Package:
@@ -89,7 +96,9 @@ def _package(
         installed.installed_by, installed.location, installed.editable, bool(installed.lost)
     )
     use: Literal["required", "unused"] = "required" if is_used else "unused"
-    return Package(distribution, use, conflicts=conflicts, on_disk=on_disk)
+    is_absent = installed.editable and not layout.tree.is_folder(installed.location)
+    why = "it is an editable install whose folder is not there" if is_absent else ""
+    return Package(distribution, use, not_examined=why, conflicts=tuple(conflicts), on_disk=on_disk)
 
 
 def _lacking_files(
@@ -100,6 +109,9 @@ def _lacking_files(
         yield LostFiles(tuple(path.name for path in package.lost))
     libraries = inspected.distribution.code.libraries
     main = next((each.path for each in libraries if each.role == "main"), "")
+    # A shared library without kernels may be a plug-in that nothing loads.
+    if package.is_program and not main and not is_shared_library(package.files[0].name):
+        main = printable(package.files[0].as_posix())
     linked = (name for each in inspected.libraries if each.path == main for name in each.links_to)
     opened = loaded_at_run_time(inspected.distribution.metadata)
     missing = []

@@ -42,7 +42,8 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
         home = re.search(
             r"^home *= *(.+?)\s*$", tree.read_text(prefix / "pyvenv.cfg"), re.MULTILINE
         )
-        shared = _package_folders(tree, type(prefix)(home[1]).parent) if home else []
+        programs = home and tree.resolve(type(prefix)(home[1]))  # /bin may be a link to /usr/bin
+        shared = _package_folders(tree, programs.parent) if programs else []
         # A system may have several Pythons. Debian's python3 folder serves them all.
         shared = [each for each in shared if each.parent.name in (real_name, "python3", "Lib")]
     named = path_variable(tree, "PYTHONPATH", prefix)
@@ -59,7 +60,9 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
 
 def path_variable(tree: FileTree, name: str, like: PurePath) -> list[PurePath]:
     separator = ";" if tree.platform.startswith("win") else ":"
-    return [type(like)(each) for each in tree.variables.get(name, "").split(separator) if each]
+    folders = (type(like)(each) for each in tree.variables.get(name, "").split(separator) if each)
+    # An image has no current folder until it is started.
+    return [each for each in folders if each.is_absolute() or not tree.identity]
 
 
 def _package_folders(tree: FileTree, prefix: PurePath) -> list[PurePath]:

@@ -25,16 +25,22 @@ _SYSTEM_FOLDERS = (
 class Loader:
     def __init__(self, layout: Layout, packages: Sequence[Installed]) -> None:
         self._layout, self._tree, self._path = layout, layout.tree, type(layout.prefix)
-        self._of_packages = {file.name.lower(): file for each in packages for file in each.files}
+        self._files = [file for each in packages if not each.is_program for file in each.files]
+        self._of_packages = {file.name.lower(): file for file in self._files}
         is_windows = layout.platform.startswith("win")
         self._path_variable = "PATH" if is_windows else "LD_LIBRARY_PATH"
         self._prefix_folder = layout.prefix / ("Library/bin" if is_windows else "lib")
-        self._package_folders = {file.parent for file in self._of_packages.values()}
+        self._package_folders = sorted({file.parent for file in self._files})
 
     def in_a_package(self, name: str) -> PurePath | None:
         """Its owner's run path, or a framework that loads it first, may lead the loader there."""
-        as_links = filter(self._tree.is_file, (folder / name for folder in self._package_folders))
+        beside = filter(self._tree.is_file, (folder / name for folder in self._package_folders))
+        as_links = (path for path in beside if self._tree.resolve(path) in self._real_files)
         return self._of_packages.get(name.lower()) or next(as_links, None)
+
+    @cached_property
+    def _real_files(self) -> set[PurePath | None]:
+        return set(map(self._tree.resolve, self._files))
 
     def find(self, name: str, user: str) -> PurePath | None:
         """Without help, for the library at the path `user`."""

@@ -14,7 +14,8 @@ from archmatrix.inputs.installed.packages import Installed
 from archmatrix.measure.archives.members import Member, Wanted
 from archmatrix.measure.binaries.reader import read_library
 from archmatrix.measure.images.stacking import ImageTree
-from archmatrix.measure.package import Method, libraries_of, measure_package
+from archmatrix.measure.kernel_files import folded
+from archmatrix.measure.package import Method, libraries_of, measure_files
 from archmatrix.measure.trees import FileTree
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
@@ -70,14 +71,15 @@ class _InstalledFiles:
         return Inspected(describe(self.metadata(), unread), ())
 
     def _libraries(self) -> tuple[Library, ...]:
-        if not isinstance(tree := self._tree, ImageTree):
-            return measure_package(self, Method(self._read_unless_known))
+        if self._package.is_program:  # one without kernels may still load a vendor's library
+            return folded(self._measure(lambda _: True))
+        return libraries_of(self, self._measure)
 
-        def as_streamed(wanted: Wanted) -> list[Library]:
+    def _measure(self, wanted: Wanted) -> list[Library]:
+        if isinstance(self._tree, ImageTree):  # it was measured as it streamed past
             paths = (path for name, path in self._paths.items() if wanted(name))
-            return list(filter(None, map(tree.library, paths)))
-
-        return libraries_of(self, as_streamed)
+            return list(filter(None, map(self._tree.library, paths)))
+        return measure_files(self, wanted, Method(self._read_unless_known))
 
     def manifest(self, wanted: Wanted) -> None:
         return None

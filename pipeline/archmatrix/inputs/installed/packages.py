@@ -28,7 +28,7 @@ from archmatrix.measure.archives.members import (
 from archmatrix.measure.trees import FileTree
 from archmatrix.model.distributions import Metadata, unpackaged
 from archmatrix.model.pythons import parse_python
-from archmatrix.model.versions import canonical_name
+from archmatrix.model.versions import canonical_name, version_order
 from archmatrix.profiles.packages import profile_of
 
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
@@ -50,6 +50,8 @@ class Installed:
     """The shared libraries that its installer noted, with their sizes if it noted those too."""
     lost: tuple[PurePath, ...] = ()
     """Those of them that are gone, or that another package has overwritten."""
+    is_program: bool = False
+    """Whether it is a binary of an image that lies outside every environment."""
 
     @property
     def name(self) -> str:
@@ -63,16 +65,29 @@ def installed_packages(layout: Layout) -> list[Installed]:
         conda_folders |= metadata_folders
     by_pip: dict[str, Installed] = {}
     for folder in layout.search_path:
-        for name in tree.entries(folder):
-            is_metadata = name.endswith((".dist-info", ".egg-info"))
-            if is_metadata and folder / name not in conda_folders:
-                found = _pip_package(tree, folder / name)
-                if found:
-                    by_pip.setdefault(found.name, found)  # an earlier folder shadows a later one
+        for found in _pip_packages(tree, folder, conda_folders):
+            by_pip.setdefault(found.name, found)  # an earlier folder shadows a later one
     # pip overwrites conda's files and leaves conda's record, so pip's claim comes first.
     owners = _with_lost_files(tree, [*by_pip.values(), *by_conda])
     packages = _with_one_owner_each(tree, [*owners, *_unowned(layout)])
     return [_as_seen_from(layout, each) for each in packages if each.installed_by or each.files]
+
+
+def _pip_packages(tree: FileTree, folder: PurePath, by_conda: set[PurePath]) -> Iterator[Installed]:
+    """Copying one site-packages over another leaves two records. The files show which holds."""
+
+    def fit(package: Installed) -> tuple[object, ...]:
+        sizes = package.recorded_sizes.items()
+        is_intact = all((now := tree.status(path)) and now.size == size for path, size in sizes)
+        return bool(sizes) and is_intact, version_order(package.metadata.version)
+
+    by_name = defaultdict(list)
+    for name in tree.entries(folder):
+        is_metadata = name.endswith((".dist-info", ".egg-info")) and folder / name not in by_conda
+        if is_metadata and (found := _pip_package(tree, folder / name)):
+            by_name[found.name].append(found)
+    for records in by_name.values():
+        yield max(records, key=fit) if len(records) > 1 else records[0]
 
 
 def _with_lost_files(tree: FileTree, packages: list[Installed]) -> list[Installed]:
@@ -82,16 +97,16 @@ def _with_lost_files(tree: FileTree, packages: list[Installed]) -> list[Installe
     """
     claims = {(path, size) for each in packages for path, size in each.recorded_sizes.items()}
 
-    def is_lost(path: PurePath, recorded: int | None) -> bool:
-        status = tree.status(path)
+    def is_lost(package: Installed, path: PurePath) -> bool:
+        status, recorded = tree.status(path), package.recorded_sizes[path]
         if status is None:  # conda's links may lead into a package that was never asked for
-            return not tree.is_link(path)
+            return not (package.installed_by == "conda" and tree.is_link(path))
         if status.size == 0:  # as a full disk leaves it
             return recorded != 0
         return recorded not in (None, status.size) and (path, status.size) in claims
 
     def checked(package: Installed) -> Installed:
-        lost = tuple(path for path, size in package.recorded_sizes.items() if is_lost(path, size))
+        lost = tuple(path for path in package.recorded_sizes if is_lost(package, path))
         return replace(package, files=tuple(f for f in package.files if f not in lost), lost=lost)
 
     return list(map(checked, packages))
@@ -172,6 +187,11 @@ class _MetadataFolder(importlib.metadata.Distribution):
 
 def _pip_package(tree: FileTree, path: PurePath) -> Installed | None:
     said, folder = _MetadataFolder(tree, path), path.parent
+    if tree.is_link(link := path / "METADATA") and not tree.is_file(link):
+        # uv can install links into its cache, which a later stage of a build leaves behind.
+        name, _, version = printable(path.stem).partition("-")
+        metadata = Metadata("pip", canonical_name(name), version)
+        return Installed(metadata, "uv", folder, recorded_sizes={link: None})
     try:
         fields, requires = said.metadata.json, tuple(said.requires or ())
     except (OSError, ValueError, TypeError, AttributeError):

@@ -1,7 +1,9 @@
 """Finds the extensions that need symbols which the installed framework does not export."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 
@@ -10,74 +12,112 @@ from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.packages import Installed
 from archmatrix.measure.archives.members import is_shared_library
 from archmatrix.measure.binaries.linkage import Exports
-from archmatrix.model.distributions import Distribution
-from archmatrix.model.findings import Conflict, Severity, SymbolsMissing
+from archmatrix.model.distributions import Distribution, unpackaged
+from archmatrix.model.findings import (
+    Conflict,
+    FrameworkAbi,
+    Severity,
+    SymbolsMissing,
+    SymbolsNotCompared,
+)
+from archmatrix.model.libraries import Linkage
 from archmatrix.model.pythons import parse_python
 from archmatrix.profiles.packages import main_framework, profile_of, whole_of
 from archmatrix.profiles.vendors import is_vendor_package
+from archmatrix.sources.kinds import describe
 from archmatrix.verdict.abi import framework_abi
 
 _CXX11_NAMESPACE = "St7__cxx11"
 
 
-class SymbolCheck:
-    """It claims nothing unless the tables of all the framework's libraries can be read."""
-
-    def __init__(self, layout: Layout, in_use: Sequence[tuple[Installed, Distribution]]) -> None:
-        self._tree = layout.tree
-        self._python = parse_python(layout.python) if layout.python else ""
-        parts = [pair for pair in in_use if whole_of(pair[0].name).is_framework]
-        self._framework = next((d for each, d in parts if profile_of(each.name).is_framework), None)
-        names = main_framework().abi.libraries
-        self._libraries = [p for each, _ in parts for p in each.files if re.match(names, p.name)]
-        self._is_whole = not any(each.lost for each, _ in parts)
+@dataclass(frozen=True)
+class Framework:
+    layout: Layout
+    distribution: Distribution
+    libraries: list[PurePath]
+    is_whole: bool = True
 
     @cached_property
-    def _exports(self) -> Exports | None:
-        linkages = list(map(self._tree.linkage, self._libraries))
+    def exports(self) -> Exports | None:
+        """None unless the tables of all its libraries can be read, and then nothing is claimed."""
+        linkages = list(map(self.layout.tree.linkage, self.libraries))
         is_read = linkages and all(each.names is not None for each in linkages)
-        return Exports(linkages) if is_read and self._is_whole else None
+        return Exports(linkages) if is_read and self.is_whole else None
 
-    def conflicts_of(self, package: Installed, distribution: Distribution) -> Iterator[Conflict]:
-        if not (self._framework and _may_be_an_extension(distribution)):
-            return
-        shared = (path for path in package.files if is_shared_library(path.name))
-        linkages = {path: self._tree.linkage(path) for path in shared}
-        users = {path: each for path, each in linkages.items() if each.imports}
-        if not users or (exports := self._exports) is None:
-            return
-        own = Exports(linkages.values())
-        missing = {
-            path: tuple(name for name in each.imports if name not in exports and name not in own)
-            for path, each in users.items()
-        }
-        if mismatched := [path for path in missing if missing[path]]:
-            path, is_needed = _most_needed(mismatched, list(users), distribution)
-            wanted = framework_abi(self._framework, self._python, exports.mention(_CXX11_NAMESPACE))
-            severity: Severity = "fails" if is_needed else "warns"
-            symbols = tuple(map(printable, missing[path]))
-            yield SymbolsMissing(printable(path.name), symbols, wanted, severity=severity)
+    def abi(self) -> FrameworkAbi:
+        python = parse_python(self.layout.python) if self.layout.python else ""
+        is_cxx11 = self.exports.mention(_CXX11_NAMESPACE) if self.exports else None
+        return framework_abi(self.distribution, python, is_cxx11)
 
 
-def _may_be_an_extension(package: Distribution) -> bool:
-    """So that not every library of an environment has to be opened."""
+def frameworks_in(layout: Layout, packages: Sequence[Installed]) -> list[Framework]:
+    """The installed one, or each folder that holds its libraries, as for a program in C++."""
+    parts = [each for each in packages if whole_of(each.name).is_framework]
+    if named := next((each for each in parts if profile_of(each.name).is_framework), None):
+        libraries = [path for each in parts for path in each.files if _is_a_frameworks(path)]
+        is_whole = not any(each.lost for each in parts)
+        return [Framework(layout, describe(named.metadata), libraries, is_whole)]
+    by_folder = defaultdict(list)
+    for path in (path for each in packages for path in each.files if _is_a_frameworks(path)):
+        by_folder[path.parent].append(path)
+    unnamed = describe(unpackaged(layout.platform, main_framework().name))
+    return [Framework(layout, unnamed, libraries) for libraries in by_folder.values()]
+
+
+def _is_a_frameworks(library: PurePath) -> bool:
+    return bool(re.match(main_framework().abi.libraries, library.name))
+
+
+def symbol_conflicts(
+    layout: Layout, package: Installed, distribution: Distribution, frameworks: Sequence[Framework]
+) -> Iterator[Conflict]:
+    """One of the frameworks has to have all that it imports. Else the first one is named."""
     if whole_of(package.name).is_framework or is_vendor_package(package.name):
-        return False
-    return package.code.exists or any(profile_of(e.name).is_framework for e in package.needs)
+        return
+    shared = (p for p in package.files if is_shared_library(p.name) and not _is_a_frameworks(p))
+    linkages = {path: layout.tree.linkage(path) for path in shared}
+    users = [path for path, each in linkages.items() if each.imports]
+    if users and not frameworks:
+        file_name = printable(users[0].name)
+        yield SymbolsNotCompared(file_name, main_framework().name, severity="warns")
+    elif users and all(lacking := [_missing_symbols(linkages, each) for each in frameworks]):
+        path, is_needed = _most_needed(list(lacking[0]), users, len(linkages), distribution)
+        severity: Severity = "fails" if is_needed else "warns"
+        symbols = tuple(map(printable, lacking[0][path]))
+        yield SymbolsMissing(printable(path.name), symbols, frameworks[0].abi(), severity=severity)
+
+
+def _missing_symbols(
+    linkages: dict[PurePath, Linkage], framework: Framework
+) -> dict[PurePath, list[str]]:
+    """Of each library that misses any."""
+    if (exports := framework.exports) is None:
+        return {}
+    own = Exports(linkages.values())
+    missing = {
+        path: [name for name in each.imports if name not in exports and name not in own]
+        for path, each in linkages.items()
+    }
+    return {path: names for path, names in missing.items() if names}
 
 
 def _most_needed(
-    mismatched: list[PurePath], every: list[PurePath], package: Distribution
+    mismatched: list[PurePath], users: list[PurePath], libraries: int, package: Distribution
 ) -> tuple[PurePath, bool]:
     """And whether the package needs it. Some bring a library for each release of the framework."""
+    matching = {_without_release(path) for path in users if path not in mismatched}
     mains = [each.path for each in package.code.libraries if each.role == "main"]
-    main = next((path for path in mismatched if printable(path.as_posix()) in mains), None)
-    matching = {_without_numbers(path) for path in every if path not in mismatched}
-    if main and _without_numbers(main) not in matching:
-        return main, True
-    return mismatched[0], not matching
+    is_an_extension = package.code.exists or any(
+        profile_of(need.name).is_framework for need in package.needs
+    )
+    for path in mismatched:
+        is_a_module = not path.name.startswith("lib")
+        is_vital = printable(path.as_posix()) in mains or (is_a_module and is_an_extension)
+        if is_vital and _without_release(path) not in matching:
+            return path, True
+    return mismatched[0], not matching if is_an_extension else len(mismatched) == libraries
 
 
-def _without_numbers(path: PurePath) -> str:
+def _without_release(path: PurePath) -> str:
     """As the builds of one library for several releases have it in common."""
-    return re.sub("[0-9]+", "", path.as_posix())
+    return re.sub("[0-9][0-9._]*[0-9]", "", path.as_posix())

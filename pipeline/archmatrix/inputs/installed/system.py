@@ -18,13 +18,13 @@ def system_libraries(
     users: Sequence[Inspected], layout: Layout, loader: Loader, measurer: Measurer
 ) -> list[tuple[Installed, Inspected]]:
     """One package for each product that the `users` load, or that those load in turn."""
-    found: dict[tuple[str, PurePath], tuple[Installed, Inspected]] = {}
+    found: dict[tuple[str, str, PurePath], tuple[Installed, Inspected]] = {}
     waiting = [wanted for each in users for wanted in _loaded_by(each)]
     while waiting:
         name, user = waiting.pop(0)
         path = None if loader.in_a_package(name) else loader.find(name, user)
         real = path and layout.tree.resolve(path)
-        if real and (key := (product_of(name), real.parent)) not in found:
+        if real and (key := (product_of(name), _version_of(real.name), real.parent)) not in found:
             package = _with_its_parts(layout, key[0], real)
             found[key] = package, measurer.measure([package])[0]
             waiting += _loaded_by(found[key][1])
@@ -39,15 +39,19 @@ def _loaded_by(package: Inspected) -> Iterator[tuple[str, str]]:
     yield from ((name, "") for name in opened if product_of(name))
 
 
+def _version_of(file_name: str) -> str:
+    return file_name.partition(".so.")[2]
+
+
 def _with_its_parts(layout: Layout, product: str, library: PurePath) -> Installed:
     """libcudnn.so.9 has no kernels, and opens its parts by name. rocBLAS opens files beside it."""
     tree, folder = layout.tree, library.parent
-    version = library.name.partition(".so.")[2]
+    version = _version_of(library.name)
     parts = (
         folder / name
         for name, kind in tree.entries(folder).items()
         if kind == "file" and is_shared_library(name)
-        if product_of(name) == product and name.partition(".so.")[2] == version
+        if product_of(name) == product and _version_of(name) == version
     )
     kernel_files = tree.glob(folder, f"{product}/library/*")
     files = tuple(dict.fromkeys([library, *parts, *filter(tree.is_file, kernel_files)]))

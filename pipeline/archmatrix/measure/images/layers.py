@@ -22,7 +22,7 @@ from archmatrix.measure.archives.tars import (
     tar_entries,
     unpacked_by_content,
 )
-from archmatrix.measure.binaries.headers import HEAD_BYTES
+from archmatrix.measure.binaries.headers import ELF_MAGIC, HEAD_BYTES
 from archmatrix.measure.binaries.linkage import StreamedLinkage
 from archmatrix.measure.binaries.reader import is_binary, read_library
 from archmatrix.model.libraries import Library, Linkage
@@ -46,6 +46,7 @@ class FileContents(Struct, frozen=True, omit_defaults=True):
     """Why it could not be measured, if it is a binary."""
     text: bytes | None = None
     """Compressed."""
+    is_elf: bool = False
 
 
 class LayerEntry(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -150,9 +151,10 @@ def contents_of(path: str, size: int, head: bytes, chunks: Iterable[bytes]) -> F
 
 def _measured(path: str, chunks: Iterable[bytes]) -> FileContents:
     cursor = Cursor(chunks)
-    linkage = StreamedLinkage(cursor.peek(HEAD_BYTES))
+    head = cursor.peek(HEAD_BYTES)
+    linkage, is_elf = StreamedLinkage(head), head.startswith(ELF_MAGIC)
     try:
         library = read_library(printable(path), linkage.watch(cursor.rest()))
     except DamagedError as error:  # it matters only if the library is used
-        return FileContents(damage=str(error))
-    return FileContents(library, linkage.linkage(path.rpartition("/")[2]))
+        return FileContents(damage=str(error), is_elf=is_elf)
+    return FileContents(library, linkage.linkage(path.rpartition("/")[2]), is_elf=is_elf)

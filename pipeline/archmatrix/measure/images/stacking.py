@@ -122,6 +122,9 @@ class ImageTree(FileTree):
     def linkage(self, path: PurePath) -> Linkage:
         return self._contents(path).linkage or Linkage()
 
+    def is_elf(self, path: PurePath) -> bool:
+        return self._contents(path).is_elf
+
     def library(self, path: PurePath) -> Library | None:
         """None for a file that is no binary."""
         contents, name = self._contents(path), printable(path.as_posix())
