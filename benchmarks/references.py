@@ -1,4 +1,4 @@
-"""What `archmatrix scan` is timed against. Run as: references.py old|bare ARCHIVE"""
+"""What `archmatrix scan` is timed against. Run as: references.py old|bare|layer FILE"""
 
 import os
 import subprocess
@@ -83,5 +83,14 @@ def bare(path: str) -> None:
             pass
 
 
+def layer(path: str) -> None:
+    """Only decompress one layer of an image."""
+    from isal import igzip
+
+    with igzip.open(path) as stream:
+        while stream.read(_CHUNK):
+            pass
+
+
 if __name__ == "__main__":
-    {"old": old_way, "bare": bare}[sys.argv[1]](sys.argv[2])
+    {"old": old_way, "bare": bare, "layer": layer}[sys.argv[1]](sys.argv[2])
