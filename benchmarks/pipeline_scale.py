@@ -66,7 +66,10 @@ def _shards(site: Path, folder: Path) -> Path:
         target = folder / str(number % 8) / path.relative_to(site / "data")
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
-    shutil.rmtree(site / "data/cache")  # as in a fresh clone
+    timed([*ARCHMATRIX, "table", "--offline", "--dir", site])
+    for path in (site / "data/cache").iterdir():  # the workflow's new clone gets only reports/
+        if path.name != "reports":
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
     return folder
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from archmatrix.common.files import (
     Where,
+    digest_of,
     read_cached,
     short_digest,
     stamp_of,
@@ -55,11 +56,11 @@ def _joint_stamp(paths: Iterable[Where]) -> str:
 
 @cache
 def program_stamp() -> str:
-    """Of archmatrix's own code, facts and templates."""
+    """Of archmatrix's own code, facts and templates. By content, so that it holds in a new clone."""
     package = Path(__file__).parents[1]
     folders = (each for each in package.iterdir() if each.is_dir() and each.name != "data")
     paths = (path for folder in folders for path in folder.rglob("*.*"))
-    return _joint_stamp(sorted(path for path in paths if "__pycache__" not in path.parts))
+    return digest_of(path.read_bytes() for path in sorted(paths) if "__pycache__" not in path.parts)
 
 
 def _outputs_stamp(workspace: Workspace) -> str:
