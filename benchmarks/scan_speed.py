@@ -7,15 +7,18 @@ from pathlib import Path
 
 from timing import ARCHMATRIX, Timing, median, timed
 
+_CUFFT = "nvidia_cufft-12.5*.whl"  # the old way finds no code in it
 _ARCHIVES = (
     "libtorch-2.5.1-*.conda",
     "torch-2.14.1-cp311-*.whl",
     "pytorch-1.6.0-*.tar.bz2",
-    "nvidia_cufft-12.5*.whl",
+    _CUFFT,
 )
 
 
 def _cell(timings: list[Timing]) -> str:
+    if not timings:
+        return "finds nothing"
     middle, seconds = median(timings), [each.seconds for each in timings]
     spread = f"{min(seconds):.1f} to {max(seconds):.1f}"
     return f"{middle.seconds:.1f} s ({spread}), {middle.peak_megabytes:,.0f} MB"
@@ -47,10 +50,12 @@ def main() -> None:
         runs: dict[str, list[Timing]] = {way: [] for way in ways}
         for _ in range(arguments.runs):
             for way, command in ways.items():  # in turns, so that drift hits all three alike
-                runs[way].append(timed([*command, archive]))
-        scan, old, bare = (median(runs[way]) for way in ways)
+                if way != "old" or not archive.match(_CUFFT):
+                    runs[way].append(timed([*command, archive]))
+        seconds = {way: median(timings).seconds for way, timings in runs.items() if timings}
         cells = map(_cell, runs.values())
-        ratios = f"{old.seconds / scan.seconds:.1f} | {scan.seconds / bare.seconds:.2f}"
+        gain = f"{seconds['old'] / seconds['scan']:.1f}" if "old" in seconds else ""
+        ratios = f"{gain} | {seconds['scan'] / seconds['bare']:.2f}"
         print(f"| {archive.name} | {' | '.join(cells)} | {ratios} |", flush=True)
 
 
