@@ -87,7 +87,7 @@ def layer(path: str) -> None:
     """Only decompress one layer of an image."""
     from isal import igzip
 
-    with igzip.open(path) as stream:
+    with igzip.open(path) as stream:  # type: ignore[no-untyped-call]
         while stream.read(_CHUNK):
             pass
 
