@@ -17,10 +17,12 @@ from archmatrix.common.files import (
 )
 from archmatrix.model.rows import SourceStatus, Summary
 from archmatrix.output import ecosystem, markdown, picture, tables
+from archmatrix.output.markdown import PackageMarkdown
 from archmatrix.output.matrix import KnownSupport, fold
 from archmatrix.output.page import files as page_files
 from archmatrix.output.page import package as page
 from archmatrix.output.page.verdicts import KnownVerdicts
+from archmatrix.output.tables import PackageTables
 from archmatrix.profiles.names import common_name
 from archmatrix.profiles.packages import in_report_order, profile_of, related_names
 from archmatrix.store.progress_notes import program_stamp
@@ -32,8 +34,8 @@ from archmatrix.verdict.support import Support
 class _OfOnePackage(Struct):
     """All that the reports say of it, apart from the page."""
 
-    tables: tables.PackageTables
-    markdown: markdown.PackageMarkdown
+    tables: PackageTables
+    markdown: PackageMarkdown
     standings: list[ecosystem.PackageStanding]
     picture: str
 
