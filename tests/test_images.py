@@ -138,6 +138,7 @@ def test_caches_stubs_and_a_toolkit_that_nothing_loads_are_left_out(on_a_t4):
     unused = [
         "opt/conda/pkgs/a-1-0/lib/liba.so",
         "root/.cache/pip/liba.so",
+        "root/.cache/liba.so",
         "usr/lib/stubs/liba.so",
         "usr/local/cuda-13.0/lib64/libcublas.so.13",
         "usr/local/cuda-13.0/extras/demo_suite/nbody",

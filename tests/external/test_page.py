@@ -366,7 +366,7 @@ def test_an_ambiguous_name_offers_its_candidates(visit):
         ("RTX 5090", r"^(?!2\.6\.)", "2.8.0"),
         ("5090", r"^(?!2\.6\.)", "2.8.0"),
         ("8.6", r"^(?!1\.0\.)", "2.8.0"),
-        ("jax", "^jax", "0.6.2"),
+        ("jax", r"^0\..*jax", "0.6.2"),
         ("onnxruntime", r"^1\.", "1.23.2"),
         ("torch>=2.8", r"^2\.(8|9|1\d)\.", "2.16.0"),
         ("torch >= 2.8, <2.10", r"^2\.[89]\.", "2.9.1"),
@@ -411,12 +411,13 @@ def test_twenty_thousand_builds_are_shown_a_page_at_a_time(visit, site):
     site.run("table", "--offline")
     page = visit((site.root / "reports/index.html").as_uri() + "#gpu=T4")
     assert re.search(r"torch==3\.\d+\.0\+cu\d+ ", page.inner_text(".best code"))
-    assert page.locator("#matrix tr.build").count() == 2 * 60  # one matrix for each vendor
+    rows_for_nvidia = page.locator("#matrix table").first.locator("tr.build")
+    assert rows_for_nvidia.count() == 60
     for width in 1280, 375:
         page.set_viewport_size({"width": width, "height": 900})
         page.screenshot(path=PROJECT / f"screenshots/{width}-large.png", full_page=True)
     page.locator("#matrix .more").first.click()
-    assert page.locator("#matrix tr.build").count() == 3 * 60
+    assert rows_for_nvidia.count() == 120
     loaded = page.evaluate("performance.getEntriesByType('navigation')[0].duration")
     redrawn = page.evaluate(
         "(() => { const start = performance.now(); show(); return performance.now() - start })()"

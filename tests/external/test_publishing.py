@@ -35,19 +35,25 @@ def test_the_data_package_is_valid(monkeypatch):
     monkeypatch.chdir(PROJECT / "reports")
     report = frictionless.validate("datapackage.json")
     assert report.valid, report.flatten(["type", "note"])
-    assert len(report.tasks) == 4
+    assert {task.place for task in report.tasks} == {path.name for path in Path().glob("*.csv")}
 
 
-def test_the_notebook_says_when_pascal_was_dropped(monkeypatch):
+def test_the_notebook_says_when_pascal_was_dropped_and_how_torch_grew(monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     notebook = nbformat.read(PROJECT / "notebooks/dropped-generations.ipynb", 4)
     nbclient.NotebookClient(
         notebook, resources={"metadata": {"path": PROJECT / "notebooks"}}
     ).execute()
-    table = (
-        [cell for cell in notebook.cells if cell.get("outputs")][-1].outputs[-1].data["text/plain"]
+    drops, growth, by_capability = (
+        [line.split() for line in cell.outputs[-1].data["text/plain"].splitlines()]
+        for cell in notebook.cells
+        if cell.get("outputs")
     )
-    assert ["pypi", "Pascal", "2.7.1", "2.8.0"] in [line.split()[1:] for line in table.splitlines()]
+    assert ["pypi", "Pascal", "2.7.1", "2.8.0"] in [row[1:] for row in drops]
+    assert ["2.8.0", "cuda12.8", "888", "1012.0"] in growth
+    pascal = by_capability[0].index("sm_60")
+    megabytes = {row[0]: row[pascal] for row in reversed(by_capability) if len(row) > pascal}
+    assert (megabytes["2.7.0"], megabytes["2.8.0"]) == ("164", "0")
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

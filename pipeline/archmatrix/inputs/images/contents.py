@@ -25,7 +25,6 @@ _ROOT = PurePosixPath("/")
 _LEFT_OUT = re.compile(
     r"/(proc|sys|dev|usr/lib/(debug|modules))$"
     r"|.*/(stubs|testdata|__pycache__|\.git|(uv|pip)[-_]?cache|archive-v[0-9])$"
-    r"|.*/\.cache/(?!pypoetry$)[^/]+$"  # Poetry keeps its venvs there
 )
 # The vendors' toolkits, with their samples and profilers. Their libraries count once loaded.
 _TOOLKITS = re.compile(
@@ -78,6 +77,8 @@ def _surveyed(tree: FileTree) -> _Survey:
         path = PurePosixPath(folder or "/")
         limits.enforce(len(path.parts), limits.PATH_PARTS + 1, "the depth of a path")
         entries = tree.entries(path)
+        if path.name == ".cache":  # only Poetry keeps more than a cache there: its venvs
+            entries = {name: kind for name, kind in entries.items() if name == "pypoetry"}
         if not is_among_packages:
             is_among_packages = _note_environment(survey, path, entries)
         for name, kind in entries.items():
