@@ -53,7 +53,8 @@ def test_the_notebook_says_when_pascal_was_dropped_and_how_torch_grew(monkeypatc
     assert ["2.8.0", "cuda12.8", "888", "1012.0"] in growth
     pascal = by_capability[0].index("sm_60")
     megabytes = {row[0]: row[pascal] for row in reversed(by_capability) if len(row) > pascal}
-    assert (megabytes["2.7.0"], megabytes["2.8.0"]) == ("164", "0")
+    # 2.8.0 dropped Pascal from its own code; MAGMA's kernels in libtorch_cuda_linalg.so keep it.
+    assert (megabytes["2.7.0"], megabytes["2.8.0"], megabytes["2.11.0"]) == ("164", "13", "0")
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
