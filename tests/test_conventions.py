@@ -4,20 +4,27 @@ import ast
 import re
 import shlex
 from collections import Counter
-from pathlib import Path
 
 import msgspec
 import pytest
 
 from archmatrix.cli import archmatrix as commands
 from archmatrix.output.tables import TABLES
+from support.manual import MANUAL, PAGES, PROJECT, is_documented
 
-PROJECT = Path(__file__).parents[1]
 PACKAGE = PROJECT / "pipeline/archmatrix"
-PAGES = {
-    path: path.read_text("utf-8") for path in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
+# They ask for what only PyTorch publishes: its declared lists, its pairings and its recipes.
+USERS_OF_PYTORCH_FACTS = {
+    "advice/candidates.py",
+    "advice/catalogue.py",
+    "inputs/installed/bug_report.py",
+    "inputs/projects/requirements.py",
+    "inputs/projects/resolving.py",
+    "inputs/projects/settings.py",
+    "output/containers.py",
+    "output/findings.py",
+    "output/markdown.py",
 }
-MANUAL = "\n".join(PAGES.values())
 LAYERS = [
     "common",
     "model",
@@ -49,7 +56,7 @@ def test_every_command_option_column_variable_and_finding_is_documented():
     source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     names += re.findall(r"ARCHMATRIX_\w+", source)
     names += [f"`{name}`" for name in re.findall(r'^    id = "([a-z-]+)"', source, re.M)]
-    assert [name for name in names if name not in MANUAL] == []
+    assert [name for name in names if not is_documented(name)] == []
 
 
 def test_the_manuals_links_lead_somewhere():
@@ -104,20 +111,25 @@ def test_no_stored_type_has_a_default_that_msgspec_leaves_out_only_by_chance():
 
 
 def test_general_code_names_no_package():
-    """The command line and `api` may, in help texts and defaults, as may the old format."""
+    """Names in strings and imports from a package's own folder both count."""
     allowed = ("profiles/", "commands/", "api.py", "store/old_formats/")
+    naming = set()
     for path in PACKAGE.rglob("*.py"):
-        if not path.relative_to(PACKAGE).as_posix().startswith(allowed):
-            tree = ast.parse(path.read_text("utf-8"))
-            docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-            constants = {node for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-            texts = [str(node.value) for node in constants - docstrings]
-            assert [text for text in texts if "torch" in text.lower()] == [], path
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        texts = [n.module for n in nodes if isinstance(n, ast.ImportFrom)]
+        texts += [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
+        if any("torch" in str(text).lower() for text in texts):
+            naming.add(path.relative_to(PACKAGE).as_posix())
+    assert {name for name in naming if not name.startswith(allowed)} == USERS_OF_PYTORCH_FACTS
 
 
 def test_no_two_types_share_a_name():
-    modules = (ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py"))
-    names = Counter(
-        n.name.lstrip("_") for m in modules for n in m.body if isinstance(n, ast.ClassDef)
-    )
+    names = Counter()
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.parse(path.read_text("utf-8")).body:
+            if isinstance(node, ast.ClassDef):
+                names[node.name.lstrip("_")] += 1
+            elif isinstance(node, ast.Assign):  # a public alias, such as `Fleet = Sequence[Card]`
+                names.update(re.findall(r"^[A-Z][a-z]\w*$", ast.unparse(node.targets[0])))
     assert [name for name, number in names.items() if number > 1] == []

@@ -1,4 +1,4 @@
-"""What a release offered keeps working, and what it stored keeps opening.
+"""What the manual of a release showed keeps working, and what it stored keeps opening.
 
 Each folder in released/ is named after a commit, and was written by that commit's own code.
 """
@@ -14,7 +14,8 @@ import pytest
 from support.archives import AMPERE
 from support.interface import interface
 
-RELEASES = sorted(Path(__file__).with_name("released").iterdir())
+RELEASED = Path(__file__).with_name("released")
+RELEASES = sorted(filter(Path.is_dir, RELEASED.iterdir()))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
@@ -37,9 +38,9 @@ def pins(command):
     return re.findall(r" ([a-z]+==?[0-9][\w.+=]*)", command)
 
 
-def test_every_option_argument_column_and_json_key_is_still_there():
-    promised = [(release / "interface.txt").read_text().splitlines() for release in RELEASES]
-    assert sorted(set().union(*promised) - set(interface())) == []
+def test_every_option_argument_column_and_json_key_of_the_manual_is_still_there():
+    promised = (RELEASED / "interface.txt").read_text().splitlines()
+    assert sorted(set(promised) - set(interface())) == []
 
 
 @each_release

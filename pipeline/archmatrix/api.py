@@ -9,13 +9,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from archmatrix.common.files import Where
+
 if TYPE_CHECKING:
     import pandas
 
     from archmatrix.model.machines import Fleet
     from archmatrix.model.projects import ProjectOptions
 
-Where = str | os.PathLike[str]
 OneOrMore = str | Iterable[str]
 
 

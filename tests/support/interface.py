@@ -1,12 +1,14 @@
-"""Lists everything that a program can rely on, one line each.
+"""Lists the options, arguments, columns and JSON keys of this checkout, one line each.
 
-To record a release, run this file with that release's Python:
+To record a release, run this file with that release's Python. It prints only the lines that the
+manual shows, as nothing else is promised:
 
-    python tests/support/interface.py > tests/released/COMMIT/interface.txt
+    python tests/support/interface.py > tests/released/interface.txt
 """
 
 import inspect
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +21,7 @@ from archmatrix.cli import archmatrix as commands
 from support.binaries import REAL
 from support.environments import Environment
 from support.golden import REAL_DATA
+from support.manual import is_documented
 
 _KEYED_BY_TARGET = ("targets", "embedded")
 
@@ -37,7 +40,7 @@ def options():
 
 
 def functions():
-    for name in ("check", "detect", "load", "scan", "which"):
+    for name in ("check", "detect", "diff", "explain", "load", "scan", "which"):
         parameters = inspect.signature(getattr(archmatrix, name)).parameters.values()
         for position, each in enumerate(parameters):
             place = "keyword" if each.kind is each.KEYWORD_ONLY else f"position {position}"
@@ -46,7 +49,7 @@ def functions():
 
 
 def columns():
-    for table in ("table", "targets", "support", "unscanned"):
+    for table in ("table", "targets", "support", "changes", "ecosystem", "unscanned"):
         for position, column in enumerate(archmatrix.load(table=table).columns):
             yield f"{table}.csv column {position} {column}"
 
@@ -71,6 +74,8 @@ def json_keys(folder):
     fleet = Path(folder, "fleet.toml")
     fleet.write_text("[[machine]]\nname = 'old'\ngpu = 'GTX 1080'\ndriver = '535'")
     spec = "torch==2.8.0", "--offline", "--python", "3.11", "--fleet", fleet
+    error = Path(folder, "error.txt")
+    error.write_text("torch==2.7.1\nNVIDIA GeForce RTX 5080\nCUDA error: no kernel image")
     questions = [
         ("scan", REAL / "mixed.so"),
         ("check", REAL / "mixed.so", "--gpu", "H100"),
@@ -78,6 +83,8 @@ def json_keys(folder):
         ("which", "--gpu", "V100", "--all", *on_linux, *data),
         ("which", "--gpu", "V100", "--for", "uv", *on_linux, *data),
         ("doctor", "--env", env.root, "--run", *data),
+        ("diff", REAL / "mixed.so", REAL / "relocatable.so"),
+        ("explain", error, *on_linux, *data),
         ("detect",),
     ]
     machine = {"ARCHMATRIX_GPU": "A100,V100", "ARCHMATRIX_DRIVER": "570", "PATH": ""}
@@ -92,5 +99,16 @@ def interface():
         return sorted({*options(), *functions(), *columns(), *json_keys(folder)})
 
 
+def is_in_the_manual(line):
+    """Whether the manual names the option, argument, column or key that the line ends with."""
+    if " --json " in line:
+        names = re.findall(r"\.(\w+)", line)
+    elif option := re.search(r" (--[\w-]+) (\w+)", line):
+        names = [option[1]] if option[2] in ("flag", "value") else option.groups()
+    else:
+        names = []
+    return all(is_documented(name) for name in names)
+
+
 if __name__ == "__main__":
-    print("\n".join(interface()))
+    print("\n".join(filter(is_in_the_manual, interface())))

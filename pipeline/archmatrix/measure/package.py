@@ -31,7 +31,7 @@ from archmatrix.profiles.compilers import compilers_used_by
 _MAX_THREADS = 4
 
 Engine = Callable[[str, Iterable[bytes]], Library]
-Known = Mapping[str, Library]
+MeasuredLibraries = Mapping[str, Library]
 """Libraries that have been measured before, by sha256."""
 
 
@@ -40,7 +40,7 @@ class Method:
     """How to measure. The defaults are the quickest way, for an answer that is not stored."""
 
     engine: Engine = read_library
-    known: Known = field(default_factory=dict)
+    known: MeasuredLibraries = field(default_factory=dict)
     takes_hashes: bool = False
     checks_claims: bool = False
     """Whether each hash must be the one in the package's manifest."""
@@ -73,7 +73,7 @@ def libraries_of(
     return folded([*libraries, *databases_among(package.paths())])
 
 
-def recall(member: Member, known: Known) -> Library | None:
+def recall(member: Member, known: MeasuredLibraries) -> Library | None:
     """The earlier measurement of these same bytes, if there is one."""
     library = known.get(member.claimed_sha256) if member.claimed_sha256 else None
     if library is None or library.size != member.size:

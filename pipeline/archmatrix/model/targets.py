@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-Kind = Literal["sass", "ptx", "gfx", "other"]
+TargetKind = Literal["sass", "ptx", "gfx", "other"]
 
 _NVIDIA = re.compile(r"(sm|compute)_([0-9]{1,10})([af]?)")
 AMD_PORTABLE = "amdgcnspirv"
@@ -15,7 +15,7 @@ AMD_PORTABLE = "amdgcnspirv"
 @dataclass(frozen=True, slots=True)
 class Target:
     name: str
-    kind: Kind
+    kind: TargetKind
     """`other` is code that no driver loads as it is, such as LTO-IR, or of an unknown kind."""
     processor: str
     """The name without PTX, suffix or features: sm_90, gfx90a."""
@@ -37,7 +37,7 @@ class Target:
 @cache
 def parse_target(name: str) -> Target:
     if match := _NVIDIA.fullmatch(name):
-        kind: Kind = "sass" if match[1] == "sm" else "ptx"
+        kind: TargetKind = "sass" if match[1] == "sm" else "ptx"
         return Target(name, kind, f"sm_{match[2]}", int(match[2]), match[3])
     if name.startswith(("gfx", "amdgcn")):
         processor, *features = name.split(":")

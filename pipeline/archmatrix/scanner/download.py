@@ -13,7 +13,7 @@ from archmatrix.measure.archives.members import (
     is_shared_library,
 )
 from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
-from archmatrix.measure.package import Known, recall
+from archmatrix.measure.package import MeasuredLibraries, recall
 from archmatrix.profiles.vendors import is_vendor_library
 from archmatrix.scanner.job import Job
 from archmatrix.sources.http.client import Client
@@ -87,7 +87,7 @@ def _fetch_parts(job: Job, remote: RemoteFile) -> bool:
     return True
 
 
-def _files_to_measure(archive: ZipArchive, known: Known) -> list[Member] | None:
+def _files_to_measure(archive: ZipArchive, known: MeasuredLibraries) -> list[Member] | None:
     """Its shared libraries, and its other binaries if those seem to hold no code of its own.
 
     This is a guess made before measuring. If it was wrong, the whole file is fetched afterwards.

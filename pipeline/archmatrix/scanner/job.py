@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from archmatrix.common.files import safe_name, short_digest
-from archmatrix.measure.package import Known
+from archmatrix.measure.package import MeasuredLibraries
 from archmatrix.model.builds import Build
 from archmatrix.model.records import Record
 from archmatrix.sources.http.client import Patience
@@ -64,7 +64,7 @@ class Job:
     location: Location
     patience: Patience
     engine: str
-    known: Known
+    known: MeasuredLibraries
     in_parts: bool
     """Whether it may be read by Range."""
     hashes_libraries: bool = True

@@ -17,7 +17,7 @@ from archmatrix.model.targets import Target, parse_target, processors
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.profiles.vendors import use_of_family
 
-Kind = Literal["general", "card-specific", "prebuilt"]
+KernelKind = Literal["general", "card-specific", "prebuilt"]
 """A package steers around its card-specific kernels on other cards. A vendor's prebuilt code has
 kernels apart for each card, so its code for other cards is not missed either."""
 
@@ -26,7 +26,7 @@ kernels apart for each card, so its code for other cards is not missed either.""
 class CoverageRow:
     family: str
     """Of vendored kernels. Empty for the package's own code."""
-    kind: Kind
+    kind: KernelKind
     native: list[KernelGroup] = field(default_factory=list)
     jit: list[KernelGroup] = field(default_factory=list)
     missing: list[KernelGroup] = field(default_factory=list)
@@ -57,7 +57,7 @@ class KernelCoverage:
         if any(via and group.is_kernel_file for group, via in self._via.items()):
             # The files for other cards are alternatives to those for this one.
             self._via = {g: via for g, via in self._via.items() if via or not g.is_kernel_file}
-        rows: dict[tuple[str, Kind], CoverageRow] = {}
+        rows: dict[tuple[str, KernelKind], CoverageRow] = {}
         for group in filter(self._via.__contains__, package.code.kernel_groups):
             author, via = (group.family, self._kind_of(group)), self._via[group]
             row = rows.setdefault(author, CoverageRow(*author))
@@ -70,7 +70,7 @@ class KernelCoverage:
         self.by_jit = tuple(group for row in self._compiled for group in row.jit)
         self.missing = tuple(group for row in self._compiled for group in row.missing)
 
-    def _kind_of(self, group: KernelGroup) -> Kind:
+    def _kind_of(self, group: KernelGroup) -> KernelKind:
         if group.is_prebuilt:
             return "prebuilt"
         machine_code = [each for each in map(parse_target, group.targets) if each.kind == "sass"]

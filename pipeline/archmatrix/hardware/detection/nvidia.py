@@ -33,7 +33,7 @@ class _DriverFault(Exception):
     """Asking in another way would meet the same fault."""
 
 
-class _Answer(Struct, frozen=True):
+class _ProbeOutput(Struct, frozen=True):
     """What nvidia_probe.py prints."""
 
     devices: tuple[Device, ...] = ()
@@ -110,7 +110,7 @@ def _from_library(which: str, give_up: Event) -> Detection:
         hung = f"the NVIDIA driver did not answer within {TOOL_SECONDS} s; it may be hung"
         return Detection(notes=[hung])
     try:
-        answer = msgspec.json.decode(ran.output, type=_Answer)
+        answer = msgspec.json.decode(ran.output, type=_ProbeOutput)
     except msgspec.DecodeError:  # the library crashed, and another way may still work
         return Detection()
     if answer.fault:
