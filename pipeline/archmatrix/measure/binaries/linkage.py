@@ -1,4 +1,4 @@
-"""The run path and the symbols of an ELF file. Only the parts that the loader maps are needed.
+"""The libraries, run path and symbols of an ELF file, from the parts that the loader maps.
 
 pyelftools would have to seek, which a file that streams past in an image does not allow.
 """
@@ -27,6 +27,7 @@ _DT_RPATH, _DT_RUNPATH, _DT_GNU_HASH = 15, 29, 0x6FFFFEF5
 _PROGRAM_HEADER = struct.Struct("<IIQQ8xQ")  # p_type, p_flags, p_offset, p_vaddr, p_filesz
 _SYMBOL = struct.Struct("<IBxH16x")  # st_name, st_info, st_shndx
 _STB_GLOBAL, _SHN_UNDEF = 1, 0
+_ODD_FILE = (struct.error, LookupError, OverflowError, ValueError, OSError)
 _LONGEST_TEXT = 4096
 _KEPT_OF_A_SEGMENT, _MOST_SEGMENTS_KEPT = 24 * limits.MIB, 8
 _COMPAT_NOTE = re.compile(rb'\{"format":[ -~]{1,4000}\}')
@@ -71,6 +72,12 @@ class StreamedLinkage:
     def linkage(self, name: str) -> Linkage:
         return _linkage(self._read, name)
 
+    def needed(self) -> list[str]:
+        """Return the libraries that the file links to, or none if it is too odd to follow."""
+        with suppress(*_ODD_FILE):
+            return _DynamicTable(self._read).texts(_DT_NEEDED)
+        return []
+
     def _read(self, offset: int, size: int) -> bytes:
         pieces, end = [], offset + size
         for start, chunk in self._kept:
@@ -81,7 +88,7 @@ class StreamedLinkage:
 
 
 def _program_headers(read: Read) -> list[_ProgramHeader]:
-    with suppress(struct.error, OverflowError, ValueError, OSError):
+    with suppress(*_ODD_FILE):
         if (head := read(0, 64)).startswith(_ELF_64):
             table_at, entry_size, number = struct.unpack_from("<Q14xHH", head, 32)
             table = read(table_at, entry_size * min(number, 256))
@@ -92,7 +99,7 @@ def _program_headers(read: Read) -> list[_ProgramHeader]:
 
 def _linkage(read: Read, name: str) -> Linkage:
     """A file that is too odd to follow has none, which is never a reason to refuse it."""
-    with suppress(struct.error, LookupError, OverflowError, ValueError, OSError):
+    with suppress(*_ODD_FILE):
         return _DynamicTable(read).linkage(name)
     return Linkage()
 
@@ -106,12 +113,12 @@ class _DynamicTable:
         self._values = dict(self._entries)
 
     def linkage(self, name: str) -> Linkage:
-        written = self._texts(_DT_RUNPATH) or self._texts(_DT_RPATH)
+        written = self.texts(_DT_RUNPATH) or self.texts(_DT_RPATH)
         run_paths = tuple(folder for text in written for folder in text.split(":") if folder)
         notes = map(_COMPAT_NOTE.search, self._contents_of(_PT_NOTE))
         note = next((match[0].decode() for match in notes if match), "")
         abi = main_framework().abi
-        if not any(re.match(abi.libraries, each) for each in (name, *self._texts(_DT_NEEDED))):
+        if not any(re.match(abi.libraries, each) for each in (name, *self.texts(_DT_NEEDED))):
             return Linkage(run_paths, compat_note=note)
         names = self._whole(self._values[_DT_STRTAB], self._values[_DT_STRSZ])
         imports = tuple(each for each in self._imports(names) if re.match(abi.symbols, each))
@@ -132,7 +139,7 @@ class _DynamicTable:
             raise LookupError(address)
         return data
 
-    def _texts(self, wanted: int) -> list[str]:
+    def texts(self, wanted: int) -> list[str]:
         places = [self._values[_DT_STRTAB] + at for tag, at in self._entries if tag == wanted]
         return [_text_at(self._at(place, _LONGEST_TEXT), 0) for place in places]
 

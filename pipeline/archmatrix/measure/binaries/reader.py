@@ -12,6 +12,7 @@ import stringzilla
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.streams import Cursor
+from archmatrix.common.text import printable
 from archmatrix.measure.binaries import amd, kpack, nvidia, standalone
 from archmatrix.measure.binaries.amd import sample_of_amd
 from archmatrix.measure.binaries.compilers import CompilerCalls
@@ -20,11 +21,12 @@ from archmatrix.measure.binaries.headers import (
     ELF_MAGIC,
     HEAD_BYTES,
     ElfSections,
-    Links,
+    PeImports,
     PeSections,
     Section,
     is_pe,
 )
+from archmatrix.measure.binaries.linkage import StreamedLinkage
 from archmatrix.measure.binaries.nvidia import STORED_BYTES, Payload, sample_of
 from archmatrix.model.libraries import (
     CODE_SECTIONS,
@@ -245,7 +247,8 @@ def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
 
 
 def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
-    links, calls = Links(head), CompilerCalls()
+    links = PeImports(head) if is_pe(head) else StreamedLinkage(head)
+    calls = CompilerCalls()
     chunks = links.watch(cursor.rest())
     table = _section_table(head)
     fatbins, gaps = find_fatbins(Cursor(table.watch(chunks) if table else chunks), calls)
@@ -261,7 +264,7 @@ def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
             _check_no_stray_bytes(
                 section, fatbins, gaps, may_be_blank=bool(found), is_padded=is_pe(head)
             )
-    gpu_links = tuple(filter(is_gpu_runtime, links.names()))
+    gpu_links = tuple(printable(name) for name in links.needed() if is_gpu_runtime(name))
     labelled = list(_labelled(fatbins, sections))
     reference = kpack.read_reference(sections, table.contents) if table else None
     return _Object(labelled, max(found, default=""), gpu_links, tuple(calls.names), reference)
