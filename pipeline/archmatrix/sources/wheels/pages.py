@@ -5,16 +5,24 @@ Neither form is built up as a tree, which would take twenty times the size of th
 
 import re
 from collections.abc import Callable
-from html.parser import HTMLParser
 from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
 import msgspec
 from msgspec import Struct, field
+from pypi_simple import Link, UnsupportedRepoVersionError, parse_links_stream
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 
-_BAD_PAGE = (ValueError, AssertionError, RecursionError, msgspec.DecodeError)
+_ENDS_IN_A_LINK = re.compile(r"<a\s[^<]*(<[^>]*)?\Z|<[^>]*\Z", re.IGNORECASE)
+_LONGEST_LINK = 8192
+_BAD_PAGE = (
+    UnsupportedRepoVersionError,
+    ValueError,
+    AssertionError,
+    RecursionError,
+    msgspec.DecodeError,
+)
 _LOGIN = re.compile(r"<form|password|\b(log|sign)[ -]?in\b", re.IGNORECASE)
 _BAD_LINK = "a link on the page is not valid"
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -51,7 +59,7 @@ def parse_page(text: str, url: str, content_type: str, on_flaw: OnFlaw) -> list[
     """`on_flaw` is told if the page may have more files than could be read."""
     is_json = "json" in content_type or re.match(r"\s*\{", text)
     try:
-        files = _from_json(text, url, on_flaw) if is_json else _HtmlPage(url, on_flaw).read(text)
+        files = (_from_json if is_json else _from_html)(text, url, on_flaw)
     except _BAD_PAGE as error:
         raise DamagedError("the page is truncated or is not a package index") from error
     # A front page has no packages either, but many links, and perhaps a search form.
@@ -59,11 +67,6 @@ def parse_page(text: str, url: str, content_type: str, on_flaw: OnFlaw) -> list[
     if lists_nothing and _LOGIN.search(text):
         raise DamagedError("the page is not a package index (a login page?)")
     return files
-
-
-def _check_version(version: str) -> None:
-    if version.partition(".")[0] != "1":  # PEP 629
-        raise ValueError(version)
 
 
 class _JsonFile(Struct, rename="kebab"):
@@ -95,7 +98,8 @@ class _JsonPage(Struct):
 
 def _from_json(text: str, url: str, on_flaw: OnFlaw) -> list[PageEntry]:
     page = msgspec.json.decode(text, type=_JsonPage)
-    _check_version(page.meta.api_version)
+    if page.meta.api_version.partition(".")[0] != "1":  # PEP 629
+        raise ValueError(page.meta.api_version)
     if page.projects is not None:
         return [folder_entry(url, project.name, False) for project in page.projects]
     if page.files is None:
@@ -129,67 +133,38 @@ def _json_entry(file: _JsonFile, page_url: str) -> PageEntry:
     )
 
 
-class _HtmlPage(HTMLParser):
-    def __init__(self, url: str, on_flaw: OnFlaw) -> None:
-        super().__init__()
-        self._base, self._on_flaw = url, on_flaw
-        self._entries: list[PageEntry] = []
-        self._link: dict[str, str] | None = None
-        self._text: list[str] = []
-
-    def read(self, text: str) -> list[PageEntry]:
-        self.feed(text)
-        self.close()
-        if self._link or text.rfind("<") > text.rfind(">"):
-            self._on_flaw("the page is cut short")
-        self._end_link()
-        return self._entries
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        values = {name: value or "" for name, value in attrs}
-        if tag == "a" and "href" in values:
-            self._end_link()
-            self._link = values
-        elif tag == "base" and "href" in values:
-            self._base = urljoin(self._base, values["href"])
-        elif tag == "meta" and values.get("name") == "pypi:repository-version":
-            _check_version(values.get("content", "1"))
-
-    def handle_data(self, data: str) -> None:
-        if self._link:
-            self._text.append(data)
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag == "a":
-            self._end_link()
-
-    def _end_link(self) -> None:
-        if self._link:
-            text = "".join(self._text).strip()
-            try:
-                self._entries.append(_html_entry(self._link, text, self._base))
-            except ValueError:
-                self._on_flaw(_BAD_LINK)
-            limits.enforce(len(self._entries), limits.PAGE_LINKS, "the number of links")
-        self._link, self._text = None, []
+def _from_html(text: str, url: str, on_flaw: OnFlaw) -> list[PageEntry]:
+    if _ENDS_IN_A_LINK.search(text[-_LONGEST_LINK:]):
+        on_flaw("the page is cut short")
+    entries = []
+    # Without the page's URL, so that one bad link does not end the parsing.
+    for link in parse_links_stream([text]):
+        try:
+            entries.append(_html_entry(link, url))
+        except ValueError:
+            on_flaw(_BAD_LINK)
+        limits.enforce(len(entries), limits.PAGE_LINKS, "the number of links")
+    return entries
 
 
-def _html_entry(link: dict[str, str], text: str, base: str) -> PageEntry:
-    url, fragment = urldefrag(urljoin(base, link["href"]))
+def _html_entry(link: Link, page_url: str) -> PageEntry:
+    url, fragment = urldefrag(urljoin(page_url, link.url))
     # The name comes from the href: a find-links page has folders and %2B in its text.
     path = urlsplit(url).path.removesuffix("index.html").rstrip("/")
     name = unquote(path.rpartition("/")[2])
-    metadata = link.get("data-core-metadata", link.get("data-dist-info-metadata", ""))
+    data = {key.removeprefix("data-"): str(value) for key, value in link.attrs.items()}
+    metadata = data.get("core-metadata", data.get("dist-info-metadata", ""))
+    date = _DATE.match(data.get("upload-time", ""))
     return PageEntry(
-        text if text.endswith(".whl") and not name.endswith(".whl") else name,
+        link.text if link.text.endswith(".whl") and not name.endswith(".whl") else name,
         url,
         has_metadata=bool(re.fullmatch(r"true|\w+=[0-9a-f]+", metadata.lower())),
         metadata_sha256=_digest("sha256", metadata),
         sha256=_digest("sha256", fragment),
         md5=_digest("md5", fragment),
-        is_yanked="data-yanked" in link,
-        requires_python=link.get("data-requires-python", ""),
-        published=date[0] if (date := _DATE.match(link.get("data-upload-time", ""))) else "",
+        is_yanked="yanked" in data,
+        requires_python=data.get("requires-python", ""),
+        published=date[0] if date else "",
         is_from_html=True,
     )
 
