@@ -20,7 +20,7 @@ from archmatrix.inputs.projects.source_code import (
     known_listing,
     list_folder,
 )
-from archmatrix.inputs.projects.wheels import fitness
+from archmatrix.inputs.projects.wheels import fitting_wheels
 from archmatrix.model.code import NO_CODE, Code
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.environments import Package
@@ -197,9 +197,9 @@ class Archives:
     def _without_an_index(self, pin: Pin, why: str) -> Package:
         """Only the index shows which of several hashes is installed, so this is a last resort."""
         known = (self._by_digest(replace(pin, sha256=each), each) for each in pin.hashes)
-        ranked = [(fitness(e.pin.filename, self.target) or (), e) for e in known if e and e.pin]
-        rank, best = max(ranked, key=lambda pair: pair[0], default=((), None))
-        return best if rank and best else self._unexamined(pin, why)
+        by_pin = {package.pin: package for package in known if package and package.pin}
+        fitting = fitting_wheels(by_pin, self.target)
+        return by_pin[fitting[0]] if fitting else self._unexamined(pin, why)
 
     def _by_digest(self, pin: Pin, digest: str) -> Package | None:
         """A hash that belongs to another release is no evidence for this one."""

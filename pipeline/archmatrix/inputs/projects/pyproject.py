@@ -1,10 +1,11 @@
 """A pyproject.toml that is not locked: its dependencies, extras and groups, and uv's sources."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
+from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import Requirement
 
 from archmatrix.common.errors import UsageError
@@ -60,7 +61,7 @@ class _Pyproject:
 
     def _pinned(self, selection: ExtrasAndGroups, target: InstallTarget) -> PinnedEnvironment:
         selected = selection._replace(groups=selection.groups | self._default_groups)
-        lines = [line for group in sorted(selected.groups) for line in self._of_group(group, ())]
+        lines = self._in_groups(selected.groups)
         if self._is_a_package:
             lines.insert(0, f"{self._folder.resolve().as_uri()}#egg={self._name(selected)}")
         sources = dict(self._sources(selected, target))
@@ -94,14 +95,11 @@ class _Pyproject:
         extras = f"[{','.join(sorted(selection.extras))}]" if selection.extras else ""
         return f"{self._project.get('name', 'project')}{extras}"
 
-    def _of_group(self, group: str, within: tuple[str, ...]) -> Iterator[str]:
-        if group in within:
-            raise UsageError(f"its group {group} includes itself")
-        for entry in self._groups[group]:
-            if isinstance(entry, str):
-                yield entry
-            else:
-                yield from self._of_group(canonical_name(entry["include-group"]), (*within, group))
+    def _in_groups(self, groups: Iterable[str]) -> list[str]:
+        try:
+            return list(resolve_dependency_groups(self._groups, *sorted(groups)))
+        except ExceptionGroup as errors:
+            raise UsageError(f"its groups are not valid: {errors.exceptions[0]}") from None
 
     def _sources(
         self, selection: ExtrasAndGroups, target: InstallTarget
@@ -118,7 +116,7 @@ class _Pyproject:
         """With the extras that a line such as `demo[gpu]` turns on."""
         own = canonical_name(self._project.get("name", ""))
         extras = set(selection.extras)
-        lines = [line for group in selection.groups for line in self._of_group(group, ())]
+        lines = self._in_groups(selection.groups)
         lines += (line for extra in extras for line in self._extras[extra])
         while lines:
             line = lines.pop()

@@ -1,14 +1,19 @@
 """Which release and which wheel an installer would take, and whether a marker holds."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
-from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms
+from packaging.tags import (
+    compatible_tags,
+    cpython_tags,
+    create_compatible_tags_selector,
+    mac_platforms,
+)
 
 from archmatrix.common.text import listed
 from archmatrix.model.builds import split_wheel_label
@@ -92,24 +97,24 @@ def _platform_tags(platform: str) -> Iterator[str]:
 
 
 @cache
-def _tag_ranks(platform: str, python: str) -> dict[Tag, int]:
-    """The best tag has the highest."""
+def _selector(platform: str, python: str) -> Callable[..., Iterator[Pin]]:
     version, platforms = numbers(python_title(python)), list(_platform_tags(platform))
-    tags = [
-        *cpython_tags(version, abis_of(version, python.endswith("t")), platforms),
-        *compatible_tags(version, f"cp{version[0]}{version[1]}", platforms),
-    ]
-    return {tag: rank for rank, tag in enumerate(reversed(tags), 1)}
+    own = cpython_tags(version, abis_of(version, python.endswith("t")), platforms)
+    general = compatible_tags(version, f"cp{version[0]}{version[1]}", platforms)
+    return create_compatible_tags_selector([*own, *general])
 
 
-def fitness(filename: str, target: InstallTarget) -> tuple[int, tuple[int, ...]] | None:
-    """Higher is better: by its tags, and then by its build number. None if it does not fit."""
-    parts = split_wheel_label(filename.removesuffix(".whl"))[0].split("-")
-    if not filename.endswith(".whl") or len(parts) not in (5, 6):
-        return None
-    ranks = _tag_ranks(target.platform, target.python)
-    rank = max((ranks.get(tag, 0) for tag in expand_tags(("-".join(parts[-3:]),))), default=0)
-    return (rank, numbers(parts[2]) if len(parts) == 6 else ()) if rank else None
+def fitting_wheels(files: Iterable[Pin], target: InstallTarget) -> list[Pin]:
+    """Return the wheels that install on the target, best first by tags and then build number."""
+    wheels = []
+    for file in files:
+        parts = split_wheel_label(file.filename.removesuffix(".whl"))[0].split("-")
+        if file.filename.endswith(".whl") and len(parts) in (5, 6):
+            build_number = numbers(parts[2]) if len(parts) == 6 else ()
+            wheels.append((build_number, file, expand_tags(("-".join(parts[-3:]),))))
+    wheels.sort(key=lambda wheel: wheel[0])
+    select = _selector(target.platform, target.python)
+    return list(select((file, tags) for _, file, tags in reversed(wheels)))
 
 
 def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> list[Pin]:
@@ -118,7 +123,8 @@ def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> li
     `files` are copies of `package` that name a file each. If none fits, the package says why.
     """
     best: dict[str, Pin] = {}
-    for file in () if package.form == "sdist" else _worst_first(files, target):
+    wheels = [] if package.form == "sdist" else fitting_wheels(files, target)
+    for file in reversed(wheels):
         label = split_wheel_label(file.filename.removesuffix(".whl"))[1]
         version = file.version or file.filename.split("-")[1]
         best["" if label == _FALLBACK_VARIANT else label] = replace(file, version=version)
@@ -131,12 +137,6 @@ def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> li
     where = f"Python {python_title(target.python)} on {target.platform}"
     obstacle = f"it has no wheel for {where}"
     return [replace(package, obstacle=obstacle, is_suspect=True, lacks_wheel=True)]
-
-
-def _worst_first(files: Iterable[Pin], target: InstallTarget) -> list[Pin]:
-    ranked = ((fitness(file.filename, target), file) for file in files)
-    fitting = [(rank, file) for rank, file in ranked if rank]
-    return [file for _, file in sorted(fitting, key=lambda pair: pair[0])]
 
 
 NOT_LISTED = "no index lists it"
