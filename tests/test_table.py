@@ -236,7 +236,7 @@ def test_every_form_of_the_index_is_read(site, channel, server, odd_record):
     index["v3"] = {"conda": {NEW: index["packages.conda"].pop(f"{NEW}.conda")}}
     index["info"] = {"base_url": "../files"}
     if odd_record:
-        index["packages"]["odd.tar.bz2"] = {"name": "pytorch", "version": 1}
+        index["packages"]["pytorch-1-odd.tar.bz2"] = {"name": "pytorch", "version": 1}
     (channel.root / "linux-64").rename(channel.root / "files")
     (channel.root / "linux-64").mkdir()
     (channel.root / "linux-64/repodata.json.zst").write_bytes(

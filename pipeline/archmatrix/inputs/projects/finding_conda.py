@@ -13,7 +13,7 @@ from archmatrix.model.builds import strip_extension
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.projects import Pin
 from archmatrix.model.versions import name_in
-from archmatrix.sources.conda.repodata import Entry, fetch_channel, index_path, read_entries
+from archmatrix.sources.conda.repodata import Entry, Repodata, fetch_channel, index_path
 from archmatrix.sources.http.client import Client, Patience
 from archmatrix.sources.http.locations import Location, candidates
 from archmatrix.sources.source import Source
@@ -71,8 +71,7 @@ class CondaFinder:
             location = self._locator.channel(channel)
             with suppress(NotFoundError):
                 for subdir, path in self.indexes_of(channel).items():
-                    entries, _ = read_entries(path, location.url, subdir, names)
-                    for entry in entries:
+                    for entry in Repodata.read(path).entries(names, f"{location.url}/{subdir}"):
                         yield strip_extension(entry.filename), self._found(entry, location, subdir)
         except ArchmatrixError as error:
             self._faults[channel] = f"its channel does not answer: {error}"

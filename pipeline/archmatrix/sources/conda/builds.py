@@ -20,7 +20,7 @@ from archmatrix.profiles.packages import default_packages, profiles
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.sources.conda.holders import HolderCandidate, with_holders, with_pinned_builds
 from archmatrix.sources.conda.kind import holder_names, parse_match_spec, read_need, read_needs
-from archmatrix.sources.conda.repodata import Entry, index_path, names_that_mention, read_entries
+from archmatrix.sources.conda.repodata import Entry, Repodata, index_path
 from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.transfer import file_stamp
 from archmatrix.sources.source import Listing, Offer, Source, of_newest_releases
@@ -45,7 +45,7 @@ _BAD_RECORD = (
 
 
 def list_channel(source: Source, folder: Path) -> Listing:
-    """Even a sparse read of conda-forge's index takes seconds, so an unchanged one is not read."""
+    """List the wanted builds. A large index takes seconds, so an unchanged one is not read."""
     stamps = [file_stamp(index_path(folder, platform)) for platform in source.platforms]
     identity = short_digest(repr((__version__, _LISTING_VERSION, source, stamps)))
     cached = folder / f"listed-{identity}.json"
@@ -71,9 +71,11 @@ def _read_channel(source: Source, folder: Path) -> Listing:
         path = index_path(folder, platform)
         if not path.exists():
             continue
+        index, subdir = Repodata.read(path), f"{source.location.url}/{platform}"
         reads_all = source.is_census or source.follow_pins
-        names_here = names | names_that_mention(path, _GPU_MARKS) if reads_all else names
-        entries, gone = read_entries(path, source.location.url, platform, names_here)
+        names_here = names | index.names_that_mention(_GPU_MARKS) if reads_all else names
+        entries = index.entries(names_here, subdir)
+        gone = sorted(index.removed_files)
         if entries:
             shelves |= {f"{platform}/{name}": [] for name in names_here}
         for entry in entries:
@@ -88,7 +90,6 @@ def _read_channel(source: Source, folder: Path) -> Listing:
             except _BAD_RECORD:
                 unreadable += 1
         wanted = _wanted(source, specs, found)
-        subdir = f"{source.location.url}/{platform}"
         for each in with_holders(wanted, found):
             urls = candidates(each.url, source.location, subdir, confined=source.confined)
             offers.append(Offer(each.build, urls))
