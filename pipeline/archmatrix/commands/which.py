@@ -18,7 +18,7 @@ from archmatrix.inputs.stored import stored_summary
 from archmatrix.model.machines import Fleet
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.rows import Summary
-from archmatrix.model.versions import parse_spec
+from archmatrix.model.versions import local_part, parse_spec
 from archmatrix.output import advice as words
 from archmatrix.output.as_json import which_json
 from archmatrix.output.settings import TAKES_CONDA, TOOLS
@@ -38,9 +38,11 @@ def ask(
     """From what the user typed."""
     if tool and tool not in TOOLS:
         raise UsageError(f"there are no settings for {tool!r}; {suggestion(tool, TOOLS)}")
-    is_bare_version = re.fullmatch(r"[0-9.]+(\+[\w.]+)?", spec)
+    if re.fullmatch(r"[0-9.]+(\+[\w.]+)?", spec):  # a version alone means that series of torch
+        series = spec if local_part(spec) else spec.rstrip(".") + ".*"
+        spec = f"{main_framework().name}=={series}"
     query = Query(
-        parse_spec(f"{main_framework().name}={spec}" if is_bare_version else spec),
+        parse_spec(spec),
         common_platform(fleet),
         parse_python(python) if python else "",
         tuple(name.lower() for name in sources),

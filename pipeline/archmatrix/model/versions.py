@@ -23,7 +23,7 @@ def canonical_name(name: str) -> str:
 
 @cache
 def numbers(text: str) -> tuple[int, ...]:
-    """(525, 60, 13) for "525.60.13"."""
+    """Return the numbers in a text: (525, 60, 13) for "525.60.13"."""
     return tuple(int(part) for part in re.findall(r"[0-9]{1,18}", text))
 
 
@@ -37,7 +37,7 @@ def local_part(version: str) -> str:
 
 @cache
 def version_order(version: str) -> Version:
-    """Conda's versions are not PEP 440; the odd ones are ordered by their leading numbers."""
+    """Return the key that sorts a version. One that is not PEP 440 goes by its first numbers."""
     try:
         return Version(version)
     except InvalidVersion:
@@ -51,13 +51,6 @@ def satisfies(version: str, specifier: str) -> bool:
         return SpecifierSet(specifier).contains(version_order(version), prereleases=True)
     except InvalidSpecifier:
         return False
-
-
-_CONDA_SPELLING = re.compile(
-    r"""(?P<name>\w[\w.-]*)
-        (?: (?:[ ]|=(?!=)|(?=[<>=!~])) (?P<versions>\S+?) (?:[ =](?P<build>[a-z*]\S*))? )?""",
-    re.VERBOSE,
-)
 
 
 class Spec(Struct, frozen=True):
@@ -82,7 +75,7 @@ class Spec(Struct, frozen=True):
 
 @cache
 def parse_spec(typed: str) -> Spec:
-    """As pip reads it (`jax[cuda12]>=0.4`), or else as conda does (`jaxlib=0.4=cuda*`)."""
+    """Read a spec as pip does (`jax[cuda12]>=0.4`), or else as conda does (`jaxlib=0.4`)."""
     spec = _as_pip_reads_it(typed) or _as_conda_reads_it(typed)
     if not spec:
         raise UsageError(
@@ -92,7 +85,7 @@ def parse_spec(typed: str) -> Spec:
 
 
 def name_in(spec: str) -> str:
-    """The package that a spec or a requirement of either installer is about."""
+    """Return the package that a spec or a requirement of either installer is about."""
     without_channel = spec.strip().rpartition("::")[2]
     return canonical_name(re.split(r"[^\w.-]", without_channel, maxsplit=1)[0])
 
@@ -113,16 +106,22 @@ def _as_pip_reads_it(typed: str) -> Spec | None:
 
 
 def _as_conda_reads_it(typed: str) -> Spec | None:
-    match = _CONDA_SPELLING.fullmatch(re.sub(r"\s*([<>=!~,|]+)\s*", r"\1", typed.strip()))
-    if not match:
-        return None
-    versions = match["versions"] or "*"
-    if versions[0].isdigit() and not re.search("[,|+]", versions):
-        versions = versions.rstrip(".*") + ".*"  # a bare version means its whole series
-    specifier = re.sub(r"(^|[,|])(?=[0-9])", r"\1==", "" if versions == "*" else versions)
+    # Imported here, as rattler takes longer to load than `which` takes to answer.
+    from rattler import MatchSpec
+    from rattler.exceptions import InvalidMatchSpecError
+
     try:
+        spec = MatchSpec(typed)
+        specifier = _as_pip_writes_it(spec.version or "*")
         for choice in specifier.split("|"):
             SpecifierSet(choice)
-    except InvalidSpecifier:
+    except (InvalidMatchSpecError, InvalidSpecifier):
         return None
-    return Spec(canonical_name(match["name"]), specifier, match["build"] or "*")
+    return None if spec.channel else Spec(name_in(typed), specifier, spec.build or "*")
+
+
+def _as_pip_writes_it(versions: str) -> str:
+    """Translate rattler's range of versions. One version alone means its whole series."""
+    if one := re.fullmatch(r"(?:==)?([0-9][^,|*]*?)(?:\.\*)?", versions):
+        return f"=={one[1]}" if local_part(one[1]) else f"=={one[1]}.*"
+    return "" if versions == "*" else re.sub(r"(^|[,|])(?=[0-9])", r"\1==", versions)
