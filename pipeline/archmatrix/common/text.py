@@ -4,7 +4,7 @@ import codecs
 import difflib
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from archmatrix.common.errors import UsageError
 
@@ -97,3 +97,12 @@ def escape_markdown(text: str) -> str:
     """Text from a package must stay text. Inside a word an underscore already does."""
     special = r"[&<>\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)"
     return re.sub(special, lambda match: _ENTITIES.get(match[0], "\\" + match[0]), text)
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """Yield the lines of a Markdown table. The cells must be escaped already."""
+    yield f"| {' | '.join(header)} |"
+    yield "|" + "---|" * len(header)
+    for row in rows:
+        yield f"| {' | '.join(row)} |"
+    yield ""

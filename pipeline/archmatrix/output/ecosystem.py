@@ -7,14 +7,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from archmatrix.common.templating import fill
-from archmatrix.common.text import count, listed
+from archmatrix.common.text import count, listed, markdown_table
 from archmatrix.common.text import escape_markdown as escape
 from archmatrix.hardware.reference import Generation, generations
 from archmatrix.model.rows import Row, SourceStatus
 from archmatrix.model.verdicts import BEST_TO_WORST, Answer, worst
 from archmatrix.model.versions import canonical_name, numbers, version_order
 from archmatrix.output.findings import VENDOR_TITLES
-from archmatrix.output.markdown import markdown_table, package_link
+from archmatrix.output.markdown import package_link
 from archmatrix.output.matrix import KnownSupport, Line, fold, source_title
 from archmatrix.output.releases import by_release
 from archmatrix.verdict.compilers import is_only_a_compiler

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from archmatrix.advice.candidates import candidates_among
 from archmatrix.common.files import safe_name
-from archmatrix.common.text import count, listed
+from archmatrix.common.text import count, listed, markdown_table
 from archmatrix.common.text import escape_markdown as escape
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.reference import Generation
@@ -201,14 +201,6 @@ def _extent_sentence(sources: Sequence[SourceStatus]) -> str:
     is_start = not any(source.coverage.seen == "whole" for source in sources)
     opening = "This is a starting set" if is_start else "This is not the whole picture"
     return f"{opening}: {', and '.join(clauses)}. A build that is not listed may still exist."
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    yield f"| {' | '.join(header)} |"
-    yield "|" + "---|" * len(header)
-    for row in rows:
-        yield f"| {' | '.join(row)} |"
-    yield ""
 
 
 def _matrix(lines: list[Line]) -> Iterator[str]:

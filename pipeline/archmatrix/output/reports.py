@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archmatrix.common.text import count, escape_markdown, listed, some_of
+from archmatrix.common.text import count, escape_markdown, listed, markdown_table, some_of
 from archmatrix.model import findings as found
 from archmatrix.model.environments import Environment, Package, PackageReport, Report
 from archmatrix.model.machines import Card
@@ -85,12 +85,12 @@ def show_report_in_markdown(title: str, report: Report, problems: Sequence[Probl
 
 
 def show_markdown_table(headings: list[str], rows: list[list[str]]) -> None:
-    show(f"| {' | '.join(map(escape_markdown, headings))} |")
-    show("|" + "---|" * len(headings))
-    for name, *cells in rows:
-        marked = (f"{_MARKS.get(cell, '')} {escape_markdown(cell)}".strip() for cell in cells)
-        show(f"| {escape_markdown(name)} | {' | '.join(marked)} |")
-    show()
+    def marked(cell: str) -> str:
+        return f"{_MARKS.get(cell, '')} {escape_markdown(cell)}".strip()
+
+    escaped = ([escape_markdown(name), *map(marked, cells)] for name, *cells in rows)
+    for line in markdown_table([escape_markdown(heading) for heading in headings], escaped):
+        show(line)
 
 
 def project_title(environment: Environment, *, is_one_of_several: bool) -> str:
