@@ -18,7 +18,7 @@ from archmatrix.model.distributions import Metadata
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import local_part, version_order
 from archmatrix.profiles.packages import framework_of, is_scanned_first
-from archmatrix.sources.http.client import Client, PassingError
+from archmatrix.sources.http.client import Client, Outages, PassingError
 from archmatrix.sources.http.locations import is_local, local_path
 from archmatrix.sources.http.ranges import RemoteFile
 from archmatrix.sources.http.transfer import fetch_page, first_found
@@ -26,14 +26,11 @@ from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.builds import WheelFile, wanted_build
 from archmatrix.sources.wheels.walk import PARALLEL_REQUESTS
 
-# In a row. A server that is out is given up sooner than one that lacks some files.
-_MAX_FAULTS, _MAX_OUTAGES = 60, 6
-
 
 def lacking_requirements(
     source: Source, files: list[WheelFile], selected: Mapping[str, Build]
 ) -> list[WheelFile]:
-    """In the order of scanning. The selection remembers what was fetched before."""
+    """Return the wheels whose requirements are needed and unknown, in the order of scanning."""
     lacking = {}
     for file in files:
         with suppress(ValueError):
@@ -56,19 +53,20 @@ def _is_needed(build: Build, file: WheelFile, earlier: Build | None) -> bool:
 def with_requirements(
     client: Client, files: list[WheelFile], wanted: list[WheelFile], folder: Path
 ) -> list[WheelFile]:
-    """All the files, with the requirements of the wanted ones. A failure leaves them unknown."""
-    faults = 0
+    """Return all the files, with the requirements of those wanted ones that could be fetched."""
+    outages, source = Outages(), client.location.url
 
     def completed(file: WheelFile) -> WheelFile:
-        nonlocal faults
-        if faults >= _MAX_FAULTS:
+        if outages.why_out(source):
             return file
         client.rest()
         try:
             file = replace(file, requires=_fetch_metadata(client, file, folder).requires)
-            faults = 0
-        except (SourceError, DamagedError) as error:
-            faults += _MAX_FAULTS // _MAX_OUTAGES if isinstance(error, PassingError) else 1
+            outages.answered(source)
+        except PassingError as error:
+            outages.failed(source, str(error))
+        except (SourceError, DamagedError):
+            pass  # the server is well, and this file's requirements stay unknown
         return file
 
     folder.mkdir(parents=True, exist_ok=True)
