@@ -466,7 +466,9 @@ def test_a_login_goes_only_to_its_own_host(cli, on_a_t4, monkeypatch):
         registry.blobs_at, other.is_open = f"http://{other.host}", True
         assert on_a_t4(reference) == {"/opt/venv": "native"}
         registry.realm = f"http://localhost:{other.server_port}/token"
-        assert cli("check", reference, "--gpu", "T4").status == 2
+        refused = cli("check", reference, "--gpu", "T4")
+        assert refused.status == 2
+        assert "your password is not sent to localhost" in refused.err
         assert {given for _, given in other.requests} == {""}
 
 
@@ -476,5 +478,27 @@ def test_a_login_may_come_from_a_credential_helper(on_a_t4, monkeypatch, tmp_pat
     helper.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     with Registry(Image(TORCH), "ada:secret") as registry:
-        log_in(monkeypatch, credHelpers={registry.host: "test"})
+        for config in {"credHelpers": {registry.host: "test"}}, {"credsStore": "test"}:
+            log_in(monkeypatch, **config)
+            assert on_a_t4(f"docker://{registry.host}/app") == {"/opt/venv": "native"}
+
+
+def test_podman_s_login_for_the_image_s_own_namespace_is_used(on_a_t4, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path / "run"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "containers").mkdir()
+    with Registry(Image(TORCH), "ada:secret") as registry:
+        wrong = {"auth": base64.b64encode(b"bob:wrong").decode()}
+        logins = {registry.host: wrong, f"{registry.host}/te": wrong}
+        logins |= auths(f"{registry.host}/team")
+        (tmp_path / "containers/auth.json").write_text(json.dumps({"auths": logins}))
+        assert on_a_t4(f"docker://{registry.host}/team/app") == {"/opt/venv": "native"}
+
+
+def test_netrc_neither_replaces_a_token_nor_follows_a_redirect(on_a_t4, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login ada password for-wheels")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with Registry(Image(TORCH)) as registry, Registry(Image(TORCH)) as storage:
+        registry.blobs_at, storage.is_open = f"http://{storage.host}", True
         assert on_a_t4(f"docker://{registry.host}/app") == {"/opt/venv": "native"}
+        assert {given for _, given in storage.requests} == {""}

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -61,8 +61,9 @@ class Registry:
         self._reference = reference
         host = _HUB_API if reference.host == _HUB else reference.host
         self._address = f"{'http' if _is_loopback(f'//{host}') else 'https'}://{host}"
-        self._client = Client(Location(self._address), Patience.from_environment())
+        self._client = Client(Location(self._address), Patience.from_environment(), netrc=False)
         self._authorization: dict[str, str] = {}
+        self._how_to_get_in = f"log in to {reference.host} with docker or podman"
 
     def close(self) -> None:
         self._client.close()
@@ -109,13 +110,12 @@ class Registry:
         except RefusedError as refusal:
             if refusal.status not in (401, 403):
                 raise
-            how = f"log in to {self._reference.host} with docker or podman"
             raise SourceError(
-                f"the image is missing or private (HTTP {refusal.status}); {how}"
+                f"the image is missing or private (HTTP {refusal.status}); {self._how_to_get_in}"
             ) from None
 
     def _answer(self, challenge: str) -> str:
-        login = login_for(self._reference.host)
+        login = login_for(self._reference)
         if challenge.lower().startswith("basic"):
             if not login:
                 raise RefusedError(401)
@@ -126,12 +126,17 @@ class Registry:
             realm.startswith("https://") or (realm.startswith("http://") and _is_loopback(realm))
         ):
             raise SourceError("the registry names no secure address for its tokens")
-        query = {
-            "service": fields.get("service", ""),
-            "scope": f"repository:{self._reference.name}:pull",
-        }
-        location = Location(realm, login=login if self._is_own(realm) else None)
-        with closing(Client(location, Patience.from_environment())) as client:
+        query = {"scope": f"repository:{self._reference.name}:pull"}
+        if "service" in fields:
+            query["service"] = fields["service"]
+        if login and not self._is_own(realm):
+            login = None
+            self._how_to_get_in = (
+                f"your password is not sent to {urlsplit(realm).hostname}, where the registry "
+                "gets its tokens, so pull the image and check the saved file"
+            )
+        location = Location(realm, login=login)
+        with closing(Client(location, Patience.from_environment(), netrc=False)) as client:
             url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}"
             with client.get(url, {}) as reply:
                 answer = decoded(_Token, small_file(client.body(reply)), "the registry's token")
@@ -170,36 +175,43 @@ class _LoginFile(Struct, rename="camel"):
     creds_store: str = ""
 
 
-def login_for(host: str) -> Login | None:
-    """The one that `docker login` or `podman login` has stored for exactly this host."""
+def login_for(reference: ImageReference) -> Login | None:
+    """Return the login that docker or podman has stored for this image's host or namespace."""
     for path in _login_files():
         stored = decoded(_LoginFile, path.read_bytes(), f"the login file {path.name}")
-        keys = [key for key in stored.auths if _host_of(key) == host]
-        helper = stored.cred_helpers.get(host) or (stored.creds_store if keys else "")
-        if helper and (login := _from_helper(helper, keys[0] if keys else host)):
+        keys = _keys_for(reference, stored.auths)
+        helper = stored.cred_helpers.get(reference.host) or stored.creds_store
+        if helper and (login := _from_helper(helper, keys[0] if keys else reference.host)):
             return login
         for key in keys:
             with suppress(ValueError):
-                user, colon, password = (
-                    base64.b64decode(stored.auths[key].auth).decode().partition(":")
-                )
-                if colon:
-                    return user, password
+                user, password = base64.b64decode(stored.auths[key].auth).decode().split(":", 1)
+                return user, password
     return None
 
 
 def _login_files() -> Iterator[Path]:
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
     named = [
         os.environ.get("REGISTRY_AUTH_FILE", ""),
         f"{os.environ.get('DOCKER_CONFIG') or '~/.docker'}/config.json",
-        f"{os.environ.get('XDG_RUNTIME_DIR') or '~/.config'}/containers/auth.json",
+        f"{runtime}/containers/auth.json" if runtime else "",
+        f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/containers/auth.json",
     ]
     return filter(Path.is_file, (Path(name).expanduser() for name in named if name))
 
 
-def _host_of(key: str) -> str:
-    """Docker writes its own registry as https://index.docker.io/v1/."""
-    return key.rpartition("://")[2].partition("/")[0].lower().removeprefix("index.")
+def _keys_for(reference: ImageReference, keys: Iterable[str]) -> list[str]:
+    """Return the keys of a login file that cover an image, the narrowest namespace first."""
+
+    def scope(key: str) -> str:
+        # Docker writes https://index.docker.io/v1/. The path of such a URL is no namespace.
+        place = urlsplit(key).netloc if "://" in key else key.rstrip("/")
+        return place.lower().removeprefix("index.") + "/"
+
+    image = f"{reference.host}/{reference.name}/"
+    covering = (key for key in keys if image.startswith(scope(key)))
+    return sorted(covering, key=lambda key: len(scope(key)), reverse=True)
 
 
 def _from_helper(helper: str, key: str) -> Login | None:

@@ -62,14 +62,31 @@ class Patience:
         return cls(timeout, seconds("ARCHMATRIX_RETRY_PAUSE", usual.pause))
 
 
+class _SessionWithoutNetrc(requests.Session):
+    """requests would put a netrc entry in place of our own Authorization, also after a redirect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.auth = lambda request: request
+
+    def rebuild_auth(self, request: requests.PreparedRequest, reply: requests.Response) -> None:
+        if self.should_strip_auth(reply.request.url, request.url):  # type: ignore[no-untyped-call]
+            request.headers.pop("Authorization", None)
+
+
 class Client:
     def __init__(
-        self, location: Location, patience: Patience, on_bytes: Callable[[int], None] | None = None
+        self,
+        location: Location,
+        patience: Patience,
+        on_bytes: Callable[[int], None] | None = None,
+        *,
+        netrc: bool = True,
     ) -> None:
         self.location = location
         self.received = 0
         self._patience, self._on_bytes = patience, on_bytes
-        self._session = requests.Session()
+        self._session = requests.Session() if netrc else _SessionWithoutNetrc()
         self._session.headers["User-Agent"] = _user_agent()
         self._session.max_redirects = 10
 
