@@ -5,8 +5,13 @@ STAGES := fetch select download extract inspect summarize report
 
 # Quoted for the shell, so that a path may hold spaces and a URL an ampersand.
 option = $(if $(value $(2)),--$(1) '$(subst ','\'',$(value $(2)))')
-OPTIONS = $(call option,dir,DIR) $(call option,mirror,MIRROR) $(call option,budget,BUDGET) \
-	$(if $(filter-out 0 no false,$(OFFLINE)),--offline) $(ARGS)
+# A setting goes only to the stages that use it, so `make fetch select MIRROR=…` works.
+for = $(if $(filter $@,$(1)),$(2))
+OPTIONS = $(call option,dir,DIR) \
+	$(call for,table survey fetch select download,$(call option,mirror,MIRROR)) \
+	$(call for,table download,$(call option,budget,BUDGET)) \
+	$(call for,table survey fetch download,$(if $(filter-out 0 no false,$(OFFLINE)),--offline)) \
+	$(ARGS)
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .DEFAULT_GOAL := help

@@ -139,7 +139,7 @@ def show_checks(
 @options.for_projects
 @click.option(
     "--require",
-    type=click.Choice(["native", "jit", "complete"], case_sensitive=False),
+    type=click.Choice(["native", "complete"], case_sensitive=False),
     multiple=True,
     help="native: JIT fails too. complete: so does any source file that lacks a GPU. Repeatable.",
 )

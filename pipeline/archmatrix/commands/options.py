@@ -68,11 +68,6 @@ markdown = click.option("--markdown", is_flag=True, help="Print Markdown, for a 
 def for_projects(command: Command) -> Command:
     """--python, and an option for each further field of `ProjectOptions`."""
 
-    def repeatable(name: str, plural: str, metavar: str, what: str) -> Callable[[Command], Command]:
-        return click.option(
-            name, plural, multiple=True, metavar=metavar, help=f"{what} Repeatable."
-        )
-
     every = [
         single_option("--python", metavar="VERSION", help="The Python to check a project for."),
         repeatable("--extra", "extras", "NAME", "Install this extra."),
@@ -126,3 +121,7 @@ def mention_detection(machines: "Sequence[Machine]") -> None:
     for machine in machines:
         for note in machine.notes:
             mention(note)
+
+
+def repeatable(name: str, plural: str, metavar: str, what: str) -> Callable[[Command], Command]:
+    return click.option(name, plural, multiple=True, metavar=metavar, help=f"{what} Repeatable.")

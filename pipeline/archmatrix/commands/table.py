@@ -30,64 +30,37 @@ _HELP = {
 }
 _DONE = {"download": "downloaded", "extract": "extracted"}
 _MAX_LISTED = 20
-_OPTIONS = [
-    shared.work_dir,
-    click.option(
-        "--source", "sources", multiple=True, metavar="NAME", help="Only this source. Repeatable."
+
+
+_SOURCE = shared.repeatable("--source", "sources", "NAME", "Only this source.")
+_WHAT_TO_LIST = [
+    _SOURCE,
+    shared.repeatable(
+        "--package", "packages", "SPEC", "Scan this package instead, or '*' for all."
     ),
-    click.option(
-        "--package",
-        "packages",
-        multiple=True,
-        metavar="SPEC",
-        help="Scan this package instead, or '*' for all. Repeatable.",
-    ),
-    click.option(
-        "--platform",
-        "platforms",
-        multiple=True,
-        metavar="SUBDIR",
-        help="Only this platform. Repeatable.",
-    ),
-    click.option(
+    shared.repeatable("--platform", "platforms", "SUBDIR", "Only this platform."),
+    shared.repeatable(
         "--channel",
         "channels",
-        multiple=True,
-        metavar="[NAME=]WHERE",
-        help="Scan this conda channel instead: a name, URL or path.",
+        "[NAME=]WHERE",
+        "Scan this conda channel instead: a name, URL or path.",
     ),
-    click.option(
-        "--index",
-        "indexes",
-        multiple=True,
-        metavar="[NAME=]WHERE",
-        help="Scan this wheel index instead.",
-    ),
+    shared.repeatable("--index", "indexes", "[NAME=]WHERE", "Scan this wheel index instead."),
     click.option(
         "--mirror",
         default="",
         metavar="URL|PATH",
         help="Read each source from MIRROR/NAME, and nothing else.",
     ),
-    click.option("--offline", is_flag=True, help="Contact no source. A folder is still read."),
-    click.option(
-        "--budget",
-        default="5GB",
-        show_default=True,
-        metavar="SIZE|all",
-        help="The most archive bytes to download.",
-    ),
+]
+_HOW_TO_SCAN = [
     click.option(
         "--jobs",
         type=click.IntRange(min=1),
         metavar="N",
         help="Archives at a time. Default: one per core, from 2 to 8.",
     ),
-    click.option(
-        "--dry-run", is_flag=True, help="Print the builds and bytes that a run would take."
-    ),
     click.option("--rescan", is_flag=True, help="Reuse no measurement."),
-    click.option("--strict", is_flag=True, help="Exit 1 if a source or an archive fails."),
     shared.engine,
     click.option(
         "--shard",
@@ -100,27 +73,52 @@ _OPTIONS = [
         metavar="TIME",
         help="Stop after this long, such as 5h30m, with the work saved.",
     ),
-    click.option(
-        "--scheduler", default="", metavar="ADDRESS", help="Let this Dask scheduler's workers scan."
-    ),
 ]
+_OFFLINE = click.option(
+    "--offline", is_flag=True, help="Contact no source. A folder is still read."
+)
+_BUDGET = click.option(
+    "--budget",
+    default="5GB",
+    show_default=True,
+    metavar="SIZE|all",
+    help="The most archive bytes to download.",
+)
+_DRY_RUN = click.option(
+    "--dry-run", is_flag=True, help="Print what a run would do, and save nothing."
+)
+_STRICT = click.option("--strict", is_flag=True, help="Exit 1 if a source or an archive fails.")
+_SCHEDULER = click.option(
+    "--scheduler", default="", metavar="ADDRESS", help="Let this Dask scheduler's workers scan."
+)
 _SURVEY = click.option(
     "--survey", metavar="DIR", help="Use what `survey` handed over, and read no index."
 )
 _HAND_OVER = click.option(
     "--hand-over", metavar="DIR", help="Copy what changes to this new folder, for `merge`."
 )
-_OWN_OPTIONS = {"table": [_SURVEY, _HAND_OVER], "survey": [_HAND_OVER]}
+_OF_DOWNLOAD = [*_WHAT_TO_LIST, _OFFLINE, _BUDGET, *_HOW_TO_SCAN, _DRY_RUN, _STRICT]
+_OPTIONS = {
+    "table": [*_OF_DOWNLOAD, _SCHEDULER, _SURVEY, _HAND_OVER],
+    "survey": [*_WHAT_TO_LIST, _OFFLINE, _STRICT, _HAND_OVER],
+    "fetch": [*_WHAT_TO_LIST, _OFFLINE, _STRICT],
+    "select": [*_WHAT_TO_LIST, _DRY_RUN, _STRICT],
+    "download": _OF_DOWNLOAD,
+    "extract": [_SOURCE, *_HOW_TO_SCAN, _DRY_RUN, _STRICT],
+    "inspect": [_SOURCE, *_HOW_TO_SCAN, _DRY_RUN, _STRICT],
+    "summarize": [_DRY_RUN],
+    "report": [_DRY_RUN],
+}
 
 
 def _command(name: str) -> click.Command:
-    def callback(strict: bool, **typed: Any) -> int:
+    def callback(strict: bool = False, **typed: Any) -> int:
         options = _options(**typed)
         from archmatrix.scanner import run
 
         if name == "survey":
-            if not options.hand_over or options.dry_run:
-                raise UsageError("survey needs --hand-over DIR, and has no dry run")
+            if not options.hand_over:
+                raise UsageError("survey needs --hand-over DIR")
             result = run.survey(options, options.hand_over)
         else:
             result = run.table(options) if name == "table" else run.stage(name, options)
@@ -132,19 +130,19 @@ def _command(name: str) -> click.Command:
             raise NothingFitsError(f"nothing was selected: {result.why_empty}")
         return EXIT_NO if strict and result.met_failure else 0
 
-    for option in reversed([*_OPTIONS, *_OWN_OPTIONS.get(name, ())]):
+    for option in reversed([shared.work_dir, *_OPTIONS[name]]):
         option(callback)
     return click.command(name, help=_HELP[name])(callback)
 
 
 def _options(
     folder: str,
-    sources: tuple[str, ...],
-    platforms: tuple[str, ...],
-    budget: str,
-    jobs: int | None,
-    shard: str,
-    max_time: str | None,
+    sources: tuple[str, ...] = (),
+    platforms: tuple[str, ...] = (),
+    budget: str = "all",
+    jobs: int | None = None,
+    shard: str = "1/1",
+    max_time: str | None = None,
     survey: str | None = None,
     hand_over: str | None = None,
     **plain: Any,

@@ -50,9 +50,8 @@ class Verdict(Struct, frozen=True):
         return next((each for each in self.findings if each.severity == "fails"), self.findings[0])
 
     def unmet(self, required: Iterable[str]) -> list[str]:
-        """Those of the choices of --require that it does not meet, although it runs."""
+        """Return the choices of --require that it does not meet, although it runs."""
         is_met = {
-            "jit": True,
             "native": self.answer == "native",
             "complete": not self.has("missing-kernels"),
         }

@@ -12,6 +12,7 @@ from typing import IO
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
+from archmatrix.common.inflating import ZlibError
 from archmatrix.common.streams import CHUNK_BYTES
 from archmatrix.measure.archives.members import damage
 
@@ -108,7 +109,7 @@ class Zip:
 
 def _inflated(stored: Iterator[bytes]) -> Iterator[bytes]:
     stream = zlib.decompressobj(-15)
-    with damage("the deflate stream", zlib.error):  # type: ignore[arg-type]
+    with damage("the deflate stream", ZlibError):
         for data in stored:
             while not stream.eof and (output := stream.decompress(data, CHUNK_BYTES)):
                 yield output
