@@ -198,7 +198,9 @@ def test_cubins_are_found_in_a_wheel_that_is_read_by_range(site, index, server, 
     for command in (
         ["fetch", "select", *archives, "summarize", "report"] if in_stages else ["table"]
     ):
-        site.run(command, *arguments)
+        site.run(
+            command, *(arguments if command in ("table", "fetch", "select", "download") else ())
+        )
     assert list(site.built_for.values()) == ["sm_90"]
 
 

@@ -207,8 +207,7 @@ def test_a_truncated_stored_file_is_healed(site, server, victim, pattern):
 def test_truncated_archives_and_libraries_in_the_cache_are_fetched_again(
     site, server, victim, stages
 ):
-    for stage in "fetch", "select", *stages:
-        site.run(stage, "--mirror", server.url)
+    site.stages(server.url, "fetch", "select", *stages)
     for path in site.archives():
         if path.suffix != ".json":
             os.truncate(path, path.stat().st_size // 2)
@@ -288,8 +287,9 @@ def test_stopped_in_any_stage_and_rerun_it_gives_the_same_bytes(
 ):
     undisturbed = site.sibling("undisturbed")
     undisturbed.table(server.url)
-    for stage in ("fetch", "select", "download") if command != "table" else ():
-        site.run(stage, "--mirror", server.url)
+    if command != "table":
+        site.stages(server.url, "fetch", "select", "download")
+    mirror = ["--mirror", server.url] if command == "table" else []
     arguments = [
         tmp_path / "renames",
         nth,
@@ -297,8 +297,7 @@ def test_stopped_in_any_stage_and_rerun_it_gives_the_same_bytes(
         command,
         "--dir",
         site.root,
-        "--mirror",
-        server.url,
+        *mirror,
         "--source",
         "conda-forge",
     ]

@@ -29,8 +29,7 @@ MEMBERS = [
 def test_text_from_packages_stays_text(site, channel, mirror, tmp_path, extension):
     package = """pytorch-2.0-cuda118_py311_"$(id)'|<script>..é_0"""
     channel.add(f"{package}.{extension}", dict.fromkeys(MEMBERS, library(AMPERE)))
-    for stage in "fetch", "select", "download", "extract":
-        site.run(stage, "--mirror", mirror)
+    site.stages(mirror, "fetch", "select", "download", "extract")
     unpacked = list(tmp_path.rglob("*.so"))
     assert len(unpacked) == 4
     assert all(site.root / "data/cache" in path.parents for path in unpacked)

@@ -89,8 +89,7 @@ def test_the_stages_one_by_one_give_the_same_bytes(site, server, index, two):
 
 @pytest.mark.parametrize("last", ["download", "extract"])
 def test_an_offline_run_finishes_from_the_furthest_artifact(site, server, two, last):
-    for stage in STAGES[: STAGES.index(last) + 1]:
-        site.run(stage, "--mirror", server.url)
+    site.stages(server.url, *(STAGES[: STAGES.index(last) + 1]))
     if last == "extract":
         for archive in [path for path in site.archives() if path.name.startswith("pytorch")]:
             archive.unlink()
@@ -112,9 +111,8 @@ def test_an_offline_run_finishes_from_the_furthest_artifact(site, server, two, l
     ],
 )
 def test_a_stage_says_which_one_to_run_first(site, mirror, two, done, stage, needed):
-    for earlier in STAGES[:done]:
-        site.run(earlier, "--mirror", mirror)
-    ran = site.run(stage, "--mirror", mirror)
+    site.stages(mirror, *(STAGES[:done]))
+    ran = site.stages(mirror, stage)
     assert ran.status == 2
     assert f"`archmatrix {needed}`" in ran.err
 

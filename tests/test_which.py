@@ -152,8 +152,7 @@ def test_the_python_function_returns_what_json_prints(cli):
 def test_it_sees_records_that_have_not_been_summarized_yet(site, which, index, mirror):
     site.table(mirror)
     index.add("torch-2.8.0")
-    for stage in "fetch", "select", "download", "inspect":
-        site.run(stage, "--mirror", mirror)
+    site.stages(mirror, "fetch", "select", "download", "inspect")
     assert which("--source", "pypi", "--gpu", "A100").status == 0
 
 

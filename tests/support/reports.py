@@ -17,6 +17,14 @@ class Site:
     def run(self, command, *arguments):
         return self._cli(command, "--dir", self.root, *arguments)
 
+    def stages(self, mirror, *names):
+        """Run these stages in turn, as `make` would with MIRROR set. Returns the last run."""
+        ran = None
+        for name in names:
+            reads_sources = name in ("fetch", "select", "download")
+            ran = self.run(name, *(["--mirror", mirror] if reads_sources else []))
+        return ran
+
     def table(self, mirror, *arguments):
         ran = self.run("table", "--mirror", mirror, *arguments)
         assert ran.status == 0, ran.text

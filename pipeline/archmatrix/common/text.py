@@ -1,10 +1,11 @@
 """Reading what people type and save, and writing for them."""
 
-import codecs
 import difflib
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+
+import webencodings
 
 from archmatrix.common.errors import UsageError
 
@@ -15,12 +16,8 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def decode(saved: bytes) -> str:
-    """Decode a text file as editors and PowerShell save it: any BOM, any line ending."""
-    wide = saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = saved.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = saved.decode("cp1252", errors="replace")
+    """Decode a file that a person saved: UTF-8, or what its BOM says, with any line ending."""
+    text: str = webencodings.decode(saved, webencodings.UTF8)[0]
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -36,13 +36,12 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
         raise UsageError(f"there is no table {table!r}; {suggestion(name, TABLES)}")
     required = list(TABLES[name].columns)[:2]
     if where is None and not Path("reports", f"{name}.csv").exists():
-        header, rows = _bundled(name, required)
+        frame = _bundled(name, required)
     else:
-        header, rows = read_table(where or os.curdir, name, required)
+        frame = read_table(where or os.curdir, name, required)
 
-    frame = pandas.DataFrame(rows, columns=header)
-    for column in header:
-        values = [row[column] for row in rows]
+    for column in frame.columns:
+        values = list(frame[column])
         if column in LIST_COLUMNS or (name, column) == ("support", "python"):
             frame[column] = pandas.Series(map(split_list, values), dtype=object)
         elif column in NAME_LIST_COLUMNS:
@@ -62,7 +61,7 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
     return frame
 
 
-def _bundled(name: str, required: list[str]) -> tuple[list[str], list[dict[str, str]]]:
+def _bundled(name: str, required: list[str]) -> pandas.DataFrame:
     """The package bundles data/ but not reports/, so the table is made on the spot."""
     import tempfile
 

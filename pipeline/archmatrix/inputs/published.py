@@ -5,9 +5,10 @@ import io
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
@@ -22,6 +23,9 @@ from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.sources.source import load_config
 from archmatrix.store.summary import FILENAME, open_summary
 from archmatrix.store.workspace import bundled_data
+
+if TYPE_CHECKING:
+    import pandas
 
 _MAX_BYTES = 256 * limits.MIB
 _NEEDED_COLUMNS = (
@@ -79,14 +83,13 @@ def _download(url: str) -> bytes:
         return Path(folder, "copy").read_bytes()
 
 
-def read_table(
-    where: Where, name: str, required: Collection[str]
-) -> tuple[list[str], list[dict[str, str]]]:
-    """With the further files of a table that is too large for one, which datapackage.json lists."""
-    header, rows = read_csv(where, f"{name}.csv", required)
-    for number in range(2, _number_of_files(where, name) + 1):
-        rows += read_csv(where, f"{name}-{number}.csv", required)[1]
-    return header, rows
+def read_table(where: Where, name: str, required: Collection[str]) -> "pandas.DataFrame":
+    """Read a table as text, from all of its files. datapackage.json lists those of a large one."""
+    import pandas
+
+    further = [f"{name}-{number}.csv" for number in range(2, _number_of_files(where, name) + 1)]
+    parts = [_read_csv(where, filename, required) for filename in [f"{name}.csv", *further]]
+    return pandas.concat(parts, ignore_index=True)
 
 
 def _number_of_files(where: Where, name: str) -> int:
@@ -97,27 +100,22 @@ def _number_of_files(where: Where, name: str) -> int:
     return 1
 
 
-def read_csv(
-    where: Where, name: str, required: Collection[str]
-) -> tuple[list[str], list[dict[str, str]]]:
-    """The header and rows of a report, also after a spreadsheet has saved it."""
-    text = decode(published_file(where, name))
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+def _read_csv(where: Where, name: str, required: Collection[str]) -> "pandas.DataFrame":
+    import pandas
+
+    text, file = decode(published_file(where, name)), f"{name} in {_shown(os.fspath(where))}"
     try:
-        header, *lines = [
-            line for line in csv.reader(io.StringIO(text), delimiter=delimiter) if any(line)
-        ] or [[]]
-    except csv.Error as error:
-        raise DamagedError(f"{name} in {_shown(os.fspath(where))} is not CSV ({error})") from error
-    header = [column.strip().lower() for column in header]
-    if missing := [column for column in required if column not in header]:
-        raise DamagedError(f"{name} in {_shown(os.fspath(where))} has no column {missing[0]!r}")
-    for number, line in enumerate(lines, 2):
-        if len(line) != len(header):
-            raise DamagedError(
-                f"{name} in {_shown(os.fspath(where))} is cut or damaged in row {number}"
-            )
-    return header, [dict(zip(header, map(_unescaped, line), strict=True)) for line in lines]
+        # With sep=None, pandas also reads the semicolons that some spreadsheets save.
+        frame = pandas.read_csv(
+            io.StringIO(text), sep=None, engine="python", dtype=str, keep_default_na=False
+        )
+    except (ValueError, csv.Error) as error:
+        raise DamagedError(f"{file} is not CSV ({error})") from error
+    if missing := [column for column in required if column not in frame]:
+        raise DamagedError(f"{file} has no column {missing[0]!r}")
+    if cut := list(frame.index[frame.isna().any(axis="columns")]):
+        raise DamagedError(f"{file} is cut or damaged in row {cut[0] + 2}")
+    return frame.map(_unescaped)
 
 
 def _unescaped(cell: str) -> str:
@@ -144,7 +142,8 @@ def published_summary(where: Where, names: Collection[str] | None) -> Summary:
 
 def _from_table(where: Where) -> Summary:
     """Where only table.csv is published. It lacks the pairing and the notes on single libraries."""
-    rows = [_row(cells) for cells in read_table(where, "table", _NEEDED_COLUMNS)[1]]
+    table = read_table(where, "table", _NEEDED_COLUMNS)
+    rows = [_row(cells) for cells in table.to_dict("records")]
     homes = {each.name: each.home for each in load_config(bundled_data() / "sources.toml", Path())}
     statuses = []
     for name in sorted({row.build.source for row in rows}):
@@ -154,7 +153,7 @@ def _from_table(where: Where) -> Summary:
     return Summary(tuple(statuses), tuple(rows))
 
 
-def _row(typed: dict[str, str]) -> Row:
+def _row(typed: dict[Hashable, str]) -> Row:
     cells = {column: printable(cell) for column, cell in typed.items()}
     extension = ".whl" if _WHEEL_TAGS.search(cells["package"]) else ".conda"
     build = Build(

@@ -4,7 +4,6 @@ msgspec leaves a default out only if it is the very same object. So that equal d
 bytes, a type with `omit_defaults` may have no default but None, False, 0, "" and ().
 """
 
-import codecs
 import json
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -13,14 +12,12 @@ import msgspec
 
 from archmatrix.common.errors import ArchmatrixError, DamagedError
 from archmatrix.common.files import short_digest
-from archmatrix.common.text import decode
 
 T = TypeVar("T")
 
 FORMAT = 3
 """Of every file under data/. Raise it only together with a migration from the one before."""
 _LINE_LENGTH = 300
-_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class NewerFormatError(ArchmatrixError):
@@ -32,8 +29,7 @@ class _Header(msgspec.Struct):
 
 
 def read_stored(data: bytes, readers: dict[int, Callable[[bytes], T]]) -> T:
-    """`readers` has one function for each format."""
-    data = decode(data).encode() if data.startswith(_BOMS) else data
+    """Parse a stored file with the one of `readers` that is for its format."""
     try:
         written_in = msgspec.json.decode(data, type=_Header).format
         if written_in > FORMAT:

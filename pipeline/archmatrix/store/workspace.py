@@ -11,8 +11,7 @@ from pathlib import Path
 from archmatrix.common.files import TEMPORARY, safe_name
 from archmatrix.common.text import decode
 
-_OUR_FILE = re.compile(r'\s*\{\s*"format": *[0-9]+,\s*"sources?"')
-_OUR_SOURCES = re.compile(r"sources\b.*\b(channel|index)\s*=", re.IGNORECASE | re.DOTALL)
+_NAMES_A_SOURCE = re.compile(r"sources\b.*\b(channel|index)\s*=", re.IGNORECASE | re.DOTALL)
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package when installed from a wheel, and beside it in a checkout.
 _BUNDLED = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1] / "data"
@@ -37,12 +36,13 @@ def _unpack_bundle(data: Path) -> None:
     bundle.unlink()
 
 
-def _start_of(path: Path) -> str:
+def _has_a_format(path: Path) -> bool:
+    """Tell whether this is a stored file of ours. Each begins with the number of its format."""
     try:
         with path.open("rb") as file:
-            return decode(file.read(65536))
+            return re.match(rb'\{\s*"format": *[0-9]+,\s*"source', file.read(64)) is not None
     except OSError:
-        return ""
+        return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,14 +73,12 @@ class Workspace:
 
     @property
     def is_ours(self) -> bool:
-        """Many projects have a data/ folder, and some of those a selection/ or a sources.toml."""
-        selections = (self.data / "selection").glob("*.json")
-        return (
-            any(_OUR_FILE.match(_start_of(path)) for path in selections)
-            or bool(_OUR_SOURCES.search(_start_of(self.data / "sources.toml")))
-            or self.unsummarized.exists()
-            or bool(_OUR_FILE.match(_start_of(self.data / "summary.json")))
-        )
+        """Tell our data/ from that of the many other projects that have such a folder."""
+        sources = self.data / "sources.toml"
+        if sources.is_file() and _NAMES_A_SOURCE.search(decode(sources.read_bytes())):
+            return True
+        stored = [self.data / "summary.json", *self.data.glob("selection/*.json")]
+        return self.unsummarized.exists() or any(map(_has_a_format, stored))
 
     def index_folder(self, source: str) -> Path:
         return self.cache / "indexes" / safe_name(source)

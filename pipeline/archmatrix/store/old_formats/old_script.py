@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.text import decode
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.records import Contents, Record
 from archmatrix.model.targets import sort_targets
@@ -15,8 +14,7 @@ from archmatrix.sources.conda.builds import build_from
 def imported_record(path: Path, source: str, platform: str) -> Record:
     try:
         fields = {
-            key.strip().lower(): value
-            for key, value in json.loads(decode(path.read_bytes())).items()
+            key.strip().lower(): value for key, value in json.loads(path.read_bytes()).items()
         }
         package, listed = fields["package"].strip(), fields["architectures"]
         names = re.findall(
