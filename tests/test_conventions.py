@@ -22,7 +22,7 @@ USERS_OF_PYTORCH_FACTS = {
     "inputs/projects/resolving.py",
     "inputs/projects/settings.py",
     "output/containers.py",
-    "output/findings.py",
+    "advice/installing.py",
     "output/markdown.py",
 }
 LAYERS = [
@@ -55,7 +55,8 @@ def test_every_command_option_column_variable_and_finding_is_documented():
     ]
     source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     names += re.findall(r"ARCHMATRIX_\w+", source)
-    names += [f"`{name}`" for name in re.findall(r'^    id = "([a-z-]+)"', source, re.M)]
+    finding = r'(?:^    id = |(?:failure|warning|note|Conflict)\)?\(\s*)"([a-z-]+)"'
+    names += [f"`{name}`" for name in re.findall(finding, source, re.M)]
     assert [name for name in names if not is_documented(name)] == []
 
 

@@ -19,16 +19,14 @@ from archmatrix.model.code import Code
 from archmatrix.model.distributions import Metadata, unpackaged
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import (
-    CompilerRefusesCard,
     Conflict,
-    FalseWarning,
     FamiliesMissing,
     Finding,
-    NoCode,
     NoGpuCode,
-    OutsideStatedRange,
-    SaysDriverIsOld,
-    SaysItNeedsJit,
+    failure,
+    no_code_for,
+    note,
+    warning,
 )
 from archmatrix.model.machines import Card, Fleet, Machine, fleet_of
 from archmatrix.model.pastes import Explanation, MissingFact, PastedPackage, Situation
@@ -42,6 +40,10 @@ from archmatrix.profiles.names import common_name
 from archmatrix.profiles.packages import main_framework, profile_of
 from archmatrix.sources.kinds import describe
 from archmatrix.verdict.assess import assess, verdicts_of
+from archmatrix.verdict.compilers import compiler_refuses_card
+
+_DRIVER_IS_OLD = "the driver is too old for the CUDA version that some of its code was built with"
+_NEEDS_JIT = "it has no machine code for this card, so the driver has to compile its PTX"
 
 _NO_FAILURE_OF_A_BUILD = {"out-of-memory", "warning", "other-error"}
 
@@ -231,10 +233,9 @@ class _Explainer:
             number = parse_target(card.gpu.target).number
             if 0 < number < lowest or 0 < highest // 10 < number // 10:
                 cards = [each for each in self._fleet if each.gpu.arch == card.gpu.arch]
-                bounds = (f"sm_{each}" if each else "" for each in (lowest, highest))
-                cause: Finding = OutsideStatedRange(card.gpu.arch, *bounds)
+                cause = _outside_stated_range(card.gpu.arch, lowest, highest)
                 if profile.compiles_at_run_time:
-                    cause = CompilerRefusesCard(
+                    cause = compiler_refuses_card(
                         profile.compiles_at_run_time, profile.compiler, lowest
                     )
                 return msgspec.structs.replace(cause, subject=self._title(name)), cards
@@ -260,23 +261,22 @@ class _Explainer:
             is_its_wording = any(
                 e.package == name and e.kind == "old-driver" for e in situation.symptoms
             )
-            return SaysDriverIsOld(
-                subject=subject if is_its_wording or not is_another else ""
-            ), self._fleet
+            about = subject if is_its_wording or not is_another else ""
+            return failure("old-driver", _DRIVER_IS_OLD, about), self._fleet
         if situation.shows("cpu-only") or situation.packages.get(name, PastedPackage()).is_cpu_only:
             return NoGpuCode(subject=subject), self._fleet
         if situation.shows("needs-jit"):
-            return SaysItNeedsJit(subject=subject), self._fleet
+            return warning("needs-jit", _NEEDS_JIT, subject), self._fleet
         by_jit = {card: each for card, each in self._verdicts(name).items() if each.answer == "jit"}
         if not (by_jit and situation.shows("warning") and name == situation.failed_in):
             return None
         if not situation.shows("no-kernel"):
-            return SaysItNeedsJit(subject=subject), list(by_jit)
+            return warning("needs-jit", _NEEDS_JIT, subject), list(by_jit)
         # The error shows that the PTX in its list did not cover all of its kernels.
         listed = self._builds[name].distribution.code.built_for
         machine_code = tuple(each for each in listed if parse_target(each).kind != "ptx")
         card = next(iter(by_jit))
-        return NoCode(card.gpu.arch, machine_code, subject=subject), [card]
+        return no_code_for(card.gpu.arch, machine_code, subject=subject), [card]
 
     # The rest of the answer
 
@@ -287,7 +287,11 @@ class _Explainer:
             if len(served) == len(self._fleet):
                 for arch, via in dict.fromkeys((c.gpu.arch, via) for c, via in served.items()):
                     if via != arch:
-                        yield FalseWarning(arch, via, subject=self._title(name))
+                        yield note(
+                            "false-warning",
+                            f"its warning is false, because an {arch} card runs its {via} code",
+                            self._title(name),
+                        )
 
     def _served_natively(self, name: str) -> Iterator[tuple[Card, str]]:
         """Of a range, only the two ends are known to have code."""
@@ -338,3 +342,9 @@ def _targets_in(archs: str) -> tuple[str, ...]:
 def _number(capability: str) -> int:
     """Of 8.6 or (8, 6). 0 for an empty text."""
     return int("".join(filter(str.isdecimal, capability)) or 0)
+
+
+def _outside_stated_range(arch: str, lowest: int, highest: int) -> Finding:
+    bounds = [f"from sm_{lowest}" if lowest else "", f"up to sm_{highest}" if highest else ""]
+    supported = " ".join(filter(None, bounds))
+    return failure("no-code", f"it has kernels for the cards {supported}, and this one is {arch}")

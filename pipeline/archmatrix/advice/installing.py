@@ -8,23 +8,14 @@ from archmatrix.advice.candidates import Candidate
 from archmatrix.advice.catalogue import CoInstalled
 from archmatrix.model.distributions import Cudnn, Distribution, Need
 from archmatrix.model.environments import Environment, Package
-from archmatrix.model.findings import (
-    CompanionLeftOut,
-    CompanionsUnknown,
-    DoesNotLoadToday,
-    Finding,
-    FrameworkNotJudged,
-    NotOffered,
-    OnlyDeclared,
-    OnlySiblingMeasured,
-    ReplacesFramework,
-)
+from archmatrix.model.findings import CompanionLeftOut, Finding, note, warning
 from archmatrix.model.installs import Install
 from archmatrix.model.machines import Card, Fleet, Gpu
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.verdicts import Verdict, Verdicts
 from archmatrix.profiles.built_with import cudnn_of
 from archmatrix.profiles.packages import caveats_of, profile_of, toolkit_extras_of
+from archmatrix.profiles.pytorch.declared import DECLARER
 from archmatrix.sources.wheels.needs import needs_anywhere
 from archmatrix.verdict.assess import assess
 from archmatrix.verdict.package import as_cache_key, cache_key_digest, cudnn_bound
@@ -112,25 +103,40 @@ def _cudnn(package: Distribution) -> Cudnn | None:
 
 def on_evidence(candidate: Candidate, summary: Summary) -> Iterator[Finding]:
     if candidate.evidence == "declared":
-        yield OnlyDeclared()
+        declared = f"this goes by the list that {DECLARER} declares for the build"
+        yield warning("not-measured", f"not measured: {declared}")
     elif candidate.evidence == "sibling":
-        yield OnlySiblingMeasured()
+        sibling = "this goes by the same build for another Python, which was measured"
+        yield note("not-measured", sibling)
     if obstacle := summary.why_not_offered(candidate.build):
-        yield NotOffered(obstacle)
+        yield warning("withdrawn", obstacle)
 
 
 def on_installing(candidate: Candidate, co_installed: CoInstalled) -> Iterator[Finding]:
     own_name, known = candidate.build.name, {build.name for build in co_installed.companions}
     if unknown := tuple(name for name in profile_of(own_name).companions if name not in known):
-        yield CompanionsUnknown(unknown)
+        yield note(
+            "companion",
+            f"no matching {' or '.join(unknown)} is known, so the command names none; "
+            "uninstall one that you have, or it may no longer import",
+        )
     for row in co_installed.pinned:
         if others := set(profile_of(row.build.name).companions) - {own_name}:
-            yield ReplacesFramework(row.build.name, tuple(sorted(others)))
+            yield note(
+                "companion",
+                f"it replaces your {row.build.name}; a {' or '.join(sorted(others))} that you have "
+                "must be of the matching release",
+            )
     for row in (candidate.row, *co_installed.pinned):
         for caveat in caveats_of(row.build):
             if caveat.warning:
-                yield DoesNotLoadToday(f"{row.build.name} {row.build.release}", caveat.warning)
-    yield from map(FrameworkNotJudged, unjudged_frameworks(candidate, co_installed))
+                yield warning("old-build", f"{row.build.name} {row.build.release} {caveat.warning}")
+    for need in unjudged_frameworks(candidate, co_installed):
+        wanted = need.name + need.constraint
+        if need.keeps_to_a_series:
+            yield note("dependency", f"it requires {wanted}, which has not been scanned")
+        else:
+            yield note("dependency", f"it takes any {wanted}; first install one that runs here")
 
 
 def unjudged_frameworks(candidate: Candidate, co_installed: CoInstalled) -> list[Need]:

@@ -1,27 +1,68 @@
-"""The reasons behind a verdict, as facts. `output/findings.py` has the sentence for each.
+"""The reasons behind a verdict, each with its message.
 
-Programs rely on the ids, which docs/verdicts.md lists. Several types may share one id.
+Most are made where they are found, by `failure`, `warning` or `note`. A finding has a class of its
+own only if code tests for it. Programs rely on the ids, which docs/verdicts.md lists.
 """
 
-from typing import ClassVar, Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
-from archmatrix.model.code import Amount, KernelGroup, Role
+from archmatrix.common.text import count, listed, some_of
+from archmatrix.model.code import KernelGroup, amount_of, own_groups
 from archmatrix.model.distributions import Need
 from archmatrix.model.machines import DriverFloor
+from archmatrix.model.pythons import python_title
+from archmatrix.model.targets import VENDOR_TITLES, parse_target
 from archmatrix.model.toolkits import Toolkit
 
 Severity = Literal["fails", "warns", "notes"]
+_KERNELS_NAMED, _SYMBOL_SHOWN = 4, 120
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    id: ClassVar[str]
     severity: Severity = "fails"
     subject: str = ""
     """The name and version of the package that it is about. Empty for a whole environment."""
     library: str = ""
     """Set if it is about one library of that package."""
+
+    @property
+    def id(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def message(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def sentence(self) -> str:
+        """Return its message for a place where the package, which it calls "it", was named."""
+        return f"{self.library}: {self.message}" if self.library else self.message
+
+    @property
+    def with_subject(self) -> str:
+        """Return its message for a place where the package was not named."""
+        is_named = not self.subject or self.id == "version-mismatch"
+        return self.sentence if is_named else f"{self.subject}: {self.sentence}"
+
+
+class PlainFinding(Finding, frozen=True):
+    id: str
+    message: str
+
+
+def failure(finding_id: str, message: str, subject: str = "") -> Finding:
+    return PlainFinding(finding_id, message, subject=subject)
+
+
+def warning(finding_id: str, message: str, subject: str = "") -> Finding:
+    return PlainFinding(finding_id, message, subject=subject, severity="warns")
+
+
+def note(finding_id: str, message: str, subject: str = "") -> Finding:
+    return PlainFinding(finding_id, message, subject=subject, severity="notes")
 
 
 class _Warning(Finding, frozen=True, kw_only=True):
@@ -37,6 +78,7 @@ class _Note(Finding, frozen=True, kw_only=True):
 
 class NoGpuCode(Finding, frozen=True):
     id = "cpu-only"
+    message = "it is a CPU-only build, with no GPU code of its own"
 
 
 class WrongPlatform(Finding, frozen=True):
@@ -44,88 +86,53 @@ class WrongPlatform(Finding, frozen=True):
     built_for: str
     machine: str
 
+    @property
+    def message(self) -> str:
+        return f"it is built for {self.built_for}, and this machine is {self.machine}"
+
 
 class NotExamined(_Warning, frozen=True):
     id = "not-examined"
-    reason: str
+    message: str
 
 
-class BuildsFromSource(_Warning, frozen=True):
-    id = "builds-from-source"
-    gpu_source: str
+class RequirementFails(Finding, frozen=True):
+    """Another package of the environment, which has a verdict of its own, does not run."""
 
-
-class OnlyBundledCode(_Warning, frozen=True):
-    id = "unsettled"
-    libraries: tuple[str, ...]
-
-
-class Waived(_Note, frozen=True):
-    id = "waived"
-    reason: str
+    id = "dependency"
+    message: str
 
 
 # Its kernels
 
 
-class NoCode(Finding, frozen=True):
-    id = "no-code"
-    arch: str
-    built_for: tuple[str, ...]
-    """Only the targets of the card's own vendor."""
-
-
-class FewKernels(Finding, frozen=True):
-    id = "few-kernels"
-    target: str
-
-
-class OnlyVendoredKernels(Finding, frozen=True):
-    id = "few-kernels"
-    built_for: tuple[str, ...]
-    families: tuple[str, ...]
-
-
-class OwnCodeMissing(Finding, frozen=True):
-    id = "missing-kernels"
-    missing: tuple[KernelGroup, ...]
-    whole: Amount
-
-
-class MainCodeMissing(_Warning, frozen=True):
-    id = "missing-kernels"
-    built_for: tuple[str, ...]
+def no_code_for(arch: str, built_for: Sequence[str], subject: str = "") -> Finding:
+    """Say that a card is not served. `built_for` has only the targets of the card's vendor."""
+    if built_for:
+        lacking = f"{arch}, being built for {', '.join(built_for)}"
+    else:
+        lacking = f"{VENDOR_TITLES[parse_target(arch).vendor]} GPUs"
+    return failure("no-code", f"it has no code for {lacking}", subject)
 
 
 class FamiliesMissing(_Warning, frozen=True):
     id = "missing-kernels"
     missing: tuple[KernelGroup, ...]
 
-
-class LibrariesLackCode(_Warning, frozen=True):
-    id = "missing-kernels"
-    role: Role
-    names: tuple[str, ...]
+    @property
+    def message(self) -> str:
+        lost = listed(dict.fromkeys(group.family for group in self.missing))
+        return f"its {lost} kernels have no code for this card (in {_libraries(self.missing)})"
 
 
 class SourceFilesMissing(_Note, frozen=True):
     id = "missing-kernels"
     missing: tuple[KernelGroup, ...]
 
-
-class LibrariesForOtherCards(_Warning, frozen=True):
-    id = "unsettled"
-    fitting: tuple[str, ...]
-
-
-class NeedsJit(_Warning, frozen=True):
-    id = "needs-jit"
-    target: str
-
-
-class PartlyNeedsJit(_Warning, frozen=True):
-    id = "needs-jit"
-    groups: tuple[KernelGroup, ...]
+    @property
+    def message(self) -> str:
+        files = count(amount_of(self.missing).fatbins, "source file has", "source files have")
+        return f"{files} no code for this card{such_as(self.missing)}"
 
 
 class LoadsAlternative(_Note, frozen=True):
@@ -134,51 +141,41 @@ class LoadsAlternative(_Note, frozen=True):
     toolkit: Toolkit | None = None
     """None if the toolkit is not known, so that it may load any of the libraries."""
 
-
-class NoLibraryForToolkit(Finding, frozen=True):
-    id = "missing-library"
-    toolkit: Toolkit
-    offered: tuple[Toolkit, ...]
-
-
-# Kernels that are compiled at run time
-
-
-class CompilesAtRunTime(_Warning, frozen=True):
-    id = "runtime-compiler"
-    kernels: str
-    compiler: str
+    @property
+    def message(self) -> str:
+        if self.toolkit is not None:
+            return f"with {self.toolkit.title} it loads {self.libraries[0]}"
+        libraries = listed(self.libraries)
+        return f"it loads one library, by the toolkit in use; this holds for {libraries}"
 
 
 class CompilerPredatesCard(_Warning, frozen=True):
     id = "runtime-compiler"
-    kernels: str
-    compiler: str
-    toolkit: Toolkit
-    """That of its compiler, as far as it is known."""
-    needed: Toolkit
-    """The first that knows the card. Unknown for a card that is newer than the reference data."""
+    message: str
 
 
-class CompilerRefusesCard(Finding, frozen=True):
-    id = "runtime-compiler"
-    kernels: str
-    compiler: str
-    min_capability: int
+def kernels_in(groups: Sequence[KernelGroup]) -> str:
+    """Name kernels, as in "its Marlin kernels and 3 of its own source files (in _C.so)"."""
+    families = sorted({group.family for group in groups} - {""}, key=str.lower)
+    names = [f"its {listed(families)} kernels"] if families else []
+    if own := own_groups(groups):
+        names.append(f"{amount_of(own).fatbins:,} of its own source files")
+    return f"{' and '.join(names)} (in {_libraries(groups)})"
 
 
-class CompilerIsForOtherVendor(Finding, frozen=True):
-    id = "runtime-compiler"
-    compiler: str
-    arch: str
+def _libraries(groups: Iterable[KernelGroup]) -> str:
+    heaviest_first = sorted(groups, key=lambda group: group.stored_bytes, reverse=True)
+    return some_of(list(dict.fromkeys(g.library.rpartition("/")[2] for g in heaviest_first)))
 
 
-class ToolkitPredatesCard(_Warning, frozen=True):
-    id = "older-toolkit"
-    toolkit: Toolkit
+def such_as(groups: Iterable[KernelGroup]) -> str:
+    """Return the end of a message that names a few kernels, the package's own first."""
+    ordered = sorted(groups, key=lambda group: (bool(group.family), -group.stored_bytes))
+    names = list(dict.fromkeys(name for group in ordered for name in group.kernels))
+    return f", with kernels such as {listed(names[:_KERNELS_NAMED])}" if names else ""
 
 
-# The driver and the card
+# The driver
 
 
 class DriverRequirement(Struct, frozen=True):
@@ -188,6 +185,19 @@ class DriverRequirement(Struct, frozen=True):
     groups: tuple[KernelGroup, ...] = ()
     """Set where only these kernels come through PTX."""
 
+    def in_words(self, last_branch: int | None) -> str:
+        cause = {
+            "card": "the card",
+            "toolkit": self.toolkit.title or "its toolkit",
+            "ptx": f"the PTX of {kernels_in(self.groups)}" if self.groups else "its PTX",
+            "zstd": "its compression (zstd)",
+            "nvrtc": f"the PTX that NVRTC {self.toolkit.version} makes for it",
+        }[self.cause]
+        if not self.floor.is_exact:
+            return f"{cause} needs a driver newer than R{self.floor.branch - 1}"
+        up_to = f", up to R{last_branch} for this card" if last_branch else ""
+        return f"{cause} needs driver {self.floor.version} or newer{up_to}"
+
 
 class OldDriver(Finding, frozen=True):
     id = "old-driver"
@@ -195,94 +205,22 @@ class OldDriver(Finding, frozen=True):
     last_branch: int | None = None
     """The last driver branch for the card, if it has one."""
 
+    @property
+    def message(self) -> str:
+        if self.requirement.cause == "card":
+            first = self.requirement.floor.version
+            return f"this driver is older than the card, which came with R{first}"
+        return self.requirement.in_words(self.last_branch)
+
 
 class DriverNeeded(_Note, frozen=True):
     id = "driver-needed"
     requirement: DriverRequirement
     last_branch: int | None = None
 
-
-class DriverUnchecked(_Note, frozen=True):
-    id = "driver-unchecked"
-
-
-class DroppedByDriver(Finding, frozen=True):
-    id = "dropped-by-driver"
-    last_branch: int
-
-
-class NoDriverFits(Finding, frozen=True):
-    id = "no-driver"
-    last_branch: int
-
-
-class CudaCompatMayHelp(_Note, frozen=True):
-    id = "cuda-compat"
-
-
-class JetsonNeedsOwnCode(_Note, frozen=True):
-    id = "jetson"
-
-
-class JetsonDriverComesWithJetpack(_Note, frozen=True):
-    id = "jetson"
-
-
-class OrinNeedsCuda13(_Note, frozen=True):
-    id = "jetson"
-    target: str
-    promised_from: str
-    """Empty if the package's toolkit is that new."""
-
-
-class NeedsGfxFeature(_Warning, frozen=True):
-    id = "gfx-feature"
-    feature: str
-
-
-class GfxOverrideIsRisky(_Note, frozen=True):
-    id = "gfx-override"
-
-
-class BeyondReference(_Note, frozen=True):
-    id = "beyond-reference"
-    arch: str
-    toolkit: Toolkit | None
-    driver: bool
-    """Each of the three is empty if the reference data knows it."""
-
-
-# What it requires
-
-
-class RequirementFails(Finding, frozen=True):
-    """Another package of the environment, which has a verdict of its own, does not run."""
-
-    id = "dependency"
-    name: str
-    version: str
-    effect: Literal["may-fail", "some-features", "convolutions", "everything"]
-    cause: Finding
-
-
-class CudnnDropsCard(Finding, frozen=True):
-    id = "dependency"
-    version: str
-    min_capability: int
-    bound: str = ""
-    """Set if this requirement can keep an installer from taking that version."""
-
-
-class StaticLibraryLacksCard(Finding, frozen=True):
-    id = "dependency"
-    family: str
-    use: str
-
-
-class StaticLibraryPredatesCard(_Warning, frozen=True):
-    id = "unsettled"
-    family: str
-    use: str
+    @property
+    def message(self) -> str:
+        return self.requirement.in_words(self.last_branch)
 
 
 # ROCm's files
@@ -291,9 +229,7 @@ class StaticLibraryPredatesCard(_Warning, frozen=True):
 class DatabaseLacksCard(Finding, frozen=True):
     id = "missing-kernels"
     database: str
-    use: str
-    arch: str
-    targets: tuple[str, ...]
+    message: str
 
 
 class DatabaseNotExamined(_Warning, frozen=True):
@@ -302,6 +238,15 @@ class DatabaseNotExamined(_Warning, frozen=True):
     use: str
     dropped_in: str = ""
     """Set if AMD's own builds lack the card from this release of ROCm on."""
+
+    @property
+    def message(self) -> str:
+        if not self.dropped_in:
+            return f"its {self.use} need the system's {self.database} to have files for this card"
+        return (
+            f"AMD's {self.database} has no kernel files for this card from ROCm {self.dropped_in} "
+            f"on, so {self.use} abort unless the system has another build of it"
+        )
 
 
 class NoKpackArchive(Finding, frozen=True):
@@ -312,14 +257,23 @@ class NoKpackArchive(Finding, frozen=True):
     is_settled: bool
     """False if the archive could be in a package that was not seen."""
 
+    @property
+    def message(self) -> str:
+        where = "none is installed" if self.is_settled else "those are in another package"
+        how = f"; install it with the extra [{self.extra}]" if self.extra else ""
+        return f"its kernels for {self.arch} have to come from kpack archives, and {where}{how}"
 
-class KpackIncomplete(Finding, frozen=True):
-    id = "missing-kernels"
-    target: str
-    found: int
-    wanted: int
-    hides: str = ""
-    """The target of a fuller archive that the loader may never reach."""
+
+class SdkMissing(Finding, frozen=True):
+    id = "missing-library"
+    library: str
+    need: Need
+
+    @property
+    def message(self) -> str:
+        need = self.need
+        brings = f"{need.name}[{','.join(need.extras)}]" if need.extras else need.name
+        return f"it requires {brings}, and no package here has the kernel files of {self.library}"
 
 
 # Conflicts, which hold on any GPU
@@ -329,18 +283,21 @@ class Conflict(Finding, frozen=True):
     pass
 
 
+class PlainConflict(Conflict, frozen=True):
+    id: str
+    message: str
+
+
 class VersionMismatch(Conflict, frozen=True):
     id = "version-mismatch"
     need: Need
     installed: str
 
-
-class ToolkitMismatch(Conflict, frozen=True):
-    id = "version-mismatch"
-    framework: str
-    framework_toolkit: Toolkit
-    companion: str
-    companion_toolkit: Toolkit
+    @property
+    def message(self) -> str:
+        gap = "" if self.need.constraint[:1] in "<>=!~" else " "
+        required = f"{self.need.name}{gap}{self.need.constraint}"
+        return f"{self.subject} requires {required}, and {self.installed} is installed"
 
 
 class FrameworkAbi(Struct, frozen=True):
@@ -352,6 +309,19 @@ class FrameworkAbi(Struct, frozen=True):
     is_cxx11: bool | None
     python: str
 
+    def in_words(self) -> str:
+        series = ".".join(self.release.split(".")[:2])
+        parts = [
+            f"{self.name} {series}" if series else f"this {self.name}",
+            self.toolkit.title,
+            CXX_ABI_TITLES[self.is_cxx11] if self.is_cxx11 is not None else "",
+            f"Python {python_title(self.python)}" if self.python else "",
+        ]
+        return listed(filter(None, parts))
+
+
+CXX_ABI_TITLES = {True: "the C++11 ABI (cxx11abiTRUE)", False: "the old C++ ABI (cxx11abiFALSE)"}
+
 
 class SymbolsMissing(Conflict, frozen=True):
     id = "abi-mismatch"
@@ -359,50 +329,36 @@ class SymbolsMissing(Conflict, frozen=True):
     symbols: tuple[str, ...]
     framework: FrameworkAbi
 
-
-class SymbolsNotCompared(Conflict, frozen=True):
-    id = "abi-mismatch"
-    file_name: str
-    framework: str
-
-
-class LabelledForAnother(Conflict, frozen=True):
-    id = "abi-mismatch"
-    release: str
-    is_cxx11: bool | None
-    """As its label says. The release is empty if that is the right one."""
-    framework: FrameworkAbi
-
-
-class CpuOnlyCompanion(Conflict, frozen=True):
-    id = "cpu-only"
-    name: str
-
-
-class SdkMissing(Finding, frozen=True):
-    id = "missing-library"
-    library: str
-    need: Need
+    @property
+    def message(self) -> str:
+        needs = f"its {self.file_name} needs {count(len(self.symbols), 'symbol')}"
+        framework = f"{self.framework.name} {self.framework.release}".strip()
+        first = self.symbols[0][:_SYMBOL_SHOWN]
+        return f"{needs} that {framework} lacks, and so will not load: {first}"
 
 
 class Placeholder(Conflict, frozen=True):
     id = "placeholder"
+    message = "it is an empty placeholder; the real package is on the index of the ROCm build"
 
 
 class LostFiles(Conflict, frozen=True):
     id = "missing-library"
     names: tuple[str, ...]
 
+    @property
+    def message(self) -> str:
+        cause = "as when a package that shared them is installed or removed"
+        return f"its {some_of(self.names)} went missing or was replaced, {cause}"
+
 
 class MissingLibraries(Conflict, frozen=True):
     id = "missing-library"
     names: tuple[str, ...]
 
-
-class LibraryOffThePath(Conflict, frozen=True):
-    id = "missing-library"
-    name: str
-    folder: str
+    @property
+    def message(self) -> str:
+        return f"it needs {listed(self.names)}, which neither the environment nor the system has"
 
 
 # A whole environment
@@ -410,23 +366,22 @@ class LibraryOffThePath(Conflict, frozen=True):
 
 class NoGpuPackage(Finding, frozen=True):
     id = "cpu-only"
-
-
-class NoGpuPackageSeen(_Warning, frozen=True):
-    id = "not-examined"
-
-
-class PackagesNotExamined(_Warning, frozen=True):
-    id = "not-examined"
-    titles: tuple[str, ...]
-
-
-class NotResolved(_Warning, frozen=True):
-    id = "not-examined"
+    message = "none of its packages has GPU code"
 
 
 class PythonDoesNotStart(Finding, frozen=True):
     id = "not-examined"
+    message = "its Python does not start, so only its own folders were read"
+
+
+class LockedForOtherPlatforms(Finding, frozen=True):
+    id = "wrong-platform"
+    locked_for: tuple[str, ...]
+    machine: str
+
+    @property
+    def message(self) -> str:
+        return f"it is locked for {listed(self.locked_for)}, and this is {self.machine}"
 
 
 class ContainerRefused(Finding, frozen=True):
@@ -437,6 +392,12 @@ class ContainerRefused(Finding, frozen=True):
     condition: str
     """The first of its alternatives."""
 
+    @property
+    def message(self) -> str:
+        refuses = "refuses" if self.severity == "fails" else "may refuse"
+        enforced = f"a container runtime that enforces that {refuses} this machine"
+        return f"the image's {self.variable} asks for {self.condition}; {enforced}"
+
 
 class DriverLibraryForced(Finding, frozen=True):
     """The image puts a libcuda of its own ahead of the machine's, and that one cannot work."""
@@ -445,38 +406,25 @@ class DriverLibraryForced(Finding, frozen=True):
     path: str
     fault: Literal["stub", "card", "driver"]
 
-
-class ContainerNeeds(_Note, frozen=True):
-    id = "container-requirement"
-    variable: str
-    condition: str
+    @property
+    def message(self) -> str:
+        first = f"the image's LD_LIBRARY_PATH puts {self.path} ahead of the machine's driver"
+        fault = {
+            "stub": "that is a stub, which finds no GPU",
+            "card": "that cuda-compat is for data-centre cards only (error 804)",
+            "driver": "that cuda-compat does not work with this driver (error 803)",
+        }[self.fault]
+        return f"{first}, and {fault}"
 
 
 class RunsThroughCudaCompat(_Warning, frozen=True):
     id = "cuda-compat"
     version: str
 
-
-class LockedForOtherPlatforms(Finding, frozen=True):
-    id = "wrong-platform"
-    locked_for: tuple[str, ...]
-    machine: str
-
-
-# A build that is advised
-
-
-class OnlyDeclared(_Warning, frozen=True):
-    id = "not-measured"
-
-
-class OnlySiblingMeasured(_Note, frozen=True):
-    id = "not-measured"
-
-
-class NotOffered(_Warning, frozen=True):
-    id = "withdrawn"
-    reason: str
+    @property
+    def message(self) -> str:
+        compat = f"the image's cuda-compat {self.version}"
+        return f"it runs only if the container runtime selects {compat}"
 
 
 class CompanionLeftOut(_Warning, frozen=True):
@@ -484,49 +432,6 @@ class CompanionLeftOut(_Warning, frozen=True):
     name: str
     release: str
 
-
-class CompanionsUnknown(_Note, frozen=True):
-    id = "companion"
-    names: tuple[str, ...]
-
-
-class ReplacesFramework(_Note, frozen=True):
-    id = "companion"
-    framework: str
-    companions: tuple[str, ...]
-
-
-class DoesNotLoadToday(_Warning, frozen=True):
-    id = "old-build"
-    title: str
-    warning: str
-
-
-class FrameworkNotJudged(_Note, frozen=True):
-    id = "dependency"
-    need: Need
-
-
-# What a pasted message says of itself
-
-
-class OutsideStatedRange(Finding, frozen=True):
-    id = "no-code"
-    arch: str
-    lowest: str
-    highest: str
-    """Either may be empty."""
-
-
-class SaysDriverIsOld(Finding, frozen=True):
-    id = "old-driver"
-
-
-class SaysItNeedsJit(_Warning, frozen=True):
-    id = "needs-jit"
-
-
-class FalseWarning(_Note, frozen=True):
-    id = "false-warning"
-    arch: str
-    via: str
+    @property
+    def message(self) -> str:
+        return f"its {self.name} {self.release} does not run here, so the command leaves it out"

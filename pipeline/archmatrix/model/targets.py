@@ -66,3 +66,6 @@ def architectures_of(names: Iterable[str]) -> tuple[str, ...]:
 
 def processors(targets: Iterable[str]) -> set[str]:
     return {parse_target(name).processor for name in targets}
+
+
+VENDOR_TITLES = {"nvidia": "NVIDIA", "amd": "AMD"}

@@ -17,7 +17,7 @@ from archmatrix.model.pythons import python_range, python_title
 from archmatrix.model.rows import Summary
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.verdicts import Verdicts, runs_on_all
-from archmatrix.output.findings import names_of_cards, sentence, sentences_on_cards
+from archmatrix.output.findings import names_of_cards, sentences_on_cards
 from archmatrix.output.remedies import command_of, phrase, query_remedy_sentence
 from archmatrix.output.settings import settings_for
 from archmatrix.output.terminal import mention, show, show_notes, show_verdict
@@ -30,9 +30,9 @@ def findings_on_build(build: RankedBuild, summary: Summary) -> list[tuple[Findin
     runs = runs_on_all(build.verdicts)
     on_install = on_installing(build.candidate, build.co_installed) if runs else ()
     return [
-        *((each, sentence(each)) for each in on_evidence(build.candidate, summary)),
+        *((each, each.sentence) for each in on_evidence(build.candidate, summary)),
         *sentences_on_cards(build.verdicts),
-        *((each, sentence(each)) for each in on_install),
+        *((each, each.sentence) for each in on_install),
     ]
 
 

@@ -1,6 +1,6 @@
 """What `check`, `doctor`, `which` and `detect` print under --json."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +13,6 @@ from archmatrix.model.machines import Card, Machine
 from archmatrix.model.remedies import Problem
 from archmatrix.model.verdicts import Verdict, Verdicts, runs_on_all, worst_answer
 from archmatrix.output.advice import findings_on_build
-from archmatrix.output.findings import sentence, with_subject
 from archmatrix.output.remedies import command_of, remedy_lines
 from archmatrix.output.settings import settings_for
 from archmatrix.verdict.assess import verdicts_of
@@ -33,7 +32,7 @@ def _findings(findings: Iterable[tuple[Finding, str]]) -> Json:
     return {"notes": [finding["message"] for finding in every], "findings": every}
 
 
-def _verdict(card: Card, verdict: Verdict, words: Callable[[Finding], str] = sentence) -> Json:
+def _verdict(card: Card, verdict: Verdict, *, with_subject: bool = False) -> Json:
     return {
         "gpu": card.gpu.name,
         "arch": card.gpu.arch,
@@ -43,7 +42,10 @@ def _verdict(card: Card, verdict: Verdict, words: Callable[[Finding], str] = sen
         "runs": verdict.runs,
         "via": verdict.via or None,
         "without": list(verdict.without),
-        **_findings((each, words(each)) for each in verdict.findings),
+        **_findings(
+            (each, each.with_subject if with_subject else each.sentence)
+            for each in verdict.findings
+        ),
     }
 
 
@@ -90,7 +92,7 @@ def _project(report: Report, problems: Sequence[Problem], card: Card) -> Json:
         if card in remedy.cards or not remedy.cards
     )
     return {
-        **_verdict(card, replace(whole, via="", findings=tuple(shown)), with_subject),
+        **_verdict(card, replace(whole, via="", findings=tuple(shown)), with_subject=True),
         "environment": environment.label,
         "alike": list(environment.alike),
         "advisory": not report.counts_on(card),
@@ -113,7 +115,7 @@ def _in_an_environment(report: PackageReport, card: Card) -> Json:
         "verdict": verdict.answer,
         "runs": verdict.runs,
         "advisory": not report.counts_on(card),
-        **_findings((each, sentence(each)) for each in verdict.findings),
+        **_findings((each, each.sentence) for each in verdict.findings),
     }
 
 

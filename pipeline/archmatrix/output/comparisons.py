@@ -11,7 +11,7 @@ from archmatrix.model.findings import Finding
 from archmatrix.model.machines import Fleet
 from archmatrix.model.projects import DEFAULT
 from archmatrix.output.as_json import Json, findings_json
-from archmatrix.output.findings import names_of_cards, with_subject
+from archmatrix.output.findings import names_of_cards
 from archmatrix.output.matrix import generation_names
 from archmatrix.output.reports import show_markdown_table
 from archmatrix.output.terminal import show, show_notes, show_verdict
@@ -70,7 +70,7 @@ def _card_groups(comparison: Difference) -> Iterator[_CardGroup]:
         alike[card.change, _what_changes(card)].append(card)
     for (change, what), cards in alike.items():
         # Those of the first card stand for all, as the others differ only in its name.
-        reasons = list(dict.fromkeys(map(with_subject, _reasons(cards[0]))))
+        reasons = list(dict.fromkeys(each.with_subject for each in _reasons(cards[0])))
         names = _names([each.before.card for each in cards])
         yield _CardGroup(change, names, what, reasons[:_REASONS_SHOWN])
 
@@ -260,7 +260,7 @@ def _card_json(card: CardChange) -> Json:
         "drivers": [side.card.driver and side.card.driver.version for side in (before, after)],
         "min_drivers": [side.support.min_driver or None for side in (before, after)],
         "lost_kernels": lost_kernels(before.support, after.support) if runs_on_both else [],
-        "findings": findings_json((each, with_subject(each)) for each in findings),
+        "findings": findings_json((each, each.with_subject) for each in findings),
     }
 
 

@@ -19,7 +19,6 @@ from archmatrix.model.pythons import python_range, python_title
 from archmatrix.model.rows import Summary, newest_first
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.versions import Spec, local_part, version_order
-from archmatrix.output.findings import sentence
 from archmatrix.output.matrix import KnownSupport
 from archmatrix.profiles.pytorch.declared import DECLARER, SOURCE
 from archmatrix.profiles.pytorch.recipes import TORCH, Recipe, file_stem
@@ -174,9 +173,9 @@ def _best_for_fleet(
     best = judged[0]
     if not best.is_usable:
         raise _none_runs(best, _never_fetched(catalogue.summary))
-    notes += map(sentence, on_evidence(best.candidate, catalogue.summary))
+    notes += (each.sentence for each in on_evidence(best.candidate, catalogue.summary))
     for card, verdict in best.verdicts.items():
-        notes += [f"{card.name}: {sentence(finding)}" for finding in verdict.findings]
+        notes += [f"{card.name}: {finding.sentence}" for finding in verdict.findings]
     alike = (each for each in judged if each.rank == best.rank)
     return [
         each.candidate
@@ -192,7 +191,7 @@ def _none_runs(best: RankedBuild, never: str) -> NothingFitsError:
     way_on = f", and {never}" if never else "; see `archmatrix which`"
     return NothingFitsError(
         f"{row.build.name} {row.build.release} for {row.toolkit.title} {outcome} on {card.label}: "
-        f"{sentence(verdict.cause)}\nNo listed wheel that fits does{way_on}"
+        f"{verdict.cause.sentence}\nNo listed wheel that fits does{way_on}"
     )
 
 

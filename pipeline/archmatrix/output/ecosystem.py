@@ -11,9 +11,9 @@ from archmatrix.common.text import count, listed, markdown_table
 from archmatrix.common.text import escape_markdown as escape
 from archmatrix.hardware.reference import Generation, generations
 from archmatrix.model.rows import Row, SourceStatus
+from archmatrix.model.targets import VENDOR_TITLES
 from archmatrix.model.verdicts import BEST_TO_WORST, Answer, worst
 from archmatrix.model.versions import canonical_name, numbers, version_order
-from archmatrix.output.findings import VENDOR_TITLES
 from archmatrix.output.markdown import package_link
 from archmatrix.output.matrix import KnownSupport, Line, fold, source_title
 from archmatrix.output.releases import by_release

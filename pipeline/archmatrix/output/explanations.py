@@ -10,7 +10,7 @@ from archmatrix.model.pythons import python_title
 from archmatrix.model.remedies import UseBuild
 from archmatrix.model.versions import local_part
 from archmatrix.output.as_json import Json, findings_json
-from archmatrix.output.findings import names_of_cards, sentence, with_subject
+from archmatrix.output.findings import names_of_cards
 from archmatrix.output.remedies import command_of, remedy_lines
 from archmatrix.output.terminal import aligned, show, show_notes
 from archmatrix.profiles.packages import profile_of
@@ -64,7 +64,7 @@ def _cause_sentence(explanation: Explanation, cause: Finding) -> str:
         if cause.severity == "fails" or cause.id == "missing-kernels"
         else "is slow to start"
     )
-    return f"{who} {verb}{f' on {cards}' if cards else ''}: {sentence(cause)}."
+    return f"{who} {verb}{f' on {cards}' if cards else ''}: {cause.sentence}."
 
 
 def _install(explanation: Explanation) -> str | None:
@@ -80,7 +80,8 @@ def _remedy_lines(explanation: Explanation) -> Iterator[str]:
             yield f"  {command_of(remedy.install)}"
         if not number:
             yield from (
-                f"  - {text}" for text in dict.fromkeys(map(sentence, explanation.conditions))
+                f"  - {text}"
+                for text in dict.fromkeys(each.sentence for each in explanation.conditions)
             )
     has_a_command = any(isinstance(remedy, UseBuild) for remedy, _ in explanation.remedies)
     if has_a_command and not explanation.situation.platform:
@@ -145,10 +146,10 @@ def show_explanation(explanation: Explanation) -> None:
         show()
     if explanation.cause:
         show(_cause_sentence(explanation, explanation.cause), bold=True)
-        show_notes(dict.fromkeys(map(sentence, explanation.findings)), "  ")
+        show_notes(dict.fromkeys(each.sentence for each in explanation.findings), "  ")
     else:
         show(_without_a_cause(explanation), bold=True)
-        show_notes(dict.fromkeys(map(with_subject, explanation.findings)), "  ")
+        show_notes(dict.fromkeys(each.with_subject for each in explanation.findings), "  ")
     for line in _remedy_lines(explanation):
         show(line)
     for line in _missing_lines(explanation) if explanation.missing else ():
@@ -166,9 +167,9 @@ def explanation_json(explanation: Explanation) -> Json:
         "packages": {name: each.version or None for name, each in situation.packages.items()},
         "failed_in": situation.failed_in or None,
         "cause": cause.id if cause else None,
-        "findings": findings_json((each, with_subject(each)) for each in findings),
+        "findings": findings_json((each, each.with_subject) for each in findings),
         "install": _install(explanation),
         "remedies": [line for line in _remedy_lines(explanation) if not line.startswith(" ")],
-        "conditions": findings_json((each, sentence(each)) for each in explanation.conditions),
+        "conditions": findings_json((each, each.sentence) for each in explanation.conditions),
         "missing": list(explanation.missing),
     }

@@ -18,9 +18,8 @@ from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.pythons import python_order, python_range
 from archmatrix.model.rows import Row, SourceStatus, Summary
-from archmatrix.model.targets import parse_target, sort_targets
+from archmatrix.model.targets import VENDOR_TITLES, parse_target, sort_targets
 from archmatrix.model.versions import local_part, version_order
-from archmatrix.output.findings import VENDOR_TITLES
 from archmatrix.output.matrix import Line, Mark, fold
 from archmatrix.profiles.packages import profile_of, title_of
 from archmatrix.profiles.pytorch.declared import DECLARER

@@ -10,7 +10,7 @@ from archmatrix.model.installs import Install
 from archmatrix.model.machines import Gpu
 from archmatrix.model.pythons import python_title
 from archmatrix.model.remedies import Remedy
-from archmatrix.output.findings import abi_in_words, names_of_cards
+from archmatrix.output.findings import names_of_cards
 from archmatrix.profiles.packages import framework_of, has_labelled_builds, main_framework, whole_of
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.wheels.kind import index_url
@@ -149,7 +149,7 @@ def _imperative(remedy: Remedy, package: Package | None) -> str | None:
         case remedy_types.Rebuild(archs):
             return f"build {name} from source, with {_arch_setting(archs)}"
         case remedy_types.UseMatchingWheel(framework):
-            return f"install a build of {name} for {abi_in_words(framework)}"
+            return f"install a build of {name} for {framework.in_words()}"
         case remedy_types.Reinstall():
             return "install it again"
         case remedy_types.RemoveCompanion(framework):

@@ -11,7 +11,7 @@ from archmatrix.model.projects import DEFAULT
 from archmatrix.model.pythons import python_title
 from archmatrix.model.remedies import Problem
 from archmatrix.model.verdicts import Verdict, cards_by_finding, runs_on_all, worst_answer
-from archmatrix.output.findings import names_of_cards, sentence, sentences_on_cards, with_subject
+from archmatrix.output.findings import names_of_cards, sentences_on_cards
 from archmatrix.output.remedies import remedy_lines
 from archmatrix.output.terminal import show, show_grid, show_notes, show_verdict
 from archmatrix.profiles.vendors import is_runtime_package
@@ -178,7 +178,7 @@ def _remarks(report: Report) -> Iterator[str]:
     cards_by_remark: dict[str, list[Card]] = {}
     for finding, cards in cards_by_finding(report.verdicts).items():
         if finding.id.startswith("container-") and finding.severity != "fails":
-            cards_by_remark[sentence(finding)] = cards
+            cards_by_remark[finding.sentence] = cards
     for package in report.packages:
         for card in report.verdicts:
             for remark in _remarks_on(package, card):
@@ -199,7 +199,7 @@ def _remarks_on(package: PackageReport, card: Card) -> Iterator[str]:
     if waiver := package.waivers.get(card):
         yield f"{title} is waived: {waiver.reason}"
     if not package.is_gpu_package:
-        yield from (with_subject(each) for each in package.conflicts if each.severity == "warns")
+        yield from (each.with_subject for each in package.conflicts if each.severity == "warns")
     if not verdict.runs or card in package.passed_over or package.standing != "decides":
         return
     if verdict.without:
@@ -210,7 +210,7 @@ def _remarks_on(package: PackageReport, card: Card) -> Iterator[str]:
     )
     for finding in shown.findings:
         is_for_all_packages = isinstance(finding, found.RunsThroughCudaCompat)
-        yield sentence(finding) if is_for_all_packages else with_subject(finding)
+        yield finding.sentence if is_for_all_packages else finding.with_subject
 
 
 # The problems
@@ -223,7 +223,7 @@ def problem_text(problem: Problem, environment: Environment) -> ProblemText:
         for finding, text in sentences_on_cards(problem.verdicts)
         if not isinstance(finding, found.NoGpuCode)
     )
-    details = [*on_cards, *map(sentence, problem.findings)]
+    details = [*on_cards, *(each.sentence for each in problem.findings)]
     if problem.followers:
         details.append(f"these come with it and fail too: {listed(problem.followers)}")
     lines = (remedy_lines(remedy, problem.package, environment) for remedy in problem.remedies)
@@ -262,7 +262,7 @@ def show_file_report(report: Report, required: Sequence[str]) -> None:
         show_verdict(
             f"{indent}{card.label}: ", verdict.answer, _after_the_answer(verdict, required)
         )
-        show_notes(map(sentence, verdict.findings), indent + "  ")
+        show_notes((each.sentence for each in verdict.findings), indent + "  ")
 
 
 def show_file_reports_in_markdown(reports: Sequence[Report]) -> None:
@@ -271,7 +271,7 @@ def show_file_reports_in_markdown(reports: Sequence[Report]) -> None:
             report.environment.path or "the list",
             card.label,
             _word(verdict),
-            "; ".join(map(sentence, verdict.findings)),
+            "; ".join(each.sentence for each in verdict.findings),
         ]
         for report in reports
         for card, verdict in report.verdicts.items()

@@ -6,7 +6,13 @@ from urllib.parse import unquote
 
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Package
-from archmatrix.model.findings import Conflict, FrameworkAbi, LabelledForAnother, SymbolsMissing
+from archmatrix.model.findings import (
+    CXX_ABI_TITLES,
+    Conflict,
+    FrameworkAbi,
+    PlainConflict,
+    SymbolsMissing,
+)
 from archmatrix.model.versions import Spec, local_part, numbers
 from archmatrix.profiles.packages import profile_of
 
@@ -39,10 +45,14 @@ def label_conflicts(
     cxx11 = _CXX11_LABEL.search(written)
     is_cxx11 = cxx11[1] == "true" if cxx11 else None
     if release and not _admits(release, framework.release):
-        series = f"{release['major']}.{release['minor']}"
-        yield LabelledForAnother(series, is_cxx11, wanted, severity="warns")
+        labelled = f"{wanted.name} {release['major']}.{release['minor']}"
     elif {is_cxx11, wanted.is_cxx11} == {True, False}:
-        yield LabelledForAnother("", is_cxx11, wanted, severity="warns")
+        labelled = CXX_ABI_TITLES[bool(is_cxx11)]
+    else:
+        return
+    way_out = f"take its build for {wanted.in_words()}"
+    message = f"its label names {labelled}, so it may not load; {way_out}"
+    yield PlainConflict("abi-mismatch", message, severity="warns")
 
 
 def _admits(label: re.Match[str], release: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from archmatrix.analysis.describe import unless_holder_is_among
+from archmatrix.common.text import count, some_of
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import (
     Environment,
@@ -16,19 +17,18 @@ from archmatrix.model.environments import (
     environment_of,
 )
 from archmatrix.model.findings import (
-    BuildsFromSource,
     Conflict,
+    Finding,
     LockedForOtherPlatforms,
     LostFiles,
     NoGpuPackage,
-    NoGpuPackageSeen,
     NotExamined,
-    NotResolved,
-    PackagesNotExamined,
     Placeholder,
     RequirementFails,
     RunsThroughCudaCompat,
-    Waived,
+    failure,
+    note,
+    warning,
 )
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.targets import parse_target
@@ -117,9 +117,7 @@ class _PackageJudge:
         package = self._packages[position]
         as_installed = as_installed_with(package.distribution, self._beside(package))
         if package.not_examined:
-            source = package.gpu_source
-            why = BuildsFromSource(source) if source else NotExamined(package.not_examined)
-            own = dict.fromkeys(self._fleet, Verdict("unknown", findings=(why,)))
+            own = dict.fromkeys(self._fleet, Verdict("unknown", findings=(_why_unknown(package),)))
         else:
             own = judge_package(as_installed, self._fleet, every_library=self._policy.every_library)
             own |= self._through_cuda_compat(as_installed, own)
@@ -165,8 +163,8 @@ class _PackageJudge:
             required = self._report(self._positions[distribution])
             for card in loading:
                 if not required.verdicts[card].runs:
-                    failure = replace(_failure_of(required, card), subject=package.title)
-                    report.verdicts[card] = report.verdicts[card].with_worst_first(failure)
+                    lacking = replace(_failure_of(required, card), subject=package.title)
+                    report.verdicts[card] = report.verdicts[card].with_worst_first(lacking)
 
     def _add_waivers(self, report: PackageReport) -> None:
         named = (e for e in self._policy.waivers if e.package in whole_of(report.name).parts)
@@ -174,8 +172,15 @@ class _PackageJudge:
             for card, verdict in report.verdicts.items():
                 if waiver.arch == card.gpu.arch and not verdict.runs and card not in report.waivers:
                     report.waivers[card] = waiver
-                    waived = Waived(waiver.reason, subject=report.package.title)
+                    waived = note("waived", f"waived: {waiver.reason}", report.package.title)
                     report.verdicts[card] = verdict.with_last(waived)
+
+
+def _why_unknown(package: Package) -> Finding:
+    if not package.gpu_source:
+        return NotExamined(package.not_examined)
+    source = f"it comes as source code for a GPU ({package.gpu_source})"
+    return warning("builds-from-source", f"{source}, so the build decides")
 
 
 def _about(title: str, verdict: Verdict) -> Verdict:
@@ -189,16 +194,19 @@ def _place_in_a_list(report: PackageReport) -> tuple[bool, bool, str]:
 
 
 def _failure_of(required: PackageReport, card: Card) -> RequirementFails:
-    """What it means to a package that it requires this one, which does not run on the card."""
-    verdict = required.verdicts[card]
-    package = required.name, required.package.distribution.version
+    """Say what it means to a package that it requires this one, which fails on the card."""
+    verdict, version = required.verdicts[card], required.package.distribution.version
+    package, why = f"{required.name} {version}", verdict.cause.sentence
     if verdict.answer == "unknown":
-        return RequirementFails(*package, "may-fail", verdict.cause, severity="warns")
+        effect = f"it requires {package}, which may not run"
+        return RequirementFails(f"{effect}: {why}", severity="warns")
     if not required.counts_on(card):
-        return RequirementFails(*package, "some-features", verdict.cause, severity="warns")
+        effect = f"the features that use its {package} will fail here"
+        return RequirementFails(f"{effect}: {why}", severity="warns")
     if is_cudnn(required.name):
-        return RequirementFails(*package, "convolutions", verdict.cause)
-    return RequirementFails(*package, "everything", verdict.cause)
+        effect = f"its cuDNN {version} does not run here, so convolutions will fail"
+        return RequirementFails(f"{effect}: {why}")
+    return RequirementFails(f"it requires {package}, which fails here: {why}")
 
 
 def _standings(packages: Sequence[Package], in_use: Sequence[Distribution]) -> list[Standing]:
@@ -282,8 +290,11 @@ def _as_a_whole(
     ]
     unexamined = [e for e in packages if e.package.not_examined and card not in e.waivers]
     if unexamined:
-        titles = tuple(each.package.title for each in unexamined)
-        findings.append(PackagesNotExamined(titles, severity="fails" if policy.strict else "warns"))
+        titles = [each.package.title for each in unexamined]
+        message = (
+            f"{count(len(titles), 'package was', 'packages were')} not examined: {some_of(titles)}"
+        )
+        findings.append((failure if policy.strict else warning)("not-examined", message))
     without = sorted({name for verdict in verdicts for name in verdict.without}, key=str.lower)
     return Verdict(worst(answers), verdicts[0].via, tuple(findings), tuple(without))
 
@@ -300,7 +311,8 @@ def _without_gpu_packages(environment: Environment, packages: Sequence[PackageRe
     is_all_seen = not any(each.package.not_examined for each in packages)
     if is_all_seen and environment.resolution == "complete":
         return Verdict("no", findings=(NoGpuPackage(),))
-    return Verdict("unknown", findings=(NoGpuPackageSeen(),))
+    doubt = "no GPU code was found, but not all that it installs was seen"
+    return Verdict("unknown", findings=(warning("not-examined", doubt),))
 
 
 def _doubts(
@@ -311,7 +323,8 @@ def _doubts(
     if environment.resolution == "failed" or (
         policy.strict and environment.resolution == "partial"
     ):
-        yield Verdict("unknown", findings=(NotResolved(),))
+        doubt = "its requirements were not resolved, so more may be installed"
+        yield Verdict("unknown", findings=(warning("not-examined", doubt),))
 
 
 def _is_all_waived(

@@ -10,13 +10,7 @@ from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import newest_cuda
 from archmatrix.hardware.gpu_names import is_for_data_centres
 from archmatrix.model.environments import BundledCompat, Container, ForcedLibcuda
-from archmatrix.model.findings import (
-    ContainerNeeds,
-    ContainerRefused,
-    DriverLibraryForced,
-    Finding,
-    Severity,
-)
+from archmatrix.model.findings import ContainerRefused, DriverLibraryForced, Finding, Severity, note
 from archmatrix.model.machines import Card, Driver, Gpu
 from archmatrix.model.versions import numbers
 
@@ -81,7 +75,7 @@ def _on_requirements(card: Card, container: Container) -> Iterator[Finding]:
         elif card.driver or None not in outcomes:
             yield ContainerRefused(variable, condition, severity="warns")
         else:
-            yield ContainerNeeds(variable, condition)
+            yield note("container-requirement", f"the image's {variable} asks for {condition}")
 
 
 def _all_hold(conditions: list[str], card: Card) -> bool | None:

@@ -20,17 +20,23 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import (
     DriverNeeded,
     DriverRequirement,
-    DriverUnchecked,
-    DroppedByDriver,
-    JetsonDriverComesWithJetpack,
-    NoDriverFits,
+    Finding,
     OldDriver,
+    failure,
+    note,
 )
 from archmatrix.model.machines import Card, Driver
 from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers
 from archmatrix.verdict.coverage import kernel_coverage
+
+_UNCHECKED = note(
+    "driver-unchecked", "its CUDA version is not known, so the driver was not checked"
+)
+_ON_JETSON = note(
+    "jetson", "that is a desktop's number; a Jetson needs a JetPack with as new a CUDA"
+)
 
 
 def with_driver(
@@ -41,7 +47,8 @@ def with_driver(
     last_branch = end.last_branch if end else None
     of_code = _highest_requirement(package, gpu)
     if of_code and end and of_code.floor.branch >= end.dropped_in:
-        return Verdict("no", findings=(NoDriverFits(end.last_branch),))
+        needs = f"it needs a driver after R{end.last_branch}, the last for this card"
+        return Verdict("no", findings=(failure("no-driver", needs),))
     of_card = _requirement_of_card(gpu, platform)
     if driver is None:
         needed = _highest(of_code, of_card) if of_code else None
@@ -54,9 +61,9 @@ def with_driver(
         of_card if of_card and not driver.is_at_least(of_card.floor.version) else None,
     )
     if unmet:
-        on_jetson = (JetsonDriverComesWithJetpack(),) if is_jetson(gpu) else ()
+        on_jetson = (_ON_JETSON,) if is_jetson(gpu) else ()
         return Verdict("old-driver", verdict.via, (OldDriver(unmet, last_branch), *on_jetson))
-    return verdict if of_code else verdict.with_last(DriverUnchecked())
+    return verdict if of_code else verdict.with_last(_UNCHECKED)
 
 
 def older_than_card(gpu: Target, driver: Driver | None, platform: str) -> OldDriver | None:
@@ -66,10 +73,11 @@ def older_than_card(gpu: Target, driver: Driver | None, platform: str) -> OldDri
     return None
 
 
-def dropped_by_driver(gpu: Target, driver: Driver | None) -> DroppedByDriver | None:
+def dropped_by_driver(gpu: Target, driver: Driver | None) -> Finding | None:
     end = end_of_support(gpu.number)
     if driver and end and driver.branch >= end.dropped_in:
-        return DroppedByDriver(end.last_branch)
+        dropped = f"this driver no longer drives the card; install R{end.last_branch}"
+        return failure("dropped-by-driver", dropped)
     return None
 
 

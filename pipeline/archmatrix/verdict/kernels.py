@@ -1,38 +1,38 @@
 """Whether the kernels of a package load on one GPU, and which of them it has to do without."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 
 from msgspec.structs import replace
 
+from archmatrix.common.text import listed, some_of
 from archmatrix.hardware.drivers import FIRST_UNKNOWN_BRANCH, is_known_toolkit
 from archmatrix.hardware.matching import best_target, needs_jit, serves
 from archmatrix.hardware.reference import NVIDIA, is_known_gpu
-from archmatrix.model.code import Code, KernelGroup, LibraryCode, by_library, own_groups
+from archmatrix.model.code import (
+    Amount,
+    Code,
+    KernelGroup,
+    LibraryCode,
+    amount_of,
+    by_library,
+    own_groups,
+)
 from archmatrix.model.distributions import Distribution, unpackaged
 from archmatrix.model.findings import (
-    BeyondReference,
     FamiliesMissing,
-    FewKernels,
     Finding,
-    GfxOverrideIsRisky,
-    JetsonNeedsOwnCode,
-    LibrariesForOtherCards,
-    LibrariesLackCode,
     LoadsAlternative,
-    MainCodeMissing,
-    NeedsGfxFeature,
-    NeedsJit,
-    NoCode,
-    NoLibraryForToolkit,
-    OnlyVendoredKernels,
-    OrinNeedsCuda13,
-    OwnCodeMissing,
-    PartlyNeedsJit,
     SourceFilesMissing,
+    failure,
+    kernels_in,
+    no_code_for,
+    note,
+    such_as,
+    warning,
 )
 from archmatrix.model.machines import Driver
-from archmatrix.model.targets import Target, parse_target
+from archmatrix.model.targets import Target, parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers, satisfies
@@ -53,15 +53,19 @@ def _judge_all_code(package: Distribution, gpu: Target, driver: Driver | None) -
     if via is None:
         return _without_main_code(package, gpu)
     if coverage.own_missing.is_significant:
-        missing = OwnCodeMissing(coverage.own_general_missing, coverage.own_missing.whole)
+        missing = _own_code_missing(coverage.own_general_missing, coverage.own_missing.whole)
         return Verdict("no", findings=(missing,))
 
     is_jit = needs_jit(via) or coverage.own_by_jit.is_significant
     verdict = Verdict("jit" if is_jit else "native", via.name, (), coverage.lost_families)
     if needs_jit(via):
-        verdict = verdict.with_last(NeedsJit(via.name))
+        slow = f"the driver has to compile {via.name} for it, so the first start is slow"
+        verdict = verdict.with_last(warning("needs-jit", slow))
     elif coverage.by_jit:
-        verdict = verdict.with_last(PartlyNeedsJit(coverage.by_jit))
+        slow = (
+            f"the driver has to compile {kernels_in(coverage.by_jit)}, so their first use is slow"
+        )
+        verdict = verdict.with_last(warning("needs-jit", slow))
 
     if gpu.vendor == "amd":
         remarks = *_on_amd_features(package, via, gpu), *_beyond_reference(package, gpu, None)
@@ -78,9 +82,32 @@ def _without_main_code(package: Distribution, gpu: Target) -> Verdict:
     # The code that does not load may be optional, however large it is.
     libraries = coverage.libraries_for_this_card
     if fitting := tuple(path for path, amount in libraries.items() if amount.is_significant):
-        findings = LibrariesForOtherCards(fitting), MainCodeMissing(package.code.built_for)
-        return Verdict("unknown", findings=findings)
+        return Verdict("unknown", findings=tuple(_some_libraries_fit(package, fitting)))
     return Verdict("no", findings=tuple(_no_code(package, gpu, coverage.serving_families)))
+
+
+def _own_code_missing(missing: Sequence[KernelGroup], whole: Amount) -> Finding:
+    part = amount_of(missing)
+    files = f"{part.fatbins:,} of its {whole.fatbins:,} kernel files"
+    of_bytes = part.stored_bytes / max(whole.stored_bytes, 1)
+    if of_bytes > part.fatbins / max(whole.fatbins, 1):
+        files += f", with {of_bytes:.0%} of its GPU code,"
+    have = "has" if part.fatbins == 1 else "have"
+    targets = ", ".join(sort_targets(name for group in missing for name in group.targets))
+    return failure(
+        "missing-kernels",
+        f"many of its operations will fail: {files} {have} no code for this card, "
+        f"only for {targets}{such_as(missing)}",
+    )
+
+
+def _some_libraries_fit(package: Distribution, fitting: Sequence[str]) -> Iterator[Finding]:
+    names = [path.rpartition("/")[2] for path in fitting]
+    only = f"only {some_of(names)} {'is' if len(names) == 1 else 'are'} for this one"
+    apart = f"its libraries are built for different cards, and {only}"
+    yield warning("unsettled", f"{apart}; whether that is enough depends on the use")
+    most = f"most of its own code, which is built for {', '.join(package.code.built_for)}"
+    yield warning("missing-kernels", f"{most}, does not load on this card")
 
 
 def _no_code(package: Distribution, gpu: Target, serving: tuple[str, ...]) -> Iterator[Finding]:
@@ -88,23 +115,30 @@ def _no_code(package: Distribution, gpu: Target, serving: tuple[str, ...]) -> It
     of_vendor = tuple(name for name in code.built_for if parse_target(name).vendor == gpu.vendor)
     with_kernels = tuple(name for group in code.kernel_groups for name in group.targets)
     if serving and all(serving):
-        yield OnlyVendoredKernels(code.built_for, serving)
+        own = f"its own kernels are built for {', '.join(code.built_for)}"
+        yield failure(
+            "few-kernels", f"{own}; only its {listed(serving)} kernels have code for this card"
+        )
     elif few := best_target(with_kernels or code.targets, gpu.name, package.toolkit):
-        yield FewKernels(few.name)
+        only = f"only a few kernels exist for this card ({few.name})"
+        yield failure("few-kernels", f"{only}; most operations will fail")
     else:
-        yield NoCode(gpu.name, of_vendor)
+        yield no_code_for(gpu.name, of_vendor)
     if of_vendor and gpu.vendor == "amd":
-        yield GfxOverrideIsRisky()
+        risk = "forcing another target with HSA_OVERRIDE_GFX_VERSION is a risk"
+        yield note("gfx-override", f"{risk}: it can hang the machine")
     if of_vendor and gpu.number in NVIDIA.tegra.capabilities:
-        yield JetsonNeedsOwnCode()
+        yield note("jetson", "a Jetson does not run the code of desktop cards of its generation")
     yield from _beyond_reference(package, gpu, None)
 
 
 def _on_orin(package: Distribution, via: Target, gpu: Target) -> Iterator[Finding]:
     if gpu.number == NVIDIA.tegra.orin != via.number and not needs_jit(via):
         promised = NVIDIA.tegra.orin_promised_from
-        is_promised = package.toolkit.oldest >= numbers(promised)
-        yield OrinNeedsCuda13(via.name, "" if is_promised else promised)
+        needs = f"Orin runs {via.name} code only with a JetPack for CUDA 13"
+        if package.toolkit.oldest < numbers(promised):
+            needs += f"; users report it, but it is promised only from CUDA {promised}"
+        yield note("jetson", needs)
 
 
 def _on_amd_features(package: Distribution, via: Target, gpu: Target) -> Iterator[Finding]:
@@ -112,17 +146,20 @@ def _on_amd_features(package: Distribution, via: Target, gpu: Target) -> Iterato
         opposite = f"{gpu.processor}:{feature[:-1]}{'-' if feature.endswith('+') else '+'}"
         has_both = any(serves(name, opposite, Toolkit()) for name in package.code.built_for)
         if feature not in gpu.features and not has_both:
-            yield NeedsGfxFeature(feature)
+            yield warning("gfx-feature", f"the code runs only while the GPU is set to {feature}")
 
 
 def _beyond_reference(
     package: Distribution, gpu: Target, driver: Driver | None
 ) -> Iterator[Finding]:
-    arch = "" if is_known_gpu(gpu) else gpu.name
-    is_new_toolkit = package.toolkit.is_cuda and not is_known_toolkit(package.toolkit)
-    is_new_driver = driver is not None and driver.branch >= FIRST_UNKNOWN_BRANCH
-    if arch or is_new_toolkit or is_new_driver:
-        yield BeyondReference(arch, package.toolkit if is_new_toolkit else None, is_new_driver)
+    new = [] if is_known_gpu(gpu) else [gpu.name]
+    if package.toolkit.is_cuda and not is_known_toolkit(package.toolkit):
+        new.append(package.toolkit.title)
+    if driver and driver.branch >= FIRST_UNKNOWN_BRANCH:
+        new.append("this driver")
+    if new:
+        newer = f"{listed(new)} {'is' if len(new) == 1 else 'are'} newer than the reference data"
+        yield note("beyond-reference", f"{newer}; this follows the general rules")
 
 
 # A package that has one library for each toolkit
@@ -136,8 +173,11 @@ def _judge_alternatives(package: Distribution, gpu: Target, driver: Driver | Non
     if toolkit.is_exact:
         loaded = _loaded_with(package, newest_first)
         if loaded is None:
-            offered = tuple(library.toolkit for library in reversed(newest_first))
-            return Verdict("no", findings=(NoLibraryForToolkit(toolkit, offered),))
+            offered = (library.toolkit for library in reversed(newest_first))
+            versions = [each.version for each in offered if each.family == toolkit.family]
+            but = f", only for {listed(versions)}" if versions else ""
+            lacks = f"it has no library for {toolkit.title}{but}, so it cannot use the GPU"
+            return Verdict("no", findings=(failure("missing-library", lacks),))
         verdict = _judge_all_code(one_library_of(package, loaded), gpu, driver)
         return verdict.with_first(LoadsAlternative((loaded.file_name,), toolkit))
     if not best_target(package.code.built_for, gpu.name, Toolkit()):
@@ -219,13 +259,19 @@ def missing_kernels(package: Distribution, gpu: Target, *, fails: bool) -> tuple
     ]
     for role in "main", "secondary", "bundled":
         if names := tuple(each.file_name for each in lacking if each.role == role):
-            found.append(LibrariesLackCode(role, names, severity="fails" if fails else "warns"))
+            found.append(libraries_lack_code(role, names, fails=fails))
 
     named = {library.path for library in lacking}
     rest = (g for g in coverage.missing if g not in in_lost_families and g.library not in named)
     if source_files := tuple(rest):
         found.append(SourceFilesMissing(source_files))
     return tuple(found)
+
+
+def libraries_lack_code(role: str, names: Sequence[str], *, fails: bool) -> Finding:
+    what = f"library {names[0]} is" if len(names) == 1 else f"libraries {some_of(names)} are"
+    message = f"the {role} {what} not built for this card; calls into that code may fail"
+    return (failure if fails else warning)("missing-kernels", message)
 
 
 def _lacks_card(package: Distribution, library: LibraryCode, gpu: Target) -> bool:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from archmatrix.common.files import digest_of_values
+from archmatrix.common.text import some_of
 from archmatrix.hardware.drivers import has_cuda_compat
 from archmatrix.hardware.gpu_names import is_for_data_centres
 from archmatrix.hardware.matching import best_target
@@ -13,18 +14,15 @@ from archmatrix.hardware.reference import NVIDIA
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Cudnn, Distribution, Metadata, unpackaged
 from archmatrix.model.findings import (
-    CudaCompatMayHelp,
-    CudnnDropsCard,
     Finding,
-    LibrariesLackCode,
     NoGpuCode,
     NotExamined,
     OldDriver,
-    OnlyBundledCode,
     Placeholder,
-    StaticLibraryLacksCard,
-    StaticLibraryPredatesCard,
     WrongPlatform,
+    failure,
+    note,
+    warning,
 )
 from archmatrix.model.machines import Card, Driver, Fleet
 from archmatrix.model.platforms import system_and_processor
@@ -44,6 +42,7 @@ from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
 from archmatrix.verdict.kernels import (
     code_that_decided,
     judge_kernels,
+    libraries_lack_code,
     missing_kernels,
     one_library_of,
 )
@@ -156,13 +155,16 @@ def _with_static_libraries(verdict: Verdict, package: Distribution, gpu: Target)
     """Such a library picks its kernels by card, and on a newer card may ask for some in vain."""
     decided = code_that_decided(package, verdict)
     for row in kernel_coverage(decided, gpu).static_libraries_for_other_cards:
-        about = row.family, use_of_family(row.family)
+        library, use = f"its built-in {row.family}", use_of_family(row.family)
         if not row.jit:
-            verdict = verdict.with_first(StaticLibraryLacksCard(*about))
+            lacks = f"{library} has no code for this card, so {use} will fail"
+            verdict = verdict.with_first(failure("dependency", lacks))
         elif verdict.runs:
-            verdict = replace(verdict, answer="unknown").with_first(
-                StaticLibraryPredatesCard(*about)
+            doubt = (
+                f"only the general kernels of {library} can be compiled for this card, "
+                f"and not those for particular cards, so {use} may fail"
             )
+            verdict = replace(verdict, answer="unknown").with_first(warning("unsettled", doubt))
     return verdict
 
 
@@ -185,7 +187,9 @@ def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
     """A vendor's library can show that the package fails, but not that it uses the GPU at all."""
     code = package.code
     databases = (each.library for each in (code.rocm.databases if code.rocm else ()))
-    only_bundled = OnlyBundledCode((*(each.file_name for each in code.libraries), *databases))
+    names = [*(each.file_name for each in code.libraries), *databases]
+    bundles = f"it has no GPU code of its own, and only bundles {some_of(names)}"
+    only_bundled = warning("unsettled", f"{bundles}, so whether it uses the GPU is not known")
     return _with_bundled_libraries(Verdict("unknown"), package, gpu).with_last(only_bundled)
 
 
@@ -203,7 +207,7 @@ def _with_bundled_libraries(verdict: Verdict, package: Distribution, gpu: Target
         e.file_name for e in bundled if not best_target(e.targets, gpu.name, package.toolkit)
     )
     if names := tuple(lacking):
-        return Verdict("no", findings=(LibrariesLackCode("bundled", names, severity="fails"),))
+        return Verdict("no", findings=(libraries_lack_code("bundled", names, fails=True),))
     return with_kernel_databases(verdict, package, gpu)
 
 
@@ -211,10 +215,11 @@ def _on_cudnn(cudnn: Cudnn | None, gpu: Target) -> Iterator[Finding]:
     limit = NVIDIA.cudnn
     if not cudnn or not 0 < gpu.number < limit.needs_capability:
         return
+    needs = f"needs sm_{limit.needs_capability} or newer"
     if bound := cudnn_bound(cudnn, gpu.name):
-        yield CudnnDropsCard(limit.from_version, limit.needs_capability, bound, severity="warns")
+        yield warning("dependency", f"cuDNN {limit.from_version} {needs}, so keep {bound}")
     elif numbers(cudnn.version) >= numbers(limit.from_version):
-        yield CudnnDropsCard(cudnn.version, limit.needs_capability)
+        yield failure("dependency", f"its cuDNN {cudnn.version} {needs}, so convolutions will fail")
 
 
 def cudnn_bound(cudnn: Cudnn | None, arch: str) -> str:
@@ -238,4 +243,5 @@ def _with_compat_hint(verdict: Verdict, package: Distribution, card: Card) -> Ve
     floors = (f.requirement.floor for f in verdict.findings if isinstance(f, OldDriver))
     if card.driver and not all(has_cuda_compat(card.driver, floor) for floor in floors):
         return verdict
-    return verdict.with_last(CudaCompatMayHelp())
+    helps = "NVIDIA's cuda-compat package can stand in for a newer driver"
+    return verdict.with_last(note("cuda-compat", f"on a data-centre card, {helps}"))

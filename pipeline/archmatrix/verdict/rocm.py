@@ -20,9 +20,11 @@ from archmatrix.model.findings import (
     DatabaseLacksCard,
     DatabaseNotExamined,
     Finding,
-    KpackIncomplete,
     NoKpackArchive,
     SdkMissing,
+    failure,
+    note,
+    warning,
 )
 from archmatrix.model.targets import Target
 from archmatrix.model.toolkits import Toolkit
@@ -129,16 +131,23 @@ def with_kpack_fills(verdict: Verdict, package: Distribution, gpu: Target) -> Ve
         return verdict
     fullest = max(fitting, key=fitting.__getitem__)
     if not fitting[fullest].is_enough:
-        return Verdict("no", findings=(KpackIncomplete(fullest, *fitting[fullest]),))
+        return Verdict(
+            "no", findings=(failure("missing-kernels", _how_full(fullest, *fitting[fullest])),)
+        )
     for name, fill in fitting.items():
         if name.count(":") > fullest.count(":") and not fill.is_enough and verdict.kernels_load:
             # Later loaders go on to the next archive, but it is not known from which release.
-            doubt = KpackIncomplete(name, *fill, hides=fullest, severity="warns")
+            hides = f"and ROCm 7.14 takes them in place of those for {fullest}"
+            doubt = warning("missing-kernels", f"{_how_full(name, *fill)}, {hides}")
             return replace(verdict, answer="unknown").with_first(doubt)
     found, wanted = fitting[fullest]
     if found < wanted:
-        return verdict.with_last(KpackIncomplete(fullest, found, wanted, severity="notes"))
+        return verdict.with_last(note("missing-kernels", _how_full(fullest, found, wanted)))
     return verdict
+
+
+def _how_full(target: str, found: int, wanted: int) -> str:
+    return f"the kpack archives for {target} have {found:,} of its {wanted:,} kernel files"
 
 
 def with_kernel_databases(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
@@ -162,8 +171,13 @@ def _on_databases(package: Distribution, gpu: Target) -> Iterator[Finding]:
             dropped_in = _dropped_in(layout, package, gpu)
             yield DatabaseNotExamined(layout.name, layout.serves, dropped_in)
         elif targets is not None and not any(_covers(name, gpu) for name in targets):
-            lacking = DatabaseLacksCard(layout.name, layout.serves, gpu.processor, targets)
-            yield lacking if layout.is_needed else replace(lacking, severity="warns")
+            lacks = f"{layout.name} has no kernel files for {gpu.processor}"
+            if layout.is_needed:
+                only = f", only for {', '.join(targets)}" if targets else ""
+                yield DatabaseLacksCard(layout.name, f"{lacks}{only}, so {layout.serves} abort")
+            else:
+                loss = f"{lacks}, so it has to do without {layout.serves}"
+                yield DatabaseLacksCard(layout.name, loss, severity="warns")
 
 
 def _covers(name: str, gpu: Target) -> bool:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from archmatrix.model.code import Code, RuntimeCompiler
 from archmatrix.model.distributions import Cudnn, Distribution, Need
-from archmatrix.model.findings import Conflict, CpuOnlyCompanion, ToolkitMismatch, VersionMismatch
+from archmatrix.model.findings import Conflict, PlainConflict, VersionMismatch
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.profiles.built_with import is_cudnn
@@ -125,6 +125,12 @@ def _other_toolkit(companion: Distribution, others: Sequence[Distribution]) -> I
     if since and version_order(companion.release) >= version_order(since):
         toolkit = Toolkit(toolkit.family, toolkit.major)
     if companion.metadata.is_labelled_cpu:
-        yield CpuOnlyCompanion(companion.name)
+        yield PlainConflict(
+            "cpu-only", f"{companion.name} is a CPU-only build, so its GPU operators fail"
+        )
     elif toolkit and not toolkit.may_be(framework.toolkit):
-        yield ToolkitMismatch(framework.name, framework.toolkit, companion.name, companion.toolkit)
+        yield PlainConflict(
+            "version-mismatch",
+            f"{framework.name} is built with {framework.toolkit.title} and "
+            f"{companion.name} with {companion.toolkit.title}; it may refuse to load",
+        )

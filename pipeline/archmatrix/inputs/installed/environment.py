@@ -20,9 +20,9 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Installation, OnDisk, Package
 from archmatrix.model.findings import (
     Conflict,
-    LibraryOffThePath,
     LostFiles,
     MissingLibraries,
+    PlainConflict,
     PythonDoesNotStart,
 )
 from archmatrix.model.pythons import parse_python
@@ -120,7 +120,12 @@ def _lacking_files(
         if name in lost or (in_a_package and name not in opened) or loader.find(name, main):
             continue
         if in_a_package:
-            yield LibraryOffThePath(name, str(in_a_package.parent), severity="warns")
+            yield PlainConflict(
+                "missing-library",
+                f"it opens {name} by name; put {in_a_package.parent} on the library path, "
+                "unless another package loads it first",
+                severity="warns",
+            )
         else:
             missing.append(name)
     if missing:

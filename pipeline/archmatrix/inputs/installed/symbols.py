@@ -16,9 +16,9 @@ from archmatrix.model.distributions import Distribution, unpackaged
 from archmatrix.model.findings import (
     Conflict,
     FrameworkAbi,
+    PlainConflict,
     Severity,
     SymbolsMissing,
-    SymbolsNotCompared,
 )
 from archmatrix.model.libraries import Linkage
 from archmatrix.model.pythons import parse_python
@@ -79,7 +79,12 @@ def symbol_conflicts(
     users = [path for path, each in linkages.items() if each.imports]
     if users and not frameworks:
         file_name = printable(users[0].name)
-        yield SymbolsNotCompared(file_name, main_framework().name, severity="warns")
+        yield PlainConflict(
+            "abi-mismatch",
+            f"its {file_name} needs {main_framework().name}, which was not found, "
+            "so it may not load",
+            severity="warns",
+        )
     elif users and all(lacking := [_missing_symbols(linkages, each) for each in frameworks]):
         path, is_needed = _most_needed(list(lacking[0]), users, len(linkages), distribution)
         severity: Severity = "fails" if is_needed else "warns"

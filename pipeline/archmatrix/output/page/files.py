@@ -14,7 +14,6 @@ from archmatrix.model.findings import WrongPlatform
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
 from archmatrix.model.pythons import python_title
 from archmatrix.model.rows import SourceStatus
-from archmatrix.output.findings import sentence
 from archmatrix.output.markdown import coverage_sentence
 from archmatrix.output.page.package import PackagePage, as_script_json
 from archmatrix.output.remedies import PHRASES
@@ -92,7 +91,7 @@ def _in_files(packages: list[str]) -> Iterator[list[str]]:
 
 def _reference_data(packages: list[PackagePage]) -> dict[str, object]:
     platforms = {*DEFAULT_PLATFORMS, *(name for each in packages for name in each.platforms)} - {""}
-    wrong_platform = sentence(WrongPlatform("{own}", "{platform}"))
+    wrong_platform = WrongPlatform("{own}", "{platform}").sentence
     return {
         "search": search_data(),
         "lists": list_data(),

@@ -22,7 +22,6 @@ from archmatrix.model.machines import Card, Fleet, Gpu
 from archmatrix.model.targets import parse_target
 from archmatrix.model.verdicts import Verdict, Verdicts
 from archmatrix.model.versions import numbers
-from archmatrix.output.findings import sentence
 from archmatrix.verdict.drivers import driver_steps
 from archmatrix.verdict.kernels import one_library_of
 from archmatrix.verdict.package import as_cache_key
@@ -121,7 +120,7 @@ class PageVerdicts:
     def _of_finding(self, finding: Finding) -> int:
         if finding not in self._finding_positions:
             is_a_loss = finding.id in _LOSSES and not isinstance(finding, FamiliesMissing)
-            position = self._findings((finding.id, sentence(finding), is_a_loss))
+            position = self._findings((finding.id, finding.sentence, is_a_loss))
             self._finding_positions[finding] = position
         return self._finding_positions[finding]
 
