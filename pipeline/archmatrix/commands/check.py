@@ -33,9 +33,8 @@ from archmatrix.output.reports import (
     show_file_report,
     show_file_reports_in_markdown,
     show_report,
-    show_report_in_markdown,
 )
-from archmatrix.output.terminal import mention, show, show_json
+from archmatrix.output.terminal import MarkdownStyle, TextStyle, mention, show, show_json
 from archmatrix.output.why import why_json, why_lines
 from archmatrix.verdict.assess import assess
 
@@ -107,17 +106,18 @@ def show_checks(
     projects = [each for each in results if not each.is_file]
     if markdown:
         show_file_reports_in_markdown(files)
-    for report in () if markdown else files:
-        show_file_report(report, required)
+    else:
+        for report in files:
+            show_file_report(report, required)
     for each in projects:
         environment = each.report.environment
         title = project_title(environment, is_one_of_several=len(projects) > 1)
         problems = [problem_text(problem, environment) for problem in each.problems]
-        if each is not projects[0] and not markdown:
+        if each is not projects[0]:
             show()
-        (show_report_in_markdown if markdown else show_report)(title, each.report, problems)
+        show_report(title, each.report, problems, MarkdownStyle() if markdown else TextStyle())
     failing = sum(bool(each.problems) for each in projects)
-    if failing and len(projects) > 1 and not markdown:  # else a pass could be the last word
+    if failing and len(projects) > 1:  # else a pass could be the last word
         show()
         show(f"There are problems in {failing} of {len(projects)} environments.")
     for line in (line for each in results if why for line in why_lines(each.report)):

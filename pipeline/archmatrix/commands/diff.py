@@ -19,13 +19,8 @@ from archmatrix.model.platforms import parse_platform
 from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import canonical_name, local_part
-from archmatrix.output.comparisons import (
-    closing_sentence,
-    diff_json,
-    show_comparison,
-    show_comparison_in_markdown,
-)
-from archmatrix.output.terminal import show, show_json
+from archmatrix.output.comparisons import closing_sentence, diff_json, show_comparison
+from archmatrix.output.terminal import MarkdownStyle, TextStyle, show, show_json
 from archmatrix.verdict.comparison import Difference, as_parts_of_one, compare
 
 
@@ -178,7 +173,7 @@ def diff(
         show_json(diff_json(comparisons))
     else:
         for each in comparisons:
-            (show_comparison_in_markdown if markdown else show_comparison)(each)
+            show_comparison(each, MarkdownStyle() if markdown else TextStyle())
         show(closing_sentence(comparisons))
     return 0 if all(each.passes(strict=strict) for each in comparisons) else EXIT_NO
 

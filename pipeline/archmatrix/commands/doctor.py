@@ -20,7 +20,7 @@ from archmatrix.model.environments import Report
 from archmatrix.model.machines import driver_title, fleet_of
 from archmatrix.output.as_json import Json, installed_json
 from archmatrix.output.reports import ProblemText, problem_text, show_report
-from archmatrix.output.terminal import aligned, mention, show, show_json
+from archmatrix.output.terminal import TextStyle, aligned, mention, show, show_json
 from archmatrix.profiles.packages import main_framework
 from archmatrix.profiles.pytorch.bug_report import PROBE
 from archmatrix.verdict.assess import assess
@@ -73,7 +73,7 @@ def show_examination(examination: Examination) -> None:
     for note in system["notes"] if system["gpus"] else ():
         mention(note)
     title = f"Environment: {system['environment']} (from {system['chosen_by']})"
-    show_report(title, examination.report, examination.problems)
+    show_report(title, examination.report, examination.problems, TextStyle())
     if examination.steps:
         results = [(e.step, "ok" if e.ok else "FAILED", e.detail) for e in examination.steps]
         _show_block(f"Running {main_framework().name}", results)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple, get_args
 
-from archmatrix.common.text import escape_markdown, listed, some_of
+from archmatrix.common.text import listed, some_of
 from archmatrix.model.environments import Package
 from archmatrix.model.findings import Finding
 from archmatrix.model.machines import Fleet
@@ -13,12 +13,10 @@ from archmatrix.model.projects import DEFAULT
 from archmatrix.output.as_json import Json, findings_json
 from archmatrix.output.findings import names_of_cards
 from archmatrix.output.matrix import generation_names
-from archmatrix.output.reports import show_markdown_table
-from archmatrix.output.terminal import show, show_notes, show_verdict
+from archmatrix.output.terminal import TextStyle, show
 from archmatrix.verdict.comparison import CardChange, Difference, PackageChange, Side
 from archmatrix.verdict.support import Change, lost_kernels, needs_newer_driver
 
-_MARKS = {"lost": "❌", "worse": "⚠️", "unknown": "❓", "gained": "✅", "better": "✅", "same": ""}
 _REASONS_SHOWN, _CODE_LINES_SHOWN = 2, 8
 
 
@@ -110,8 +108,10 @@ def _code_lines(change: PackageChange) -> list[str]:
             names_by_what[not lost, "; ".join(both)].append(name)
     in_order = sorted(names_by_what.items(), key=lambda item: item[0][0])
     lines = [f"{some_of(names)}: {what}" for (_, what), names in in_order]
+    if len(lines) <= _CODE_LINES_SHOWN:
+        return lines
     left_out = len(lines) - _CODE_LINES_SHOWN
-    return lines[:_CODE_LINES_SHOWN] + [f"and {left_out} more; --json has all"] * (left_out > 0)
+    return [*lines[:_CODE_LINES_SHOWN], f"and {left_out} more; --json has all"]
 
 
 def _package_blocks(comparison: Difference) -> Iterator[tuple[str, list[str]]]:
@@ -139,9 +139,6 @@ def _byte_rows(comparison: Difference) -> list[list[str]]:
         [target, f"{before / 1e6:,.1f}", f"{after / 1e6:,.1f}", f"{(after - before) / 1e6:+,.1f}"]
         for target, (before, after) in sizes.items()
     ]
-
-
-_BYTE_HEADINGS = ["GPU code, in MB", "before", "after", "change"]
 
 
 def _title(comparison: Difference) -> str:
@@ -181,48 +178,21 @@ def closing_sentence(comparisons: Sequence[Difference]) -> str:
     return f"Cards{several}: {listed(parts)}."
 
 
-def show_comparison(comparison: Difference) -> None:
-    show(_title(comparison), bold=True)
+def show_comparison(comparison: Difference, style: TextStyle) -> None:
+    style.title(_title(comparison))
     show()
-    for group in _card_groups(comparison):
-        show_verdict(
-            "  ", group.change, f"{' ' * (8 - len(group.change))}{group.names}: {group.what}"
-        )
-        show_notes(group.reasons, " " * 10)
+    style.changes(_card_groups(comparison))
     if comparison.packages:
         show()
     for title, lines in _package_blocks(comparison):
-        show(f"  {title}")
-        show_notes(lines, "    ")
+        style.item(title, lines)
     if rows := _byte_rows(comparison):
         show()
-        for name, *sizes in _BYTE_HEADINGS, *rows:
-            show(f"  {name:<16}{''.join(size.rjust(10) for size in sizes)}")
+        style.figures(["GPU code, in MB", "before", "after", "change"], rows)
     if remarks := _remarks(comparison):
         show()
-        show_notes(remarks, "  ")
+        style.notes(remarks)
     show()
-
-
-def show_comparison_in_markdown(comparison: Difference) -> None:
-    show(f"### {escape_markdown(_title(comparison))}")
-    show()
-    rows = [
-        [
-            f"{_MARKS[each.change]} {each.change}".strip(),
-            each.names,
-            ". ".join([each.what, *each.reasons]),
-        ]
-        for each in _card_groups(comparison)
-    ]
-    show_markdown_table(["change", "cards", "verdict"], rows)
-    for title, lines in _package_blocks(comparison):
-        show(f"- **{escape_markdown(title)}**")
-        show_notes(map(escape_markdown, lines), "  ")
-    show_notes(map(escape_markdown, _remarks(comparison)), "")
-    show()
-    if sizes := _byte_rows(comparison):
-        show_markdown_table(_BYTE_HEADINGS, sizes)
 
 
 def diff_json(comparisons: Sequence[Difference]) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archmatrix.common.text import count, escape_markdown, listed, markdown_table, some_of
+from archmatrix.common.text import count, listed, some_of
 from archmatrix.model import findings as found
 from archmatrix.model.environments import Environment, Package, PackageReport, Report
 from archmatrix.model.machines import Card
@@ -13,19 +13,16 @@ from archmatrix.model.remedies import Problem
 from archmatrix.model.verdicts import Verdict, cards_by_finding, runs_on_all, worst_answer
 from archmatrix.output.findings import names_of_cards, sentences_on_cards
 from archmatrix.output.remedies import remedy_lines
-from archmatrix.output.terminal import show, show_grid, show_notes, show_verdict
+from archmatrix.output.terminal import (
+    MarkdownStyle,
+    TextStyle,
+    show,
+    show_notes,
+    show_verdict,
+)
 from archmatrix.profiles.vendors import is_runtime_package
 
-_FOR_CPUS = "It is for machines without a GPU, and is not counted."
 _BRANDS = ("NVIDIA ", "GeForce ", "Tesla ", "Instinct ", "Radeon ")
-_MARKS = {
-    "native": "✅",
-    "jit": "✅",
-    "no": "❌",
-    "fails": "❌",
-    "old-driver": "❌",
-    "unknown": "❓",
-}
 
 
 class ProblemText(NamedTuple):
@@ -35,29 +32,28 @@ class ProblemText(NamedTuple):
     """Sentences, and commands, which are indented."""
 
 
-def show_report(title: str, report: Report, problems: Sequence[ProblemText]) -> None:
-    show(title, bold=True)
+def show_report(
+    title: str, report: Report, problems: Sequence[ProblemText], style: TextStyle
+) -> None:
+    style.title(title)
     if report.environment.is_for_cpus:
-        show(f"  {_FOR_CPUS}")
+        show("  It is for machines without a GPU, and is not counted.")
         return
     if report.verdicts:
         show()
-        show_grid(list(map(_heading, report.verdicts)), _grid(report))
+        style.grid(list(map(_heading, report.verdicts)), _grid(report))
     if remarks := list(_remarks(report)):
         show()
-        show_notes(remarks, "  ")
+        style.notes(remarks)
     for each in problems:
         show()
-        show(f"  {each.problem}", bold=True)
-        show_notes(each.details, "    ")
-        for line in each.way_out:
-            show(f"    {line}")
+        style.item(each.problem, each.details, each.way_out, bold=True)
     show()
     cards, caveat = names_of_cards(list(report.verdicts)), _caveat(report)
     if problems:
-        show(f"{count(len(problems), 'problem')} found.")
+        style.line(f"{count(len(problems), 'problem')} found.")
     else:
-        show(f"No problems found for {cards}{f', with {caveat}' if caveat else ''}.")
+        style.line(f"No problems found for {cards}{f', with {caveat}' if caveat else ''}.")
 
 
 def _caveat(report: Report) -> str:
@@ -65,32 +61,6 @@ def _caveat(report: Report) -> str:
     if unexamined := sum(bool(each.package.not_examined) for each in report.packages):
         return f"{count(unexamined, 'package')} not examined"
     return "" if report.environment.resolution == "complete" else "requirements not resolved"
-
-
-def show_report_in_markdown(title: str, report: Report, problems: Sequence[ProblemText]) -> None:
-    show(f"### {escape_markdown(title)}")
-    show()
-    if report.environment.is_for_cpus:
-        show(_FOR_CPUS)
-    else:
-        headings = [" ".join(_heading(card)).strip() for card in report.verdicts]
-        show_markdown_table(["package", *headings], _grid(report))
-        for remark in _remarks(report):
-            show(f"- {escape_markdown(remark)}")
-    for each in problems:
-        show(f"- **{escape_markdown(each.problem)}**")
-        for line in *each.details, *each.way_out:
-            show(f"  - {escape_markdown(line)}")
-    show()
-
-
-def show_markdown_table(headings: list[str], rows: list[list[str]]) -> None:
-    def marked(cell: str) -> str:
-        return f"{_MARKS.get(cell, '')} {escape_markdown(cell)}".strip()
-
-    escaped = ([escape_markdown(name), *map(marked, cells)] for name, *cells in rows)
-    for line in markdown_table([escape_markdown(heading) for heading in headings], escaped):
-        show(line)
 
 
 def project_title(environment: Environment, *, is_one_of_several: bool) -> str:
@@ -277,7 +247,7 @@ def show_file_reports_in_markdown(reports: Sequence[Report]) -> None:
         for card, verdict in report.verdicts.items()
     ]
     if rows:
-        show_markdown_table(["file", "GPU", "verdict", "findings"], rows)
+        MarkdownStyle().figures(["file", "GPU", "verdict", "findings"], rows)
 
 
 def _after_the_answer(verdict: Verdict, required: Sequence[str]) -> str:

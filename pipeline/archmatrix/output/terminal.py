@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from archmatrix.common.text import printable
+from archmatrix.common.text import escape_markdown, markdown_table, printable
 
 _WIDTH = 100
 _COLOURS = {
@@ -74,3 +74,82 @@ def mention(message: str) -> None:
 
 def complain(message: str) -> None:
     click.echo("error: " + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+_MARKS = {
+    **dict.fromkeys(("native", "jit", "gained", "better"), "✅"),
+    **dict.fromkeys(("no", "fails", "old-driver", "lost"), "❌"),
+    "worse": "⚠️",
+    "unknown": "❓",
+}
+
+
+class TextStyle:
+    """Lays out the parts of a report for a terminal."""
+
+    def title(self, text: str) -> None:
+        show(text, bold=True)
+
+    def line(self, text: str) -> None:
+        show(text)
+
+    def grid(self, headings: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]]) -> None:
+        show_grid(headings, rows)
+
+    def notes(self, notes: Iterable[str]) -> None:
+        show_notes(notes, "  ")
+
+    def item(
+        self, title: str, notes: Iterable[str], lines: Iterable[str] = (), *, bold: bool = False
+    ) -> None:
+        show(f"  {title}", bold=bold)
+        show_notes(notes, "    ")
+        for line in lines:
+            show(f"    {line}")
+
+    def figures(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        for name, *figures in headings, *rows:
+            show(f"  {name:<16}{''.join(figure.rjust(10) for figure in figures)}")
+
+    def changes(self, changes: Iterable[tuple[str, str, str, list[str]]]) -> None:
+        """Show each change, with its cards, what changes, and the reasons."""
+        for change, cards, what, reasons in changes:
+            show_verdict("  ", change, f"{' ' * (8 - len(change))}{cards}: {what}")
+            show_notes(reasons, " " * 10)
+
+
+class MarkdownStyle(TextStyle):
+    """Lays out the same parts in Markdown, for the summary of a CI job."""
+
+    def title(self, text: str) -> None:
+        show(f"### {escape_markdown(text)}")
+
+    def line(self, text: str) -> None:
+        show(escape_markdown(text))
+
+    def grid(self, headings: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]]) -> None:
+        self.figures(["package", *(" ".join(lines).strip() for lines in headings)], rows)
+
+    def notes(self, notes: Iterable[str]) -> None:
+        show_notes(map(escape_markdown, notes), "")
+
+    def item(
+        self, title: str, notes: Iterable[str], lines: Iterable[str] = (), *, bold: bool = False
+    ) -> None:
+        show(f"- **{escape_markdown(title)}**")
+        show_notes(map(escape_markdown, [*notes, *lines]), "  ")
+
+    def figures(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        def marked(cell: str) -> str:
+            return f"{_MARKS.get(cell, '')} {escape_markdown(cell)}".strip()
+
+        escaped = ([escape_markdown(name), *map(marked, cells)] for name, *cells in rows)
+        for line in markdown_table([escape_markdown(heading) for heading in headings], escaped):
+            show(line)
+
+    def changes(self, changes: Iterable[tuple[str, str, str, list[str]]]) -> None:
+        rows = [
+            [f"{_MARKS.get(change, '')} {change}".strip(), cards, ". ".join([what, *reasons])]
+            for change, cards, what, reasons in changes
+        ]
+        self.figures(["change", "cards", "verdict"], rows)
