@@ -56,14 +56,13 @@ from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import Toolkit, toolkit_in
 from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
 from archmatrix.model.versions import Spec, version_order
-from archmatrix.profiles.built_with import is_cudnn
-from archmatrix.profiles.compilers import is_nvrtc_package
-from archmatrix.profiles.packages import framework_of, has_profile, profile_of, whole_of
+from archmatrix.profiles.packages import framework_of, profile_of, whole_of
 from archmatrix.profiles.vendors import VENDORS, is_vendor_package
 from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.verdict.assess import assess, verdicts_of
 from archmatrix.verdict.drivers import is_driven
 from archmatrix.verdict.problems import problems_in
+from archmatrix.verdict.roles import bears_on_gpus
 from archmatrix.verdict.together import conflicts_with
 
 
@@ -283,12 +282,7 @@ class _Replacer:
         packages = tuple(
             each
             for each in self._environment.packages
-            if each.distribution.code.exists
-            or has_profile(each.name)
-            or each.distribution.code.rocm
-            or is_nvrtc_package(each.name)
-            or is_cudnn(each.name)
-            or each.name == self._package.name
+            if bears_on_gpus(each) or each.name == self._package.name
         )
         return msgspec.structs.replace(self._environment, packages=packages)
 

@@ -1,5 +1,10 @@
 """The expected errors. Each message names the input, the cause and, if there is one, a way out."""
 
+import csv
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ArchmatrixError(Exception):
     """Anything that is reported in a line or two instead of a traceback."""
@@ -23,3 +28,19 @@ class NotFoundError(SourceError):
 
 class NothingFitsError(ArchmatrixError):
     """A sound request whose answer is no. The command exits 1, not 2."""
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put the name of a file or an image in front of any expected error in reading it."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{place}: {error.strerror or error}") from error
+    except (tomllib.TOMLDecodeError, csv.Error) as error:
+        raise UsageError(f"{place}: {error}") from error
+    except RecursionError:
+        raise UsageError(f"{place}: it is nested too deeply") from None
+    except ArchmatrixError as error:
+        error.args = (f"{place}: {error}",)
+        raise

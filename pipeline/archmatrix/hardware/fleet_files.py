@@ -1,14 +1,12 @@
 """Fleets and waivers as they are written down: in a file of their own, or in pyproject.toml."""
 
-import csv
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from archmatrix.common.errors import UsageError
+from archmatrix.common.errors import UsageError, naming
 from archmatrix.common.text import decode, printable, suggestion
 from archmatrix.hardware.drivers import parse_driver
 from archmatrix.hardware.fleet_csv import machines_in_csv
@@ -23,21 +21,9 @@ _EVERY_GPU = "linux-aarch64"  # the one platform that has them all
 _Table = dict[str, Any]
 
 
-@contextmanager
-def _naming(place: object) -> Iterator[None]:
-    try:
-        yield
-    except (UsageError, tomllib.TOMLDecodeError, csv.Error) as error:
-        raise UsageError(f"{place}: {error}") from error
-    except RecursionError:
-        raise UsageError(f"{place}: it is nested too deeply") from None
-    except OSError as error:
-        raise UsageError(f"{place}: {error.strerror}") from error
-
-
 def read_fleet(typed: str, platform: str) -> list[Machine]:
     """`platform` is that of a machine which names none."""
-    with _naming(typed):
+    with naming(typed):
         text = decode(Path(typed).expanduser().read_bytes())
         if re.search(r"^\s*(\[\[?[\w.\"' ]+\]|machines? *=)", text, re.MULTILINE):
             table = _lowered(tomllib.loads(text))
@@ -54,12 +40,12 @@ def read_fleet(typed: str, platform: str) -> list[Machine]:
 
 
 def fleet_in_pyproject(path: Path, platform: str) -> list[Machine]:
-    with _naming(path):
+    with naming(path):
         return _machines(_settings_in(path), platform)
 
 
 def waivers_in(folder: Path) -> list[Waiver]:
-    with _naming(folder / PYPROJECT):
+    with naming(folder / PYPROJECT):
         tables = _tables(_settings_in(folder / PYPROJECT), "waiver")
         return [waiver for table in tables for waiver in _waivers(table)]
 

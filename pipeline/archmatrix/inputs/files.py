@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from archmatrix.analysis.describe import describe_package, unless_holder_is_among
-from archmatrix.common.errors import ArchmatrixError, DamagedError, UsageError
+from archmatrix.common.errors import DamagedError, naming
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
 from archmatrix.measure.archives import opening
@@ -52,7 +51,7 @@ def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> l
         return archives
     folder = _measured(shown, unpackaged(), folded(loose))
     if not archives:
-        with _naming(top):
+        with naming(top):
             _refuse_if_all_is_packed(folder, files)
     return [*archives, folder]
 
@@ -65,7 +64,7 @@ def _refuse_if_all_is_packed(measured: Measured, paths: Iterable[str]) -> None:
 
 
 def _measure_file(path: Path, shown: str, engine: Engine) -> Measured:
-    with _naming(path), path.open("rb") as file:
+    with naming(path), path.open("rb") as file:
         if file.peek(4).startswith(opening.MAGICS):
             archive = opening.open_archive(file)
             libraries = measure_package(archive, Method(engine))
@@ -93,26 +92,16 @@ def _measured(shown: str, metadata: Metadata, libraries: tuple[Library, ...]) ->
 
 def _read_binary(path: Path, name: str, engine: Engine) -> Library | None:
     """A loose file is known by its content, whatever its name. None if it is no binary."""
-    with _naming(path), path.open("rb", buffering=0) as file:
+    with naming(path), path.open("rb", buffering=0) as file:
         if not is_binary(file.read(HEAD_BYTES)):
             return None
         file.seek(0)
         return engine(printable(name), chunks_of(file))
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror or error}") from error
-    except ArchmatrixError as error:
-        raise type(error)(f"{path}: {error}") from error
-
-
 def _files_under(top: Path) -> Iterator[Path]:
     def fail(error: OSError) -> None:
-        with _naming(Path(error.filename)):
+        with naming(Path(error.filename)):
             raise error
 
     paths = [

@@ -157,6 +157,11 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
         return bool(self.targets or self.unmeasured)
 
     @property
+    def uses_a_gpu(self) -> bool:
+        """Tell whether it has kernels, bundles a vendor's, or compiles some at run time."""
+        return bool(self.exists or self.libraries or self.compilers or self.rocm)
+
+    @property
     def alternatives(self) -> tuple[LibraryCode, ...]:
         return tuple(each for each in self.libraries if each.role == "alternative")
 

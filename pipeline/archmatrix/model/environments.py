@@ -127,7 +127,7 @@ class Policy(Struct, frozen=True):
     every_library: bool = False
 
 
-Standing = Literal["decides", "supports", "optional", "unused", "no-gpu-code"]
+PackageRole = Literal["decides", "supports", "optional", "unused", "no-gpu-code"]
 """What a package's verdict means for its environment. One that `supports` is a toolkit library."""
 
 
@@ -136,7 +136,7 @@ class PackageReport:
     package: Package
     as_installed: Distribution
     """With the toolkit and the cuDNN that it finds in its environment."""
-    standing: Standing
+    role: PackageRole
     conflicts: tuple[Conflict, ...]
     """They hold on any GPU, and are in each verdict too."""
     verdicts: dict[Card, Verdict]
@@ -151,12 +151,12 @@ class PackageReport:
 
     @property
     def is_gpu_package(self) -> bool:
-        return self.standing != "no-gpu-code"
+        return self.role != "no-gpu-code"
 
     @property
     def is_advisory(self) -> bool:
         """Its verdict is shown, and fails nothing."""
-        return self.standing in ("optional", "unused")
+        return self.role in ("optional", "unused")
 
     def counts_on(self, card: Card) -> bool:
         has_a_say = self.is_gpu_package or bool(self.conflicts)

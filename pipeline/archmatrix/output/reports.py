@@ -135,12 +135,12 @@ def _cell(package: PackageReport, card: Card) -> str:
 
 def _remarks(report: Report) -> Iterator[str]:
     yield from report.environment.notes
-    for standing, reason in (
+    for role, reason in (
         ("optional", "only special features use"),
         ("unused", "no installed package requires"),
     ):
         failing = (e for e in report.packages if e.verdicts and not runs_on_all(e.verdicts))
-        if names := [each.name for each in failing if each.standing == standing]:
+        if names := [each.name for each in failing if each.role == role]:
             yield f"a verdict in brackets fails nothing, as {reason} {some_of(names)}"
     if any(not e.verdicts[card].runs for e in report.packages for card in e.passed_over):
         yield "a verdict in brackets fails nothing where the program has another backend that runs"
@@ -170,7 +170,7 @@ def _remarks_on(package: PackageReport, card: Card) -> Iterator[str]:
         yield f"{title} is waived: {waiver.reason}"
     if not package.is_gpu_package:
         yield from (each.with_subject for each in package.conflicts if each.severity == "warns")
-    if not verdict.runs or card in package.passed_over or package.standing != "decides":
+    if not verdict.runs or card in package.passed_over or package.role != "decides":
         return
     if verdict.without:
         yield f"{title} runs without its {some_of(verdict.without)} kernels"

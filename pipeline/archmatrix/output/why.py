@@ -42,7 +42,7 @@ def _explained(report: Report, card: Card) -> Iterator[_Explained]:
     gpu = parse_target(card.gpu.target)
     for each in report.gpu_packages:
         verdict = each.verdicts[card]
-        if each.as_installed.code.built_for and (each.standing == "decides" or not verdict.runs):
+        if each.as_installed.code.built_for and (each.role == "decides" or not verdict.runs):
             package = code_that_decided(each.as_installed, verdict)
             via = best_target(package.code.built_for, gpu.name, package.toolkit)
             title = each.package.title or report.environment.path or "the list"

@@ -13,14 +13,12 @@ from archmatrix.model.environments import (
     PackageReport,
     Policy,
     Report,
-    Standing,
     environment_of,
 )
 from archmatrix.model.findings import (
     Conflict,
     Finding,
     LockedForOtherPlatforms,
-    LostFiles,
     NoGpuPackage,
     NotExamined,
     Placeholder,
@@ -34,20 +32,19 @@ from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.targets import parse_target
 from archmatrix.model.verdicts import Verdict, Verdicts, worst
 from archmatrix.profiles.built_with import is_cudnn
-from archmatrix.profiles.packages import profile_of, whole_of
-from archmatrix.profiles.vendors import is_runtime_package, is_special_purpose, is_vendor_package
+from archmatrix.profiles.packages import whole_of
+from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.verdict.abi import label_conflicts
 from archmatrix.verdict.backends import with_backends_chosen
-from archmatrix.verdict.compilers import compiles_for_itself, is_only_a_compiler
 from archmatrix.verdict.containers import container_findings, with_bundled_compat
-from archmatrix.verdict.package import judge_package, only_bundles
+from archmatrix.verdict.package import judge_package
 from archmatrix.verdict.rocm import (
     is_placeholder,
     lacks_its_sdk,
     lacks_kpack_archive,
-    only_serves_others,
     without_kpack_archive,
 )
+from archmatrix.verdict.roles import roles_of
 from archmatrix.verdict.together import as_installed_with, conflicts_with, gpu_requirements
 
 _USUAL = Policy()
@@ -80,7 +77,7 @@ class _PackageJudge:
             for package in environment.packages
         ]
         self._in_use = [each.distribution for each in self._packages if each.use != "unused"]
-        self._standings = _standings(self._packages, self._in_use)
+        self._roles = roles_of(self._packages, self._in_use)
         self._positions = {each.distribution: at for at, each in enumerate(self._packages)}
         self._done: dict[int, PackageReport] = {}
 
@@ -89,7 +86,7 @@ class _PackageJudge:
         shown = [
             self._report(position)
             for position, package in enumerate(self._packages)
-            if self._standings[position] != "no-gpu-code"
+            if self._roles[position] != "no-gpu-code"
             or package.not_examined
             or self._conflicts(package)
         ]
@@ -127,8 +124,8 @@ class _PackageJudge:
             card: _about(title, verdict).with_worst_first(*conflicts)
             for card, verdict in own.items()
         }
-        standing = self._standings[position]
-        return PackageReport(package, as_installed, standing, conflicts, verdicts, waivers={})
+        role = self._roles[position]
+        return PackageReport(package, as_installed, role, conflicts, verdicts, waivers={})
 
     def _through_cuda_compat(
         self, package: Distribution, own: Verdicts
@@ -209,59 +206,6 @@ def _failure_of(required: PackageReport, card: Card) -> RequirementFails:
     return RequirementFails(f"it requires {package}, which fails here: {why}")
 
 
-def _standings(packages: Sequence[Package], in_use: Sequence[Distribution]) -> list[Standing]:
-    """Where no package decides, the lesser ones are all that there is to use, so they decide."""
-    frameworks = [each for each in in_use if whole_of(each.name).is_framework]
-    found = [
-        "no-gpu-code" if _only_completes(package, in_use) else _standing(package, frameworks)
-        for package in packages
-    ]
-    if "decides" in found:
-        return found
-    return ["decides" if each in ("supports", "optional") else each for each in found]
-
-
-def _only_completes(package: Package, in_use: Sequence[Distribution]) -> bool:
-    return package.use != "asked" and only_serves_others(package.distribution, in_use)
-
-
-def _standing(package: Package, frameworks: Sequence[Distribution]) -> Standing:
-    distribution, code = package.distribution, package.distribution.code
-    if package.use == "asked":
-        return "decides"
-    # Half of a split framework has no code. One with none in either half is a CPU-only build.
-    halves = (e for e in frameworks if e.metadata.installer == distribution.metadata.installer)
-    if profile_of(package.name).is_framework and not any(each.code.exists for each in halves):
-        return "no-gpu-code" if package.use == "unused" else "decides"
-    if not (code.exists or compiles_for_itself(distribution) or only_bundles(distribution)):
-        return "no-gpu-code"
-    if package.use != "required":
-        return package.use
-    if package.pin and package.not_examined:  # only its contents could show it to be optional
-        return "decides"
-    has_lost_files = any(isinstance(each, LostFiles) for each in package.conflicts)
-    if _serves_one_feature(distribution, frameworks) and not has_lost_files:
-        return "optional"
-    return "supports" if is_runtime_package(package.name) else "decides"
-
-
-def _serves_one_feature(package: Distribution, frameworks: Sequence[Distribution]) -> bool:
-    if is_special_purpose(package.name) or only_bundles(package):
-        return True
-    profile = profile_of(package.name)
-    if is_only_a_compiler(package) and not (profile.compiles_at_run_time or package.toolkit):
-        # It looks a compiler up by name, as a program does that can do without a GPU.
-        return not any(each.version for each in package.code.compilers)
-    is_pure_compiler = bool(profile.compiles_at_run_time and profile.min_capability)
-    # An unexamined framework may have brought it too.
-    comes_with_a_framework = any(
-        each.code.unmeasured or package.name in (need.name for need in each.needs)
-        for each in frameworks
-    )
-    is_compiler = is_only_a_compiler(package) or (is_pure_compiler and not package.code.targets)
-    return is_compiler and comes_with_a_framework
-
-
 def _as_a_whole(
     environment: Environment, packages: Sequence[PackageReport], card: Card, policy: Policy
 ) -> Verdict:
@@ -302,7 +246,7 @@ def _as_a_whole(
 def _own_verdict(report: PackageReport, card: Card) -> Verdict:
     """Without the faults of what it requires, as those packages count for themselves."""
     verdict = report.verdicts[card].leaving_out(RequirementFails)
-    if verdict.answer == "jit" and report.standing == "supports":  # cuFFT is made to work so
+    if verdict.answer == "jit" and report.role == "supports":  # cuFFT is made to work so
         return replace(verdict, answer="native")
     return verdict
 

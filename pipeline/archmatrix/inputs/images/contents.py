@@ -15,7 +15,7 @@ from archmatrix.inputs.installed.environment import Inspection, inspect_installa
 from archmatrix.inputs.installed.layout import Layout, read_layout
 from archmatrix.inputs.installed.packages import Installed, installed_packages
 from archmatrix.inputs.installed.symbols import frameworks_in
-from archmatrix.measure.archives.members import bears_on_gpus, is_gpu_code_file
+from archmatrix.measure.archives.members import is_gpu_code_file, may_hold_gpu_code
 from archmatrix.measure.trees import FileTree
 from archmatrix.model.distributions import unpackaged
 from archmatrix.profiles.vendors import is_gpu_runtime, is_vendor_library
@@ -91,7 +91,7 @@ def _surveyed(tree: FileTree) -> _Survey:
                 )
                 if not (is_condas_cache or _LEFT_OUT.match(inner)):
                     waiting.append((inner, is_among_packages))
-            elif not is_among_packages and (bears_on_gpus(inner) or tree.is_elf(path / name)):
+            elif not is_among_packages and (may_hold_gpu_code(inner) or tree.is_elf(path / name)):
                 survey.binaries.append(path / name)
     return survey
 

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import PurePath, PurePosixPath
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from archmatrix.common.errors import ArchmatrixError, UsageError
+from archmatrix.common.errors import UsageError, naming
 from archmatrix.common.text import printable, suggestion
 from archmatrix.inputs.images.contents import PROGRAMS, inspect_image
 from archmatrix.inputs.images.opening import open_image
@@ -23,13 +22,11 @@ from archmatrix.model.environments import (
     Container,
     Environment,
     ForcedLibcuda,
-    Package,
 )
-from archmatrix.model.findings import MissingLibraries, SymbolsMissing
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.projects import ProjectOptions
-from archmatrix.profiles.packages import profile_of
 from archmatrix.sources.http.locations import without_credentials
+from archmatrix.verdict.roles import is_for_gpus
 
 _ROOT = PurePosixPath("/")
 _COMPAT_LIBRARIES = (
@@ -46,7 +43,7 @@ def image_environments(
     for card in fleet:
         by_platform.setdefault(card.platform, []).append(card)
     found: list[tuple[Environment, Fleet]] = []
-    with _naming(typed):
+    with naming(printable(without_credentials(typed))):
         if given.kind == "registry" and (options.offline or options.mirror):
             raise UsageError(
                 "a registry is not asked under --offline or --mirror; give a saved image"
@@ -61,23 +58,12 @@ def image_environments(
 
 def image_packages(typed: str, given: ImageInput) -> Iterator[tuple[str, Inspected]]:
     """Those with GPU code, each with the words that name it."""
-    with _naming(typed):
+    with naming(printable(without_credentials(typed))):
         inspections = _inspected(typed, given, "", ())
     for environment, measured in inspections:
         for package, each in zip(environment.packages, measured, strict=True):
-            if _uses_a_gpu(package):
+            if package.distribution.code.uses_a_gpu:
                 yield f"{environment.path} ({environment.label}): {package.title}", each
-
-
-@contextmanager
-def _naming(typed: str) -> Iterator[None]:
-    shown = printable(without_credentials(typed))
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"{shown}: {error.strerror or error}") from error
-    except ArchmatrixError as error:
-        raise ArchmatrixError(f"{shown}: {error}") from error
 
 
 def _inspected(
@@ -88,7 +74,7 @@ def _inspected(
     for label in wanted:
         if label not in every:
             raise UsageError(f"there is no environment {label!r}; {suggestion(label, every)}")
-    with_gpus = [label for label, each in every.items() if _is_for_gpus(each.environment)]
+    with_gpus = [label for label, each in every.items() if is_for_gpus(each.environment)]
     container = _container(image.tree, is_apptainers=image.tree.is_folder(_ROOT / ".singularity.d"))
     notes = [f"its manifest is {image.digest}"] if image.digest else []
     if given.kind == "root" and not image.tree.variables:
@@ -105,22 +91,6 @@ def _inspected(
         )
         found.append(Inspection(environment, every[label].measured))
     return found
-
-
-def _uses_a_gpu(package: Package) -> bool:
-    code = package.distribution.code
-    return bool(code.exists or code.libraries or code.compilers or code.rocm)
-
-
-def _is_for_gpus(environment: Environment) -> bool:
-    """A framework counts even as a CPU-only build, which is a fault that people meet."""
-    return any(
-        _uses_a_gpu(each)
-        or any(isinstance(fault, MissingLibraries | SymbolsMissing) for fault in each.conflicts)
-        or profile_of(each.name).is_framework
-        or profile_of(each.name).compiles_at_run_time
-        for each in environment.packages
-    )
 
 
 def _container(tree: FileTree, *, is_apptainers: bool) -> Container:

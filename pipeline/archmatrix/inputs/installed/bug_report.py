@@ -11,6 +11,7 @@ from pathlib import Path
 from archmatrix.common.programs import run_program
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.packages import Installed
+from archmatrix.inputs.installed.symbols import frameworks_in
 from archmatrix.model.environments import Report
 from archmatrix.model.machines import Machine
 from archmatrix.model.versions import canonical_name
@@ -38,7 +39,7 @@ def system_facts(
         "interpreter": str(layout.interpreter) if layout.interpreter else None,
         **machine_json(Machine(gpus, first.driver, first.platform, first.cuda, first.notes)),
         "toolchain": _toolchain(layout),
-        main_framework().name: _framework_build(installed, report),
+        main_framework().name: _framework_build(layout, installed, report),
         "versions": [
             {
                 "name": each.name,
@@ -53,11 +54,14 @@ def system_facts(
     }
 
 
-def _framework_build(installed: Sequence[Installed], report: Report) -> Json | None:
+def _framework_build(layout: Layout, installed: Sequence[Installed], report: Report) -> Json | None:
     distributions = {each.name: each.distribution for each in report.environment.packages}
     for each in installed:
         if whole_of(each.name).is_framework and each.module_folder and each.name in distributions:
-            return build_facts(distributions[each.name], Path(each.module_folder))
+            frameworks = frameworks_in(layout, installed)
+            return build_facts(
+                distributions[each.name], frameworks[0].is_cxx11 if frameworks else None
+            )
     return None
 
 

@@ -65,8 +65,7 @@ def inspect_installation(
             conflicts += _lacking_files(package, measured, loader, lost)
             conflicts += symbol_conflicts(layout, package, distribution, frameworks)
         # Files that no package owns count only by what they hold, and never by their name.
-        has_code = code.exists or code.libraries or code.compilers or code.rocm
-        if package.installed_by or has_code or conflicts:
+        if package.installed_by or code.uses_a_gpu or conflicts:
             packages.append(_package(layout, package, distribution, conflicts, is_used=is_used))
             shown.append(measured)
     environment = Environment(

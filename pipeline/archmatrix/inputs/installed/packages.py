@@ -19,9 +19,9 @@ from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.measure.archives.conda import conda_metadata
 from archmatrix.measure.archives.members import (
-    bears_on_gpus,
     is_always_read,
     is_shared_library,
+    may_hold_gpu_code,
     parse_version_file,
     version_file_path,
 )
@@ -142,7 +142,7 @@ def _as_seen_from(layout: Layout, package: Installed) -> Installed:
 
 
 def _could_hold_code(names: Iterable[str]) -> Iterator[str]:
-    return filter(bears_on_gpus, names)
+    return filter(may_hold_gpu_code, names)
 
 
 def _is_needed_library(name: str) -> bool:

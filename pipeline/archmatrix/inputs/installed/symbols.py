@@ -44,10 +44,13 @@ class Framework:
         is_read = linkages and all(each.names is not None for each in linkages)
         return Exports(linkages) if is_read and self.is_whole else None
 
+    @property
+    def is_cxx11(self) -> bool | None:
+        return self.exports.mention(_CXX11_NAMESPACE) if self.exports else None
+
     def abi(self) -> FrameworkAbi:
         python = parse_python(self.layout.python) if self.layout.python else ""
-        is_cxx11 = self.exports.mention(_CXX11_NAMESPACE) if self.exports else None
-        return framework_abi(self.distribution, python, is_cxx11)
+        return framework_abi(self.distribution, python, self.is_cxx11)
 
 
 def frameworks_in(layout: Layout, packages: Sequence[Installed]) -> list[Framework]:

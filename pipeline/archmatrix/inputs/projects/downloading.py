@@ -13,7 +13,7 @@ from archmatrix.common.errors import ArchmatrixError, DamagedError, NotFoundErro
 from archmatrix.common.text import count, format_size
 from archmatrix.inputs.projects.hints import SMALL_BYTES
 from archmatrix.inputs.projects.indexes import Address, LocatedPin
-from archmatrix.measure.archives.members import bears_on_gpus
+from archmatrix.measure.archives.members import may_hold_gpu_code
 from archmatrix.measure.archives.opening import can_be_read_in_parts
 from archmatrix.model.builds import Build
 from archmatrix.model.projects import Pin
@@ -186,7 +186,7 @@ def _list(client: Client, demand: Demand, copy: Path) -> None:
                 return
             archive = open_remote(remote)
             kind_of(build.installer).verify(archive, Offer(build, (url,)), in_parts=True)
-            if archive.manifest(bears_on_gpus) == []:
+            if archive.manifest(may_hold_gpu_code) == []:
                 demand.measurement = Measurement(build.filename, Contents(archive.metadata()))
                 user_cache.keep("listings", demand.listing_key, demand.measurement)
     finally:

@@ -34,9 +34,10 @@ from archmatrix.model.projects import (
 )
 from archmatrix.model.pythons import RELEASED_PYTHONS, parse_python, python_fits, python_title
 from archmatrix.model.versions import numbers
-from archmatrix.profiles.packages import has_profile, profile_of, related_names, whole_of
+from archmatrix.profiles.packages import profile_of, related_names, whole_of
 from archmatrix.sources.http.locations import without_credentials
 from archmatrix.sources.wheels.needs import applying_needs
+from archmatrix.verdict.roles import bears_on_gpus
 
 _FOR_GPUS = re.compile(r"(?<![a-z])(?<!no-)(?<!no_)(gpu|cuda|cu[0-9]|rocm)|\b(pip|uv)\b")
 """In a label. What pip or uv would install is no choice of the project's, and so counts too."""
@@ -249,7 +250,7 @@ def _with_like_ones_joined(environments: list[Environment]) -> list[Environment]
     """Those with the same GPU packages are judged once."""
     alike: dict[object, list[Environment]] = {}
     for environment in environments:
-        with_gpus = frozenset(map(_identity, filter(_bears_on_gpus, environment.packages)))
+        with_gpus = frozenset(map(_identity, filter(bears_on_gpus, environment.packages)))
         alike.setdefault((with_gpus, environment.resolution), []).append(environment)
     return [
         replace(first, alike=tuple(e.label for e in others)) for first, *others in alike.values()
@@ -258,12 +259,6 @@ def _with_like_ones_joined(environments: list[Environment]) -> list[Environment]
 
 def _identity(package: Package) -> object:
     return package.distribution, package.not_examined
-
-
-def _bears_on_gpus(package: Package) -> bool:
-    """A compiler has no GPU code either, and a CPU-only companion has a part in a conflict."""
-    code = package.distribution.code
-    return bool(code.exists or code.libraries or has_profile(package.name) or package.not_examined)
 
 
 def _with_cpus_marked(environments: list[Environment]) -> list[Environment]:

@@ -91,7 +91,7 @@ def has_own_shared_code(libraries: Iterable[Library], package: str) -> bool:
     )
 
 
-def bears_on_gpus(path: str) -> bool:
+def may_hold_gpu_code(path: str) -> bool:
     return is_always_read(path) or is_other_binary(path) or is_in_a_database(path)
 
 

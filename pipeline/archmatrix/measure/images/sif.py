@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, UsageError
 from archmatrix.common.streams import Cursor
-from archmatrix.measure.archives.members import bears_on_gpus, damage
+from archmatrix.measure.archives.members import damage, may_hold_gpu_code
 from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.images.layers import (
     Layer,
@@ -86,7 +86,7 @@ def _entry(file: Any) -> LayerEntry:
         return LayerEntry(path, "link", target=file.readlink())
     if not file.is_file:
         return LayerEntry(path, "other")
-    if not (bears_on_gpus(path) or is_kept_as_text(path)):
+    if not (may_hold_gpu_code(path) or is_kept_as_text(path)):
         return LayerEntry(path, "file", file.size)
     data = Cursor(file.iter_bytes())
     contents = contents_of(path, file.size, data.peek(HEAD_BYTES), data.rest())

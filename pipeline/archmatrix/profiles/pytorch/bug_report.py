@@ -9,16 +9,12 @@ PROBE = Path(__file__).with_name("probe.py")
 ALSO_REPORTED = ("numpy",)
 
 
-def build_facts(torch: Distribution, folder: Path) -> dict[str, str | bool | None]:
-    """`folder` is the one that holds its version.py."""
+def build_facts(torch: Distribution, is_cxx11: bool | None) -> dict[str, str | bool | None]:
+    """Return how this torch was built."""
     said = torch.metadata.version_file or VersionFile()
     return {
         "version": said.version,
         "toolkit": torch.toolkit.title or None,
         "debug": {"True": True, "False": False}.get(said.debug),
-        "cxx11_abi": _uses_cxx11_abi(folder / "lib" / "libc10.so"),
+        "cxx11_abi": is_cxx11,
     }
-
-
-def _uses_cxx11_abi(library: Path) -> bool | None:
-    return b"St7__cxx11" in library.read_bytes() if library.is_file() else None
