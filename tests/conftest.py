@@ -11,7 +11,6 @@ import pytest
 from hypothesis import settings
 
 from archmatrix.cli import main
-from archmatrix.inputs.projects import downloading
 from archmatrix.output.page import package as page
 from archmatrix.scanner import batch
 from archmatrix.store import workspace
@@ -109,8 +108,7 @@ def web_page(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def workers(request, monkeypatch):
     if not request.node.get_closest_marker("workers"):
-        for module in batch, downloading:
-            monkeypatch.setattr(module, "LocalPool", ThreadPool)
+        monkeypatch.setattr(batch, "LocalPool", ThreadPool)
 
 
 @pytest.fixture

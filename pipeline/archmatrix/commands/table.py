@@ -148,9 +148,9 @@ def _options(
     **plain: Any,
 ) -> "Options":
     deadline = time.monotonic() + parse_duration(max_time) if max_time else None
+    from archmatrix.common.programs import default_jobs
     from archmatrix.model.platforms import parse_source_platform
     from archmatrix.scanner.options import Options
-    from archmatrix.scanner.pools import default_jobs
     from archmatrix.store.workspace import Workspace, workspace_in
 
     numbered = re.fullmatch(r"([0-9]+)/([0-9]+)", shard.strip())

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
 from archmatrix.common.errors import SourceError
+from archmatrix.common.progress import Progress, warn
 from archmatrix.common.text import format_size
 from archmatrix.measure.package import engine_named
 from archmatrix.model.builds import Build
@@ -19,7 +20,6 @@ from archmatrix.scanner.job import Artifacts, Job, Outcome, Step, Work
 from archmatrix.scanner.options import Options
 from archmatrix.scanner.plan import Plan, failure_of, needs_scan
 from archmatrix.scanner.pools import LocalPool, Pool, run_jobs
-from archmatrix.scanner.progress import Progress, warn
 from archmatrix.scanner.replaced import Replacements
 from archmatrix.scanner.selected import Selected, listed_sibling_key
 from archmatrix.sources.http.client import Client, Outages

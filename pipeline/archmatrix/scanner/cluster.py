@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from archmatrix.common.errors import ArchmatrixError, UsageError
+from archmatrix.common.progress import say
 from archmatrix.scanner.job import Job, Outcome, Work
-from archmatrix.scanner.progress import say
 
 
 class ClusterLostError(ArchmatrixError):

@@ -1,10 +1,9 @@
 """Stage 3: get a verified archive, or the parts of it that hold something new."""
 
-import shutil
 from contextlib import suppress
 
 from archmatrix.common import limits
-from archmatrix.common.errors import DamagedError, NotFoundError
+from archmatrix.common.errors import DamagedError
 from archmatrix.measure.archives.members import (
     Member,
     has_own_shared_code,
@@ -16,10 +15,11 @@ from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
 from archmatrix.measure.package import MeasuredLibraries, recall
 from archmatrix.profiles.vendors import is_vendor_library
 from archmatrix.scanner.job import Job
+from archmatrix.sources.archives import download_whole
 from archmatrix.sources.http.client import Client
-from archmatrix.sources.http.locations import is_local, local_path
+from archmatrix.sources.http.locations import is_local
 from archmatrix.sources.http.ranges import NoRangesError, RemoteFile, open_remote
-from archmatrix.sources.http.transfer import Download, first_found, probe, verify
+from archmatrix.sources.http.transfer import Download, first_found
 from archmatrix.sources.kinds import kind_of
 
 _SMALL_BYTES = 64 * limits.KIB
@@ -35,7 +35,7 @@ def download(job: Job, client: Client) -> dict[str, str]:
 
 def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
     if is_local(url):
-        return _link_to_local(job, client, url)
+        return download_whole(client, url, job.build, job.artifacts.whole)
     build = job.build
     whole = Download(client, url, build, job.artifacts.whole)
     is_small = build.size is not None and build.size <= _SMALL_BYTES
@@ -51,20 +51,6 @@ def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
         copy.unlink(missing_ok=True)
     whole.finish()
     return whole.validators
-
-
-def _link_to_local(job: Job, client: Client, url: str) -> dict[str, str]:
-    original, target = local_path(url), job.artifacts.whole
-    if not original.is_file():
-        raise NotFoundError("not found")
-    _, validators = probe(client, url, {})
-    verify(original, job.build)
-    target.unlink(missing_ok=True)
-    try:
-        target.symlink_to(original)
-    except OSError:  # Windows needs a privilege for links
-        shutil.copyfile(original, target)
-    return validators
 
 
 def _fetch_parts(job: Job, remote: RemoteFile) -> bool:

@@ -4,8 +4,8 @@
 """
 
 import hashlib
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator
+from contextlib import AbstractContextManager, closing
 from itertools import count
 from pathlib import Path
 
@@ -22,33 +22,21 @@ from archmatrix.measure.archives.members import (
     is_always_read,
     is_other_binary,
 )
-from archmatrix.measure.archives.opening import open_archive, open_zip
 from archmatrix.measure.kernel_files import is_in_a_database
 from archmatrix.measure.package import Method, check_claim, engine_named, split_known
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.libraries import Library
 from archmatrix.scanner.job import Job
-from archmatrix.sources.kinds import kind_of
+from archmatrix.sources.archives import verified_archive
 
 
-@contextmanager
-def downloaded(job: Job) -> Iterator[tuple[Archive, Method]]:
-    """The archive, and how to measure it. Leaving raises if it was not the one in the index."""
-    in_parts = not job.artifacts.whole.exists()
-    is_vouched_for = bool(job.build.hashes) and not in_parts
-    engine = engine_named(job.engine, job.artifacts.folder)
-    method = Method(
-        engine,
-        job.known,
-        takes_hashes=job.hashes_libraries or not is_vouched_for,
-        checks_claims=not is_vouched_for,
-        trusts_manifest=in_parts,
-    )
-    with (job.artifacts.parts if in_parts else job.artifacts.whole).open("rb") as file:
-        archive = open_zip(file) if in_parts else open_archive(file)
-        yield archive, method
-        if not is_vouched_for:
-            kind_of(job.build.installer).verify(archive, job.offer, in_parts=in_parts)
+def downloaded(job: Job) -> AbstractContextManager[tuple[Archive, Method]]:
+    """Open the archive that `download` left."""
+    artifacts = job.artifacts
+    in_parts = not artifacts.whole.exists()
+    method = Method(engine_named(job.engine, artifacts.folder), job.known, takes_hashes=True)
+    path = artifacts.parts if in_parts else artifacts.whole
+    return verified_archive(path, job.offer, method, in_parts=in_parts)
 
 
 class _File(Struct, frozen=True):

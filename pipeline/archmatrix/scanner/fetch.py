@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from archmatrix.common.errors import DamagedError, NotFoundError, SourceError, UsageError
+from archmatrix.common.progress import say, warn
 from archmatrix.model.builds import Selection
 from archmatrix.scanner.options import Options, spec_error
 from archmatrix.scanner.pins import Pins, pinned_wheels
-from archmatrix.scanner.progress import say, warn
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.source import Source, resolve

@@ -5,14 +5,14 @@ from contextlib import closing
 from dataclasses import replace
 
 from archmatrix.common import limits
-from archmatrix.common.errors import ArchmatrixError, DamagedError, SourceError
-from archmatrix.common.text import printable
+from archmatrix.common.errors import DamagedError, SourceError
 from archmatrix.measure.archives.members import Archive
-from archmatrix.measure.package import Method, measure_package
-from archmatrix.model.records import READER_VERSION, Contents, Record
+from archmatrix.measure.package import Method
+from archmatrix.model.records import READER_VERSION, Record
 from archmatrix.scanner.download import download
 from archmatrix.scanner.extract import downloaded, extract, extracted
 from archmatrix.scanner.job import Job, Outcome
+from archmatrix.sources.archives import contents_of, reason_for
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.transfer import verify
 from archmatrix.store.formats import indented
@@ -20,8 +20,7 @@ from archmatrix.store.records import with_libraries
 
 
 def inspect(job: Job, archive: Archive, method: Method) -> Record:
-    libraries = measure_package(archive, method)
-    contents = Contents(archive.metadata(), archive.manifest_sha256(), libraries, archive.size)
+    contents = contents_of(archive, method)
     return _small_enough(Record(job.build.bare, job.engine, READER_VERSION, contents))
 
 
@@ -49,18 +48,10 @@ def run_job(job: Job, on_bytes: Callable[[int], None] | None = None) -> Outcome:
                 job.artifacts.discard()
             return Outcome(
                 job.build.key,
-                failure=printable(_reason(error))[:400],
+                failure=reason_for(error),
                 unanswered=isinstance(error, SourceError),
                 received=client.received,
             )
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, ArchmatrixError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    return f"an unexpected {type(error).__name__} in archmatrix"
 
 
 def _run(job: Job, client: Client, validators: dict[str, str]) -> Record | None:

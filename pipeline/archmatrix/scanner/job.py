@@ -67,8 +67,6 @@ class Job:
     known: MeasuredLibraries
     in_parts: bool
     """Whether it may be read by Range."""
-    hashes_libraries: bool = True
-    """So that another archive that has one of them again need not be read."""
 
     @property
     def build(self) -> Build:

@@ -12,17 +12,12 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Protocol
 
+from archmatrix.common.progress import Progress, say
 from archmatrix.scanner.job import Job, Outcome, Work
-from archmatrix.scanner.progress import Progress, say
 
 _DIED = "the worker died while scanning it (out of memory?)"
 _REPORT_EVERY_SECONDS = 0.25
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM}
-
-
-def default_jobs() -> int:
-    """One for each core, from 2 to 8."""
-    return max(2, min(os.cpu_count() or 2, 8))
 
 
 class Pool(Protocol):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError, NothingFitsError, UsageError
 from archmatrix.common.files import digest_of_values, write_text
+from archmatrix.common.progress import say, warn
 from archmatrix.common.text import listed
 from archmatrix.scanner import inspect
 from archmatrix.scanner.batch import Batch, BudgetedQueue, Tally
@@ -18,7 +19,6 @@ from archmatrix.scanner.job import Step
 from archmatrix.scanner.options import Options
 from archmatrix.scanner.pins import Pins, pinned_wheels
 from archmatrix.scanner.plan import make_plan, split_by_need
-from archmatrix.scanner.progress import say, warn
 from archmatrix.scanner.replaced import Replacements
 from archmatrix.scanner.report import report
 from archmatrix.scanner.retired import clear_retired

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError
+from archmatrix.common.progress import say, warn
 from archmatrix.common.text import count, listed
 from archmatrix.model.builds import Scope, Selection
 from archmatrix.scanner.options import Options
-from archmatrix.scanner.progress import say, warn
 from archmatrix.scanner.selected import Selected
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.source import Listing, Offer, Source, load_config

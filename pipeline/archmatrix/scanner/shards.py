@@ -7,10 +7,10 @@ from urllib.parse import urljoin, urlsplit
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
+from archmatrix.common.progress import say, warn
 from archmatrix.model.builds import Build, Selection
 from archmatrix.model.records import Record
 from archmatrix.scanner.options import Options
-from archmatrix.scanner.progress import say, warn
 from archmatrix.scanner.selected import Selected
 from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Offer

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from archmatrix.common.errors import DamagedError, UsageError
+from archmatrix.common.progress import warn
 from archmatrix.model.rows import Row
 from archmatrix.output.markdown import lacking_beside_siblings
 from archmatrix.output.publishing import Publication, check_repository, commit_reports
 from archmatrix.scanner.options import Options
-from archmatrix.scanner.progress import warn
 from archmatrix.scanner.retired import clear_retired
 from archmatrix.scanner.run import opened, report_unless_current
 from archmatrix.scanner.selected import Selected

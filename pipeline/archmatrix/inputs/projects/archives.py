@@ -239,12 +239,12 @@ class Archives:
         return Package(distribution, evidence="", not_examined=why, pin=pin)
 
     def _from_sources(self, pins: list[Pin]) -> dict[Pin, Package]:
-        from archmatrix.inputs.projects.downloading import Demand, measure_on_demand
+        from archmatrix.inputs.projects.downloading import WantedArchive, measure_all
         from archmatrix.sources.http.client import Patience
 
         patience = Patience.from_environment()
         archives, asked_for = {}, {}
-        demands: dict[str, Demand] = {}  # several pins may come to one file
+        wanted: dict[str, WantedArchive] = {}  # several pins may come to one file
         for pin, found in self._find(pins, patience):
             self.notes[pin] = found.note
             if found.pin.obstacle and not found.pin.is_suspect:
@@ -256,15 +256,15 @@ class Archives:
             else:
                 key = found.pin.sha256 or found.addresses[0].url
                 listing_key, is_likely = self._listing_key(found.pin), self.is_likely(found.pin)
-                demands.setdefault(key, Demand.of(found, listing_key, is_likely=is_likely))
-                asked_for[pin] = demands[key]
-        measure_on_demand(list(demands.values()), patience)
-        for pin, demand in asked_for.items():
-            if demand.measurement:
-                archives[pin] = self._measured(demand.pin, demand.measurement)
+                wanted.setdefault(key, WantedArchive.of(found, listing_key, is_likely=is_likely))
+                asked_for[pin] = wanted[key]
+        measure_all(list(wanted.values()), patience)
+        for pin, archive_file in asked_for.items():
+            if archive_file.measurement:
+                archives[pin] = self._measured(archive_file.pin, archive_file.measurement)
             else:
-                failed = replace(demand.pin, is_suspect=demand.is_damaged)
-                archives[pin] = self._unexamined(failed, demand.failure)
+                failed = replace(archive_file.pin, is_suspect=archive_file.is_damaged)
+                archives[pin] = self._unexamined(failed, archive_file.failure)
         return archives
 
     def _listed(self, found: LocatedPin, patience: "Patience") -> Package:
