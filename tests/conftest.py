@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from archmatrix.cli import main
 from archmatrix.output.page import package as page
-from archmatrix.scanner import batch
+from archmatrix.runner import batch
 from archmatrix.store import workspace
 from support.archives import LINUX, Channel, Index, wheel
 from support.environments import Environment

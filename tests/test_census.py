@@ -4,7 +4,7 @@ import pytest
 
 import archmatrix
 from archmatrix.common import limits
-from archmatrix.scanner import run
+from archmatrix.stages import run
 from archmatrix.store import selection
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime, wheel
 from support.binaries import REAL, library

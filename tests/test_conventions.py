@@ -99,7 +99,7 @@ def test_imports_point_downwards():
 
 
 def test_no_stored_type_has_a_default_that_msgspec_leaves_out_only_by_chance():
-    import archmatrix.scanner.upkeep  # noqa: F401 (it imports every stored type)
+    import archmatrix.stages.upkeep  # noqa: F401 (it imports every stored type)
 
     def every_subclass(kind):
         return [each for sub in kind.__subclasses__() for each in (sub, *every_subclass(sub))]

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 import archmatrix
-from archmatrix.scanner.fetch import fetch
-from archmatrix.scanner.options import Options
-from archmatrix.scanner.plan import make_plan
-from archmatrix.scanner.select import select
-from archmatrix.store.records import Records
+from archmatrix.runner.options import Options
+from archmatrix.runner.order import make_plan
+from archmatrix.runner.state import Run
+from archmatrix.stages.fetch import fetch
+from archmatrix.stages.select import select
+from archmatrix.store.data import Data
 from archmatrix.store.workspace import workspace_in
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import REAL, library
@@ -175,10 +176,11 @@ def test_making_a_plan_sends_no_request_and_writes_nothing(site, index, server):
     site.table(server.url)
     index.add("torch-2.8.0", hashed=False)
     options = Options(workspace_in(site.root), mirror=server.url, budget=1)
-    selected = select(options, fetch(options).answered, save=False)
+    run = Run(options, Data(options.workspace, print, dry_run=True))
+    select(run, fetch(run).answered)
     files = {path: path.stat().st_mtime_ns for path in site.root.rglob("*")}
     server.log.clear()
-    plan = make_plan(options, selected, Records.load(options.workspace, print))
+    plan = make_plan(run)
     assert ([offer.build.version for offer in plan.queue], plan.reused) == (["2.8.0"], 1)
     assert server.log == []
     assert {path: path.stat().st_mtime_ns for path in site.root.rglob("*")} == files

@@ -15,7 +15,7 @@ import pytest
 import responses
 import zstandard
 
-from archmatrix.scanner import inspect
+from archmatrix.runner import batch
 from archmatrix.sources.http import client as http
 from support.archives import AMPERE, HOPPER, conda_package, sha256, tar
 from support.binaries import library
@@ -238,15 +238,15 @@ def test_a_record_from_a_weaker_reader_is_rescanned_after_new_builds(site, chann
 def test_a_worker_that_dies_takes_no_other_along(
     site, mirror, victim, monkeypatch, tmp_path, deaths
 ):
-    run_job = inspect.run_job
+    run_job = batch.run_job
 
-    def dying(job, on_bytes):
+    def dying(stages, job, on_bytes):
         if job.build.package == VICTIM and (count := len(list(tmp_path.glob("death*")))) < deaths:
             (tmp_path / f"death{count}").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return run_job(job, on_bytes)
+        return run_job(stages, job, on_bytes)
 
-    monkeypatch.setattr(inspect, "run_job", dying)
+    monkeypatch.setattr(batch, "run_job", dying)
     if deaths == 2:
         assert_named_then_healed(site, mirror, lambda: None, "worker died")
     site.table(mirror, "--strict")

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from archmatrix.common.files import safe_name
 from archmatrix.model.builds import Selection
 from archmatrix.model.libraries import CodeSet, KernelDatabase, Library
-from archmatrix.scanner.batch import KnownLibraries
+from archmatrix.runner.batch import KnownLibraries
 from archmatrix.store.formats import indented
 from archmatrix.store.records import Records
 from archmatrix.store.selection import load_selections, merge_selections, save_selection

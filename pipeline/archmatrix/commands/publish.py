@@ -34,7 +34,7 @@ from archmatrix.output.terminal import mention, show
 def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
     """Take over the old script's summary.json files."""
     from archmatrix.model.platforms import parse_platform
-    from archmatrix.scanner.upkeep import import_summaries
+    from archmatrix.stages.upkeep import import_summaries
     from archmatrix.store.workspace import workspace_in
 
     if not re.fullmatch(r"\w[\w.+-]*", source):
@@ -64,7 +64,7 @@ def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
 @options.work_dir
 def merge(shards: tuple[Path, ...], folder: str) -> None:
     """Add the data/ of other runs, and write reports/."""
-    from archmatrix.scanner.upkeep import merge_data
+    from archmatrix.stages.upkeep import merge_data
     from archmatrix.store.workspace import workspace_in
 
     found, taken = merge_data(workspace_in(folder), shards)
@@ -88,7 +88,7 @@ def publish(
     folder: str, push: bool, summary: Path | None, dry_run: bool, allow_lost_rows: bool
 ) -> None:
     """Commit data/ and reports/ if they changed."""
-    from archmatrix.scanner.upkeep import publish_data
+    from archmatrix.stages.upkeep import publish_data
     from archmatrix.store.workspace import workspace_in
 
     publication = publish_data(

@@ -14,8 +14,8 @@ from archmatrix.common.text import count, format_size, parse_duration, parse_siz
 from archmatrix.output.terminal import aligned, show
 
 if TYPE_CHECKING:
-    from archmatrix.scanner.options import Options
-    from archmatrix.scanner.run import Result
+    from archmatrix.runner.options import Options
+    from archmatrix.runner.state import Run
 
 _HELP = {
     "table": "Run all seven stages, and write reports/.",
@@ -114,21 +114,20 @@ _OPTIONS = {
 def _command(name: str) -> click.Command:
     def callback(strict: bool = False, **typed: Any) -> int:
         options = _options(**typed)
-        from archmatrix.scanner import run
+        from archmatrix.runner.state import started
+        from archmatrix.stages import run as stages
+        from archmatrix.stages.select import why_nothing_is_selected
 
-        if name == "survey":
-            if not options.hand_over:
-                raise UsageError("survey needs --hand-over DIR")
-            result = run.survey(options, options.hand_over)
+        function = getattr(stages, name if name in ("table", "survey") else f"only_{name}")
+        with started(options, is_survey=name == "survey") as run:
+            function(run)
+        if run.planned is not None:
+            _show_plan(run)
         else:
-            result = run.table(options) if name == "table" else run.stage(name, options)
-        if result.planned is not None:
-            _show_plan(result)
-        else:
-            _show_result(name, options, result)
-        if result.why_empty:
-            raise NothingFitsError(f"nothing was selected: {result.why_empty}")
-        return EXIT_NO if strict and result.met_failure else 0
+            _show_result(name, options, run)
+        if name == "table" and options.names_its_sources and not (run.offers or run.faults):
+            raise NothingFitsError(f"nothing was selected: {why_nothing_is_selected(run)}")
+        return EXIT_NO if strict and run.met_failure else 0
 
     for option in reversed([shared.work_dir, *_OPTIONS[name]]):
         option(callback)
@@ -150,7 +149,7 @@ def _options(
     deadline = time.monotonic() + parse_duration(max_time) if max_time else None
     from archmatrix.common.programs import default_jobs
     from archmatrix.model.platforms import parse_source_platform
-    from archmatrix.scanner.options import Options
+    from archmatrix.runner.options import Options
     from archmatrix.store.workspace import Workspace, workspace_in
 
     numbered = re.fullmatch(r"([0-9]+)/([0-9]+)", shard.strip())
@@ -172,8 +171,8 @@ def _options(
     )
 
 
-def _show_plan(result: "Result") -> None:
-    planned = result.planned or []
+def _show_plan(run: "Run") -> None:
+    planned = run.planned or []
     rows = [
         (
             offer.build.source,
@@ -187,12 +186,12 @@ def _show_plan(result: "Result") -> None:
         show(line)
     total = format_size(sum(size or 0 for _, size in planned))
     show(f"A run would scan {count(len(planned), 'build')} and download at most {total}.")
-    if result.tally and (rest := result.tally.pending - len(planned)):
+    if run.tally and (rest := run.tally.pending - len(planned)):
         show(f"{rest:,} more would be pending.")
 
 
-def _show_result(name: str, options: "Options", result: "Result") -> None:
-    if tally := result.tally:
+def _show_result(name: str, options: "Options", run: "Run") -> None:
+    if tally := run.tally:
         received = f"; {format_size(tally.received)} downloaded" if tally.received else ""
         done = f"{len(tally.done):,} {_DONE.get(name, 'scanned')}"
         show(
@@ -205,12 +204,12 @@ def _show_result(name: str, options: "Options", result: "Result") -> None:
         if tally.waiting:
             waiting = count(tally.waiting, "archive that keeps", "archives that keep")
             show(f"  not tried today: {waiting} failing (--rescan tries now)")
-        for fault in result.faults[:_MAX_LISTED]:
+        for fault in run.faults[:_MAX_LISTED]:
             show(f"  not refreshed: {fault}")
-    if result.states is not None:
-        _show_states(name, options, dict(result.states))
+    if run.states is not None:
+        _show_states(name, options, dict(run.states))
     if tally and name in ("table", "download") and (tally.pending or tally.failed):
-        show(f"To get the rest, {_way_on(options, result)}.")
+        show(f"To get the rest, {_way_on(options, run)}.")
 
 
 def _show_states(name: str, options: "Options", states: dict[str, int]) -> None:
@@ -226,10 +225,10 @@ def _show_states(name: str, options: "Options", states: dict[str, int]) -> None:
         show(f"{reports / 'unscanned.csv'} has the builds without a row: {reasons}.")
 
 
-def _way_on(options: "Options", result: "Result") -> str:
+def _way_on(options: "Options", run: "Run") -> str:
     if options.offline:
         return "run `archmatrix table --budget all` (`make table BUDGET=all`) online"
-    if result.tally and result.tally.over_budget:
+    if run.tally and run.tally.over_budget:
         return "run it again with `--budget all` added (`make table BUDGET=all`)"
     return "run the same command again"
 

@@ -68,15 +68,11 @@ def _up_to_date(workspace: Workspace) -> StoredSummary:
 
 
 def _from_records(workspace: Workspace) -> StoredSummary:
-    from archmatrix.scanner.summarize import summarize
-    from archmatrix.store.records import Records
-    from archmatrix.store.selection import load_selections
+    from archmatrix.store.data import Data
+    from archmatrix.store.rows import summary_of
 
-    def ignore(warning: str) -> None:
-        """`table` reports damaged files. A question is answered from the rest."""
-
-    stored = load_selections(workspace, ignore), Records.load(workspace, ignore)
-    return summarize(workspace, *stored, save=False)[0]
+    # `table` reports damaged files. A question is answered from the rest.
+    return summary_of(Data(workspace, warn=lambda message: None, dry_run=True))
 
 
 def _with_private_homes(summary: Summary, workspace: Workspace) -> Summary:

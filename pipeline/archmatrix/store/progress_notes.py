@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from archmatrix.common.files import (
     Where,
     digest_of,
+    digest_of_values,
     read_cached,
     short_digest,
     stamp_of,
@@ -18,6 +20,9 @@ from archmatrix.common.files import (
 from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Source
 from archmatrix.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from archmatrix.store.data import Data
 
 _FETCHED = "fetched.json"
 
@@ -86,3 +91,10 @@ def states_if_reported(workspace: Workspace, inputs: str) -> dict[str, int] | No
         return None
     is_current = (note.inputs, note.outputs) == (inputs, _outputs_stamp(workspace))
     return note.states if is_current else None
+
+
+def stamp_of_inputs(data: "Data") -> str:
+    """Digest what a run has read. The files will not do, as a `git pull` may have changed them."""
+    sources = data.workspace.sources_file.read_bytes()
+    read = sources, sorted(data.selections.items()), sorted(data.records.stamps.items())
+    return digest_of_values(program_stamp(), read)

@@ -104,6 +104,7 @@ class Records:
     _stamps_by_key: dict[str, str] = field(default_factory=dict)
     hand_over: Workspace | None = None
     """Gets a copy of each file that is written."""
+    dry_run: bool = False
 
     @classmethod
     def load(
@@ -170,7 +171,8 @@ class Records:
 
     def forget_failure(self, build: Build) -> None:
         self.failures.pop(build.key, None)
-        self._path("failures", build).unlink(missing_ok=True)
+        if not self.dry_run:
+            self._path("failures", build).unlink(missing_ok=True)
         self.stamps.pop(str(self._path("failures", build)), None)
 
     def is_as_on_disk(self) -> bool:
@@ -189,6 +191,8 @@ class Records:
 
     def _write(self, kind: str, stored: Record | ScanFailure) -> str:
         """Returns the file's stamp."""
+        if self.dry_run:
+            return ""
         text = indented(stored)
         write_text(self.workspace.unsummarized, "")
         for workspace in filter(None, [self.workspace, self.hand_over]):

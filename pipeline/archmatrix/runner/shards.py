@@ -10,21 +10,21 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.progress import say, warn
 from archmatrix.model.builds import Build, Selection
 from archmatrix.model.records import Record
-from archmatrix.scanner.options import Options
-from archmatrix.scanner.selected import Selected
+from archmatrix.runner.state import Run
 from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Offer
+from archmatrix.store.data import Data
 from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.hand_over import NOTE, note_for, read_note, write_note
 from archmatrix.store.records import Records
-from archmatrix.store.selection import changes_in, load_selections, merge_selections, save_selection
+from archmatrix.store.selection import changes_in, load_selections, merge_selections
 from archmatrix.store.workspace import Workspace
 
 _SIGNS = (NOTE, "selection", "records")
 
 
 def shards_in(folder: Path) -> list[Workspace]:
-    """A shard's data/ or hand-over, the folder above it, or a folder of those."""
+    """Find a shard's data/ or hand-over in a folder, or in the folders below it."""
     if folder.is_file():
         raise UsageError(f"{folder} is a file; give the data/ folder of a shard")
     for place in "", "data/", "*/", "*/data/":
@@ -34,35 +34,32 @@ def shards_in(folder: Path) -> list[Workspace]:
     return []
 
 
-def merge_shards(
-    options: Options, selected: Selected, records: Records, shards: list[Workspace]
-) -> int:
-    """Returns the number of records taken from them."""
+def merge_shards(run: Run, shards: list[Workspace]) -> int:
+    """Add the shards' work to the run's data. Returns the number of records taken."""
     # What a shard found out about a build comes after what the survey listed.
+    data = run.data
     shards = sorted(shards, key=lambda shard: not ((note := read_note(shard)) and note.addresses))
-    outdated = [outdated_sources(shard, selected) for shard in shards]
-    selections = dict(selected.selections)
+    outdated = [outdated_sources(shard, data) for shard in shards]
+    selections = dict(data.selections)
     for shard, sources in zip(shards, outdated, strict=True):
-        selections |= with_selections_of(shard, selections, selected.original, sources)
+        selections |= with_selections_of(shard, selections, data.original, sources)
     for selection in selections.values():
-        selected.update(selection, options)
+        data.update(selection)
     for shard, sources in zip(shards, outdated, strict=True):
         if (note := read_note(shard)) and note.is_unfinished_survey:
-            for config in options.configs():
+            for config in run.options.configs():
                 if config.name not in sources:
-                    selected.note_trouble(config, "the survey did not finish", options)
-    merger = _RecordMerger(records, {build.key: build for build in selected.builds()})
+                    data.note_outage(config, "the survey did not finish")
+    merger = _RecordMerger(data.records, {build.key: build for build in data.builds()})
     for shard, sources in zip(shards, outdated, strict=True):
         merger.take(Records.load(shard, warn), sources)
     return len(merger.taken)
 
 
-def outdated_sources(shard: Workspace, selected: Selected) -> set[str]:
-    """Those that have changed here since the shard started. A plain copy of data/ cannot tell."""
+def outdated_sources(shard: Workspace, data: Data) -> set[str]:
+    """Return the sources that have changed here since the shard started, if its note tells."""
     note = read_note(shard)
-    names = {
-        name for name, each in selected.original.items() if note and note.is_behind(name, each)
-    }
+    names = {name for name, each in data.original.items() if note and note.is_behind(name, each)}
     if names:
         say(f"{shard.data.name} is older than the data here, so it only fills gaps")
     return names
@@ -74,7 +71,7 @@ def with_selections_of(
     original: dict[str, Selection],
     outdated: Collection[str],
 ) -> dict[str, Selection]:
-    """The selections that the shard adds to."""
+    """Return the selections that the shard adds to, with its additions."""
     merged = {}
     for name, theirs in load_selections(shard, warn).items():
         ours, before = selections.get(name), original.get(name)
@@ -121,42 +118,38 @@ class _RecordMerger:
         return record.describes(self._builds.get(record.build.key, record.build)), record.strength
 
 
-def hand_over_survey(folder: Workspace, selected: Selected) -> None:
-    addresses: dict[str, dict[str, tuple[str, ...]]] = {name: {} for name in selected.sources}
-    for offer in selected.offers:
-        location = selected.sources[offer.build.source].location
+def hand_over_survey(folder: Workspace, run: Run) -> None:
+    addresses: dict[str, dict[str, tuple[str, ...]]] = {name: {} for name in run.sources}
+    for offer in run.offers:
+        location = run.sources[offer.build.source].location
         relative = tuple(_relative(url, location) for url in offer.urls)
         addresses[offer.build.source][offer.build.key] = relative
-    write_note(folder, replace(note_for(selected.original), addresses=addresses))
+    write_note(folder, replace(note_for(run.data.original), addresses=addresses))
 
 
 def _relative(url: str, location: Location) -> str:
-    """The folder may be published, and the address of a mirror may be a secret."""
+    """Make a URL relative, as a mirror's address may be a secret."""
     if url.startswith(f"{location.url}/"):
         return "." + url.removeprefix(location.url)
     is_own = location.is_own_host(url)
     return urlsplit(url)._replace(scheme="", netloc="").geturl() if is_own else url
 
 
-def selected_by_survey(folder: Workspace, options: Options) -> Selected:
-    """What `fetch` and `select` would give, without a request."""
-    note = read_note(folder)
+def take_survey(folder: Workspace, run: Run) -> None:
+    """Give a run what `fetch` and `select` would, from a survey and without a request."""
+    note, data = read_note(folder), run.data
     if note is None or note.addresses is None:
         raise UsageError(f"{folder.data} holds no survey; run `archmatrix survey` first")
-    found = Selected(load_selections(options.workspace, warn))
-    outdated = outdated_sources(folder, found)
-    added_to = with_selections_of(folder, found.selections, found.original, outdated)
-    for selection in added_to.values() if not options.dry_run else ():
-        save_selection(options.workspace, selection)
-    selected = Selected(found.selections | added_to)
-    builds = {build.key: build for build in selected.builds()}
-    for source in options.resolved():
-        if source.name in note.addresses and not options.offline:
-            selected.sources[source.name] = source
+    outdated = outdated_sources(folder, data)
+    for selection in with_selections_of(folder, data.selections, data.original, outdated).values():
+        data.start_from(selection)
+    builds = {build.key: build for build in data.builds()}
+    for source in run.options.resolved():
+        if source.name in note.addresses and not run.options.offline:
+            run.sources[source.name] = source
             root = f"{source.location.url}/"
-            selected.offers += [
+            run.offers += [
                 Offer(builds[key], tuple(urljoin(root, url) for url in urls))
                 for key, urls in note.addresses[source.name].items()
                 if key in builds
             ]
-    return selected

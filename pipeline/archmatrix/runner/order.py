@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -13,13 +14,14 @@ from archmatrix.common.clock import today
 from archmatrix.common.files import short_digest
 from archmatrix.model.builds import Build
 from archmatrix.model.records import ScanFailure, engine_strength
-from archmatrix.model.rows import SiblingKey
+from archmatrix.model.rows import SiblingKey, sibling_key_of
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.profiles.packages import is_scanned_first
-from archmatrix.scanner.job import Artifacts, Job, Outcome
-from archmatrix.scanner.options import Options
-from archmatrix.scanner.selected import Selected, listed_sibling_key
+from archmatrix.runner.job import Artifacts, Job, Outcome
+from archmatrix.runner.options import Options
+from archmatrix.runner.state import Run
 from archmatrix.sources.http.locations import is_local
+from archmatrix.sources.kinds import describe, metadata_of
 from archmatrix.sources.source import Offer
 from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.records import Records
@@ -40,11 +42,10 @@ class Plan:
         return len(self.queue) + len(self.out_of_reach)
 
 
-def make_plan(
-    options: Options, selected: Selected, records: Records, suspects: Sequence[Offer] = ()
-) -> Plan:
-    """`suspects` have a record, but their file may have been replaced since."""
-    wanted, recorded = split_by_need(options, selected, records)
+def make_plan(run: Run, suspects: Sequence[Offer] = ()) -> Plan:
+    """Choose and order the archives to scan. `suspects` have a record that may be outdated."""
+    options, records = run.options, run.data.records
+    wanted, recorded = split_by_need(run)
     reachable, out_of_reach, waiting = [], [], 0
     for offer in [*wanted, *suspects]:
         build = offer.build
@@ -54,16 +55,15 @@ def make_plan(
             reachable.append(offer)
         elif not records.current(build) and not build.withdrawn:
             out_of_reach.append(build)
-    queue = in_order(reachable, selected.builds(), records)
+    queue = in_order(reachable, run.data.builds(), records)
     return Plan(queue, len(recorded) - len(suspects), out_of_reach, waiting)
 
 
-def split_by_need(
-    options: Options, selected: Selected, records: Records
-) -> tuple[list[Offer], list[Offer]]:
-    """This run's builds that need a scan, and those whose record will do."""
+def split_by_need(run: Run) -> tuple[list[Offer], list[Offer]]:
+    """Split this run's builds into those that need a scan and those whose record will do."""
+    options, records = run.options, run.data.records
     wanted, recorded = [], []
-    for offer in _in_scope(options, selected):
+    for offer in _in_scope(run):
         if needs_scan(offer.build, records, options):
             wanted.append(offer)
         elif records.current(offer.build):
@@ -78,20 +78,21 @@ def needs_scan(build: Build, records: Records, options: Options) -> bool:
     return options.rescan or not record or record.strength < engine_strength(options.engine)
 
 
-def _in_scope(options: Options, selected: Selected) -> list[Offer]:
-    """Without a source to ask, a build can still be finished from what is in the cache."""
-    answered = {offer.build.source for offer in selected.offers}
+def _in_scope(run: Run) -> list[Offer]:
+    """Return this run's builds. Those of a silent source may still be finished from the cache."""
+    options = run.options
+    answered = {offer.build.source for offer in run.offers}
     unoffered = [
         Offer(build, ())
-        for build in selected.builds()
+        for build in run.data.builds()
         if build.source not in answered and not build.cpu_only
         if not options.sources or build.source in options.sources
     ]
-    return [offer for offer in selected.offers + unoffered if _in_shard(offer.build, options.shard)]
+    return [offer for offer in run.offers + unoffered if _in_shard(offer.build, options.shard)]
 
 
 def _in_shard(build: Build, shard: tuple[int, int]) -> bool:
-    """By a hash, which no other build can change, of what builds that share libraries share."""
+    """Tell whether a build is this shard's. Builds that share libraries get the same shard."""
     number, shards = shard
     if shards == 1:
         return True
@@ -113,7 +114,7 @@ class _Delay(NamedTuple):
 
 
 def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Records) -> list[Offer]:
-    """Those with the least reason to wait come first. Equals take turns."""
+    """Sort builds so that those with the least reason to wait come first. Equals take turns."""
     waiting = sorted(offers, key=lambda offer: _newness(offer.build), reverse=True)
     with_a_row = _measured_families(selected, records) if waiting else set()
     newest_with_a_row: dict[tuple[str, str, str], Version] = {}
@@ -153,7 +154,7 @@ def _measured_families(builds: Iterable[Build], records: Records) -> set[Sibling
 
 
 def _in_turn(offers: list[Offer]) -> list[Offer]:
-    """By source, and in the ecosystem by package too, as its versions cannot be compared."""
+    """Interleave the sources, and outside PyTorch the packages, whose versions do not compare."""
     queues = defaultdict(list)
     for offer in offers:
         build = offer.build
@@ -166,7 +167,7 @@ _LONGEST_WAIT_DAYS = 30
 
 
 def failure_of(job: Job, outcome: Outcome, earlier: ScanFailure | None) -> ScanFailure:
-    """A download that is bad again waits as long as it has been bad, so the waits double."""
+    """Return the failure to store. A file that is bad again waits as long as it has been bad."""
     now = today()
     is_repeat = earlier is not None and earlier.unanswered == outcome.unanswered
     since = _day(earlier.since if earlier and is_repeat else "") or now
@@ -188,3 +189,9 @@ def _day(text: str) -> date | None:
         return date.fromisoformat(text)
     except ValueError:
         return None
+
+
+@cache
+def listed_sibling_key(build: Build) -> SiblingKey:
+    """Return the key of its siblings by the index alone, which a scan does not change."""
+    return sibling_key_of(build, describe(metadata_of(build)).toolkit)

@@ -8,53 +8,51 @@ from archmatrix.common.errors import DamagedError
 from archmatrix.common.progress import say, warn
 from archmatrix.common.text import count, listed
 from archmatrix.model.builds import Scope, Selection
-from archmatrix.scanner.options import Options
-from archmatrix.scanner.selected import Selected
+from archmatrix.runner.options import Options
+from archmatrix.runner.state import Run
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.source import Listing, Offer, Source, load_config
-from archmatrix.store.selection import load_selections, merge_selections
+from archmatrix.store.selection import merge_selections
 
 
-def select(
-    options: Options,
-    sources: list[Source],
-    *,
-    save: bool,
-    troubles: Mapping[str, str] | None = None,
-) -> Selected:
-    """`troubles` are the faults that `fetch` has just met, by source."""
-    result = Selected(load_selections(options.workspace, warn))
-    faults = dict(troubles or {})
+def select(run: Run, sources: list[Source], fetch_faults: Mapping[str, str] | None = None) -> None:
+    """Add the GPU builds of these sources to their selections, and to the run's offers.
+
+    With the faults that `fetch` has just met, it also notes how each source is doing.
+    """
+    options, faults = run.options, dict(fetch_faults or {})
+
+    def fault(source: Source, reason: str) -> None:
+        faults.setdefault(source.name, reason)
+        run.fault(f"{source.name}: {reason}")
+
     for source in sources:
         try:
             folder = options.workspace.index_folder(source.name)
             listing = kind_of(source.installer).list_builds(source, folder)
         except DamagedError as error:
-            _fault(result, faults, source, str(error))
+            fault(source, str(error))
             continue
         if gap := _gap(options, source, listing):
-            _fault(result, faults, source, gap)
-        result.update(_with_listing(options, source, listing, result), options, save=save)
-        _add_offers(result, source, listing)
-    # A mirror that somebody gives for one run says nothing about the sources behind it.
-    shows_health = options.scans_as_configured and (options.hand_over or not options.mirror)
-    if troubles is not None and shows_health and not options.offline:
-        for config in options.configs():
-            if config.name in faults or config.name in result.sources:
-                result.note_trouble(config, faults.get(config.name), options)
-            elif (known := result.selections.get(config.name)) and known.builds:
-                result.note_trouble(config, "the mirror lacks it", options)
-    return result
+            fault(source, gap)
+        run.data.update(_with_listing(run, source, listing))
+        _add_offers(run, source, listing)
+    if fetch_faults is not None and options.shows_health:
+        _note_outages(run, faults)
 
 
-def _fault(result: Selected, faults: dict[str, str], source: Source, reason: str) -> None:
-    faults.setdefault(source.name, reason)
-    result.faults.append(f"{source.name}: {reason}")
-    warn(result.faults[-1])
+def _note_outages(run: Run, faults: Mapping[str, str]) -> None:
+    for config in run.options.configs():
+        if config.name in faults or config.name in run.sources:
+            run.data.note_outage(config, faults.get(config.name))
+        elif (known := run.data.selections.get(config.name)) and known.builds:
+            run.data.note_outage(config, "the mirror lacks it")
 
 
 def _gap(options: Options, source: Source, listing: Listing) -> str:
-    """A source that answers can still lack what sources.toml expects of it. A mirror may."""
+    """Say what a source that answers lacks of what sources.toml expects. A mirror may lack
+    anything.
+    """
     if source.partial or not options.scans_as_configured:
         return ""
     if listing.without_page:
@@ -62,10 +60,9 @@ def _gap(options: Options, source: Source, listing: Listing) -> str:
     return "" if listing.shelves else "it lists none of its packages"
 
 
-def _with_listing(
-    options: Options, source: Source, listing: Listing, selected: Selected
-) -> Selection:
-    earlier = selected.selections.get(source.name) or Selection(source.name, source.installer)
+def _with_listing(run: Run, source: Source, listing: Listing) -> Selection:
+    options = run.options
+    earlier = run.data.selections.get(source.name) or Selection(source.name, source.installer)
     builds = tuple(offer.build for offer in listing.offers)
     is_own = not source.partial and not _stands_in(options, source, earlier)
     searched = tuple(
@@ -85,7 +82,7 @@ def _with_listing(
 
 
 def _deleted(earlier: Selection, listing: Listing) -> list[str]:
-    """The keys of the builds whose part of the index lists other files, but not theirs."""
+    """Return the keys of the builds whose part of the index lists other files, but not theirs."""
     shelves = {shelf: set(packages) for shelf, packages in listing.shelves.items()}
     kind = kind_of(earlier.installer)
     return [
@@ -95,12 +92,12 @@ def _deleted(earlier: Selection, listing: Listing) -> list[str]:
     ]
 
 
-def _add_offers(result: Selected, source: Source, listing: Listing) -> None:
-    builds = {build.key: build for build in result.selections[source.name].builds}
+def _add_offers(run: Run, source: Source, listing: Listing) -> None:
+    builds = {build.key: build for build in run.data.selections[source.name].builds}
     urls = {offer.build.key: offer.urls for offer in listing.offers}
     wanted = [Offer(builds[key], urls[key]) for key in urls if not builds[key].cpu_only]
-    result.sources[source.name] = source
-    result.offers += wanted
+    run.sources[source.name] = source
+    run.offers += wanted
     packages = sorted({each.build.name for each in wanted}) if source.is_census else source.packages
     named = ", ".join(packages) if 0 < len(packages) <= 5 else count(len(packages), "package")
     say(f"{source.name}: {count(len(wanted), 'GPU build')} of {named}")
@@ -109,8 +106,19 @@ def _add_offers(result: Selected, source: Source, listing: Listing) -> None:
 
 
 def _stands_in(options: Options, source: Source, earlier: Selection) -> bool:
-    """A --channel or --index that takes the name of a configured source cannot vouch for it."""
+    """Tell whether a --channel or --index has only taken the name of a configured source."""
     if not (earlier.searched or earlier.builds) or not options.names_its_sources or source.channel:
         return False
     configs = load_config(options.workspace.sources_file, options.workspace.root)
     return any(each.name == source.name and each.home != source.location.url for each in configs)
+
+
+def why_nothing_is_selected(run: Run) -> str:
+    if not run.sources:
+        return "--offline reads only a source that is a folder on this machine"
+    source = next(iter(run.sources.values()))
+    platforms = f"for {listed(source.platforms)}"
+    if source.is_census:
+        return f"{source.name} has no GPU build {platforms}; --platform names another platform"
+    others = "name your packages with --package, or take all with --package '*'"
+    return f"{source.name} has no GPU build of {listed(source.packages)} {platforms}; {others}"

@@ -2,20 +2,20 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
+from archmatrix.common.errors import DamagedError, SourceError
 from archmatrix.common.files import safe_name, short_digest
 from archmatrix.measure.package import MeasuredLibraries
 from archmatrix.model.builds import Build
 from archmatrix.model.records import Record
-from archmatrix.sources.http.client import Patience
+from archmatrix.sources.archives import reason_for
+from archmatrix.sources.http.client import Client, Patience
 from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Offer
 from archmatrix.store.workspace import Workspace
-
-Step = Literal["download", "extract", "inspect", "table"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,6 @@ class Artifacts:
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    step: Step
     offer: Offer
     """Without URLs where the source may not be contacted."""
     artifacts: Artifacts
@@ -75,15 +74,51 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    key: str
     record: Record | None = None
+    validators: dict[str, str] = field(default_factory=dict)
+    """The headers that will show whether the file has changed."""
+    key: str = ""
+    received: int = 0
     failure: str = ""
     crashed: bool = False
     unanswered: bool = False
     """The file did not come, so nothing is known to be wrong with it."""
-    received: int = 0
-    validators: dict[str, str] = field(default_factory=dict)
 
 
+Stages = Callable[[Job, Client], Outcome]
+"""The stages that one archive goes through."""
 Work = Callable[[Job, Callable[[int], None] | None], Outcome]
 """Does a job, and never raises. The second argument is told of the bytes as they arrive."""
+
+
+def run_job(stages: Stages, job: Job, on_bytes: Callable[[int], None] | None) -> Outcome:
+    """Take an archive through its stages. A failure is an outcome, and costs no other archive."""
+    with closing(Client(job.location, job.patience, on_bytes)) as client:
+        try:
+            outcome = _until_undamaged(stages, job, client)
+        except SourceError as error:  # what has come is kept, to be resumed
+            outcome = Outcome(failure=reason_for(error), unanswered=True)
+        except Exception as error:
+            job.artifacts.discard()
+            outcome = Outcome(failure=reason_for(error))
+        return replace(outcome, key=job.build.key, received=client.received)
+
+
+def _until_undamaged(stages: Stages, job: Job, client: Client) -> Outcome:
+    """Run the stages. After damage, fall back on the archive, the source, and the whole file."""
+    artifacts = job.artifacts
+    while True:
+        was_on_disk, was_extracted = artifacts.exist, artifacts.extracted.exists()
+        try:
+            return stages(job, client)
+        except DamagedError:
+            if was_extracted and artifacts.downloaded:
+                artifacts.extracted.unlink()
+            elif was_on_disk and job.offer.urls:
+                artifacts.discard()
+            elif artifacts.parts.exists() and job.offer.urls:
+                # A range may have lied, or RECORD may be wrong. The whole file settles it.
+                artifacts.discard()
+                job = replace(job, in_parts=False)
+            else:
+                raise

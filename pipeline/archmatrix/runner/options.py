@@ -41,6 +41,7 @@ class Options:
     survey: Workspace | None = None
     """What `survey` handed over, to be used instead of the indexes."""
     hand_over: Workspace | None = None
+    starts_from_bundle: bool = True
     patience: Patience = field(default_factory=Patience.from_environment)
 
     @property
@@ -49,8 +50,22 @@ class Options:
 
     @property
     def scans_as_configured(self) -> bool:
-        """Only then does a run show how a source of sources.toml is doing."""
+        """Tell whether it looks for just what sources.toml names."""
         return not (self.names_its_sources or self.packages or self.platforms)
+
+    @property
+    def shows_health(self) -> bool:
+        """Tell whether it shows how the sources are doing. A mirror given for one run does not."""
+        return (
+            self.scans_as_configured
+            and not self.offline
+            and bool(self.hand_over or not self.mirror)
+        )
+
+    @property
+    def writes_reports(self) -> bool:
+        """Tell whether it ends with stages 6 and 7. A shard leaves those to `merge`."""
+        return not (self.dry_run or self.hand_over)
 
     @property
     def scratch(self) -> Path:
@@ -73,7 +88,7 @@ class Options:
         return self.filtered([resolve(config, self.mirror) for config in self.configs()])
 
     def filtered(self, sources: list[Source]) -> list[Source]:
-        """With --package and --platform applied. A spec need only make sense to one source."""
+        """Apply --package and --platform to sources. A spec need only make sense to one of them."""
         sources = [replace(each, platforms=self.platforms or each.platforms) for each in sources]
         if not self.packages:
             return sources

@@ -15,14 +15,12 @@ from archmatrix.common.files import read_cached, write_cached
 from archmatrix.measure.archives.opening import open_archive
 from archmatrix.model.builds import Build
 from archmatrix.model.records import Record
-from archmatrix.scanner.options import Options
-from archmatrix.scanner.selected import Selected
+from archmatrix.runner.state import Run
 from archmatrix.sources.http.client import Client, Outages, PassingError
 from archmatrix.sources.http.locations import is_local, local_path
 from archmatrix.sources.http.ranges import NoRangesError, RemoteFile, open_remote
 from archmatrix.sources.http.transfer import first_found, probe
 from archmatrix.sources.source import Offer
-from archmatrix.store.records import Records
 
 _PARALLEL_CHECKS = 6
 _UNREADABLE = "unreadable"
@@ -32,9 +30,9 @@ _DAILY_CHECKS = 120
 
 
 class Replacements:
-    def __init__(self, options: Options, selected: Selected, records: Records) -> None:
-        self._options, self._selected, self._records = options, selected, records
-        self._path = options.workspace.cache / "validators.json"
+    def __init__(self, run: Run) -> None:
+        self._run, self._options, self._records = run, run.options, run.data.records
+        self._path = run.options.workspace.cache / "validators.json"
         self._validators = read_cached(dict[str, dict[str, str]], self._path) or {}
         self._outages = Outages()
         self._unchanged: list[Build] = []
@@ -48,14 +46,14 @@ class Replacements:
             write_cached(self._path, self._validators)
 
     def among(self, offers: list[Offer]) -> list[Offer]:
-        """Those to scan again. One that has surely changed is marked, and loses its row."""
+        """Return those to scan again. One that has surely changed is marked, and loses its row."""
         due = self._due([offer for offer in offers if offer.urls])
         self._options.scratch.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:
             suspects = [offer for offer in threads.map(self._suspect, due) if offer]
         self._mark([offer.build for offer in suspects])
         self._suspected = {offer.build.key for offer in suspects}
-        for build in self._unchanged if not self._options.dry_run else ():
+        for build in self._unchanged:
             record = self._records.records[build.key]
             vouched = _with_manifest(build.bare, "") if build.hashes else record.build
             confirmed = self.settled(msgspec.structs.replace(record, build=vouched))
@@ -64,13 +62,15 @@ class Replacements:
         return suspects
 
     def download_was_bad(self, build: Build) -> None:
-        """If that download was to show whether the file is still the same, it is not."""
+        """Mark a build as replaced, if the failed download was to show that it is the same."""
         record = self._records.current(build)
         if record and build.key in self._suspected and not record.is_vouched_for(build):
             self._mark([_with_manifest(build, _UNREADABLE)])
 
     def _due(self, offers: list[Offer]) -> list[Offer]:
-        """A hash that has newly appeared is looked into at once, as is a local file."""
+        """Return those to check today. A local file, or a hash that has newly appeared, cannot
+        wait.
+        """
         due: list[Offer] = []
         in_turn: list[Offer] = []
         for offer in offers:
@@ -81,7 +81,7 @@ class Replacements:
         return due + in_turn[today().toordinal() % days :: days] if days else due
 
     def settled(self, record: Record) -> Record:
-        """With its validators. The file may have been replaced again since it was marked."""
+        """Return a record with its validators. Its file may have been replaced again meanwhile."""
         build = record.build
         validators = self._validators.get(build.key, {})
         portable = {name: value for name, value in validators.items() if name.startswith("If-")}
@@ -95,16 +95,16 @@ class Replacements:
         """Note in the selection which manifest the source's file has now."""
         manifests = {build.key: build.manifest_sha256 for build in builds}
         for name in {build.source for build in builds}:
-            selection = self._selected.selections[name]
+            selection = self._run.data.selections[name]
             marked = tuple(
                 _with_manifest(build, manifests.get(build.key, build.manifest_sha256))
                 for build in selection.builds
             )
-            self._selected.update(msgspec.structs.replace(selection, builds=marked), self._options)
+            self._run.data.update(msgspec.structs.replace(selection, builds=marked))
 
     def _suspect(self, offer: Offer) -> Offer | None:
         source = offer.build.source
-        location = self._selected.sources[source].location
+        location = self._run.sources[source].location
         if self._outages.why_out(source):
             return None
         with closing(Client(location, self._options.patience)) as client:

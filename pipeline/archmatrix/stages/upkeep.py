@@ -9,14 +9,12 @@ from archmatrix.common.progress import warn
 from archmatrix.model.rows import Row
 from archmatrix.output.markdown import lacking_beside_siblings
 from archmatrix.output.publishing import Publication, check_repository, commit_reports
-from archmatrix.scanner.options import Options
-from archmatrix.scanner.retired import clear_retired
-from archmatrix.scanner.run import opened, report_unless_current
-from archmatrix.scanner.selected import Selected
-from archmatrix.scanner.shards import merge_shards, shards_in
-from archmatrix.store.records import Records
-from archmatrix.store.selection import load_selections
-from archmatrix.store.summary import StoredSummary, summary_in
+from archmatrix.runner.options import Options
+from archmatrix.runner.retired import clear_retired
+from archmatrix.runner.shards import merge_shards, shards_in
+from archmatrix.runner.state import Run, started
+from archmatrix.stages.run import summarize_and_report
+from archmatrix.store.summary import summary_in
 from archmatrix.store.workspace import Workspace
 
 
@@ -37,8 +35,8 @@ def import_summaries(workspace: Workspace, folder: Path, source: str, platform: 
             f"{folder} has no summary.json; give the old script's cache folder, unpacked"
         )
     result = Imported()
-    with opened(workspace):
-        records = Records.load(workspace, warn)
+    with started(Options(workspace)) as run:
+        records = run.data.records
         for path in paths:
             try:
                 record = imported_record(path, source, platform)
@@ -52,18 +50,17 @@ def import_summaries(workspace: Workspace, folder: Path, source: str, platform: 
             else:
                 records.save(record)
                 result.taken += 1
-        summary = _refresh_reports(*_load(workspace)).select()
-        result.doubtful = lacking_beside_siblings(summary.table)
+        _refresh_reports(run)
+        result.doubtful = lacking_beside_siblings(summary_in(workspace.data).select().table)
     return result
 
 
 def merge_data(workspace: Workspace, folders: Iterable[Path]) -> tuple[int, int]:
     """Returns the number of shards found, and of records taken from them."""
     shards = [shard for folder in folders for shard in shards_in(folder)]
-    with opened(workspace, fresh=True):
-        selected, records = _load(workspace)
-        taken = merge_shards(Options(workspace), selected, records, shards)
-        _refresh_reports(selected, records)
+    with started(Options(workspace, starts_from_bundle=False)) as run:
+        taken = merge_shards(run, shards)
+        _refresh_reports(run)
     return len(shards), taken
 
 
@@ -71,18 +68,14 @@ def publish_data(
     workspace: Workspace, *, push: bool, dry_run: bool, allow_lost_rows: bool
 ) -> Publication:
     check_repository(workspace.root)
-    with opened(workspace, fresh=True):
-        summary = _refresh_reports(*_load(workspace)).select()
+    with started(Options(workspace, starts_from_bundle=False)) as run:
+        _refresh_reports(run)
+        summary = summary_in(workspace.data).select()
         return commit_reports(
             workspace.root, summary, push=push, dry_run=dry_run, allow_lost_rows=allow_lost_rows
         )
 
 
-def _load(workspace: Workspace) -> tuple[Selected, Records]:
-    return Selected(load_selections(workspace, warn)), Records.load(workspace, warn, repack=True)
-
-
-def _refresh_reports(selected: Selected, records: Records) -> StoredSummary:
-    clear_retired(Options(records.workspace), selected, records)
-    report_unless_current(selected, records)
-    return summary_in(records.workspace.data)
+def _refresh_reports(run: Run) -> None:
+    clear_retired(run)
+    summarize_and_report(run)

@@ -5,17 +5,28 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from archmatrix.common.errors import DamagedError, NotFoundError, SourceError, UsageError
+from archmatrix.common.errors import (
+    DamagedError,
+    NotFoundError,
+    SourceError,
+    UsageError,
+)
 from archmatrix.common.progress import say, warn
 from archmatrix.model.builds import Selection
-from archmatrix.scanner.options import Options, spec_error
-from archmatrix.scanner.pins import Pins, pinned_wheels
+from archmatrix.runner.options import Options, spec_error
+from archmatrix.runner.pins import Pins, pinned_wheels
+from archmatrix.runner.state import Run
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.source import Source, resolve
-from archmatrix.store.progress_notes import fetched_sources, forget_fetched, note_fetched
-from archmatrix.store.records import Records
-from archmatrix.store.selection import load_selections
+from archmatrix.store.progress_notes import (
+    fetched_sources,
+    forget_fetched,
+    note_fetched,
+)
+
+_METADATA_OF_BOUNDED_RUN = 60
+"""For each source. A run with a budget scans few archives, and later runs ask for the rest."""
 
 
 @dataclass
@@ -24,24 +35,23 @@ class Fetched:
     faults: list[str] = field(default_factory=list)
     lacking: list[str] = field(default_factory=list)
     """Sources that a mirror does not have, or that do not have the package asked for."""
-    troubles: dict[str, str] = field(default_factory=dict)
+    first_faults: dict[str, str] = field(default_factory=dict)
     """The first fault of each source that had any."""
 
 
-def fetch(options: Options, allowance: int | None = None, pins: Pins | None = None) -> Fetched:
-    """`allowance` is the most files of a source whose metadata is asked for one by one."""
-    result = Fetched()
-    selections = load_selections(options.workspace, lambda message: None)
+def fetch(run: Run, pins: Pins | None = None) -> Fetched:
+    """Fetch the index of each source. `pins` are for the sources that have `follow_pins`."""
+    result, options, selections = Fetched(), run.options, run.data.selections
     sources = _on_this_machine(options, selections) if options.offline else options.resolved()
     if options.offline and not sources:
         return result
     if any(source.follow_pins for source in sources) and not options.packages:
         if pins is None:
-            pins = pinned_wheels(Records.load(options.workspace, lambda _: None).records.values())
+            pins = pinned_wheels(run.data.records.records.values())
         sources = [replace(s, pinned=pins.get(s.name, ())) if s.follow_pins else s for s in sources]
     threads = ThreadPoolExecutor(max(len(sources), 1))
     tasks = [
-        threads.submit(_fetch_one, options, source, selections.get(source.name), allowance)
+        threads.submit(_fetch_one, options, source, selections.get(source.name))
         for source in sources
     ]
     threads.shutdown(wait=False)
@@ -58,13 +68,14 @@ def fetch(options: Options, allowance: int | None = None, pins: Pins | None = No
             faults = [str(error)]
         result.faults += [f"{source.name}: {fault}" for fault in faults]
         if faults:
-            result.troubles[source.name] = faults[0]
+            result.first_faults[source.name] = faults[0]
     _tell(options, result)
+    run.faults += result.faults
     return result
 
 
 def _on_this_machine(options: Options, selections: Collection[str]) -> list[Source]:
-    """Reading a folder contacts nobody, so --offline allows it. A mirror stands for a server."""
+    """Return the sources that are folders, which --offline allows. A mirror stands for a server."""
     try:
         every = options.configs()
     except UsageError:
@@ -76,15 +87,16 @@ def _on_this_machine(options: Options, selections: Collection[str]) -> list[Sour
 
 
 def _fetch_one(
-    options: Options, source: Source, earlier: Selection | None, allowance: int | None
+    options: Options, source: Source, earlier: Selection | None
 ) -> tuple[Source, list[str]]:
-    """A spec that cannot be read costs only its own package."""
+    """Fetch one index. Returns the source as fetched, and the faults that cost only a package."""
     errors = {typed: error for typed in source.packages if (error := spec_error(typed, source))}
     source = replace(source, packages=tuple(p for p in source.packages if p not in errors))
     if not source.packages:
         raise SourceError("; ".join(map(str, errors.values())))
     folder = options.workspace.index_folder(source.name)
     selected = {build.key: build for build in earlier.builds} if earlier else {}
+    allowance = None if options.budget is None else _METADATA_OF_BOUNDED_RUN
     with closing(Client(source.location, options.patience)) as client:
         faults = kind_of(source.installer).fetch_index(source, client, folder, selected, allowance)
     source = replace(source, partial=source.partial or bool(faults))
@@ -96,7 +108,7 @@ def _tell(options: Options, result: Fetched) -> None:
     if not result.answered:
         warn(f"nothing was refreshed, as no source answered; check {_setting_to_check(options)}")
         result.faults += [f"{name}: not found" for name in result.lacking]
-        result.troubles |= dict.fromkeys(result.lacking, "not found")
+        result.first_faults |= dict.fromkeys(result.lacking, "not found")
     elif result.lacking:
         why = "the mirror lacks them" if options.mirror else "they lack the package"
         say(f"skipped, as {why}: {', '.join(result.lacking)}")
@@ -111,7 +123,7 @@ def _setting_to_check(options: Options) -> str:
 
 
 def left_by_fetch(options: Options) -> list[Source]:
-    """For a stage run alone. It looks where `fetch` did, with credentials from today's options."""
+    """Return the sources that `fetch` has left, with credentials from today's options."""
     is_explicit = options.names_its_sources or options.mirror
     try:
         given = {source.name: source for source in options.resolved()}
@@ -128,10 +140,14 @@ def left_by_fetch(options: Options) -> list[Source]:
             continue
         if not options.sources or source.name in options.sources:
             found += [_narrowed(source, each) for each in options.filtered([source])]
+    if not found:
+        raise UsageError(
+            "no index has been fetched for these sources; run `archmatrix fetch` first"
+        )
     return found
 
 
 def _narrowed(fetched: Source, asked: Source) -> Source:
-    """An index that was fetched for other packages or platforms cannot vouch for these."""
+    """Mark a source as partial if its index was fetched for other packages or platforms."""
     was_fetched = {*asked.packages, *asked.platforms} <= {*fetched.packages, *fetched.platforms}
     return replace(asked, partial=asked.partial or not was_fetched)

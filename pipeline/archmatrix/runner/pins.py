@@ -1,13 +1,15 @@
 """`follow_pins`: the wheels of GPU libraries that the scanned builds of a source pin exactly."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from archmatrix.model.distributions import Need
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.records import Record
 from archmatrix.profiles.packages import has_profile
 from archmatrix.profiles.vendors import is_vendor_package
+from archmatrix.runner.state import Run
 from archmatrix.sources.wheels.needs import applying_needs
 
 Pins = dict[str, tuple[tuple[str, str], ...]]
@@ -15,7 +17,7 @@ Pins = dict[str, tuple[tuple[str, str], ...]]
 
 
 def pinned_wheels(records: Iterable[Record]) -> Pins:
-    """A pin on a package with extras, such as the toolkit's, leads on to what those bring."""
+    """Return what the records pin. A pin with extras also leads to what those bring."""
     by_name: dict[tuple[str, str], list[Record]] = defaultdict(list)
     waiting = set()
     for record in (each for each in records if each.build.installer == "pip"):
@@ -42,3 +44,22 @@ def _pins(record: Record, platform: str, extras: tuple[str, ...] = ()) -> list[N
     needs = applying_needs(requires, platform, record.build.python, extras)
     for_gpus = (need for need in needs if is_vendor_package(need.name) or has_profile(need.name))
     return [need for need in for_gpus if need.names_a_release]
+
+
+def rounds(run: Run) -> Iterator[Pins]:
+    """Yield the pins to follow in each round of stages 1 to 5.
+
+    With `follow_pins`, a round that scans wheels with new pins is followed by another.
+    """
+    pins = pinned_wheels(run.data.records.records.values())
+    yield pins
+    budget = run.options.budget
+    while run.tally and run.tally.done and not run.tally.over_budget and run.options.writes_reports:
+        followed, pins = pins, pinned_wheels(run.data.records.records.values())
+        following = (name for name, source in run.sources.items() if source.follow_pins)
+        if run.options.packages or all(pins.get(name) == followed.get(name) for name in following):
+            return
+        left = None if budget is None else max(budget - run.tally.received, 0)
+        run.options = replace(run.options, budget=left, rescan=False)
+        run.sources, run.offers, run.faults = {}, [], []
+        yield pins

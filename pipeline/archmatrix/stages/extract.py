@@ -5,7 +5,7 @@
 
 import hashlib
 from collections.abc import Generator
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -26,11 +26,22 @@ from archmatrix.measure.kernel_files import is_in_a_database
 from archmatrix.measure.package import Method, check_claim, engine_named, split_known
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.libraries import Library
-from archmatrix.scanner.job import Job
+from archmatrix.runner.job import Job
 from archmatrix.sources.archives import verified_archive
 
 
-def downloaded(job: Job) -> AbstractContextManager[tuple[Archive, Method]]:
+def extract(job: Job) -> AbstractContextManager[tuple[Archive, Method]]:
+    """Open the files to measure: those on disk, or else a stream out of the archive."""
+    if not job.artifacts.extracted.exists():
+        return _streamed(job)
+    note = _read_extraction(job)
+    known = {library.sha256: library for library in note.recalled}
+    engine = engine_named(job.engine, job.artifacts.folder)
+    method = Method(engine, known, takes_hashes=True, checks_claims=True)
+    return nullcontext((_Extracted(note, job.artifacts.folder), method))
+
+
+def _streamed(job: Job) -> AbstractContextManager[tuple[Archive, Method]]:
     """Open the archive that `download` left."""
     artifacts = job.artifacts
     in_parts = not artifacts.whole.exists()
@@ -58,11 +69,22 @@ class _Extraction(Struct, frozen=True):
     database_files: list[str]
 
 
-def extract(job: Job) -> None:
+def _read_extraction(job: Job) -> _Extraction:
+    note = read_cached(_Extraction, job.artifacts.extracted)
+    if note is None:
+        raise DamagedError("its files in the cache are damaged")
+    return note
+
+
+def extract_to_disk(job: Job) -> None:
+    """Write the files out beside the archive, for a later `inspect`."""
+    if job.artifacts.extracted.exists():
+        _read_extraction(job)
+        return
     recalled: list[Library] = []
     files: list[_File] = []
     numbers = count()
-    with downloaded(job) as (archive, method):
+    with _streamed(job) as (archive, method):
 
         def unpack(wanted: Wanted) -> None:
             known, unread = split_known(archive, wanted, method)
@@ -80,9 +102,9 @@ def extract(job: Job) -> None:
             if job.artifacts.whole.exists():
                 raise
             has_others = False
-    said, manifest = archive.metadata(), archive.manifest_sha256()
+    metadata, manifest = archive.metadata(), archive.manifest_sha256()
     in_databases = list(filter(is_in_a_database, archive.paths()))
-    note = _Extraction(said, manifest, recalled, files, has_others, archive.size, in_databases)
+    note = _Extraction(metadata, manifest, recalled, files, has_others, archive.size, in_databases)
     write_cached(job.artifacts.extracted, note)
 
 
@@ -129,13 +151,3 @@ class _Extracted:
 
     def manifest_sha256(self) -> str:
         return self._note.manifest_sha256
-
-
-def extracted(job: Job) -> tuple[Archive, Method] | None:
-    note = read_cached(_Extraction, job.artifacts.extracted)
-    if note is None:
-        return None
-    known = {library.sha256: library for library in note.recalled}
-    engine = engine_named(job.engine, job.artifacts.folder)
-    method = Method(engine, known, takes_hashes=True, checks_claims=True)
-    return _Extracted(note, job.artifacts.folder), method

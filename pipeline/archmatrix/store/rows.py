@@ -1,87 +1,43 @@
-"""Stage 6: derive one row per build. A package whose inputs are unchanged keeps its rows."""
+"""Derives the row of each build from the selections and the records."""
 
-from collections import Counter, defaultdict
+from __future__ import annotations
+
+from collections import defaultdict
 from collections.abc import Mapping
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from archmatrix.analysis.describe import NO_FATBINS, describe_package
-from archmatrix.common.files import digest_of_values, read_cached, write_cached, write_text
 from archmatrix.common.text import listed
 from archmatrix.model.builds import Build, Selection, with_holders
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.rows import Row, State
 from archmatrix.profiles.packages import profile_of
-from archmatrix.scanner.coverage import BuildState, configured_sources, source_statuses
 from archmatrix.sources.kinds import describe, kind_of, metadata_of
+from archmatrix.store.coverage import BuildState, configured_sources, source_statuses
+from archmatrix.store.data import Data
 from archmatrix.store.formats import NewerFormatError
-from archmatrix.store.progress_notes import program_stamp
 from archmatrix.store.records import Records
-from archmatrix.store.summary import PackageEntry, StoredSummary, dump_package, is_on_disk
-from archmatrix.store.workspace import Workspace
+from archmatrix.store.summary import StoredSummary, dump_package
 
 _IMPORTED = "it was imported as a bare list, which does not show what most of the code is built for"
 
 
-class _Summarized(Struct):
-    """What the cache remembers of one package."""
-
-    inputs: str
-    entry: PackageEntry
-    states: list[State]
-    """In the order of its builds."""
-
-
-def summarize(
-    workspace: Workspace, selections: Mapping[str, Selection], records: Records, *, save: bool
-) -> tuple[StoredSummary, dict[str, int]]:
-    """The summary, and the number of builds in each state."""
-    builds, note = _every_build(selections, records), workspace.cache / "summarized.json"
-    earlier = read_cached(dict[str, _Summarized], note) or {}
-    packages: dict[str, _Summarized] = {}
-    new_files: dict[str, bytes] = {}
-    states: list[BuildState] = []
-    for name, its_builds in _by_package(builds).items():
-        chains = (each for build in its_builds for each in with_holders(build, builds))
-        inputs = digest_of_values(program_stamp(), [(e, records.fingerprint(e)) for e in chains])
-        known = earlier.get(name)
-        if not (known and known.inputs == inputs and is_on_disk(known.entry, workspace.data)):
-            rows = [_row(build, builds, records) for build in its_builds]
-            entry, files = dump_package(name, rows)
-            known = _Summarized(inputs, entry, [row.state for row in rows])
-            new_files |= files
-        packages[name] = known
-        states += map(BuildState, its_builds, known.states)
-    summary = StoredSummary(
-        source_statuses(configured_sources(workspace, selections), selections, states, records),
-        (each.entry for each in packages.values()),
-        lambda path: new_files.get(path) or (workspace.data / path).read_bytes(),
-    )
-    if save:
-        write_text(workspace.unsummarized, "")
-        summary.write_to(workspace.data)
-        new_files.clear()
-        write_cached(note, packages)
-        workspace.unsummarized.unlink()
-    return summary, dict(Counter(each.state for each in states))
-
-
-def _every_build(selections: Mapping[str, Selection], records: Records) -> dict[str, Build]:
+def every_build(selections: Mapping[str, Selection], records: Records) -> dict[str, Build]:
     """A record outlives its place in any index."""
     builds = {key: record.build for key, record in records.records.items()}
     return builds | {build.key: build for each in selections.values() for build in each.builds}
 
 
-def _by_package(builds: Mapping[str, Build]) -> dict[str, list[Build]]:
+def builds_by_package(builds: Mapping[str, Build]) -> dict[str, list[Build]]:
     found = defaultdict(list)
     for key in sorted(builds):
         found[profile_of(builds[key].name).name].append(builds[key])
     return found
 
 
-def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
+def row_of(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
     build = _as_measured(build, records)
     if build.size is None and (scanned := records.current(build)):
         build = replace(build, size=scanned.contents.size)
@@ -173,3 +129,20 @@ def _why_unscanned(build: Build, records: Records) -> tuple[State, str]:
     if build.key in records.records and not records.current(build):
         return "pending", "the file has changed since it was scanned"
     return "pending", "not scanned yet"
+
+
+def summary_of(data: Data) -> StoredSummary:
+    """Derive the rows of every build, in memory."""
+    builds = every_build(data.selections, data.records)
+    entries = []
+    files: dict[str, bytes] = {}
+    states: list[BuildState] = []
+    for name, its_builds in builds_by_package(builds).items():
+        rows = [row_of(build, builds, data.records) for build in its_builds]
+        entry, its_files = dump_package(name, rows)
+        entries.append(entry)
+        files |= its_files
+        states += map(BuildState, its_builds, (row.state for row in rows))
+    configs = configured_sources(data.workspace, data.selections)
+    statuses = source_statuses(configs, data.selections, states, data.records)
+    return StoredSummary(statuses, entries, files.__getitem__)

@@ -11,7 +11,7 @@ from typing import Any
 
 from archmatrix.common.errors import ArchmatrixError, UsageError
 from archmatrix.common.progress import say
-from archmatrix.scanner.job import Job, Outcome, Work
+from archmatrix.runner.job import Job, Outcome, Work
 
 
 class ClusterLostError(ArchmatrixError):
@@ -20,7 +20,7 @@ class ClusterLostError(ArchmatrixError):
 
 
 def _work_elsewhere(work: Work, job: Job) -> Outcome:
-    """On a machine that does not share our disk."""
+    """Do a job on a machine that does not share our disk."""
     with tempfile.TemporaryDirectory(prefix="archmatrix-") as folder:
         artifacts = replace(job.artifacts, folder=Path(folder, "job"))
         return work(replace(job, artifacts=artifacts), None)
@@ -82,7 +82,8 @@ class ClusterPool:
                 continue
             except Exception as error:
                 outcome = Outcome(
-                    self._running[future], failure=f"the cluster lost it ({type(error).__name__})"
+                    key=self._running[future],
+                    failure=f"the cluster lost it ({type(error).__name__})",
                 )
             del self._running[future]
             self._on_bytes(outcome.received)

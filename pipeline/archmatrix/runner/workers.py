@@ -1,4 +1,4 @@
-"""The one loop that runs jobs, for the table and for a project alike, and its local workers."""
+"""The processes that work on archives on this machine."""
 
 import multiprocessing
 import os
@@ -6,14 +6,13 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Protocol
 
-from archmatrix.common.progress import Progress, say
-from archmatrix.scanner.job import Job, Outcome, Work
+from archmatrix.runner.job import Job, Outcome, Work
 
 _DIED = "the worker died while scanning it (out of memory?)"
 _REPORT_EVERY_SECONDS = 0.25
@@ -27,7 +26,7 @@ class Pool(Protocol):
     def submit(self, job: Job) -> None: ...
 
     def wait(self, seconds: float) -> list[Outcome]:
-        """The jobs that have ended, as soon as there is one."""
+        """Wait for a job to end, and return all that have."""
 
     def close(self) -> None:
         """Stop at once, abandoning what still runs."""
@@ -60,7 +59,7 @@ class LocalPool:
             try:
                 message = pipe.recv()
             except (EOFError, OSError):
-                message = Outcome(key, failure=_DIED, crashed=True)
+                message = Outcome(key=key, failure=_DIED, crashed=True)
             if isinstance(message, int):
                 self._on_bytes(message)
                 continue
@@ -78,7 +77,7 @@ class LocalPool:
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A new process inherits this, so Ctrl-C cannot reach it before it has its own handlers."""
+    """Hold back Ctrl-C, so that it cannot reach a new process before that has its handlers."""
     if sys.platform == "win32":
         yield
         return
@@ -112,37 +111,7 @@ def _serve(work: Work, job: Job, pipe: Connection) -> None:
 
 
 def _exit_with_parent() -> None:
-    """An orphan would go on writing into the cache, under the feet of the next run."""
+    """End this worker when the run ends, or it would write into the cache under the next run."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-class JobQueue(Protocol):
-    def take(self, running: Collection[Job]) -> Job | None:
-        """The next job that can start beside those."""
-
-    def finish(self, job: Job, outcome: Outcome) -> str:
-        """Returns a line for the user, or an empty one if the archive is to be tried elsewhere."""
-
-
-def run_jobs(
-    queue: JobQueue, pool: Pool, progress: Progress, deadline: float | None = None
-) -> None:
-    """Until none is left, or the time is up. The job of a worker that dies gets a second try."""
-    running: dict[str, Job] = {}
-    retried: set[str] = set()
-    while deadline is None or time.monotonic() < deadline:
-        while len(running) < pool.size and (job := queue.take(running.values())):
-            running[job.build.key] = job
-            pool.submit(job)
-        if not running:
-            return
-        for outcome in pool.wait(0.5):
-            if outcome.crashed and outcome.key not in retried:
-                retried.add(outcome.key)
-                pool.submit(running[outcome.key])
-            elif line := queue.finish(running.pop(outcome.key), outcome):
-                progress.finished(line)
-        progress.tick()
-    say("the time is up; what is finished has been saved")

@@ -8,23 +8,20 @@ from msgspec.structs import replace
 from archmatrix.common.errors import UsageError
 from archmatrix.model.builds import Build, Scope, Selection, with_holders
 from archmatrix.model.versions import canonical_name, name_in, parse_spec
-from archmatrix.scanner.options import Options
-from archmatrix.scanner.selected import Selected
+from archmatrix.runner.state import Run
 from archmatrix.sources.source import EVERY_PACKAGE, SourceConfig, load_config, of_newest_releases
-from archmatrix.store.records import Records
-from archmatrix.store.selection import remove_selection
 
 
-def clear_retired(options: Options, selected: Selected, records: Records) -> None:
-    workspace = options.workspace
-    selections = selected.selections.values()
-    if options.dry_run or not any(each.was_configured or each.trouble for each in selections):
+def clear_retired(run: Run) -> None:
+    data, workspace = run.data, run.options.workspace
+    selections = data.selections.values()
+    if not any(each.was_configured or each.trouble for each in selections):
         return
     configs = {each.name: each for each in load_config(workspace.sources_file, workspace.root)}
     for each in configs.values():
-        if each.latest and each.name in selected.selections and not options.packages:
-            _forget_superseded(each, options, selected, records)
-    for name, selection in list(selected.selections.items()):
+        if each.latest and each.name in data.selections and not run.options.packages:
+            _forget_superseded(each, run)
+    for name, selection in list(data.selections.items()):
         config = configs.get(name)
         specs, platforms = (config.packages, config.platforms) if config else ((), ())
         wanted = [Scope(spec.strip().lower(), platform) for spec in specs for platform in platforms]
@@ -34,42 +31,38 @@ def clear_retired(options: Options, selected: Selected, records: Records) -> Non
             if scope.was_configured and Scope(scope.spec, scope.platform) not in wanted
         ]
         if not config and selection.trouble and not (selection.searched or selection.builds):
-            del selected.selections[name]  # it never answered
-            remove_selection(workspace, name)
+            data.remove(name)  # it never answered
         elif not config and selection.trouble and not left:
-            selected.update(replace(selection, trouble=None), options)
+            data.update(replace(selection, trouble=None))
         if not left:
             continue
-        in_use = records.records.keys() | {offer.build.key for offer in selected.offers}
+        in_use = data.records.records.keys() | {offer.build.key for offer in run.offers}
         builds = _kept(selection, left, wanted, in_use)
         for build in set(selection.builds) - set(builds):
-            records.forget_failure(build)
+            data.records.forget_failure(build)
         # If it comes back, its builds have to be listed again.
         searched = tuple(replace(s, is_whole=False) if s in left else s for s in selection.searched)
         trouble = selection.trouble if config else None
-        selected.update(
-            replace(selection, builds=builds, searched=searched, trouble=trouble), options
-        )
+        data.update(replace(selection, builds=builds, searched=searched, trouble=trouble))
         if not config:
             shutil.rmtree(workspace.index_folder(name), ignore_errors=True)
 
 
-def _forget_superseded(
-    config: SourceConfig, options: Options, selected: Selected, records: Records
-) -> None:
-    """A build that is no longer among the `latest` will never be scanned, so it is not pending."""
-    selection = selected.selections[config.name]
+def _forget_superseded(config: SourceConfig, run: Run) -> None:
+    """Drop the unscanned builds that are no longer among the `latest`, as they never will be."""
+    data = run.data
+    selection = data.selections[config.name]
     named = {name_in(spec) for spec in config.packages}
     offered = [build for build in selection.builds if not build.withdrawn]
-    keys = of_newest_releases(offered, config.latest) | records.records.keys()
-    keys |= {offer.build.key for offer in selected.offers}
+    keys = of_newest_releases(offered, config.latest) | data.records.records.keys()
+    keys |= {offer.build.key for offer in run.offers}
     by_key = {build.key: build for build in selection.builds}
     staying = (b for key, b in by_key.items() if key in keys or canonical_name(b.name) in named)
     kept = {each.key for build in staying for each in with_holders(build, by_key)}
     for key in by_key.keys() - kept:
-        records.forget_failure(by_key[key])
+        data.records.forget_failure(by_key[key])
     builds = tuple(build for key, build in by_key.items() if key in kept)
-    selected.update(replace(selection, builds=builds), options)
+    data.update(replace(selection, builds=builds))
 
 
 def _kept(

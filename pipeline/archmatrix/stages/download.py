@@ -14,12 +14,12 @@ from archmatrix.measure.archives.members import (
 from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
 from archmatrix.measure.package import MeasuredLibraries, recall
 from archmatrix.profiles.vendors import is_vendor_library
-from archmatrix.scanner.job import Job
+from archmatrix.runner.job import Job
 from archmatrix.sources.archives import download_whole
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.locations import is_local
 from archmatrix.sources.http.ranges import NoRangesError, RemoteFile, open_remote
-from archmatrix.sources.http.transfer import Download, first_found
+from archmatrix.sources.http.transfer import Download, first_found, verify
 from archmatrix.sources.kinds import kind_of
 
 _SMALL_BYTES = 64 * limits.KIB
@@ -28,8 +28,15 @@ _NEARLY_ALL = 0.9
 
 
 def download(job: Job, client: Client) -> dict[str, str]:
-    """Returns the validators that will show whether the file has changed."""
-    job.artifacts.folder.mkdir(parents=True, exist_ok=True)
+    """Get the archive, unless an earlier run has. Returns the headers that will show a change."""
+    artifacts = job.artifacts
+    if artifacts.extracted.exists():
+        return {}
+    if artifacts.downloaded:
+        if artifacts.whole.exists():
+            verify(artifacts.whole, job.build)
+        return {}
+    artifacts.folder.mkdir(parents=True, exist_ok=True)
     return first_found(job.offer.urls, lambda url: _download_from(job, client, url))
 
 
@@ -54,7 +61,7 @@ def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
 
 
 def _fetch_parts(job: Job, remote: RemoteFile) -> bool:
-    """False if it is better to have the whole file."""
+    """Fetch the new libraries by Range. Returns False if it is better to have the whole file."""
     if remote.size <= _SMALL_BYTES:
         return False
     archive = open_remote(remote)
@@ -74,7 +81,7 @@ def _fetch_parts(job: Job, remote: RemoteFile) -> bool:
 
 
 def _files_to_measure(archive: ZipArchive, known: MeasuredLibraries) -> list[Member] | None:
-    """Its shared libraries, and its other binaries if those seem to hold no code of its own.
+    """Return its shared libraries, and its other binaries if those seem to have no code of its own.
 
     This is a guess made before measuring. If it was wrong, the whole file is fetched afterwards.
     """

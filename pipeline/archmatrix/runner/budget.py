@@ -1,0 +1,102 @@
+"""Hands out the archives of a run, in their order, until its budget of bytes is spent."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+from archmatrix.common.errors import SourceError
+from archmatrix.model.rows import SiblingKey
+from archmatrix.runner.job import Artifacts
+from archmatrix.runner.order import Plan, listed_sibling_key
+from archmatrix.runner.state import Run
+from archmatrix.sources.http.client import Client
+from archmatrix.sources.http.locations import is_local
+from archmatrix.sources.http.transfer import first_found, probe
+from archmatrix.sources.source import Offer
+
+
+class BudgetedQueue:
+    """The archives that wait. Each reserves its whole size, and gives back what it did not need."""
+
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self._options, self._sources = run.options, run.sources
+        self._waiting = {offer.build.key: offer for offer in plan.queue}
+        self._families = {
+            key: listed_sibling_key(offer.build) for key, offer in self._waiting.items()
+        }
+        self._free = {key: offer for key, offer in self._waiting.items() if self._is_free(offer)}
+        self._reserved: dict[str, int] = {}
+        self._spent = 0
+        self._sizes: dict[str, int | None] = {}
+        self._was_refused = False
+
+    @property
+    def is_over_budget(self) -> bool:
+        return self._was_refused and bool(self._waiting)
+
+    def take(self, busy: Collection[SiblingKey] = ()) -> Offer | None:
+        """Take the next archive that is of no `busy` family, or else a free one."""
+        offer = self._first(self._waiting, busy)
+        if offer and offer.build.key not in self._free and not self._reserve(offer):
+            self._was_refused = True
+            offer = self._first(self._free, busy)
+        if offer:
+            self._remove(offer.build.key)
+        return offer
+
+    def settle(self, key: str, received: int) -> None:
+        if key in self._reserved:
+            self._spent += received - self._reserved.pop(key)
+
+    def postpone(self, source: str) -> bool:
+        """Leave the rest of a source for another run. False if there is no rest."""
+        rest = [key for key, offer in self._waiting.items() if offer.build.source == source]
+        for key in rest:
+            self._remove(key)
+        return bool(rest)
+
+    def preview(self) -> list[tuple[Offer, int | None]]:
+        """Return what a run would take, and the bytes to download if each archive came whole."""
+        taken = list(iter(self.take, None))
+        with ThreadPoolExecutor(self._options.jobs) as threads:
+            return list(zip(taken, threads.map(self._cost, taken), strict=True))
+
+    def _first(self, offers: dict[str, Offer], busy: Collection[SiblingKey]) -> Offer | None:
+        return next((o for key, o in offers.items() if self._families[key] not in busy), None)
+
+    def _remove(self, key: str) -> None:
+        del self._waiting[key]
+        self._free.pop(key, None)
+
+    def _reserve(self, offer: Offer) -> bool:
+        limit = self._options.budget
+        if limit is None:
+            return True
+        if self._spent >= limit:
+            return False
+        size = self._cost(offer)
+        cost = limit if size is None else size
+        if self._spent and self._spent + cost > limit:  # the first may be larger than the budget
+            return False
+        self._reserved[offer.build.key] = cost
+        self._spent += cost
+        return True
+
+    def _is_free(self, offer: Offer) -> bool:
+        artifacts = Artifacts.of(self._options.workspace, offer.build)
+        return not offer.urls or is_local(offer.urls[0]) or artifacts.exist
+
+    def _cost(self, offer: Offer) -> int | None:
+        """Return the bytes to download, by the index or else by the server if it will say."""
+        build = offer.build
+        if self._is_free(offer):
+            return 0
+        if build.size is None and build.key not in self._sizes:
+            self._sizes[build.key] = None
+            client = Client(self._sources[build.source].location, self._options.patience)
+            with closing(client), suppress(SourceError):
+                size, _ = first_found(offer.urls, lambda url: probe(client, url, {}))
+                self._sizes[build.key] = size
+        return build.size or self._sizes[build.key]

@@ -1,0 +1,1 @@
+"""The seven stages of the pipeline. `run.py` calls them in order."""

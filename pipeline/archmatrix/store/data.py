@@ -1,0 +1,70 @@
+"""What data/ holds, as one run sees it. Every change to it goes through here."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from archmatrix.common.clock import today
+from archmatrix.model.builds import Build, Selection, Trouble
+from archmatrix.sources.source import SourceConfig
+from archmatrix.store.records import Records
+from archmatrix.store.selection import changes_in, load_selections, remove_selection, save_selection
+from archmatrix.store.workspace import Workspace
+
+
+class Data:
+    """The selections and the records of a workspace.
+
+    In a dry run, changes are made in memory alone. With `hand_over`, they are also copied to that
+    folder. No other code needs to know of either.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        warn: Callable[[str], None],
+        *,
+        dry_run: bool = False,
+        hand_over: Workspace | None = None,
+    ) -> None:
+        self.workspace, self._warn = workspace, warn
+        self.dry_run, self._hand_over = dry_run, hand_over
+        self.selections = load_selections(workspace, warn)
+        self.original = dict(self.selections)
+        """The selections as the run found them."""
+
+    @cached_property
+    def records(self) -> Records:
+        records = Records.load(self.workspace, self._warn, repack=not self.dry_run)
+        records.dry_run, records.hand_over = self.dry_run, self._hand_over
+        return records
+
+    def builds(self) -> list[Build]:
+        return [build for selection in self.selections.values() for build in selection.builds]
+
+    def update(self, selection: Selection) -> None:
+        name = selection.source
+        before, self.selections[name] = self.selections.get(name), selection
+        if selection == before or self.dry_run:
+            return
+        save_selection(self.workspace, selection, before)
+        if self._hand_over:
+            save_selection(self._hand_over, changes_in(selection, self.original.get(name)))
+
+    def start_from(self, selection: Selection) -> None:
+        """Take a selection that is not this run's own work, and so is not handed over."""
+        self.selections[selection.source] = self.original[selection.source] = selection
+        if not self.dry_run:
+            save_selection(self.workspace, selection)
+
+    def remove(self, source: str) -> None:
+        del self.selections[source]
+        if not self.dry_run:
+            remove_selection(self.workspace, source)
+
+    def note_outage(self, config: SourceConfig, reason: str | None) -> None:
+        """Note why a source fails, or that it is well. A lasting outage keeps its first day."""
+        selection = self.selections.get(config.name, Selection(config.name, config.installer))
+        since = selection.trouble.since if selection.trouble else today().isoformat()
+        self.update(replace(selection, trouble=Trouble(since, reason) if reason else None))
