@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 
 from archmatrix.cli import main
-from archmatrix.output.page import package as page
+from archmatrix.reports.page import package as page
 from archmatrix.runner import batch
 from archmatrix.store import workspace
 from support.archives import LINUX, Channel, Index, wheel

@@ -9,36 +9,33 @@ import msgspec
 import pytest
 
 from archmatrix.cli import archmatrix as commands
-from archmatrix.output.tables import TABLES
+from archmatrix.reports.tables import TABLES
 from support.manual import MANUAL, PAGES, PROJECT, is_documented
 
 PACKAGE = PROJECT / "pipeline/archmatrix"
 # They ask for what only PyTorch publishes: its declared lists, its pairings and its recipes.
 USERS_OF_PYTORCH_FACTS = {
-    "advice/candidates.py",
-    "advice/catalogue.py",
-    "inputs/installed/bug_report.py",
+    "store/candidates.py",
+    "store/catalogue.py",
+    "text/bug_report.py",
     "inputs/projects/requirements.py",
     "inputs/projects/resolving.py",
     "inputs/projects/settings.py",
-    "output/containers.py",
+    "text/containers.py",
     "advice/installing.py",
-    "output/markdown.py",
+    "reports/markdown.py",
 }
-LAYERS = [
-    "common",
-    "model",
-    "profiles",
-    "hardware measure",
-    "sources",
-    "store analysis",
-    "verdict",
-    "advice",
-    "output",
-    "scanner",
-    "inputs",
-    "commands",
-]
+# Each folder, with those that it may import from.
+GROUND_FLOOR = ["common", "model", "profiles", "hardware", "measure", "sources", "store", "verdict"]
+MAY_IMPORT = {name: GROUND_FLOOR[:at] for at, name in enumerate(GROUND_FLOOR)} | {
+    "inputs": GROUND_FLOOR,
+    "advice": GROUND_FLOOR,
+    "text": [*GROUND_FLOOR, "inputs", "advice"],
+    "reports": [*GROUND_FLOOR, "advice", "text"],
+    "runner": [*GROUND_FLOOR, "reports"],
+    "stages": [*GROUND_FLOOR, "advice", "reports", "runner"],
+    "commands": [*GROUND_FLOOR, "inputs", "advice", "text", "reports", "runner", "stages"],
+}
 
 
 def test_every_command_option_column_variable_and_finding_is_documented():
@@ -84,7 +81,6 @@ def test_the_manuals_python_example_runs():
 
 
 def test_imports_point_downwards():
-    height = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
     for path in PACKAGE.glob("*/**/*.py"):
         own = path.relative_to(PACKAGE).parts[0]
         modules = [
@@ -95,11 +91,11 @@ def test_imports_point_downwards():
         used = {module.split(".")[1] for module in modules if module.startswith("archmatrix.")} - {
             own
         }
-        assert [name for name in used if height[name] >= height[own]] == [], path
+        assert used - set(MAY_IMPORT[own]) == set(), path
 
 
 def test_no_stored_type_has_a_default_that_msgspec_leaves_out_only_by_chance():
-    import archmatrix.stages.upkeep  # noqa: F401 (it imports every stored type)
+    import archmatrix.commands.upkeep  # noqa: F401 (it imports every stored type)
 
     def every_subclass(kind):
         return [each for sub in kind.__subclasses__() for each in (sub, *every_subclass(sub))]

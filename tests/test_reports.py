@@ -11,9 +11,10 @@ import archmatrix
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.rows import Row, Summary
-from archmatrix.output import markdown
-from archmatrix.output.matrix import fold
-from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.profiles.built_with import describe
+from archmatrix.reports import markdown
+from archmatrix.reports.matrix import fold
+from archmatrix.sources.kinds import metadata_of
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import library
 

@@ -26,7 +26,7 @@ def load(where: Where | None = None, table: str = "table") -> "pandas.DataFrame"
     `where` is a folder or a published URL; by default ./reports, or else the bundled data.
     `table` is table, targets, support, changes, ecosystem or unscanned.
     """
-    from archmatrix.inputs.frames import load
+    from archmatrix.reports.frames import load
 
     return load(where, table)
 
@@ -34,7 +34,7 @@ def load(where: Where | None = None, table: str = "table") -> "pandas.DataFrame"
 def scan(*paths: Where | Iterable[Where], engine: str = "native") -> list[dict[str, Any]]:
     """The GPU code in libraries, archives, folders or images."""
     from archmatrix.inputs.typed import scans_of
-    from archmatrix.output.scans import scan_json
+    from archmatrix.text.scans import scan_json
 
     return [scan_json(*each) for path in _paths(paths) for each in scans_of(path, engine)]
 
@@ -108,7 +108,7 @@ def diff(
     It also takes those keywords of `check` that say how a project is installed, such as `offline`.
     """
     from archmatrix.commands.diff import compare_inputs
-    from archmatrix.output.comparisons import diff_json
+    from archmatrix.text.comparisons import diff_json
 
     paths = _paths([old] if new is None else [old, new])
     machines = _words(gpu), _text(driver), _text(fleet), platform, _text(to_driver)
@@ -126,7 +126,7 @@ def explain(
 ) -> dict[str, Any]:
     """The cause of a pasted error, and the command that mends it."""
     from archmatrix.commands.explain import explain_text
-    from archmatrix.output.explanations import explanation_json
+    from archmatrix.text.explanations import explanation_json
 
     return explanation_json(explain_text(text, _words(gpu), _text(driver), python, platform, dir))
 
@@ -147,7 +147,7 @@ def which(
 ) -> list[dict[str, Any]]:
     """The builds that run on all the GPUs, best first; with `all`, the others too."""
     from archmatrix.commands.which import ask
-    from archmatrix.output.as_json import which_json
+    from archmatrix.text.as_json import which_json
 
     machines = _fleet(gpu, driver, platform, fleet)
     advice = ask(spec, machines, python, _words(source), dir, data, for_)
@@ -157,7 +157,7 @@ def which(
 def detect() -> dict[str, Any]:
     """The local GPUs and NVIDIA driver. `gpus` is empty if there are none."""
     from archmatrix.hardware.machines import this_machine
-    from archmatrix.output.as_json import machine_json
+    from archmatrix.text.as_json import machine_json
 
     return machine_json(this_machine())
 

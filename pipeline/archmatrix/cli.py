@@ -14,8 +14,7 @@ import click
 from archmatrix import __version__
 from archmatrix.commands.options import EXIT_INTERRUPTED, EXIT_NO, EXIT_USAGE
 from archmatrix.common.errors import ArchmatrixError, NothingFitsError
-from archmatrix.common.text import suggestion
-from archmatrix.output.terminal import complain
+from archmatrix.common.text import complain, suggestion
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

@@ -20,11 +20,11 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
 
 with atheris.instrument_imports(include=["archmatrix", "tarfile", "zipfile"]):
-    from archmatrix.analysis.describe import describe_package
     from archmatrix.common.errors import DamagedError, UsageError
     from archmatrix.inputs.images.contents import inspect_image
     from archmatrix.inputs.images.opening import open_image
     from archmatrix.inputs.images.recognising import image_input
+    from archmatrix.measure.analysis.describe import describe_package
     from archmatrix.measure.archives.opening import open_archive
     from archmatrix.measure.binaries.linkage import linkage_in
     from archmatrix.measure.binaries.reader import read_library

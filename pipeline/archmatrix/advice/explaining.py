@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import msgspec
 
-from archmatrix.advice.catalogue import Catalogue
 from archmatrix.advice.queries import query_remedies
 from archmatrix.advice.ranking import Advice, Query
 from archmatrix.advice.remedies import remedies
@@ -36,9 +35,9 @@ from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
 from archmatrix.model.versions import Spec, local_part, release_of, version_order
-from archmatrix.profiles.names import common_name
-from archmatrix.profiles.packages import main_framework, profile_of
-from archmatrix.sources.kinds import describe
+from archmatrix.profiles.built_with import describe
+from archmatrix.profiles.packages import common_name, main_framework, profile_of
+from archmatrix.store.catalogue import Catalogue
 from archmatrix.verdict.assess import assess, verdicts_of
 from archmatrix.verdict.compilers import compiler_refuses_card
 

@@ -4,19 +4,19 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from archmatrix.advice.candidates import Candidate
-from archmatrix.advice.catalogue import CoInstalled
 from archmatrix.model.distributions import Cudnn, Distribution, Need
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import CompanionLeftOut, Finding, note, warning
-from archmatrix.model.installs import Install
 from archmatrix.model.machines import Card, Fleet, Gpu
+from archmatrix.model.needs import needs_anywhere
+from archmatrix.model.remedies import Install
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.verdicts import Verdict, Verdicts
 from archmatrix.profiles.built_with import cudnn_of
 from archmatrix.profiles.packages import caveats_of, profile_of, toolkit_extras_of
 from archmatrix.profiles.pytorch.declared import DECLARER
-from archmatrix.sources.wheels.needs import needs_anywhere
+from archmatrix.store.candidates import Candidate
+from archmatrix.store.catalogue import CoInstalled
 from archmatrix.verdict.assess import assess
 from archmatrix.verdict.package import as_cache_key, cache_key_digest, cudnn_bound
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import msgspec
 
-from archmatrix.advice.candidates import Candidate
 from archmatrix.advice.ranking import Advice, Query, RankedBuild
 from archmatrix.advice.remedies import (
     after,
@@ -31,8 +30,14 @@ from archmatrix.model.remedies import (
     UseOtherPatch,
 )
 from archmatrix.model.versions import Spec, version_order
-from archmatrix.profiles.names import common_name
-from archmatrix.profiles.packages import framework_of, main_framework, profile_of, related_names
+from archmatrix.profiles.packages import (
+    common_name,
+    framework_of,
+    main_framework,
+    profile_of,
+    related_names,
+)
+from archmatrix.store.candidates import Candidate
 
 
 def query_remedies(advice: Advice) -> list[Remedy]:

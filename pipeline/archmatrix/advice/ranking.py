@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
-from archmatrix.advice.candidates import Candidate
-from archmatrix.advice.catalogue import Catalogue, CoInstalled
 from archmatrix.advice.installing import install_cache_key, install_of, judge_install, left_out_by
-from archmatrix.model.installs import Install
 from archmatrix.model.machines import Card, Fleet, gpus_of
+from archmatrix.model.remedies import Install
 from archmatrix.model.rows import Row, Summary
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Answer, Verdicts, runs_on_all, worst_answer
 from archmatrix.model.versions import Spec
+from archmatrix.store.candidates import Candidate
+from archmatrix.store.catalogue import Catalogue, CoInstalled
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,14 +5,13 @@ Following a remedy must end its problem, so none names a build that is there alr
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import msgspec
 
-from archmatrix.advice.candidates import Candidate
-from archmatrix.advice.catalogue import Catalogue
 from archmatrix.advice.installing import judge_install, left_out_by, unjudged_frameworks
 from archmatrix.advice.ranking import Advice, Query, RankedBuild, fewest_parts
+from archmatrix.common.files import Where
 from archmatrix.hardware.drivers import driver_branches
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Distribution
@@ -56,9 +55,17 @@ from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import Toolkit, toolkit_in
 from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
 from archmatrix.model.versions import Spec, version_order
-from archmatrix.profiles.packages import framework_of, profile_of, whole_of
+from archmatrix.profiles.built_with import describe
+from archmatrix.profiles.packages import (
+    framework_of,
+    profile_of,
+    whole_of,
+)
 from archmatrix.profiles.vendors import VENDORS, is_vendor_package
-from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.sources.kinds import metadata_of
+from archmatrix.store.candidates import Candidate
+from archmatrix.store.catalogue import Catalogue
+from archmatrix.store.lookup import stored_catalogue
 from archmatrix.verdict.assess import assess, verdicts_of
 from archmatrix.verdict.drivers import is_driven
 from archmatrix.verdict.problems import problems_in
@@ -513,3 +520,8 @@ def _cards_by_change(drivers: dict[Card, ChangeDriver | None]) -> dict[ChangeDri
 
 def _archs_of(fleet: Fleet) -> tuple[str, ...]:
     return tuple(dict.fromkeys(gpu.target for gpu in gpus_of(fleet)))
+
+
+def stored_remedies(report: Report, folder: Where | None) -> list[Problem]:
+    names = [whole_of(each.name).name for each in report.packages]
+    return remedies(report, cache(lambda: stored_catalogue(folder, names)))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, answer_each, mention_detection
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import decode
+from archmatrix.common.text import decode, mention
 from archmatrix.hardware.arch_lists import parse_arch_list
 from archmatrix.hardware.machines import machines_for, with_gpus
 from archmatrix.inputs.typed import ToJudge, environments_in
@@ -26,16 +26,16 @@ from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.remedies import Problem
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
-from archmatrix.output.as_json import Json, check_json
-from archmatrix.output.reports import (
+from archmatrix.text.as_json import Json, check_json
+from archmatrix.text.checks import (
     problem_text,
     project_title,
     show_file_report,
     show_file_reports_in_markdown,
     show_report,
 )
-from archmatrix.output.terminal import MarkdownStyle, TextStyle, mention, show, show_json
-from archmatrix.output.why import why_json, why_lines
+from archmatrix.text.terminal import MarkdownStyle, TextStyle, show, show_json
+from archmatrix.text.why import why_json, why_lines
 from archmatrix.verdict.assess import assess
 
 
@@ -79,7 +79,7 @@ class Checker:
             with_toolkit = replace(own, toolkit=self.toolkit or own.toolkit)
             environment = environment_of(with_toolkit, environment.path)
             return Checked(assess(environment, asked.fleet, policy), [])
-        from archmatrix.inputs.stored import stored_remedies
+        from archmatrix.advice.remedies import stored_remedies
 
         report = assess(environment, asked.fleet, policy)
         return Checked(report, stored_remedies(report, self.options.folder))

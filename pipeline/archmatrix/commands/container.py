@@ -8,16 +8,16 @@ import click
 from archmatrix.commands import options
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import write_text
-from archmatrix.common.text import decode
+from archmatrix.common.text import decode, mention
 from archmatrix.hardware.machines import common_platform, named_machines
-from archmatrix.inputs.stored import stored_summary
 from archmatrix.model.machines import fleet_of
 from archmatrix.model.platforms import parse_platform
 from archmatrix.model.pythons import parse_python
-from archmatrix.output.containers import ContainerQuery, plan_containers
-from archmatrix.output.terminal import mention, show
 from archmatrix.profiles.pytorch.recipes import fill_template, render_recipe
 from archmatrix.sources.http.locations import locate
+from archmatrix.store.lookup import stored_summary
+from archmatrix.text.containers import ContainerQuery, plan_containers
+from archmatrix.text.terminal import show
 
 
 @click.command()

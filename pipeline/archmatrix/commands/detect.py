@@ -8,8 +8,8 @@ from archmatrix.common.errors import NothingFitsError
 from archmatrix.hardware.arch_lists import build_variable, compiler_flags
 from archmatrix.hardware.machines import this_machine, why_no_gpu
 from archmatrix.model.machines import driver_title
-from archmatrix.output.as_json import machine_json
-from archmatrix.output.terminal import aligned, show, show_json
+from archmatrix.text.as_json import machine_json
+from archmatrix.text.terminal import aligned, show, show_json
 
 
 @click.command()

@@ -19,8 +19,8 @@ from archmatrix.model.platforms import parse_platform
 from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import canonical_name, local_part
-from archmatrix.output.comparisons import closing_sentence, diff_json, show_comparison
-from archmatrix.output.terminal import MarkdownStyle, TextStyle, show, show_json
+from archmatrix.text.comparisons import closing_sentence, diff_json, show_comparison
+from archmatrix.text.terminal import MarkdownStyle, TextStyle, show, show_json
 from archmatrix.verdict.comparison import Difference, as_parts_of_one, compare
 
 

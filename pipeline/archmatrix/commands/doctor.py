@@ -7,22 +7,22 @@ from typing import Any
 
 import click
 
+from archmatrix.advice.remedies import stored_remedies
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO
-from archmatrix.common.text import parse_duration
+from archmatrix.common.text import mention, parse_duration
 from archmatrix.hardware.machines import machines_for, why_no_gpu
-from archmatrix.inputs.installed.bug_report import system_facts
 from archmatrix.inputs.installed.environment import installed_environment
 from archmatrix.inputs.installed.interpreter import ProbeStep, find_layout, run_probe
 from archmatrix.inputs.installed.packages import installed_packages
-from archmatrix.inputs.stored import stored_remedies
 from archmatrix.model.environments import Report
 from archmatrix.model.machines import driver_title, fleet_of
-from archmatrix.output.as_json import Json, installed_json
-from archmatrix.output.reports import ProblemText, problem_text, show_report
-from archmatrix.output.terminal import TextStyle, aligned, mention, show, show_json
 from archmatrix.profiles.packages import main_framework
 from archmatrix.profiles.pytorch.bug_report import PROBE
+from archmatrix.text.as_json import Json, installed_json
+from archmatrix.text.bug_report import system_facts
+from archmatrix.text.checks import ProblemText, problem_text, show_report
+from archmatrix.text.terminal import TextStyle, aligned, show, show_json
 from archmatrix.verdict.assess import assess
 
 

@@ -8,19 +8,19 @@ from pathlib import Path
 import click
 
 from archmatrix.advice import explaining
-from archmatrix.advice.catalogue import Catalogue
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO
 from archmatrix.common import limits
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import Where
-from archmatrix.common.text import decode
+from archmatrix.common.text import decode, mention
 from archmatrix.inputs.pasted import situation_in
-from archmatrix.inputs.stored import stored_names, stored_summary
 from archmatrix.model.pastes import Explanation
-from archmatrix.output.explanations import explanation_json, show_explanation
-from archmatrix.output.terminal import mention, show_json
 from archmatrix.profiles.packages import main_framework, related_names
+from archmatrix.store.catalogue import Catalogue
+from archmatrix.store.lookup import stored_names, stored_summary
+from archmatrix.text.explanations import explanation_json, show_explanation
+from archmatrix.text.terminal import show_json
 
 _TOO_LONG = f"the text is over {limits.PASTE_BYTES >> 20} MiB; give only the lines around the error"
 

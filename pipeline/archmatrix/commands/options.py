@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import click
 
 from archmatrix.common.errors import ArchmatrixError
+from archmatrix.common.text import complain, mention
 from archmatrix.model.machines import Machine
-from archmatrix.output.terminal import complain, mention
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -8,8 +8,8 @@ import click
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_USAGE
 from archmatrix.common.errors import NothingFitsError, UsageError
-from archmatrix.common.text import count
-from archmatrix.output.terminal import mention, show
+from archmatrix.common.text import count, mention
+from archmatrix.text.terminal import show
 
 
 @click.command("import")
@@ -33,8 +33,8 @@ from archmatrix.output.terminal import mention, show
 )
 def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
     """Take over the old script's summary.json files."""
+    from archmatrix.commands.upkeep import import_summaries
     from archmatrix.model.platforms import parse_platform
-    from archmatrix.stages.upkeep import import_summaries
     from archmatrix.store.workspace import workspace_in
 
     if not re.fullmatch(r"\w[\w.+-]*", source):
@@ -64,7 +64,7 @@ def import_(summaries: Path, folder: str, source: str, platform: str) -> int:
 @options.work_dir
 def merge(shards: tuple[Path, ...], folder: str) -> None:
     """Add the data/ of other runs, and write reports/."""
-    from archmatrix.stages.upkeep import merge_data
+    from archmatrix.commands.upkeep import merge_data
     from archmatrix.store.workspace import workspace_in
 
     found, taken = merge_data(workspace_in(folder), shards)
@@ -88,7 +88,7 @@ def publish(
     folder: str, push: bool, summary: Path | None, dry_run: bool, allow_lost_rows: bool
 ) -> None:
     """Commit data/ and reports/ if they changed."""
-    from archmatrix.stages.upkeep import publish_data
+    from archmatrix.commands.upkeep import publish_data
     from archmatrix.store.workspace import workspace_in
 
     publication = publish_data(

@@ -5,8 +5,8 @@ import click
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_USAGE, answer_each
 from archmatrix.inputs.typed import scans_of
-from archmatrix.output.scans import scan_json, show_scan
-from archmatrix.output.terminal import show, show_json
+from archmatrix.text.scans import scan_json, show_scan
+from archmatrix.text.terminal import show, show_json
 
 
 @click.command()

@@ -11,7 +11,7 @@ from archmatrix.commands import options as shared
 from archmatrix.commands.options import EXIT_NO
 from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import count, format_size, parse_duration, parse_size
-from archmatrix.output.terminal import aligned, show
+from archmatrix.text.terminal import aligned, show
 
 if TYPE_CHECKING:
     from archmatrix.runner.options import Options

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 
 import click
 
-from archmatrix.advice.catalogue import Catalogue
 from archmatrix.advice.queries import worthwhile_split
 from archmatrix.advice.ranking import Advice, Query
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO, mention_detection
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import Where
-from archmatrix.common.text import suggestion
+from archmatrix.common.text import mention, suggestion
 from archmatrix.hardware.machines import common_platform, machines_for, with_gpus
-from archmatrix.inputs.stored import stored_summary
 from archmatrix.model.machines import Fleet
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.rows import Summary
 from archmatrix.model.versions import local_part, parse_spec
-from archmatrix.output import advice as words
-from archmatrix.output.as_json import which_json
-from archmatrix.output.settings import TAKES_CONDA, TOOLS
-from archmatrix.output.terminal import mention, show, show_json
 from archmatrix.profiles.packages import main_framework, related_names
+from archmatrix.store.catalogue import Catalogue
+from archmatrix.store.lookup import stored_summary
+from archmatrix.text import advice as words
+from archmatrix.text.as_json import which_json
+from archmatrix.text.settings import TAKES_CONDA, TOOLS
+from archmatrix.text.terminal import show, show_json
 
 
 def ask(
@@ -59,7 +59,7 @@ def ask(
 def _summary(names: set[str], folder: Where | None, data: Where | None) -> Summary:
     if data is None:
         return stored_summary(folder, names)
-    from archmatrix.inputs.published import published_summary
+    from archmatrix.reports.published import published_summary
 
     return published_summary(data, names)
 

@@ -1,1 +1,1 @@
-"""Errors, limits, files, streams and text: small helpers that know nothing of GPUs."""
+"""Errors, limits, files, streams and text: small helpers that every folder uses."""

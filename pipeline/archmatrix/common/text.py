@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+import click
 import webencodings
 
 from archmatrix.common.errors import UsageError
@@ -103,3 +104,11 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iter
     for row in rows:
         yield f"| {' | '.join(row)} |"
     yield ""
+
+
+def mention(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def complain(message: str) -> None:
+    click.echo("error: " + "\n".join(map(printable, message.split("\n"))), err=True)

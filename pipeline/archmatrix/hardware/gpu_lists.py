@@ -1,14 +1,16 @@
-"""Text that stands for several GPUs: a list of names, a generation, or a floor such as 7.5+."""
+"""Text that stands for several GPUs: a list of names, a generation, a floor, or a pasted report."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from archmatrix.common.errors import UsageError
+from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import driver_branches
 from archmatrix.hardware.gpu_names import find_gpu, is_only_on_arm, says_nothing
-from archmatrix.hardware.pasted import gpus_in
 from archmatrix.hardware.reference import generations, places
 from archmatrix.model.machines import Gpu
+from archmatrix.model.pastes import PastedGpu
 from archmatrix.model.targets import parse_target
 from archmatrix.profiles.pastes import Paste, paste_patterns
 
@@ -125,3 +127,47 @@ def _from_floor(name: str, platform: str) -> list[str]:
 
 def implied_by(gpus: tuple[Gpu, ...]) -> str:
     return "linux-aarch64" if any(map(is_only_on_arm, gpus)) else ""
+
+
+def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
+    """And the names that were not understood. A capability that the text gives outranks a name."""
+    pasted = paste.gpus
+    if not pasted:
+        mentioned = list(filter(None, map(_gpu, paste.gpus_in_prose)))
+        return mentioned[:1] if len({gpu.arch for gpu in mentioned}) == 1 else [], []
+    named = {name for each in pasted if each.arch for name in each.names}
+    found = {each: _gpu(each) for each in pasted}
+    gpus = list(dict.fromkeys(filter(None, found.values())))
+    with_a_name = {gpu.arch for gpu in gpus if gpu.name != gpu.target}
+    unknown = [
+        e.names[0] for e, gpu in found.items() if e.names and not gpu and e.names[0] not in named
+    ]
+    # A report that gives capabilities gives them for all its GPUs, whatever they are called.
+    is_covered = any(
+        each.arch and not with_a_name.issuperset([gpu.arch]) for each, gpu in found.items() if gpu
+    )
+    distinct = [gpu for gpu in gpus if gpu.name != gpu.target or gpu.arch not in with_a_name]
+    return distinct, [] if is_covered else unknown
+
+
+def _gpu(pasted: PastedGpu) -> Gpu | None:
+    by_arch = _known(pasted.arch) if pasted.arch else None
+    by_name = (gpu for name in pasted.names if (gpu := _known(name)))
+    return next((gpu for gpu in by_name if not by_arch or gpu.arch == by_arch.arch), by_arch)
+
+
+def _known(text: str) -> Gpu | None:
+    with suppress(UsageError):
+        return find_gpu(text)
+    return None
+
+
+def generation_names(archs: Sequence[str], platform: str) -> list[str]:
+    """A generation of which only some capabilities are meant is followed by those."""
+    every = *generations("nvidia", platform), *generations("amd", platform)
+    names = []
+    for generation in every:
+        meant = [arch for arch in generation.archs if arch in archs]
+        only = "/".join(map(capability, meant)) if len(meant) < len(generation.archs) else ""
+        names += [f"{generation.name} {only}".strip()] if meant else []
+    return names + [arch for arch in archs if not any(arch in each.archs for each in every)]

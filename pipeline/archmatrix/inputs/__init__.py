@@ -1,1 +1,1 @@
-"""Files, installed packages and projects, each as environments, and the table to answer from."""
+"""Turns a file, a project, an installed environment or an image into environments."""

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from archmatrix.analysis.describe import describe_package, unless_holder_is_among
 from archmatrix.common.errors import DamagedError, naming
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
+from archmatrix.measure.analysis.describe import describe_package, unless_holder_is_among
 from archmatrix.measure.archives import opening
 from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary

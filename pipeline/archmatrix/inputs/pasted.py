@@ -5,9 +5,8 @@ from contextlib import suppress
 
 from archmatrix.common.errors import UsageError
 from archmatrix.hardware.drivers import driver_for_cuda, parse_driver
-from archmatrix.hardware.gpu_lists import implied_by
+from archmatrix.hardware.gpu_lists import gpus_in, implied_by
 from archmatrix.hardware.machines import named_machines
-from archmatrix.hardware.pasted import gpus_in
 from archmatrix.model.machines import Driver, Gpu
 from archmatrix.model.pastes import PastedPackage, Situation
 from archmatrix.model.platforms import parse_platform

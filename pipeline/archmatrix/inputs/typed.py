@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import printable
+from archmatrix.common.text import mention, printable
 from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.inputs.images.recognising import image_input, is_an_installation
 from archmatrix.inputs.projects.reading import is_project, project_files_in
@@ -16,8 +16,7 @@ from archmatrix.model.distributions import unpackaged
 from archmatrix.model.environments import Environment, environment_of
 from archmatrix.model.machines import Fleet
 from archmatrix.model.projects import ProjectOptions, Waiver
-from archmatrix.output.terminal import mention
-from archmatrix.sources.kinds import describe
+from archmatrix.profiles.built_with import describe
 
 if TYPE_CHECKING:
     from archmatrix.inputs.files import Measured

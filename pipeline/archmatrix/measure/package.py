@@ -26,7 +26,7 @@ from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary, read_library
 from archmatrix.measure.kernel_files import databases_among, folded
 from archmatrix.model.libraries import Library
-from archmatrix.profiles.compilers import compilers_used_by
+from archmatrix.profiles.built_with import compilers_used_by
 
 _MAX_THREADS = 4
 

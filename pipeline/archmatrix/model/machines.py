@@ -129,3 +129,21 @@ def without_drivers(fleet: Fleet) -> Fleet:
 
 def driver_title(driver: str | None, cuda: str | None) -> str:
     return f"{driver or 'unknown'} (up to CUDA {cuda})" if cuda else driver or ""
+
+
+_CARDS_NAMED = 3
+
+
+def names_of_cards(cards: Fleet) -> str:
+    """Name cards in a sentence. Many are named by GPU and drivers alone, to keep it short."""
+    if len(cards) <= _CARDS_NAMED:
+        return listed(card.name for card in cards)
+    drivers: dict[str, set[str]] = {}
+    for card in cards:
+        of_gpu = drivers.setdefault(card.gpu.name, set())
+        if card.driver and card.shows_driver:
+            of_gpu.add(card.driver.version)
+    return listed(
+        f"{gpu} (driver {', '.join(sorted(versions, key=numbers))})" if versions else gpu
+        for gpu, versions in drivers.items()
+    )

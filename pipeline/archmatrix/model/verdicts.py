@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from archmatrix.model.findings import Finding
-from archmatrix.model.machines import Card
+from archmatrix.model.machines import Card, names_of_cards
 
 Answer = Literal["native", "jit", "old-driver", "unknown", "no"]
 BEST_TO_WORST: tuple[Answer, ...] = ("native", "jit", "old-driver", "unknown", "no")
@@ -94,3 +94,14 @@ def cards_by_finding(verdicts: Verdicts) -> dict[Finding, list[Card]]:
         for finding in verdicts[card].findings:
             found.setdefault(finding, []).append(card)
     return found
+
+
+def sentences_on_cards(verdicts: Verdicts) -> list[tuple[Finding, str]]:
+    """Return each finding once, with a sentence that names its cards unless it holds for all."""
+    cards_by_sentence: dict[str, tuple[Finding, list[Card]]] = {}
+    for finding, cards in cards_by_finding(verdicts).items():
+        cards_by_sentence.setdefault(finding.sentence, (finding, []))[1].extend(cards)
+    return [
+        (finding, text if len(cards) == len(verdicts) else f"{names_of_cards(cards)}: {text}")
+        for text, (finding, cards) in cards_by_sentence.items()
+    ]

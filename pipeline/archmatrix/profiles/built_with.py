@@ -1,15 +1,28 @@
-"""Works out which toolkit and which cuDNN a package was built with, from what it says."""
+"""Works out the toolkit, the cuDNN and the run-time compilers of a package from its metadata."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from archmatrix.common.text import printable
-from archmatrix.model.distributions import Cudnn, Metadata, Need, VersionFile
-from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
+from archmatrix.model.code import NO_CODE, Code, RuntimeCompiler
+from archmatrix.model.distributions import (
+    Cudnn,
+    Distribution,
+    Metadata,
+    Need,
+    VersionFile,
+)
+from archmatrix.model.libraries import Library
+from archmatrix.model.needs import needs_of
+from archmatrix.model.toolkits import Toolkit, ToolkitFamily, toolkit_from, toolkit_in
 from archmatrix.model.versions import local_part, name_in
-from archmatrix.profiles.packages import profiles
-from archmatrix.profiles.vendors import VENDORS, is_vendor_package, without_toolkit_suffix
+from archmatrix.profiles.packages import profile_of, profiles
+from archmatrix.profiles.vendors import (
+    VENDORS,
+    is_vendor_package,
+    without_toolkit_suffix,
+)
 
 _WITHIN_A_MAJOR = re.compile(  # cuda-version >=13.0,<14 or cuda-version 12.6.*
     r"\S+ (?P<from>>=)?=*(?P<lowest>(?P<major>[0-9]{1,2})(\.[0-9]{1,2})?)[0-9.*]*"
@@ -109,3 +122,75 @@ def _required_cudnn(needs: tuple[Need, ...]) -> Cudnn | None:
     bounded = [need for need in needs if is_cudnn(need.name) and need.lowest]
     need = min(bounded, key=lambda need: need.name, default=None)
     return Cudnn(need.lowest, need) if need else None
+
+
+def holder_names(name: str) -> list[str]:
+    """Return the names under which a split package may keep its kernels.
+
+    Those of NAME-gpu are in NAME, and those of NAME in libNAME or NAME-core. Not every dependency
+    will do: an extension needs its framework's library too, but has kernels of its own.
+    """
+    plain = re.sub(r"-(gpu|cuda)$", "", name)
+    stem = re.sub(r"^(python-|py-?)", "", plain)
+    candidates = dict.fromkeys((plain, profile_of(plain).kernels_in, f"lib{stem}", f"{plain}-core"))
+    return [holder for holder in candidates if holder not in ("", name)]
+
+
+def describe(metadata: Metadata, code: Code = NO_CODE) -> Distribution:
+    """Return a package with its requirements, its toolkit and its cuDNN worked out."""
+    needs = needs_of(metadata)
+    toolkit, cudnn = toolkit_of(metadata, needs, code.built_with), cudnn_of(metadata, needs)
+    return Distribution(metadata, needs, toolkit, code, cudnn)
+
+
+def holder_of(metadata: Metadata) -> str:
+    """Return the requirement that brings its kernels, if conda has split it in two."""
+    names = holder_names(metadata.name) if metadata.installer == "conda" else []
+    holders = (need for need in needs_of(metadata) if need.name in names)
+    return next((f"{need.name} {need.constraint}".strip() for need in holders), "")
+
+
+_FAMILIES: dict[str, ToolkitFamily] = {"nvrtc": "cuda", "hiprtc": "rocm"}
+# libnvrtc.so.12, libnvrtc-d3adb33f.so.11.2, nvrtc64_120_0.dll, libhiprtc.so.6, hiprtc0602.dll
+_LIBRARY = re.compile(r"(?:lib)?(nvrtc|hiprtc)(?:(?:[-.]\w+)?\.so\.?|64_|0?)(1[0-9]|[5-9])?")
+# Only this companion of NVRTC has the whole version in its name.
+_BUILTINS = re.compile(r"nvrtc-builtins(?:[-.\w]*\.so\.|64_)(1[0-9]|9)\.?([0-9]{1,2})(?![0-9])")
+
+
+def compilers_used_by(library: Library) -> set[ToolkitFamily]:
+    linked = (match[1] for name in library.links_to if (match := _LIBRARY.match(name.lower())))
+    called = (name.removesuffix("CompileProgram") for name in library.compiler_calls)
+    return {_FAMILIES[name] for name in (*linked, *called) if name in _FAMILIES}
+
+
+def compilers_of(own: Sequence[Library], every: Sequence[Library]) -> tuple[RuntimeCompiler, ...]:
+    """What a vendor's library compiles for itself is its own affair, so only `own` are asked."""
+    calls = {name for library in own for name in library.compiler_calls}
+    makes_only_ptx = "nvrtcGetPTX" in calls and "nvrtcGetCUBIN" not in calls
+    linked = [name.lower() for library in own for name in library.links_to]
+    bundled = [library.path.rpartition("/")[2].lower() for library in every]
+    return tuple(
+        RuntimeCompiler(
+            family, _version(family, linked, bundled), makes_only_ptx and family == "cuda"
+        )
+        for family in sorted({family for library in own for family in compilers_used_by(library)})
+    )
+
+
+def _version(family: ToolkitFamily, linked: Iterable[str], bundled: list[str]) -> Toolkit | None:
+    exact = [match for name in bundled if (match := _BUILTINS.search(name))]
+    if family == "cuda" and len({match.groups() for match in exact}) == 1:
+        return Toolkit(family, int(exact[0][1]), int(exact[0][2]))
+    matches = filter(None, map(_LIBRARY.match, (*linked, *bundled)))
+    majors = {int(match[2]) for match in matches if match[2] and _FAMILIES[match[1]] == family}
+    return Toolkit(family, majors.pop()) if len(majors) == 1 else None
+
+
+def is_nvrtc_package(name: str) -> bool:
+    return without_toolkit_suffix(name) in VENDORS.nvrtc_packages
+
+
+def is_only_a_compiler(package: Distribution) -> bool:
+    """It has no kernels, and compiles them at run time."""
+    compiles = package.code.compilers or profile_of(package.name).compiles_at_run_time
+    return bool(compiles) and not package.code.exists

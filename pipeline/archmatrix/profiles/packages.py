@@ -1,5 +1,6 @@
 """What is known about single packages, from the files named profile.toml in this folder."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
@@ -240,3 +241,17 @@ def caveats_of(build: Build, channel: str = "") -> list[Caveat]:
 
 def in_report_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (not profile_of(name).is_framework, name))
+
+
+# cupy-cuda12x, faiss-gpu-cu12, cupy-rocm-7-0, cupy-core
+_FLAVOUR = re.compile(r"(-(gpu|core|cuda([0-9]+x?)?|cu[0-9]+|rocm[0-9]*(-[0-9]+)*))+$")
+_LIBRARY_OR_BINDING = re.compile(r"^(lib|py-)(?=[a-z]{3})")  # libfaiss, py-xgboost
+
+
+@cache
+def common_name(name: str) -> str:
+    """The package's own name if it has no shorter one."""
+    profile = profile_of(name)
+    if profile.is_installed_by_others or whole_of(name) != profile:
+        return profile.name
+    return profile.used_through or _LIBRARY_OR_BINDING.sub("", _FLAVOUR.sub("", profile.name))

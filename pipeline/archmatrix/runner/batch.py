@@ -15,7 +15,6 @@ from archmatrix.model.libraries import Library
 from archmatrix.model.records import Record, engine_strength
 from archmatrix.model.rows import SiblingKey
 from archmatrix.runner.budget import BudgetedQueue
-from archmatrix.runner.cluster import ClusterLostError, ClusterPool
 from archmatrix.runner.job import Artifacts, Job, Outcome, Stages, Work, run_job
 from archmatrix.runner.order import (
     Plan,
@@ -27,7 +26,7 @@ from archmatrix.runner.order import (
 )
 from archmatrix.runner.replaced import Replacements
 from archmatrix.runner.state import Run, Tally
-from archmatrix.runner.workers import LocalPool, Pool
+from archmatrix.runner.workers import ClusterLostError, ClusterPool, LocalPool, Pool
 from archmatrix.sources.http.client import Outages
 from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Offer

@@ -16,12 +16,13 @@ from archmatrix.model.builds import Build
 from archmatrix.model.records import ScanFailure, engine_strength
 from archmatrix.model.rows import SiblingKey, sibling_key_of
 from archmatrix.model.versions import numbers, version_order
+from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import is_scanned_first
 from archmatrix.runner.job import Artifacts, Job, Outcome
 from archmatrix.runner.options import Options
 from archmatrix.runner.state import Run
 from archmatrix.sources.http.locations import is_local
-from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.sources.kinds import metadata_of
 from archmatrix.sources.source import Offer
 from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.records import Records

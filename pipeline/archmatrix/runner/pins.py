@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from archmatrix.model.distributions import Need
+from archmatrix.model.needs import applying_needs
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.records import Record
 from archmatrix.profiles.packages import has_profile
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.runner.state import Run
-from archmatrix.sources.wheels.needs import applying_needs
 
 Pins = dict[str, tuple[tuple[str, str], ...]]
 """By source, the platform and spec of each."""

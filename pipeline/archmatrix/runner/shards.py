@@ -13,9 +13,8 @@ from archmatrix.model.records import Record
 from archmatrix.runner.state import Run
 from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Offer
-from archmatrix.store.data import Data
+from archmatrix.store.data import NOTE, Data, note_for, read_note, write_note
 from archmatrix.store.formats import NewerFormatError
-from archmatrix.store.hand_over import NOTE, note_for, read_note, write_note
 from archmatrix.store.records import Records
 from archmatrix.store.selection import changes_in, load_selections, merge_selections
 from archmatrix.store.workspace import Workspace

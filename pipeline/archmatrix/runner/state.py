@@ -12,8 +12,7 @@ from archmatrix.model.builds import Build
 from archmatrix.model.records import ScanFailure
 from archmatrix.runner.options import Options
 from archmatrix.sources.source import Offer, Source
-from archmatrix.store.data import Data
-from archmatrix.store.hand_over import note_for, write_note
+from archmatrix.store.data import Data, note_for, write_note
 
 
 @dataclass

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec.structs import replace
 
 from archmatrix.model.builds import Build
-from archmatrix.model.code import NO_CODE, Code
-from archmatrix.model.distributions import Distribution, Installer, Metadata, Need
-from archmatrix.model.installs import Install
-from archmatrix.profiles.built_with import cudnn_of, toolkit_of
+from archmatrix.model.distributions import Installer, Metadata
+from archmatrix.model.remedies import Install
 from archmatrix.sources.conda.kind import CondaKind
 from archmatrix.sources.source import Listing, Offer, Source
 from archmatrix.sources.wheels.kind import WheelKind
@@ -52,12 +50,6 @@ class SourceKind(Protocol):
 
     def listed_metadata(self, build: Build) -> Metadata: ...
 
-    def needs(self, metadata: Metadata) -> tuple[Need, ...]:
-        """The requirements that apply on its platform."""
-
-    def holder_of(self, metadata: Metadata) -> str:
-        """The requirement that brings its kernels, if it is the lesser half of a split package."""
-
     # Verify
 
     def verify(self, archive: "Archive", offer: Offer, *, in_parts: bool) -> None:
@@ -97,9 +89,3 @@ def metadata_of(build: Build, inside: Metadata | None = None) -> Metadata:
         requires=inside.requires if listed.requires is None else listed.requires,
         stated_toolkit=listed.stated_toolkit or inside.stated_toolkit,
     )
-
-
-def describe(metadata: Metadata, code: Code = NO_CODE) -> Distribution:
-    needs = kind_of(metadata.installer).needs(metadata)
-    toolkit, cudnn = toolkit_of(metadata, needs, code.built_with), cudnn_of(metadata, needs)
-    return Distribution(metadata, needs, toolkit, code, cudnn)

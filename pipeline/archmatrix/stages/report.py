@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from archmatrix.advice.catalogue import Catalogue, Installable
 from archmatrix.common.files import (
     digest_of_values,
     remove_all_but,
@@ -16,15 +15,15 @@ from archmatrix.common.files import (
     write_text,
 )
 from archmatrix.model.rows import SourceStatus, Summary
-from archmatrix.output import ecosystem, markdown, picture, tables
-from archmatrix.output.markdown import PackageMarkdown
-from archmatrix.output.matrix import KnownSupport, fold
-from archmatrix.output.page import files as page_files
-from archmatrix.output.page import package as page
-from archmatrix.output.page.verdicts import KnownVerdicts
-from archmatrix.output.tables import PackageTables
-from archmatrix.profiles.names import common_name
-from archmatrix.profiles.packages import in_report_order, profile_of, related_names
+from archmatrix.profiles.packages import common_name, in_report_order, profile_of, related_names
+from archmatrix.reports import ecosystem, markdown, picture, tables
+from archmatrix.reports.markdown import PackageMarkdown
+from archmatrix.reports.matrix import KnownSupport, fold
+from archmatrix.reports.page import files as page_files
+from archmatrix.reports.page import package as page
+from archmatrix.reports.page.verdicts import KnownVerdicts
+from archmatrix.reports.tables import PackageTables
+from archmatrix.store.catalogue import Catalogue, Installable
 from archmatrix.store.progress_notes import program_stamp
 from archmatrix.store.summary import StoredSummary
 from archmatrix.store.workspace import Workspace

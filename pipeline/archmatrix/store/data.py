@@ -1,15 +1,23 @@
 """What data/ holds, as one run sees it. Every change to it goes through here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from archmatrix.common.clock import today
+from archmatrix.common.files import read_cached, write_cached
 from archmatrix.model.builds import Build, Selection, Trouble
 from archmatrix.sources.source import SourceConfig
 from archmatrix.store.records import Records
-from archmatrix.store.selection import changes_in, load_selections, remove_selection, save_selection
+from archmatrix.store.selection import (
+    changes_in,
+    load_selections,
+    remove_selection,
+    save_selection,
+    selection_digest,
+)
 from archmatrix.store.workspace import Workspace
 
 
@@ -68,3 +76,33 @@ class Data:
         selection = self.selections.get(config.name, Selection(config.name, config.installer))
         since = selection.trouble.since if selection.trouble else today().isoformat()
         self.update(replace(selection, trouble=Trouble(since, reason) if reason else None))
+
+
+# A hand-over is a folder in which a run leaves what it changed, laid out as data/ is. Its note says
+# which selection the run started from. If `merge` finds another, the folder's facts are the older.
+
+NOTE = "hand-over.json"
+
+
+class HandOverNote(Struct, frozen=True):
+    started_from: dict[str, str]
+    """A digest of the selection of each source."""
+    addresses: dict[str, dict[str, tuple[str, ...]]] | None = None
+    """From a survey: by source and build, where each file is, relative to the source's address."""
+    is_unfinished_survey: bool = False
+
+    def is_behind(self, source: str, current: Selection | None) -> bool:
+        return self.started_from.get(source, selection_digest(None)) != selection_digest(current)
+
+
+def note_for(selections: Mapping[str, Selection]) -> HandOverNote:
+    return HandOverNote({name: selection_digest(each) for name, each in selections.items()})
+
+
+def read_note(folder: Workspace) -> HandOverNote | None:
+    """None for a plain copy of data/."""
+    return read_cached(HandOverNote, folder.data / NOTE)
+
+
+def write_note(folder: Workspace, note: HandOverNote) -> None:
+    write_cached(folder.data / NOTE, note)

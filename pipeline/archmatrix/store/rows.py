@@ -7,14 +7,15 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from archmatrix.analysis.describe import NO_FATBINS, describe_package
 from archmatrix.common.text import listed
+from archmatrix.measure.analysis.describe import NO_FATBINS, describe_package
 from archmatrix.model.builds import Build, Selection, with_holders
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.rows import Row, State
+from archmatrix.profiles.built_with import describe, holder_of
 from archmatrix.profiles.packages import profile_of
-from archmatrix.sources.kinds import describe, kind_of, metadata_of
+from archmatrix.sources.kinds import metadata_of
 from archmatrix.store.coverage import BuildState, configured_sources, source_statuses
 from archmatrix.store.data import Data
 from archmatrix.store.formats import NewerFormatError
@@ -65,7 +66,7 @@ def _as_measured(build: Build, records: Records) -> Build:
         return build
     said = record.contents.metadata
     was_split = record.build.code_in or record.build.code_missing
-    if was_split or kind_of(build.installer).holder_of(said):
+    if was_split or holder_of(said):
         return replace(build, cpu_only=False)
     return replace(build, cpu_only=False, code_in="", code_missing="")
 

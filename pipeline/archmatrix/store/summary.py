@@ -16,12 +16,11 @@ from archmatrix.common.files import digest_of, remove_all_but, safe_name, write_
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import VersionFile
+from archmatrix.model.needs import needs_anywhere
 from archmatrix.model.rows import Row, SourceStatus, State, Summary, in_table_order
-from archmatrix.profiles.built_with import is_toolkit_package
-from archmatrix.profiles.names import common_name
-from archmatrix.profiles.packages import profile_of
-from archmatrix.sources.kinds import describe, metadata_of
-from archmatrix.sources.wheels.needs import needs_anywhere
+from archmatrix.profiles.built_with import describe, is_toolkit_package
+from archmatrix.profiles.packages import common_name, profile_of
+from archmatrix.sources.kinds import metadata_of
 from archmatrix.store.formats import StoredRequirements, one_per_line, read_stored, shared_ids
 from archmatrix.store.old_formats import format1
 

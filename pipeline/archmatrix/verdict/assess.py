@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from archmatrix.analysis.describe import unless_holder_is_among
 from archmatrix.common.text import count, some_of
+from archmatrix.measure.analysis.describe import unless_holder_is_among
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import (
     Environment,
@@ -34,9 +34,11 @@ from archmatrix.model.verdicts import Verdict, Verdicts, worst
 from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import whole_of
 from archmatrix.profiles.vendors import is_vendor_package
-from archmatrix.verdict.abi import label_conflicts
-from archmatrix.verdict.backends import with_backends_chosen
-from archmatrix.verdict.containers import container_findings, with_bundled_compat
+from archmatrix.verdict.containers import (
+    container_findings,
+    with_backends_chosen,
+    with_bundled_compat,
+)
 from archmatrix.verdict.package import judge_package
 from archmatrix.verdict.rocm import (
     is_placeholder,
@@ -45,7 +47,12 @@ from archmatrix.verdict.rocm import (
     without_kpack_archive,
 )
 from archmatrix.verdict.roles import roles_of
-from archmatrix.verdict.together import as_installed_with, conflicts_with, gpu_requirements
+from archmatrix.verdict.together import (
+    as_installed_with,
+    conflicts_with,
+    gpu_requirements,
+    label_conflicts,
+)
 
 _USUAL = Policy()
 

@@ -15,7 +15,7 @@ from archmatrix.model.findings import Conflict, MissingLibraries
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.verdicts import Verdict
-from archmatrix.profiles.names import common_name
+from archmatrix.profiles.packages import common_name
 from archmatrix.profiles.vendors import is_runtime_package
 from archmatrix.verdict.assess import assess
 from archmatrix.verdict.support import Change, Support, change_between, support_in

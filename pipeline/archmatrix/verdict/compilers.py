@@ -10,17 +10,12 @@ from archmatrix.model.machines import Driver
 from archmatrix.model.targets import VENDOR_TITLES, Target, parse_target
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
+from archmatrix.profiles.built_with import is_only_a_compiler
 from archmatrix.profiles.packages import profile_of
 from archmatrix.profiles.vendors import is_runtime_package
 from archmatrix.verdict.drivers import older_than_card, with_driver
 
 _ALL_KERNELS = "its kernels"
-
-
-def is_only_a_compiler(package: Distribution) -> bool:
-    """It has no kernels, and compiles them at run time."""
-    compiles = package.code.compilers or profile_of(package.name).compiles_at_run_time
-    return bool(compiles) and not package.code.exists
 
 
 def compiles_for_itself(package: Distribution) -> bool:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from archmatrix.analysis.significance import THRESHOLDS, Comparison, Threshold, compare
 from archmatrix.hardware.matching import best_target, needs_jit
+from archmatrix.measure.analysis.significance import THRESHOLDS, Comparison, Threshold, compare
 from archmatrix.model.code import KernelGroup, by_library, own_groups
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.targets import Target, parse_target, processors

@@ -29,14 +29,10 @@ from archmatrix.model.platforms import system_and_processor
 from archmatrix.model.targets import Target, parse_target
 from archmatrix.model.verdicts import Verdict, worst
 from archmatrix.model.versions import numbers
+from archmatrix.profiles.built_with import is_only_a_compiler
 from archmatrix.profiles.packages import profile_of, whole_of
 from archmatrix.profiles.vendors import is_device_package, is_special_purpose_library, use_of_family
-from archmatrix.verdict.compilers import (
-    is_only_a_compiler,
-    judge_compiler,
-    only_compiles_for,
-    with_its_compiler,
-)
+from archmatrix.verdict.compilers import judge_compiler, only_compiles_for, with_its_compiler
 from archmatrix.verdict.coverage import kernel_coverage
 from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
 from archmatrix.verdict.kernels import (

@@ -6,14 +6,14 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from archmatrix.analysis.rocm import (
+from archmatrix.hardware.matching import best_target, serves
+from archmatrix.measure.analysis.rocm import (
     IN_KPACK_FILES,
     is_found_by,
     kpack_fills,
     merged_databases,
     with_kpack_archives,
 )
-from archmatrix.hardware.matching import best_target, serves
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import (

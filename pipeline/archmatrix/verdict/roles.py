@@ -15,11 +15,10 @@ from archmatrix.model.findings import (
     MissingLibraries,
     SymbolsMissing,
 )
-from archmatrix.profiles.built_with import is_cudnn
-from archmatrix.profiles.compilers import is_nvrtc_package
+from archmatrix.profiles.built_with import is_cudnn, is_nvrtc_package, is_only_a_compiler
 from archmatrix.profiles.packages import has_profile, profile_of, whole_of
 from archmatrix.profiles.vendors import is_runtime_package, is_special_purpose
-from archmatrix.verdict.compilers import compiles_for_itself, is_only_a_compiler
+from archmatrix.verdict.compilers import compiles_for_itself
 from archmatrix.verdict.package import only_bundles
 from archmatrix.verdict.rocm import (
     only_serves_others,

@@ -9,11 +9,10 @@ import msgspec
 
 from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
-from archmatrix.inputs.installed.loader import Loader
+from archmatrix.inputs.installed.loader import Loader, system_libraries
 from archmatrix.inputs.installed.measuring import Inspected, Measurer
 from archmatrix.inputs.installed.packages import Installed
 from archmatrix.inputs.installed.symbols import Framework, frameworks_in, symbol_conflicts
-from archmatrix.inputs.installed.system import system_libraries
 from archmatrix.measure.archives.members import is_shared_library
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution
@@ -27,9 +26,9 @@ from archmatrix.model.findings import (
 )
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import name_in
+from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import loaded_at_run_time, profile_of
 from archmatrix.profiles.vendors import is_runtime_package, is_vendor_library
-from archmatrix.sources.kinds import describe
 
 
 class Inspection(NamedTuple):

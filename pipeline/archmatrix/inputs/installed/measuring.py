@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePath
 from typing import NamedTuple
 
-from archmatrix.analysis.describe import describe_package
 from archmatrix.common.errors import ArchmatrixError
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.packages import Installed
+from archmatrix.measure.analysis.describe import describe_package
 from archmatrix.measure.archives.members import Member, Wanted
 from archmatrix.measure.binaries.reader import read_library
 from archmatrix.measure.images.stacking import ImageTree
@@ -20,7 +20,7 @@ from archmatrix.measure.trees import FileTree
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.libraries import Library
-from archmatrix.sources.kinds import describe
+from archmatrix.profiles.built_with import describe
 from archmatrix.store import user_cache
 
 _PACKAGES_AT_A_TIME = 2

@@ -22,10 +22,10 @@ from archmatrix.model.findings import (
 )
 from archmatrix.model.libraries import Linkage
 from archmatrix.model.pythons import parse_python
+from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import main_framework, profile_of, whole_of
 from archmatrix.profiles.vendors import is_vendor_package
-from archmatrix.sources.kinds import describe
-from archmatrix.verdict.abi import framework_abi
+from archmatrix.verdict.together import framework_abi
 
 _CXX11_NAMESPACE = "St7__cxx11"
 

@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from archmatrix.advice.candidates import Candidate, is_waiting
-from archmatrix.advice.catalogue import Catalogue
-from archmatrix.analysis.describe import describe_package
 from archmatrix.common.errors import ArchmatrixError
 from archmatrix.inputs.projects import hints
 from archmatrix.inputs.projects.indexes import IndexLocator, LocatedPin
@@ -21,6 +18,7 @@ from archmatrix.inputs.projects.source_code import (
     list_folder,
 )
 from archmatrix.inputs.projects.wheels import fitting_wheels
+from archmatrix.measure.analysis.describe import describe_package
 from archmatrix.model.code import NO_CODE, Code
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.environments import Package
@@ -28,12 +26,14 @@ from archmatrix.model.platforms import NOARCH
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.rows import Row
 from archmatrix.model.versions import canonical_name, satisfies, version_order
+from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import whole_of
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.sources.http.locations import is_local, local_path
-from archmatrix.sources.kinds import describe
 from archmatrix.sources.wheels.kind import index_url
 from archmatrix.store import user_cache
+from archmatrix.store.candidates import Candidate, is_waiting
+from archmatrix.store.catalogue import Catalogue
 from archmatrix.store.user_cache import Measurement
 
 

@@ -76,9 +76,9 @@ class WantedArchive:
 def measure_all(archives: Sequence[WantedArchive], patience: Patience) -> None:
     """Give each archive its measurement or its failure. The largest are downloaded first."""
     with user_cache.download_folder() as folder:
-        measurer = _Measurer(folder, patience)
+        downloader = _Downloader(folder, patience)
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-            list(threads.map(measurer.look_at, archives))
+            list(threads.map(downloader.look_at, archives))
         waiting = [each for each in archives if each.is_open]
         if not waiting:
             return
@@ -86,7 +86,7 @@ def measure_all(archives: Sequence[WantedArchive], patience: Patience) -> None:
         waiting.sort(key=lambda each: each.size or 0, reverse=True)
         threads = ThreadPoolExecutor(default_jobs())
         with closing(Progress(len(waiting))) as progress:
-            tasks = [threads.submit(measurer.measure, each, progress) for each in waiting]
+            tasks = [threads.submit(downloader.measure, each, progress) for each in waiting]
             try:
                 for task in as_completed(tasks):
                     progress.finished(task.result())
@@ -94,7 +94,7 @@ def measure_all(archives: Sequence[WantedArchive], patience: Patience) -> None:
                 threads.shutdown(wait=False, cancel_futures=True)
 
 
-class _Measurer:
+class _Downloader:
     def __init__(self, folder: Path, patience: Patience) -> None:
         self._folder, self._patience, self._outages = folder, patience, Outages()
 

@@ -18,11 +18,11 @@ from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.inputs.projects.reading import folder_of, is_spec, project_files_in, read_project
 from archmatrix.inputs.projects.settings import index_settings, joined, on_the_command_line
 from archmatrix.inputs.projects.wheels import NOT_LISTED
-from archmatrix.inputs.stored import stored_catalogue, stored_sources
 from archmatrix.model.distributions import Distribution, Need
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import LockedForOtherPlatforms
 from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.needs import applying_needs
 from archmatrix.model.projects import (
     DEFAULT,
     InstallTarget,
@@ -36,7 +36,7 @@ from archmatrix.model.pythons import RELEASED_PYTHONS, parse_python, python_fits
 from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import profile_of, related_names, whole_of
 from archmatrix.sources.http.locations import without_credentials
-from archmatrix.sources.wheels.needs import applying_needs
+from archmatrix.store.lookup import stored_catalogue, stored_sources
 from archmatrix.verdict.roles import bears_on_gpus
 
 _FOR_GPUS = re.compile(r"(?<![a-z])(?<!no-)(?<!no_)(gpu|cuda|cu[0-9]|rocm)|\b(pip|uv)\b")

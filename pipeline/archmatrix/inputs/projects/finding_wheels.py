@@ -15,9 +15,9 @@ from archmatrix.inputs.projects.wheels import (
     on_disagreement,
     sdists_without_a_wheel,
 )
-from archmatrix.model.installs import is_page_of_links
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.pythons import python_fits
+from archmatrix.model.remedies import is_page_of_links
 from archmatrix.model.versions import local_part
 from archmatrix.profiles.packages import has_labelled_builds
 from archmatrix.sources.http.client import Client, Outages, PassingError, Patience

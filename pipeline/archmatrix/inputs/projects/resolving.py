@@ -11,7 +11,12 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import ArchmatrixError, SourceError
 from archmatrix.common.text import some_of
-from archmatrix.inputs.projects.compiling import (
+from archmatrix.inputs.projects.finding_wheels import WheelFinder
+from archmatrix.inputs.projects.indexes import IndexLocator
+from archmatrix.inputs.projects.pylock import pins_in
+from archmatrix.inputs.projects.sdists import StandIns, without_address
+from archmatrix.inputs.projects.source_code import is_project_folder
+from archmatrix.inputs.projects.uv import (
     AS_PIP,
     AS_UV,
     Compiler,
@@ -19,11 +24,6 @@ from archmatrix.inputs.projects.compiling import (
     taken_back,
     whole_address,
 )
-from archmatrix.inputs.projects.finding_wheels import WheelFinder
-from archmatrix.inputs.projects.indexes import IndexLocator
-from archmatrix.inputs.projects.pylock import pins_in
-from archmatrix.inputs.projects.sdists import StandIns, without_address
-from archmatrix.inputs.projects.source_code import is_project_folder
 from archmatrix.inputs.projects.wheels import NOT_LISTED, on_disagreement
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Requirements
 from archmatrix.model.versions import canonical_name, satisfies

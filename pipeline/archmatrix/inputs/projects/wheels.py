@@ -17,11 +17,11 @@ from packaging.tags import (
 
 from archmatrix.common.text import listed
 from archmatrix.model.builds import split_wheel_label
+from archmatrix.model.needs import marker_environment
 from archmatrix.model.platforms import system_and_processor
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.pythons import abis_of, expand_tags, python_title
 from archmatrix.model.versions import numbers, version_order
-from archmatrix.sources.wheels.needs import marker_environment
 
 FROM_A_REPOSITORY = "it comes from a repository, which is not fetched"
 UNKNOWN_MARKER = "its marker is not understood, so it may or may not be installed"

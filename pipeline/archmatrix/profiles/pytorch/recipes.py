@@ -11,8 +11,8 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.templating import fill
 from archmatrix.common.text import command_line, listed, quote, suggestion
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.installs import Install, index_options, is_page_of_links
 from archmatrix.model.pythons import python_title
+from archmatrix.model.remedies import Install, index_options, is_page_of_links
 from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import caveats_of, profile_of
 from archmatrix.profiles.pytorch.declared import INDEX

@@ -14,12 +14,17 @@ from archmatrix.common.files import read_cached, short_digest, write_cached
 from archmatrix.common.text import count, printable
 from archmatrix.model.builds import Build, strip_extension
 from archmatrix.model.distributions import Need
+from archmatrix.model.needs import parse_match_spec, read_need, read_needs
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.profiles.built_with import is_toolkit_package, toolkit_constraints, toolkit_of
+from archmatrix.profiles.built_with import (
+    holder_names,
+    is_toolkit_package,
+    toolkit_constraints,
+    toolkit_of,
+)
 from archmatrix.profiles.packages import default_packages, profiles
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.sources.conda.holders import HolderCandidate, with_holders, with_pinned_builds
-from archmatrix.sources.conda.kind import holder_names, parse_match_spec, read_need, read_needs
 from archmatrix.sources.conda.repodata import Entry, Repodata, index_path
 from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.transfer import file_stamp

@@ -11,9 +11,9 @@ from rattler import PackageRecord
 from archmatrix.common.errors import UsageError
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Need
+from archmatrix.model.needs import parse_match_spec
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.profiles.built_with import is_toolkit_package
-from archmatrix.sources.conda.kind import holder_names, parse_match_spec
+from archmatrix.profiles.built_with import holder_names, is_toolkit_package
 
 _METAPACKAGE_BYTES = 100_000  # its recipe and licence
 

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.files import read_cached, write_cached
 from archmatrix.model.builds import Build
-from archmatrix.model.distributions import Metadata, Need
-from archmatrix.model.installs import Install, index_options, is_page_of_links
+from archmatrix.model.distributions import Metadata
+from archmatrix.model.remedies import Install, index_options, is_page_of_links
 from archmatrix.model.rows import SourceStatus
 from archmatrix.model.versions import local_part, parse_spec
 from archmatrix.profiles.packages import has_labelled_builds
 from archmatrix.sources.source import PYPI, Listing, Offer, Source
 from archmatrix.sources.wheels.builds import WheelFile, list_index, listed_metadata
-from archmatrix.sources.wheels.needs import applying_needs
 
 
 def index_url(build: Build, source: SourceStatus) -> str:
@@ -82,14 +81,8 @@ class WheelKind:
     def listed_metadata(self, build: Build) -> Metadata:
         return listed_metadata(build)
 
-    def needs(self, metadata: Metadata) -> tuple[Need, ...]:
-        return applying_needs(metadata.requires or (), metadata.platform, metadata.python)
-
-    def holder_of(self, metadata: Metadata) -> str:
-        return ""
-
     def verify(self, archive: "Archive", offer: Offer, *, in_parts: bool) -> None:
-        from archmatrix.sources.wheels.verification import verify_wheel
+        from archmatrix.sources.wheels.builds import verify_wheel
 
         verify_wheel(archive, offer.build)
 

@@ -15,8 +15,9 @@ from archmatrix.model.platforms import DEFAULT_PLATFORMS
 from archmatrix.model.records import Contents, Record, ScanFailure
 from archmatrix.model.rows import Row, ScanCoverage, Seen, SourceStatus, State, Summary
 from archmatrix.model.versions import numbers
+from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import default_packages
-from archmatrix.sources.kinds import describe, metadata_of
+from archmatrix.sources.kinds import metadata_of
 
 
 def _requires(installer: Installer, torch: str | None, cudnn: str) -> tuple[str, ...] | None:

@@ -1,0 +1,81 @@
+"""`import`, `merge` and `publish`: each works on data/, with stages 6 and 7 run again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from archmatrix.common.errors import DamagedError, UsageError
+from archmatrix.common.progress import warn
+from archmatrix.model.rows import Row
+from archmatrix.reports.markdown import lacking_beside_siblings
+from archmatrix.runner.options import Options
+from archmatrix.runner.publishing import Publication, check_repository, commit_reports
+from archmatrix.runner.retired import clear_retired
+from archmatrix.runner.shards import merge_shards, shards_in
+from archmatrix.runner.state import Run, started
+from archmatrix.stages.run import summarize_and_report
+from archmatrix.store.summary import summary_in
+from archmatrix.store.workspace import Workspace
+
+
+@dataclass
+class Imported:
+    taken: int = 0
+    already_scanned: int = 0
+    unreadable: int = 0
+    doubtful: list[tuple[Row, str]] = field(default_factory=list)
+
+
+def import_summaries(workspace: Workspace, folder: Path, source: str, platform: str) -> Imported:
+    from archmatrix.store.old_formats.old_script import imported_record
+
+    paths = sorted(path for path in folder.rglob("*") if path.name.lower() == "summary.json")
+    if not paths:
+        raise UsageError(
+            f"{folder} has no summary.json; give the old script's cache folder, unpacked"
+        )
+    result = Imported()
+    with started(Options(workspace)) as run:
+        records = run.data.records
+        for path in paths:
+            try:
+                record = imported_record(path, source, platform)
+            except (DamagedError, OSError) as error:
+                warn(f"{path} is skipped: {error}")
+                result.unreadable += 1
+                continue
+            earlier = records.records.get(record.build.key)
+            if (earlier and not earlier.is_imported) or records.problem(record.build):
+                result.already_scanned += 1
+            else:
+                records.save(record)
+                result.taken += 1
+        _refresh_reports(run)
+        result.doubtful = lacking_beside_siblings(summary_in(workspace.data).select().table)
+    return result
+
+
+def merge_data(workspace: Workspace, folders: Iterable[Path]) -> tuple[int, int]:
+    """Returns the number of shards found, and of records taken from them."""
+    shards = [shard for folder in folders for shard in shards_in(folder)]
+    with started(Options(workspace, starts_from_bundle=False)) as run:
+        taken = merge_shards(run, shards)
+        _refresh_reports(run)
+    return len(shards), taken
+
+
+def publish_data(
+    workspace: Workspace, *, push: bool, dry_run: bool, allow_lost_rows: bool
+) -> Publication:
+    check_repository(workspace.root)
+    with started(Options(workspace, starts_from_bundle=False)) as run:
+        _refresh_reports(run)
+        summary = summary_in(workspace.data).select()
+        return commit_reports(
+            workspace.root, summary, push=push, dry_run=dry_run, allow_lost_rows=allow_lost_rows
+        )
+
+
+def _refresh_reports(run: Run) -> None:
+    clear_retired(run)
+    summarize_and_report(run)

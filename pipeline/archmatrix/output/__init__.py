@@ -1,1 +1,0 @@
-"""Turns facts into words: text, Markdown, JSON, the tables and the page."""

@@ -1,0 +1,188 @@
+"""Every build that can be advised, with the best evidence that there is for it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from archmatrix.model.builds import Build, unlisted_wheel
+from archmatrix.model.code import Code
+from archmatrix.model.platforms import platform_of_tags
+from archmatrix.model.pythons import RELEASED_PYTHONS
+from archmatrix.model.rows import Row, SiblingKey, Summary, newest_first
+from archmatrix.model.versions import version_order
+from archmatrix.profiles.built_with import describe, is_only_a_compiler
+from archmatrix.profiles.packages import pythons_of_release
+from archmatrix.profiles.pytorch.declared import Claim, claims, series_of
+from archmatrix.sources.kinds import metadata_of
+
+Evidence = Literal["scanned", "imported", "sibling", "declared", "none"]
+"""`none` is for a container file, which can be written for any listed wheel."""
+
+
+class Candidate(Struct, frozen=True):
+    row: Row
+    """With the code that the evidence gives it."""
+    evidence: Evidence
+    pythons: tuple[str, ...] = ()
+    """Set for a claim, which stands for several files that no index has listed."""
+    only_pythons: tuple[str, ...] = ()
+    """Set where the framework that comes with it is for fewer Pythons than it is itself."""
+
+    @property
+    def build(self) -> Build:
+        return self.row.build
+
+    @property
+    def platform(self) -> str:
+        """Empty for any. By its tags, as format 1 filed the wheels for musl under glibc's."""
+        said = self.row.distribution.metadata
+        return platform_of_tags(said.tags) or said.platform
+
+    @property
+    def title(self) -> str:
+        details = filter(None, [self.row.toolkit.title, self.build.source])
+        return f"{self.build.name} {self.build.release} ({', '.join(details)})"
+
+    @property
+    def python_labels(self) -> tuple[str, ...]:
+        """A wheel for "3.8 and later" may still require 3.10, or refuse 3.14."""
+        label, said = self.build.python, self.row.distribution.metadata
+        if self.pythons or not label:
+            return self.pythons
+        if not (label.endswith("+") or label == "py3"):
+            return (label,)
+        fitting = tuple(filter(said.fits_python, self.only_pythons or RELEASED_PYTHONS))
+        if not fitting:
+            return ()
+        return (f"{fitting[0]}+",) if RELEASED_PYTHONS[-1] in fitting else fitting
+
+    def fits_python(self, python: str) -> bool:
+        """Without a Python, a sibling would only repeat the build that was measured."""
+        if not python:
+            return self.evidence != "sibling"
+        if self.pythons:
+            return python in self.pythons
+        if self.only_pythons and python.rstrip("t") not in self.only_pythons:
+            return False
+        return self.row.distribution.metadata.fits_python(python)
+
+
+def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[Candidate]:
+    """From all the rows of one package. The most advisable come first."""
+    families: dict[SiblingKey, list[Row]] = defaultdict(list)
+    for row in rows:
+        families[row.sibling_key].append(row)
+    examined = {series_of(row.build): row for row in reversed(rows) if not is_waiting(row)}
+    candidates: list[Candidate] = []
+    for family in families.values():
+        candidates += _of_family(family, examined, summary)
+    for claim in claims().values():
+        if claim.build.name == name:
+            candidates += _unlisted_claim(claim, families, examined, summary)
+    return sorted(candidates, key=_advisability, reverse=True)
+
+
+def is_waiting(row: Row) -> bool:
+    return row.state in ("pending", "failed")
+
+
+def is_all_listed(build: Build, summary: Summary) -> bool:
+    return summary.source(build.source).coverage_of([build.name]).seen == "whole"
+
+
+def _advisability(candidate: Candidate) -> tuple[object, ...]:
+    """A key for sorting in reverse, among builds that run equally well."""
+    release = version_order(candidate.build.release)
+    is_measured, is_wheel = candidate.evidence != "declared", candidate.build.installer == "pip"
+    evidence = is_measured, is_wheel, candidate.evidence == "scanned"
+    return not release.is_prerelease, release, evidence, newest_first(candidate.row)
+
+
+def _is_measured(row: Row) -> bool:
+    """A compiler such as Triton has a use for a GPU without holding code for one."""
+    is_compiler = row.state == "no-gpu-code" and is_only_a_compiler(row.distribution)
+    return row.state == "scanned" or is_compiler
+
+
+def _of_family(
+    family: list[Row], examined: dict[tuple[object, ...], Row], summary: Summary
+) -> Iterator[Candidate]:
+    measured = [row for row in family if _is_measured(row)]
+    yield from (Candidate(row, "scanned") for row in measured)
+    yield from (Candidate(row, "imported") for row in family if row.state == "imported")
+    waiting = [row for row in family if is_waiting(row)]
+    if measured:
+        yield from _siblings(measured[0], waiting, family, summary)
+    elif code := _declared_code(family[0].build, examined):
+        yield from (Candidate(_with_code(row, code), "declared") for row in waiting)
+
+
+def _siblings(
+    measured: Row, waiting: list[Row], family: list[Row], summary: Summary
+) -> Iterator[Candidate]:
+    # Two builds for one Python differ in something else, such as being for a Jetson.
+    if len({row.code.built_for for row in family if _is_measured(row)}) > 1:
+        return
+    for row in waiting:
+        if row.build.python != measured.build.python and _has_same_holder(row, measured):
+            yield Candidate(_like(measured, row), "sibling")
+    if is_all_listed(measured.build, summary) or summary.why_not_offered(measured.build):
+        return
+    build, said = measured.build, measured.distribution.metadata
+    for python in _without_a_file(pythons_of_release(said), family):
+        place = build.source, build.platform, build.variant
+        unlisted = unlisted_wheel(*place, build.name, build.version, python)
+        distribution = describe(replace(said, tags=(), python=python), measured.code)
+        yield Candidate(Row(unlisted, "pending", distribution), "sibling")
+
+
+def _has_same_holder(row: Row, measured: Row) -> bool:
+    return row.build.code_in == measured.build.code_in
+
+
+def _like(measured: Row, row: Row) -> Row:
+    """The listed row, with the code of the measured one, and its requirements if it has none."""
+    said = row.distribution.metadata
+    if said.requires is None:
+        said = replace(said, requires=measured.distribution.metadata.requires)
+    return replace(row, distribution=describe(said, measured.code))
+
+
+def _with_code(row: Row, code: Code) -> Row:
+    return replace(row, distribution=replace(row.distribution, code=code))
+
+
+def _without_a_file(pythons: Iterable[str], rows: Sequence[Row]) -> tuple[str, ...]:
+    listed = [row.distribution.metadata for row in rows]
+    return tuple(each for each in pythons if not any(said.fits_python(each) for said in listed))
+
+
+def _declared_code(build: Build, examined: dict[tuple[object, ...], Row]) -> Code | None:
+    """Another patch release may already have shown the claim to be wrong."""
+    claim, witness = claims().get(series_of(build)), examined.get(series_of(build))
+    if claim is None:
+        return None
+    if witness is None:
+        return claim.code
+    return witness.code if witness.state == "scanned" else None
+
+
+def _unlisted_claim(
+    claim: Claim,
+    families: dict[SiblingKey, list[Row]],
+    examined: dict[tuple[object, ...], Row],
+    summary: Summary,
+) -> Iterator[Candidate]:
+    build = claim.build
+    is_offered = build.source in (source.name for source in summary.sources)
+    if not is_offered or is_all_listed(build, summary):
+        return
+    row = Row(build, "pending", describe(metadata_of(build)))
+    listed = families.get(row.sibling_key, [])
+    pythons = _without_a_file(pythons_of_release(row.distribution.metadata), listed)
+    code = _declared_code(build, examined)
+    if code and pythons and all(is_waiting(each) and not each.build.withdrawn for each in listed):
+        yield Candidate(_with_code(row, code), "declared", pythons)
