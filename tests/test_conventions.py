@@ -130,3 +130,10 @@ def test_no_two_types_share_a_name():
             elif isinstance(node, ast.Assign):  # a public alias, such as `Fleet = Sequence[Card]`
                 names.update(re.findall(r"^[A-Z][a-z]\w*$", ast.unparse(node.targets[0])))
     assert [name for name, number in names.items() if number > 1] == []
+
+
+def test_help_groups_the_commands(cli):
+    groups = [block.splitlines() for block in cli("--help").out.split("\n\n")[-3:]]
+    listed = [re.findall(r"^  (\w+)", "\n".join(lines), re.M) for lines in groups]
+    assert [names[0] for names in listed] == ["which", "table", "fetch"]
+    assert sorted(name for names in listed for name in names) == sorted(commands.commands)

@@ -47,7 +47,7 @@ def test_a_format_1_record_is_rescanned_after_the_new_builds(site, index, server
     first = site.table(server.url, "--budget", "1")
     assert ("scanned torch-1.0.0" in first.err, name in first.err) == (True, False)
     site.table(server.url)
-    assert (json.loads(place.read_text())["format"], site.built_for[name]) == (3, AMPERE)
+    assert (json.loads(place.read_text())["format"], site.built_for[name]) == (4, AMPERE)
 
 
 @pytest.mark.parametrize("metadata_hash", [True, False])

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from archmatrix.model.code import Unmeasured
+from archmatrix.store.old_formats.format3 import unmeasured_by
 from support.archives import AMPERE
 from support.interface import interface
 
@@ -66,3 +68,10 @@ def test_its_data_and_reports_give_the_same_advice(cli, release, option):
         advised = cli("which", "--json", option, release, *asking).json
         now = [each["install"] for each in advised if each["evidence"] == "scanned"]
         assert list(map(pins, now)) == list(map(pins, commands))
+
+
+def test_a_stored_sentence_on_unmeasured_code_becomes_its_cause():
+    for cause in "no-fatbins", "in-kpack", "imported":
+        assert unmeasured_by(Unmeasured(cause).message) == Unmeasured(cause)
+    for stored in Unmeasured("external", "a, b.bin"), Unmeasured("not-examined", "anything"):
+        assert unmeasured_by(stored.message) == stored

@@ -43,13 +43,21 @@ def _safe(stream: TextIO | None) -> TextIO:
     return io.TextIOWrapper(file, stream.encoding, "backslashreplace", line_buffering=True)
 
 
-_MODULES = {
-    **{name: name for name in ("which", "check", "diff", "explain", "scan", "detect")},
-    **{name: name for name in ("doctor", "container")},
-    **dict.fromkeys(("table", "survey", "fetch", "select", "download"), "table"),
-    **dict.fromkeys(("extract", "inspect", "summarize", "report"), "table"),
-    **dict.fromkeys(("import", "merge", "publish"), "publish"),
+# By the heading under which --help lists it, each command and its module.
+_GROUPS = {
+    "Ask a question": {
+        name: name
+        for name in ("which", "check", "doctor", "explain", "diff", "scan", "detect", "container")
+    },
+    "Make and publish the table": {
+        **dict.fromkeys(("table", "survey"), "table"),
+        **dict.fromkeys(("merge", "publish", "import"), "publish"),
+    },
+    "Run one stage of the table": dict.fromkeys(
+        ("fetch", "select", "download", "extract", "inspect", "summarize", "report"), "table"
+    ),
 }
+_MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
 
 
 class _LazyCommands(Mapping[str, click.Command]):
@@ -68,8 +76,13 @@ class _LazyCommands(Mapping[str, click.Command]):
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use, not of the alphabet
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in _GROUPS.items():
+            with formatter.section(heading):
+                rows = [
+                    (f"{name:<9}", self.commands[name].get_short_help_str(limit=120)) for name in names
+                ]
+                formatter.write_dl(rows)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name.lower() not in self.commands and not ctx.resilient_parsing:

@@ -121,14 +121,47 @@ class RocmFiles(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """The libraries with a kernel database that it links to, or holds."""
 
 
+class Unmeasured(Struct, frozen=True, omit_defaults=True):
+    """Why it is not known what a package is built for, though it has or may have GPU code."""
+
+    cause: Literal[
+        "no-fatbins",
+        "in-kpack",
+        "external",
+        "in-holder",
+        "imported",
+        "not-in-table",
+        "not-examined",
+    ]
+    detail: str = ""
+    """The file or the package that has the code, or what kept it from being examined."""
+
+    @property
+    def message(self) -> str:
+        return {
+            "no-fatbins": "cuobjdump does not show which targets most of the code has",
+            "in-kpack": "its GPU code is in kpack files, which are not in this package",
+            "external": f"its GPU code is in {self.detail}, which could not be read",
+            "in-holder": f"its kernels are in {self.detail}; check that package",
+            "imported": (
+                "it was imported as a bare list, "
+                "which does not show what most of the code is built for"
+            ),
+            "not-in-table": "the table does not say what it is built for",
+            "not-examined": self.detail,
+        }[self.cause]
+
+
+NO_FATBINS, IN_KPACK_FILES = Unmeasured("no-fatbins"), Unmeasured("in-kpack")
+
+
 class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STORED_AS):
     built_for: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     """Everything in its own libraries, with PTX as compute_NN."""
     ptx_version: str = ""
     libraries: tuple[LibraryCode, ...] = ()
-    unmeasured: str = ""
-    """Why `built_for` is not known, though there is or may be code."""
+    unmeasured: Unmeasured | None = None
     arch_flags: tuple[str, ...] = ()
     kernel_groups: tuple[KernelGroup, ...] = ()
     """Of all but its bundled libraries. Empty where only a list is known."""

@@ -3,8 +3,7 @@
 Every input becomes an `Environment`: a wheel, a lock file, a venv, or a build to advise.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Literal
 
@@ -14,7 +13,7 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import Conflict, Finding
 from archmatrix.model.machines import Card
 from archmatrix.model.projects import Pin, Resolution, Waiver
-from archmatrix.model.verdicts import Verdict
+from archmatrix.model.verdicts import Verdicts
 
 
 class OnDisk(Struct, frozen=True):
@@ -131,16 +130,15 @@ PackageRole = Literal["decides", "supports", "optional", "unused", "no-gpu-code"
 """What a package's verdict means for its environment. One that `supports` is a toolkit library."""
 
 
-@dataclass(frozen=True, slots=True)
-class PackageReport:
+class PackageReport(Struct, frozen=True):
     package: Package
     as_installed: Distribution
     """With the toolkit and the cuDNN that it finds in its environment."""
     role: PackageRole
     conflicts: tuple[Conflict, ...]
     """They hold on any GPU, and are in each verdict too."""
-    verdicts: dict[Card, Verdict]
-    waivers: dict[Card, Waiver]
+    verdicts: Verdicts
+    waivers: Mapping[Card, Waiver] = {}
     """For the cards on which it fails and is waived."""
     passed_over: frozenset[Card] = frozenset()
     """The cards on which a program takes another of its backends."""
@@ -164,12 +162,11 @@ class PackageReport:
         return has_a_say and not is_spared
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     environment: Environment
     packages: list[PackageReport]
     """Those with GPU code or a conflict, and those that were not examined."""
-    verdicts: dict[Card, Verdict]
+    verdicts: Verdicts
     """For the environment as a whole."""
     waived: frozenset[Card] = frozenset()
     """The cards on which every GPU package is waived, and nothing else is wrong."""

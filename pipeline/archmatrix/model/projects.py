@@ -38,6 +38,7 @@ class Pin(Struct, frozen=True):
     """The names of its dependencies, where the file gives them."""
     obstacle: str = ""
     """Why there is no archive to examine."""
+    is_unlisted: bool = False
     is_suspect: bool = False
     """Its archive is not the one that was promised, or there is none that could be installed."""
     lacks_wheel: bool = False

@@ -15,7 +15,7 @@ from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
 from archmatrix.common.files import Where
 from archmatrix.common.text import decode, printable
 from archmatrix.model.builds import Build
-from archmatrix.model.code import Code
+from archmatrix.model.code import Code, Unmeasured
 from archmatrix.model.rows import Row, ScanCoverage, SourceStatus, Summary
 from archmatrix.model.targets import sort_targets
 from archmatrix.profiles.built_with import describe
@@ -170,7 +170,7 @@ def _row(typed: dict[Hashable, str]) -> Row:
     )
     built_for = sort_targets(split_list(cells["built_for"]))
     rest = split_list(cells["partial" if built_for else "architectures"])
-    unmeasured = "" if built_for else "the table does not say what it is built for"
+    unmeasured = None if built_for else Unmeasured("not-in-table")
     code = Code(built_for, sort_targets([*built_for, *rest]), unmeasured=unmeasured)
     is_imported = cells["evidence"] == "imported"
     return Row(build, "imported" if is_imported else "scanned", describe(metadata_of(build), code))

@@ -15,7 +15,7 @@ from archmatrix.common.files import short_digest
 
 T = TypeVar("T")
 
-FORMAT = 3
+FORMAT = 4
 """Of every file under data/. Raise it only together with a migration from the one before."""
 _LINE_LENGTH = 300
 

@@ -84,12 +84,11 @@ def _with_files_folded(record: Record) -> Record:
 _RECORD_READERS: dict[int, Callable[[bytes], Record]] = {
     1: lambda data: _with_files_folded(format1.read_record(data)),
     2: lambda data: _with_files_folded(msgspec.json.decode(data, type=Record)),
-    3: msgspec.json.Decoder(Record).decode,
+    **dict.fromkeys((3, 4), msgspec.json.Decoder(Record).decode),
 }
 _FAILURE_READERS: dict[int, Callable[[bytes], ScanFailure]] = {
     1: format1.read_failure,
-    2: msgspec.json.Decoder(ScanFailure).decode,
-    3: msgspec.json.Decoder(ScanFailure).decode,
+    **dict.fromkeys((2, 3, 4), msgspec.json.Decoder(ScanFailure).decode),
 }
 
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from archmatrix.common.text import listed
-from archmatrix.measure.analysis.describe import NO_FATBINS, describe_package
+from archmatrix.measure.analysis.describe import describe_package
 from archmatrix.model.builds import Build, Selection, with_holders
-from archmatrix.model.code import Code
+from archmatrix.model.code import NO_FATBINS, Code, Unmeasured
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.rows import Row, State
 from archmatrix.profiles.built_with import describe, holder_of
@@ -21,8 +21,6 @@ from archmatrix.store.data import Data
 from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.records import Records
 from archmatrix.store.summary import StoredSummary, dump_package
-
-_IMPORTED = "it was imported as a bare list, which does not show what most of the code is built for"
 
 
 def every_build(selections: Mapping[str, Selection], records: Records) -> dict[str, Build]:
@@ -46,7 +44,7 @@ def row_of(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
     metadata = _metadata_of_all(chain, records)
     own = records.current(build)
     if own and own.is_imported and not build.cpu_only:
-        code = Code(targets=own.imported_architectures, unmeasured=_IMPORTED)
+        code = Code(targets=own.imported_architectures, unmeasured=Unmeasured("imported"))
         return Row(build, "imported", describe(metadata, code))
     if obstacle := _why_unmeasured(chain, records):
         state, reason = obstacle
@@ -108,8 +106,8 @@ def _why_unmeasured(chain: list[Build], records: Records) -> tuple[State, str] |
 
 def _measured_row(build: Build, distribution: Distribution) -> Row:
     code = distribution.code
-    if code.unmeasured not in ("", NO_FATBINS):
-        return Row(build, "external", distribution, code.unmeasured)
+    if code.unmeasured and code.unmeasured != NO_FATBINS:
+        return Row(build, "external", distribution, code.unmeasured.message)
     if code.targets:
         return Row(build, "scanned", distribution)
     if code.compilers:

@@ -48,7 +48,7 @@ def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[s
     for path in map(Path, json_files_in(workspace.data / "selection")):
         try:
             selection = read_stored(
-                path.read_bytes(), {1: format1.read_selection, 2: _read, 3: _read}
+                path.read_bytes(), {1: format1.read_selection, 2: _read, 3: _read, 4: _read}
             )
             parts[selection.source].append(selection)
         except DamagedError as error:

@@ -23,6 +23,7 @@ from archmatrix.profiles.packages import common_name, profile_of
 from archmatrix.sources.kinds import metadata_of
 from archmatrix.store.formats import StoredRequirements, one_per_line, read_stored, shared_ids
 from archmatrix.store.old_formats import format1
+from archmatrix.store.old_formats.format3 import upgraded_rows
 
 FILENAME, FOLDER = "summary.json", "summary"
 _PACKAGES_KEPT = 24  # the frameworks and toolkit libraries are wanted again and again
@@ -66,7 +67,7 @@ class StoredSummary:
 
     def _rows_of(self, name: str) -> list[Row]:
         files = map(self._read, self.packages[name].paths)
-        return [row for data in files for row in read_stored(data, {3: _read_rows})]
+        return [row for data in files for row in read_stored(data, _ROW_READERS)]
 
     def with_pinned(self, names: Iterable[str]) -> list[str]:
         """Those of these packages that it has, those that they pin, and so on."""
@@ -104,6 +105,7 @@ def open_summary(read: Callable[[str], bytes]) -> StoredSummary:
         1: lambda data: in_memory(format1.read_summary(data)),
         2: lambda data: in_memory(_read_format_2(data)),
         3: split,
+        4: split,
     }
     return read_stored(read(FILENAME), readers)
 
@@ -213,8 +215,14 @@ def _read_rows(data: bytes) -> list[Row]:
     return list(_rows_in(msgspec.json.decode(data, type=_RowsFile)))
 
 
+_ROW_READERS: dict[int, Callable[[bytes], list[Row]]] = {
+    3: lambda data: _read_rows(upgraded_rows(data)),
+    4: _read_rows,
+}
+
+
 def _read_format_2(data: bytes) -> Summary:
-    file = msgspec.json.decode(data, type=_RowsFile)
+    file = msgspec.json.decode(upgraded_rows(data), type=_RowsFile)
     return Summary(file.sources, tuple(_rows_in(file)))
 
 

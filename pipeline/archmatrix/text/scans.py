@@ -23,7 +23,7 @@ def scan_json(path: str, distribution: Distribution, libraries: Sequence[Library
         "partial": list(code.partial),
         "architectures": list(code.architectures),
         "declared": list(code.arch_flags),
-        "unmeasured": code.unmeasured or None,
+        "unmeasured": code.unmeasured.message if code.unmeasured else None,
         "toolkit": distribution.toolkit.title or None,
         "compilers": [each.name for each in code.compilers],
         "kernel_databases": [

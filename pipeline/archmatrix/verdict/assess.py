@@ -113,8 +113,7 @@ class _PackageJudge:
         if position not in self._done:
             # Entered first without its requirements, as two packages may require each other.
             self._done[position] = report = self._by_itself(position)
-            self._add_requirements(report)
-            self._add_waivers(report)
+            self._done[position] = self._with_waivers(self._with_requirements(report))
         return self._done[position]
 
     def _by_itself(self, position: int) -> PackageReport:
@@ -132,7 +131,7 @@ class _PackageJudge:
             for card, verdict in own.items()
         }
         role = self._roles[position]
-        return PackageReport(package, as_installed, role, conflicts, verdicts, waivers={})
+        return PackageReport(package, as_installed, role, conflicts, verdicts)
 
     def _through_cuda_compat(
         self, package: Distribution, own: Verdicts
@@ -158,26 +157,33 @@ class _PackageJudge:
                 is_all_seen = not any(each.not_examined for each in self._packages)
                 yield card, Verdict("no" if is_all_seen else "unknown", findings=(missing,))
 
-    def _add_requirements(self, report: PackageReport) -> None:
-        package = report.package
-        loading = [card for card, verdict in report.verdicts.items() if verdict.kernels_load]
+    def _with_requirements(self, report: PackageReport) -> PackageReport:
+        """Add a finding for each package that it requires and that does not run."""
+        package, verdicts = report.package, dict(report.verdicts)
+        loading = [card for card, verdict in verdicts.items() if verdict.kernels_load]
         if not loading or len(self._beside(package)) == 1:
-            return
+            return report
         for distribution in gpu_requirements(package.distribution, self._in_use):
             required = self._report(self._positions[distribution])
             for card in loading:
                 if not required.verdicts[card].runs:
                     lacking = replace(_failure_of(required, card), subject=package.title)
-                    report.verdicts[card] = report.verdicts[card].with_worst_first(lacking)
+                    verdicts[card] = verdicts[card].with_worst_first(lacking)
+        return replace(report, verdicts=verdicts)
 
-    def _add_waivers(self, report: PackageReport) -> None:
-        named = (e for e in self._policy.waivers if e.package in whole_of(report.name).parts)
-        for waiver in named:
-            for card, verdict in report.verdicts.items():
-                if waiver.arch == card.gpu.arch and not verdict.runs and card not in report.waivers:
-                    report.waivers[card] = waiver
-                    waived = note("waived", f"waived: {waiver.reason}", report.package.title)
-                    report.verdicts[card] = verdict.with_last(waived)
+    def _with_waivers(self, report: PackageReport) -> PackageReport:
+        if not self._policy.waivers:
+            return report
+        named = [
+            each for each in self._policy.waivers if each.package in whole_of(report.name).parts
+        ]
+        verdicts, waivers = dict(report.verdicts), {}
+        for card, verdict in report.verdicts.items():
+            waiver = next((each for each in named if each.arch == card.gpu.arch), None)
+            if waiver and not verdict.runs:
+                waived = note("waived", f"waived: {waiver.reason}", report.package.title)
+                verdicts[card], waivers[card] = verdict.with_last(waived), waiver
+        return replace(report, verdicts=verdicts, waivers=waivers)
 
 
 def _why_unknown(package: Package) -> Finding:

@@ -1,6 +1,5 @@
 """What an image changes: the driver that it sees, whether it starts, and which backend loads."""
 
-import dataclasses
 import operator
 import re
 from collections import defaultdict
@@ -134,10 +133,7 @@ def with_backends_chosen(reports: Sequence[PackageReport], fleet: Fleet) -> list
     for card in fleet:
         for report in *_for_another_vendor(unowned, card), *_in_a_worse_folder(unowned, card):
             passed_over[report.package].add(card)
-    return [
-        dataclasses.replace(each, passed_over=frozenset(passed_over[each.package]))
-        for each in reports
-    ]
+    return [replace(each, passed_over=frozenset(passed_over[each.package])) for each in reports]
 
 
 def _for_another_vendor(

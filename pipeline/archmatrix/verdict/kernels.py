@@ -221,7 +221,7 @@ def one_library_of(package: Distribution, library: LibraryCode) -> Distribution:
         built_for,
         library.targets,
         library.ptx_version,
-        unmeasured="" if built_for else package.code.unmeasured,
+        unmeasured=None if built_for else package.code.unmeasured,
         kernel_groups=groups,
         rocm=package.code.rocm if library.role == "alternative" else None,
     )

@@ -105,7 +105,7 @@ def _judge(
     if useless:
         return Verdict("no", findings=tuple(useless))
     if code.unmeasured:
-        return Verdict("unknown", findings=(NotExamined(code.unmeasured),))
+        return Verdict("unknown", findings=(NotExamined(code.unmeasured.message),))
     if platform:  # drivers are numbered as on the machine's system
         package = replace(package, metadata=replace(package.metadata, platform=platform))
 

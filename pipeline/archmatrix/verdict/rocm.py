@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from archmatrix.hardware.matching import best_target, serves
 from archmatrix.measure.analysis.rocm import (
-    IN_KPACK_FILES,
     is_found_by,
     kpack_fills,
     merged_databases,
     with_kpack_archives,
 )
-from archmatrix.model.code import Code
+from archmatrix.model.code import IN_KPACK_FILES, Code
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import (
     DatabaseLacksCard,
@@ -90,7 +89,7 @@ def is_placeholder(package: Distribution) -> bool:
 
 def lacks_kpack_archive(package: Distribution, gpu: Target) -> bool:
     files = package.code.rocm
-    if not (files and files.hosts and package.code.unmeasured in ("", IN_KPACK_FILES)):
+    if not (files and files.hosts and package.code.unmeasured in (None, IN_KPACK_FILES)):
         return False
     return gpu.vendor == "amd" and not best_target(tuple(kpack_fills(files)), gpu.name, Toolkit())
 

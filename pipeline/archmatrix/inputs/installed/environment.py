@@ -14,7 +14,7 @@ from archmatrix.inputs.installed.measuring import Inspected, Measurer
 from archmatrix.inputs.installed.packages import Installed
 from archmatrix.inputs.installed.symbols import Framework, frameworks_in, symbol_conflicts
 from archmatrix.measure.archives.members import is_shared_library
-from archmatrix.model.code import Code
+from archmatrix.model.code import Code, Unmeasured
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Installation, OnDisk, Package
 from archmatrix.model.findings import (
@@ -88,7 +88,8 @@ def _package(
     is_used: bool,
 ) -> Package:
     if any(isinstance(each, LostFiles) for each in conflicts) and not distribution.code.exists:
-        unknown = Code(unmeasured="a library of it is gone, and may have held GPU code")
+        why = "a library of it is gone, and may have held GPU code"
+        unknown = Code(unmeasured=Unmeasured("not-examined", why))
         distribution = msgspec.structs.replace(distribution, code=unknown)
     on_disk = OnDisk(
         installed.installed_by, installed.location, installed.editable, bool(installed.lost)

@@ -17,7 +17,7 @@ from archmatrix.measure.images.stacking import ImageTree
 from archmatrix.measure.kernel_files import folded
 from archmatrix.measure.package import Method, libraries_of, measure_files
 from archmatrix.measure.trees import FileTree
-from archmatrix.model.code import Code
+from archmatrix.model.code import Code, Unmeasured
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.libraries import Library
 from archmatrix.profiles.built_with import describe
@@ -67,7 +67,9 @@ class _InstalledFiles:
             cause = f"{error.filename}: {error.strerror}"
         except ArchmatrixError as error:
             cause = str(error)
-        unread = Code(unmeasured=f"a library could not be read: {cause}")
+        unread = Code(
+            unmeasured=Unmeasured("not-examined", f"a library could not be read: {cause}")
+        )
         return Inspected(describe(self.metadata(), unread), ())
 
     def _libraries(self) -> tuple[Library, ...]:

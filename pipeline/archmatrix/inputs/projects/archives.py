@@ -19,7 +19,7 @@ from archmatrix.inputs.projects.source_code import (
 )
 from archmatrix.inputs.projects.wheels import fitting_wheels
 from archmatrix.measure.analysis.describe import describe_package
-from archmatrix.model.code import NO_CODE, Code
+from archmatrix.model.code import NO_CODE, Code, Unmeasured
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.environments import Package
 from archmatrix.model.platforms import NOARCH
@@ -234,7 +234,7 @@ class Archives:
     def _unexamined(self, pin: Pin, why: str) -> Package:
         """It may hold anything. Only source code that was never to be had is judged by its name."""
         is_harmless = pin.form in ("folder", "repository") and not self.is_likely(pin)
-        code = Code(unmeasured="" if is_harmless else why)
+        code = Code(unmeasured=None if is_harmless else Unmeasured("not-examined", why))
         distribution = describe(hints.metadata_by_name(pin), code)
         return Package(distribution, evidence="", not_examined=why, pin=pin)
 

@@ -17,7 +17,6 @@ from archmatrix.inputs.projects.archives import Archives, KnownBuilds
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.inputs.projects.reading import folder_of, is_spec, project_files_in, read_project
 from archmatrix.inputs.projects.settings import index_settings, joined, on_the_command_line
-from archmatrix.inputs.projects.wheels import NOT_LISTED
 from archmatrix.model.distributions import Distribution, Need
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import LockedForOtherPlatforms
@@ -215,7 +214,7 @@ def _needs_with_extras(package: Distribution, pin: Pin, target: InstallTarget) -
 
 
 def _refuse_if_unknown(packages: Sequence[Package]) -> None:
-    if len(packages) == 1 and packages[0].not_examined == NOT_LISTED:
+    if len(packages) == 1 and packages[0].pin and packages[0].pin.is_unlisted:
         raise UsageError("there is no such file, and no index lists such a package")
 
 

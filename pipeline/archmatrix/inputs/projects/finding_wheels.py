@@ -9,11 +9,11 @@ from archmatrix.common.errors import ArchmatrixError, NotFoundError, SourceError
 from archmatrix.common.files import short_digest
 from archmatrix.inputs.projects.indexes import Address, IndexLocator, LocatedPin, address_of
 from archmatrix.inputs.projects.wheels import (
-    NOT_LISTED,
     as_pip_would,
     as_uv_would,
     on_disagreement,
     sdists_without_a_wheel,
+    unlisted,
 )
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.pythons import python_fits
@@ -130,5 +130,5 @@ class WheelFinder:
         if not addresses and is_confined and not fault:  # a mirror may be a plain folder
             addresses = [address_of(index.below(pin.filename)) for index in listings]
         if not addresses:
-            return LocatedPin(replace(pin, obstacle=fault or NOT_LISTED))
+            return LocatedPin(replace(pin, obstacle=fault) if fault else unlisted(pin))
         return LocatedPin(pin, tuple(dict.fromkeys(addresses)))

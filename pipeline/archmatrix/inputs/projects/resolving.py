@@ -24,7 +24,7 @@ from archmatrix.inputs.projects.uv import (
     taken_back,
     whole_address,
 )
-from archmatrix.inputs.projects.wheels import NOT_LISTED, on_disagreement
+from archmatrix.inputs.projects.wheels import on_disagreement, unlisted
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment, Requirements
 from archmatrix.model.versions import canonical_name, satisfies
 from archmatrix.profiles.packages import has_labelled_builds, profile_of
@@ -182,10 +182,10 @@ def _solution(
 
     uv is asked again whenever an sdist turns up, or a package that no index lists.
     """
-    unlisted: list[Pin] = []
+    without_index: list[Pin] = []
     for _ in range(_MOST_ROUNDS):
         answer = compiler.compile(
-            replace(loose, provided=(*loose.provided, *(pin.name for pin in unlisted)))
+            replace(loose, provided=(*loose.provided, *(pin.name for pin in without_index)))
         )
         found = pins_in(tomllib.loads(answer.pylock or ""), Path(), compiler.target, {})
         own = dict(loose.own_indexes)
@@ -199,13 +199,13 @@ def _solution(
         ) or stand_ins.complete(found):
             continue
         if answer.pylock is not None:
-            return [*map(stand_ins.real, found), *unlisted], taken_back(answer)
+            return [*map(stand_ins.real, found), *without_index], taken_back(answer)
         match = _NOT_LISTED.search(answer.complaint)
         name = match and (match[1] or match[2])
-        if not name or any(pin.name == name for pin in unlisted):
+        if not name or any(pin.name == name for pin in without_index):
             raise SourceError(answer.complaint)
         named = (pin for pin in pinned.pins if pin.name == name)
-        unlisted.append(replace(next(named, Pin("pip", name)), obstacle=NOT_LISTED))
+        without_index.append(unlisted(next(named, Pin("pip", name))))
     raise SourceError("too many of its packages have no wheel")
 
 
@@ -214,7 +214,7 @@ def _as_installed(pin: Pin, loose: Requirements, target: InstallTarget) -> Pin:
     pin = replace(pin, places=(own[pin.name],) if pin.name in own else loose.places)
     is_built = bool({pin.name, ":all:"}.intersection(loose.never_binary))
     # uv has chosen among the wheels for the usual Python, which are not the free-threaded ones.
-    if pin.obstacle != NOT_LISTED and (
+    if not pin.is_unlisted and (
         is_built or (target.python.endswith("t") and (pin.lacks_wheel or pin.form == "sdist"))
     ):
         release = Pin(

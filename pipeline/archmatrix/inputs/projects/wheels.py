@@ -139,7 +139,8 @@ def pick_wheels(package: Pin, files: Sequence[Pin], target: InstallTarget) -> li
     return [replace(package, obstacle=obstacle, is_suspect=True, lacks_wheel=True)]
 
 
-NOT_LISTED = "no index lists it"
+def unlisted(pin: Pin) -> Pin:
+    return replace(pin, obstacle="no index lists it", is_unlisted=True)
 
 
 def as_pip_would(pin: Pin, listings: Sequence[list[Pin]], target: InstallTarget) -> Pin:
@@ -176,7 +177,7 @@ def _newest_that_fits(pin: Pin, files: list[Pin], target: InstallTarget) -> Pin:
         if pick_wheels(release, of_version, target)[-1].filename:
             obstacle = "the sha256 of its wheel is none of those that the file lists"
             picks[-1] = replace(release, obstacle=obstacle, is_suspect=True)
-    return next(iter(picks), replace(pin, obstacle=NOT_LISTED))
+    return next(iter(picks), unlisted(pin))
 
 
 def _version_in(filename: str) -> str:

@@ -13,15 +13,18 @@ from archmatrix.measure.analysis.kernel_groups import (
     groups_of_package,
     with_unnamed_vendor_code,
 )
-from archmatrix.measure.analysis.rocm import IN_KPACK_FILES, rocm_files_of, with_kpack_archives
+from archmatrix.measure.analysis.rocm import rocm_files_of, with_kpack_archives
 from archmatrix.measure.analysis.significance import THRESHOLDS, Comparison
 from archmatrix.model.code import (
+    IN_KPACK_FILES,
+    NO_FATBINS,
     Amount,
     Code,
     KernelGroup,
     LibraryCode,
     Role,
     RuntimeCompiler,
+    Unmeasured,
     amount_of,
     by_library,
     own_groups,
@@ -39,7 +42,6 @@ from archmatrix.profiles.vendors import (
     own_libraries,
 )
 
-NO_FATBINS = "cuobjdump does not show which targets most of the code has"
 _KERNEL_RESOURCES = ".cask_resource"  # cuBLASLt and cuDNN keep kernels here
 _TOOLKIT_LABEL = re.compile(r"[_-](cuda|cu|rocm)[0-9]{2,}(?=[._-])")
 
@@ -67,7 +69,7 @@ def unless_holder_is_among(package: Distribution, names: Collection[str]) -> Dis
     holder = holder_of(package.metadata)
     if not holder or name_in(holder) in names:
         return package
-    reason = f"its kernels are in {holder}; check that package"
+    reason = Unmeasured("in-holder", holder)
     return replace(package, code=Code(unmeasured=reason, arch_flags=package.code.arch_flags))
 
 
@@ -91,9 +93,9 @@ def _code_of(
     libraries = [*_own_libraries(counted, by_path, alternatives), *_bundled_libraries(bundled)]
     unmeasured = _why_unmeasured(own, counted)
     # Without names, as in a format 1 record, a vendor's static code would pass for its own.
-    has_authors = any(group.kernels for group in groups) and unmeasured in ("", IN_KPACK_FILES)
+    has_authors = any(group.kernels for group in groups) and unmeasured in (None, IN_KPACK_FILES)
     return Code(
-        built_for=its_list if unmeasured in ("", IN_KPACK_FILES) else (),
+        built_for=its_list if unmeasured in (None, IN_KPACK_FILES) else (),
         targets=sort_targets(t for path in counted for t in _targets(counted[path], by_path[path])),
         ptx_version=_ptx_version(own_groups(groups), its_list),
         libraries=tuple(sorted(libraries, key=lambda library: library.path)),
@@ -237,12 +239,12 @@ def _targets(code_sets: Iterable[CodeSet], groups: Iterable[KernelGroup]) -> tup
     )
 
 
-def _why_unmeasured(own: Sequence[Library], counted: _CodeByPath) -> str:
+def _why_unmeasured(own: Sequence[Library], counted: _CodeByPath) -> Unmeasured | None:
     if any(code_set.fatbins is None for sets in counted.values() for code_set in sets):
         return NO_FATBINS
     if unread := next((each for each in own if each.external and not each.kpack), None):
-        return f"its GPU code is in {unread.external}, which could not be read"
-    return IN_KPACK_FILES if any(library.kpack for library in own) else ""
+        return Unmeasured("external", unread.external)
+    return IN_KPACK_FILES if any(library.kpack for library in own) else None
 
 
 def _ptx_version(groups: Sequence[KernelGroup], its_list: tuple[str, ...]) -> str:

@@ -10,12 +10,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from archmatrix.measure.analysis.significance import THRESHOLDS, Comparison
-from archmatrix.model.code import Amount, Code, KpackCode, KpackHost, RocmFiles
+from archmatrix.model.code import IN_KPACK_FILES, Amount, Code, KpackCode, KpackHost, RocmFiles
 from archmatrix.model.libraries import KernelDatabase, Library
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.profiles.vendors import databases_used_through, is_special_purpose_library
-
-IN_KPACK_FILES = "its GPU code is in kpack files, which are not in this package"
 
 
 class KpackFill(NamedTuple):
@@ -105,11 +103,11 @@ def _fill_of(hosts: Sequence[KpackHost], found: dict[KpackHost, int]) -> KpackFi
 
 def with_kpack_archives(code: Code) -> Code:
     """A package with such libraries is built for the targets whose archives fill them."""
-    if not (code.rocm and code.rocm.hosts and code.unmeasured in ("", IN_KPACK_FILES)):
+    if not (code.rocm and code.rocm.hosts and code.unmeasured in (None, IN_KPACK_FILES)):
         return code
     fills = kpack_fills(code.rocm)
     filled = tuple(name for name, fill in fills.items() if fill.is_enough)
     targets = sort_targets((*code.targets, *fills))
     for_nvidia = [name for name in code.built_for if parse_target(name).vendor == "nvidia"]
-    unmeasured = "" if fills or for_nvidia else IN_KPACK_FILES
+    unmeasured = None if fills or for_nvidia else IN_KPACK_FILES
     return replace(code, built_for=(*for_nvidia, *filled), targets=targets, unmeasured=unmeasured)

@@ -18,6 +18,7 @@ from archmatrix.model.versions import numbers
 from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import default_packages
 from archmatrix.sources.kinds import metadata_of
+from archmatrix.store.old_formats.format3 import unmeasured_by
 
 
 def _requires(installer: Installer, torch: str | None, cudnn: str) -> tuple[str, ...] | None:
@@ -154,7 +155,9 @@ class _OldCode(Struct):
 
     def upgraded(self) -> Code:
         parts = tuple(part.upgraded() for part in self.parts)
-        return Code(self.built_for, self.targets, self.ptx_version, parts, self.unmeasured)
+        return Code(
+            self.built_for, self.targets, self.ptx_version, parts, unmeasured_by(self.unmeasured)
+        )
 
 
 class _OldSource(Struct):
