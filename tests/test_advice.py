@@ -122,7 +122,8 @@ def test_a_build_is_judged_with_the_torch_that_it_pins(bundled):
     asking = "--json", "--gpu", "GTX 1080", "--source", "pypi"
     assert bundled("torchvision", *asking).json[0]["version"] == "0.22.1"
     (passed_over,) = bundled("torchvision==0.23.0", "--all", *asking).json
-    assert (passed_over["verdict"], passed_over["runs"]) == ("native", False)
+    assert passed_over["verdict"] == "native"
+    assert passed_over["runs"] is False
     assert passed_over["notes"][0].startswith("it requires torch 2.8.0, which fails here")
 
 

@@ -66,7 +66,8 @@ def test_a_build_that_falls_out_of_latest_unscanned_is_not_pending_for_ever(site
 def test_a_latest_that_means_nothing_is_an_error(site, census, line, packages):
     census(line, packages=packages)
     ran = site.run("table")
-    assert (ran.status, "latest in [sources.forge]" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "latest in [sources.forge]" in ran.err
 
 
 def test_a_metapackage_gets_the_code_of_the_package_that_it_pins(site, channel, census):
@@ -84,7 +85,8 @@ def test_a_package_without_a_binary_costs_no_download(site, channel, server):
     path = channel.add("cuda-cccl-12.9-h1_0.conda", files, CUDA)
     ran = site.table(server.url, "--source", "conda-forge", "--package", "*")
     assert site.unscanned == {"cuda-cccl-12.9-h1_0": "no-gpu-code: it has no GPU code"}
-    assert (" kB downloaded" in ran.out, path.stat().st_size > 1_500_000) == (True, True)
+    assert " kB downloaded" in ran.out
+    assert path.stat().st_size > 1500000
 
 
 def test_pytorch_comes_first_and_then_the_newest_of_each_package(site, channel, server):
@@ -206,9 +208,12 @@ def test_a_table_of_ones_own_wheels_works_at_the_first_try(cli, tmp_path, index,
         else:
             index.add(f"{name}-1.0")
     ran = cli("table", "--index", f"ours={index.root}", *options)
-    assert (ran.status, "table.md has 2 builds" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert "table.md has 2 builds" in ran.out
     text = (tmp_path / "reports/table.md").read_text()
-    assert ("## cart on" in text, "## shop on" in text, "torch" in text) == (True, True, False)
+    assert "## cart on" in text
+    assert "## shop on" in text
+    assert "torch" not in text
 
 
 def test_a_table_without_a_build_says_why(cli, index, server):
@@ -218,7 +223,8 @@ def test_a_table_without_a_build_says_why(cli, index, server):
         (["--index", f"{server.url}/pypi", "--offline"], "--offline reads only"),
     ):
         ran = cli("table", *options)
-        assert (ran.status, reason in ran.err) == (1, True)
+        assert ran.status == 1
+        assert reason in ran.err
     assert "--package" in cli("table", "--index", f"{server.url}/pypi").err
 
 
@@ -287,7 +293,8 @@ def test_an_oversized_package_costs_only_itself(site, index, mirror, monkeypatch
     monkeypatch.setattr(limits, "COMMITTED_FILE_BYTES", 5000)
     site.table(mirror)
     (reason,) = site.unscanned.values()
-    assert (len(site.built_for), "the size of its record is over" in reason) == (1, True)
+    assert len(site.built_for) == 1
+    assert "the size of its record is over" in reason
 
 
 def test_publish_never_commits_a_file_that_github_would_refuse(site, index, mirror, monkeypatch):
@@ -297,6 +304,8 @@ def test_publish_never_commits_a_file_that_github_would_refuse(site, index, mirr
     monkeypatch.setattr(limits, "REFUSED_FILE_BYTES", 900_000)
     (site.root / "data/notes.bin").write_bytes(bytes(1_000_000))
     ran = site.run("publish", "--push")
-    assert (ran.status, "data/notes.bin is left out" in ran.err) == (0, True)
+    assert ran.status == 0
+    assert "data/notes.bin is left out" in ran.err
     pushed = git(remote, "ls-tree", "-r", "--name-only", "main").split()
-    assert ("reports/table.csv" in pushed, "data/notes.bin" in pushed) == (True, False)
+    assert "reports/table.csv" in pushed
+    assert "data/notes.bin" not in pushed

@@ -448,7 +448,8 @@ def test_a_gap_in_the_main_library_is_reported_too(built):
 def test_a_split_conda_package_points_to_its_kernels(channel):
     path = channel.add("pytorch-2.5.1-cuda126_py311_0.conda", {}, ["libtorch 2.5.1.*"])
     (result,) = archmatrix.check(path, gpu="T4")
-    assert (result["verdict"], "libtorch 2.5.1.*" in result["notes"][0]) == ("unknown", True)
+    assert result["verdict"] == "unknown"
+    assert "libtorch 2.5.1.*" in result["notes"][0]
 
 
 def test_python_values_as_people_pass_them():

@@ -100,7 +100,8 @@ def test_a_folder_without_torchaudio_is_not_asked_for_it(cli, written):
 def test_a_mistyped_placeholder_is_named(selected, container, tmp_path):
     (tmp_path / "mine").write_text("$torch_verison")
     ran = container("--template", "mine")
-    assert (ran.status, "did you mean 'torch_version'" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "did you mean 'torch_version'" in ran.err
 
 
 def test_a_combination_that_does_not_exist_lists_those_that_do(selected, container, written):
@@ -123,7 +124,9 @@ def test_with_gpus_it_writes_the_newest_build_that_runs_or_refuses(
     (site.root / "data/sources.toml").write_text('[sources.pypi]\nindex = "pypi"')
     site.table(mirror)
     refused = container("2.8", "--gpu", "H100")
-    assert (refused.status, "does not run on H100" in refused.err, written()) == (1, True, {})
+    assert refused.status == 1
+    assert "does not run on H100" in refused.err
+    assert written() == {}
     container(
         "--gpu",
         "A100",

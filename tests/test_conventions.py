@@ -137,3 +137,10 @@ def test_help_groups_the_commands(cli):
     listed = [re.findall(r"^  (\w+)", "\n".join(lines), re.M) for lines in groups]
     assert [names[0] for names in listed] == ["which", "table", "fetch"]
     assert sorted(name for names in listed for name in names) == sorted(commands.commands)
+
+
+def test_the_files_that_the_guide_for_developers_names_exist():
+    guide = (PROJECT / "docs/development.md").read_text("utf-8")
+    paths = set(re.findall(r"`([a-z_]+/[\w/]*(?:\.py|\.toml|/))`", guide)) - {"data/cache/"}
+    roots = PACKAGE, PROJECT, PROJECT / "data"
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []

@@ -87,5 +87,6 @@ def test_its_failure_is_that_archives_failure(
 def test_without_it_the_run_stops_and_blames_no_archive(site, channel, mirror, cuobjdump):
     channel.add(f"{PACKAGE}.conda")
     ran = site.run("table", "--mirror", mirror, "--engine", "cuobjdump")
-    assert (ran.status, "neither on PATH" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "neither on PATH" in ran.err
     assert not (site.root / "data/failures").exists()

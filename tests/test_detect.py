@@ -215,7 +215,8 @@ def test_a_processors_own_gpu_is_not_judged_beside_a_card(cli, tool):
     tool("rocminfo", f"print({ROCMINFO.replace('gfx1100', 'gfx1036')!r})")
     assert archs() == ["sm_86", "gfx1036"]
     ran = cli("check", "--archs", "8.0")
-    assert (ran.status, "(gfx1036) is left out" in ran.err) == (0, True)
+    assert ran.status == 0
+    assert "(gfx1036) is left out" in ran.err
 
 
 def test_doctor_says_when_a_gpu_could_not_be_told(cli, tool):
@@ -247,11 +248,14 @@ def test_cuda_compat_runs_a_newer_cuda_on_an_old_driver(cli, driver_library):
     assert without[0]["findings"][-1]["id"] == "cuda-compat"
     driver_library("libcuda.so.1", "-DCUDA_VERSION=13000")
     ran = cli(*asking)
-    assert (ran.status, "cuda-compat lets driver 570.124.06 run CUDA 13.0" in ran.err) == (0, True)
+    assert ran.status == 0
+    assert "cuda-compat lets driver 570.124.06 run CUDA 13.0" in ran.err
 
 
 def test_cuda_compat_on_a_card_that_refuses_it(cli, driver_library):
     driver_library("libnvidia-ml.so.1")
     driver_library("libcuda.so.1", "-DCUDA_VERSION=13000", "-DINIT_STATUS=804")
     ran = cli("detect")
-    assert (ran.status, "cuda-compat is loaded" in ran.err, "reboot" in ran.err) == (1, True, False)
+    assert ran.status == 1
+    assert "cuda-compat is loaded" in ran.err
+    assert "reboot" not in ran.err

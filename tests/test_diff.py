@@ -71,7 +71,8 @@ WORSE = {
 def test_a_card_that_is_worse_off_fails_only_the_strict_gate(cli, before, after, said):
     old, new = built("kernels-1", before), built("kernels-2", after)
     ran = cli("diff", old, new, "--gpu", "H100")
-    assert (ran.status, said in ran.out) == (0, True), ran.out
+    assert ran.status == 0, ran.out
+    assert said in ran.out, ran.out
     ran = cli("diff", old, new, "--gpu", "H100", "--strict", "--json")
     assert (ran.status, changes(ran)) == (1, {"sm_90": "worse"})
     assert changes(cli("diff", new, old, "--gpu", "H100", "--json")) == {"sm_90": "better"}
@@ -116,11 +117,9 @@ def test_two_lock_files_and_a_package_that_changed_unseen(cli, mirror, server):
     old = Path(lock_of(kernels, url=server.url)).rename("pylock.old.toml")
     new = lock_of(add_wheel(mirror, "kernels-2.0", "sm_90"), url=server.url)
     ran = cli("diff", old, new, "--gpu", "A100,H100", "--markdown")
-    assert (ran.status, "| ❌ lost | A100 |" in ran.out, "| ✅ gained | H100 |" in ran.out) == (
-        1,
-        True,
-        True,
-    )
+    assert ran.status == 1
+    assert "| ❌ lost | A100 |" in ran.out
+    assert "| ✅ gained | H100 |" in ran.out
 
     add_sdist(mirror, "plain-1.0")
     old = write("requirements.txt", "kernels==1.0")
@@ -145,7 +144,8 @@ def test_a_driver_upgrade(cli):
     ran = cli("diff", path, "--gpu", "V100@535,H100@470", "--to-driver", "595", "--json")
     assert (ran.status, changes(ran)) == (1, {"sm_70": "lost", "sm_90": "gained"})
     ran = cli("diff", path, "--gpu", "V100", "--to-driver", "595")
-    assert (ran.status, "present driver" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "present driver" in ran.err
     assert cli("diff", path).status == 2
 
 

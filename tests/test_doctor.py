@@ -103,7 +103,8 @@ def test_the_way_out_keeps_the_release_the_python_and_the_installer(
 def test_a_cpu_only_torch_beside_a_gpu(doctor, env):
     env.install_torch(None, "None")
     ran = doctor("--gpu", "H100")
-    assert (ran.status, "is a CPU-only build" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "is a CPU-only build" in ran.out
 
 
 def test_torch_and_torchvision_from_different_cuda_versions(doctor, env):
@@ -116,7 +117,8 @@ def test_torch_and_torchvision_from_different_cuda_versions(doctor, env):
 
 def test_finding_nothing_is_not_health(doctor):
     ran = doctor("--gpu", "H100")
-    assert (ran.status, "nothing was checked" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "nothing was checked" in ran.out
 
 
 def test_editable_unowned_and_damaged_libraries(doctor, env, tmp_path):
@@ -194,7 +196,8 @@ def test_libraries_left_behind_by_an_earlier_torch_fail_nothing(doctor, env):
     env.install("nvidia_cublas_cu12-12.6", {"nvidia/libcublas.so.12": library("sm_60 sm_70")})
     env.install("nvidia_cudnn_cu13-9.24", {"nvidia/libcudnn.so.9": library(HOPPER)})
     ran = doctor("--gpu", "GTX 1080")
-    assert (ran.status, "no installed package requires nvidia-cudnn" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert "no installed package requires nvidia-cudnn" in ran.out
 
 
 def test_a_driver_that_dropped_the_card_comes_before_any_build(doctor, env):
@@ -227,7 +230,8 @@ def test_a_vendors_package_that_was_installed_on_purpose_can_fail(
     if is_requested:
         (folder / "REQUESTED").touch()
     ran = doctor("--json", "--gpu", "GTX 1080")
-    assert (ran.status, ran.json["packages"][1]["advisory"]) == (1, False)
+    assert ran.status == 1
+    assert ran.json["packages"][1]["advisory"] is False
 
 
 @pytest.mark.parametrize("required_by_torch", [True, False])
@@ -270,7 +274,8 @@ def test_a_library_is_looked_for_where_the_loader_would(doctor, env, tmp_path, m
     (tmp_path / "ld.so.cache").unlink()
     env.install("nvidia_cublas_cu12-12.8", {"nvidia/cublas/lib/libcublas.so.12": host})
     ran = doctor("--gpu", "H100")
-    assert (ran.status, "nvidia/cublas/lib on the library path" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert "nvidia/cublas/lib on the library path" in ran.out
 
 
 @pytest.mark.parametrize("is_removed", [True, False])
@@ -364,7 +369,8 @@ def test_the_installed_cudnn_decides_and_not_the_required_one(doctor, env):
     assert doctor("--gpu", "V100").status == 0
     env.install("nvidia_cudnn_cu12-9.13.0.50", {})
     ran = doctor("--gpu", "V100")
-    assert (ran.status, "convolutions will fail" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "convolutions will fail" in ran.out
 
 
 @pytest.mark.parametrize("is_replaced_by_pip", [False, True])

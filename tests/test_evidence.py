@@ -45,7 +45,8 @@ def test_a_format_1_record_is_rescanned_after_the_new_builds(site, index, server
     place.parent.mkdir(parents=True)
     place.write_text(json.dumps(old))
     first = site.table(server.url, "--budget", "1")
-    assert ("scanned torch-1.0.0" in first.err, name in first.err) == (True, False)
+    assert "scanned torch-1.0.0" in first.err
+    assert name not in first.err
     site.table(server.url)
     assert (json.loads(place.read_text())["format"], site.built_for[name]) == (4, AMPERE)
 
@@ -153,7 +154,8 @@ def test_somebody_elses_data_folder_is_not_taken_for_ours(tmp_path, name, text):
 )
 def test_two_drivers_are_refused_with_the_way_to_give_them(cli, command):
     ran = cli(*command, "--gpu", "A100", "--driver", "535", "--driver", "570")
-    assert (ran.status, "GPU@DRIVER" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "GPU@DRIVER" in ran.err
 
 
 def test_each_gpu_can_have_its_own_driver(cli):

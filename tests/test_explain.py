@@ -214,11 +214,9 @@ def test_out_of_memory_is_not_its_business(explain):
     text = collect_env("2.8.0+cu128", "12.8", "Tesla T4", "570.86.16")
     text += traceback("torch/nn/functional.py", error="torch.OutOfMemoryError: CUDA out of memory.")
     ran = explain(text)
-    assert (ran.status, "ran out of memory" in ran.out, "pip install" in ran.out) == (
-        1,
-        True,
-        False,
-    )
+    assert ran.status == 1
+    assert "ran out of memory" in ran.out
+    assert "pip install" not in ran.out
 
 
 def test_standard_input_options_and_python(cli, monkeypatch):
@@ -235,7 +233,8 @@ def test_standard_input_options_and_python(cli, monkeypatch):
 )
 def test_what_is_no_paste_is_refused(explain, text, message):
     ran = explain(text)
-    assert (ran.status, message in ran.err) == (2, True)
+    assert ran.status == 2
+    assert message in ran.err
 
 
 def test_no_pattern_repeats_without_a_bound():
@@ -281,5 +280,6 @@ TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadr
 )
 def test_the_cause_fits_all_that_the_text_says(explain, text, cause, said):
     out = explain(text).out
-    assert (explain(text, "--json").json["cause"], said in out) == (cause, True), out
+    assert explain(text, "--json").json["cause"] == cause, out
+    assert said in out, out
     assert "warning is false" not in out

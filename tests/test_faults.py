@@ -177,7 +177,8 @@ def test_a_bad_index_is_named_and_loses_nothing(site, server, victim, fault):
 def test_a_login_page_is_not_an_empty_wheel_index(site, server):
     server.fail("/", login_page)
     ran = site.run("table", "--index", f"{server.url}/pypi", "--strict")
-    assert (ran.status, "login page" in ran.err) == (1, True)
+    assert ran.status == 1
+    assert "login page" in ran.err
 
 
 @responses.activate

@@ -44,14 +44,16 @@ def test_each_machine_has_its_own_driver(cli, text, encoding):
 )
 def test_a_fault_in_a_fleet_is_named(cli, text, message):
     ran = cli("check", *ARCHS, *saved(text))
-    assert (ran.status, message in ran.err) == (2, True)
+    assert ran.status == 2
+    assert message in ran.err
 
 
 def test_which_proposes_the_fewest_builds_that_serve_a_fleet(cli):
     fleet = saved("GTX 1080 Ti, 535\nV100, 580\nH100, 535\nRTX 5090, 570\nGH200, 580")
     asking = "which", "torch<=2.16.0", "--python", "3.12", "--source", "pypi", *fleet
     ran = cli(*asking)
-    assert (ran.status, ran.out.startswith("No one build of torch runs on")) == (1, True)
+    assert ran.status == 1
+    assert ran.out.startswith("No one build of torch runs on")
     served = {
         (each["version"], each["platform"]): [verdict["arch"] for verdict in each["verdicts"]]
         for each in cli(*asking, "--json").json
@@ -106,7 +108,8 @@ def test_a_spreadsheet_with_a_title_and_hosts(cli, text):
 )
 def test_nothing_in_a_fleet_is_dropped(cli, text, message):
     ran = cli("check", *ARCHS, *saved(text))
-    assert (ran.status, message in ran.err) == (2, True)
+    assert ran.status == 2
+    assert message in ran.err
 
 
 def test_a_driver_beside_a_fleet_that_has_drivers_gets_a_message(cli):

@@ -162,7 +162,8 @@ def test_the_systems_library_counts_where_a_program_loads_it(cli):
         "libcublas": "no",
     }
     (result,) = cli("check", Image({"app/server": program}).saved(), "--gpu", "T4", "--json").json
-    assert (result["runs"], result["findings"][0]["id"]) == (False, "missing-library")
+    assert result["runs"] is False
+    assert result["findings"][0]["id"] == "missing-library"
 
 
 LIB = "usr/lib/x86_64-linux-gnu"
@@ -197,7 +198,8 @@ def test_a_good_torch_hides_no_failure(cli, layer):
     good, bad = Image(TORCH).saved("good.tar"), Image(TORCH, layer).saved()
     assert cli("check", good, "--gpu", "T4@535").status == 0
     ran = cli("check", bad, "--gpu", "T4@535")
-    assert (ran.status, "No problems" in ran.out.splitlines()[-1]) == (1, False)
+    assert ran.status == 1
+    assert "No problems" not in ran.out.splitlines()[-1]
     assert cli("diff", good, bad, "--gpu", "T4@535").status == 1
 
 
@@ -243,7 +245,8 @@ def test_a_libcuda_that_the_image_puts_first(cli, path, gpu, severity):
 
 def test_an_image_without_gpu_code_does_not_pass(cli):
     ran = cli("check", Image({"bin/sh": b"#!"}).saved(), "--gpu", "T4")
-    assert (ran.status, "no package with GPU code" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "no package with GPU code" in ran.out
 
 
 REQUIRE = "NVIDIA_REQUIRE_CUDA=cuda>=12.8 brand=tesla,driver>=535,driver<536"
@@ -308,7 +311,8 @@ def test_of_several_images_one_has_to_be_named(cli, on_a_t4):
     assert "slim and full" in cli("check", both, "--gpu", "T4").err
     assert on_a_t4(f"{both}:slim") == {"/opt/venv": "native"}
     ran = cli("diff", f"{both}:slim", f"{both}:full", "--gpu", "T4")
-    assert (ran.status, "flash-attn 2.8.3 is new" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "flash-attn 2.8.3 is new" in ran.out
 
 
 def test_a_known_layer_is_not_unpacked_again(on_a_t4, monkeypatch):
@@ -402,7 +406,8 @@ def test_a_sif_is_read_unless_it_is_cut_or_encrypted(cli):
     for data, message in (sif()[:-100], "ends early"), (sif(kind=0x4008), "is encrypted"):
         Path("other").write_bytes(data)
         ran = cli("check", "other", "--gpu", "T4")
-        assert (ran.status, message in ran.err) == (2, True)
+        assert ran.status == 2
+        assert message in ran.err
 
 
 def test_no_link_leads_out_of_a_root_folder(on_a_t4, tmp_path):
@@ -424,7 +429,9 @@ def test_no_link_leads_out_of_a_root_folder(on_a_t4, tmp_path):
 def test_a_recipe_is_refused_in_one_line(cli, text, way):
     Path("recipe").write_text(text)
     ran = cli("check", "recipe", "--gpu", "T4")
-    assert (ran.status, way in ran.err, ran.err.count("\n")) == (2, True, 1)
+    assert ran.status == 2
+    assert way in ran.err
+    assert (ran.err.count("\n")) == (1)
 
 
 # A registry

@@ -163,7 +163,9 @@ def test_a_mirror_for_one_source(site, channel, server):
 def test_a_mistake_in_sources_toml_is_named(site, text, said):
     (site.root / "data/sources.toml").write_text(text)
     ran = site.run("table", "--offline")
-    assert (ran.status, "sources.toml" in ran.err, said in ran.err) == (2, True, True)
+    assert ran.status == 2
+    assert "sources.toml" in ran.err
+    assert said in ran.err
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,8 @@ def test_large_vendored_kernels_do_not_decide_and_their_loss_is_named(cli, built
 def test_a_vendored_family_that_has_the_card_does_not_make_the_package_run(built):
     path = built(linked(own("sm_52 sm_60"), vendored("collective", "sm_35 sm_50 sm_60")))
     result = judged(path, "K80")
-    assert (result["verdict"], "only its NCCL kernels" in result["notes"][0]) == ("no", True)
+    assert result["verdict"] == "no"
+    assert "only its NCCL kernels" in result["notes"][0]
 
 
 def test_a_vendored_family_is_known_by_a_namespace_in_its_arguments(built):
@@ -239,7 +240,8 @@ def test_scan_fits_a_screen_unless_all_is_asked_for(cli, built):
     cubin = (NAMED / "own.cubin").read_bytes()
     path = built({f"shop/{number}/k.cubin": cubin for number in range(60)})
     short, whole = cli("scan", path).out, cli("scan", "--all", path).out
-    assert (short.count("\n") < 25, "and 52 more files" in short) == (True, True)
+    assert short.count("\n") < 25
+    assert "and 52 more files" in short
     assert whole.count("shop::detail::restock") == 60
 
 

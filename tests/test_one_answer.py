@@ -284,7 +284,8 @@ def test_like_machines_are_judged_and_shown_together(cli, site, env):
     check = "check", "torch==2.8.0", "--offline", "--python", "3.11"
     for command in check, ("which",), ("doctor", "--env", env.root):
         lines = cli(*command, "--fleet", "fleet.toml").out.splitlines()
-        assert (len(lines) < 120, max(map(len, lines)) < 600) == (True, True)
+        assert len(lines) < 120
+        assert max(map(len, lines)) < 600
     entries = cli(*check, "--fleet", "fleet.toml", "--json").json
     assert [(each["machine"], each["driver"]) for each in entries] == [m[::2] for m in machines]
 

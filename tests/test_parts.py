@@ -37,13 +37,16 @@ def test_a_static_library_has_to_have_its_kernels_for_the_card(built, general, p
 
     assert verdict("sm_70 compute_70", "V100")["runs"]
     by_jit, without = verdict("sm_70 compute_70", "RTX 3090"), verdict("sm_60 sm_70", "RTX 3090")
-    assert (by_jit["verdict"], use in by_jit["notes"][0]) == ("unknown", True)
-    assert (without["runs"], use in without["notes"][0]) == (False, True)
+    assert by_jit["verdict"] == "unknown"
+    assert use in by_jit["notes"][0]
+    assert without["runs"] is False
+    assert use in without["notes"][0]
 
 
 def test_a_few_kernels_that_were_copied_from_such_a_library_are_only_a_loss(built):
     result = judged(built(linked(own(WIDE), named(b"cudnn_generated", "sm_80 sm_90"))), "T4")
-    assert (result["runs"], result["without"]) == (True, ["cuDNN"])
+    assert result["runs"] is True
+    assert result["without"] == ["cuDNN"]
 
 
 @pytest.mark.parametrize(("weight", "verdict"), [(HEAVY // 5, "unknown"), (0, "no")])
@@ -105,7 +108,9 @@ def test_a_format_that_is_not_read_is_refused(cli, tmp_path, given, name, data):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / name).write_bytes(data)
     for ran in cli("scan", given), cli("check", given, "--gpu", "T4"):
-        assert (ran.status, ran.out, "unpack" in ran.err) == (2, "", True)
+        assert ran.status == 2
+        assert ran.out == ""
+        assert "unpack" in ran.err
 
 
 def test_a_static_library_is_still_read():

@@ -93,5 +93,6 @@ def test_a_conflict_leaves_the_checkout_whole(cli, site, remote, mirror, release
     site.table(mirror)
     before = site.stored()
     ran = site.run("publish", "--push")
-    assert (ran.status, "archmatrix merge" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "archmatrix merge" in ran.err
     assert (site.stored(), git(site.root, "branch", "--show-current")) == (before, "main\n")

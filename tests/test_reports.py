@@ -146,7 +146,8 @@ def test_a_list_that_outgrows_table_md_moves_to_a_page_of_its_own_whole():
     pages = markdown.render((), [markdown.of_package(summary, fold(rows))])
     name = "packages/pytorch-pytorch-wheels-linux-64.md"
     assert len(pages["table.md"].encode()) < 400_000
-    assert (pages["table.md"].count("\n| **2."), f"({name})" in pages["table.md"]) == (2000, True)
+    assert (pages["table.md"].count("\n| **2.")) == (2000)
+    assert f"({name})" in pages["table.md"]
     assert pages[name].count("+cu128 (Python 3.10–3.14) | sm_50,") == 2000
 
 

@@ -62,7 +62,8 @@ def test_hipblaslt_and_aotriton_are_named_as_losses(built):
     images = {"shop/lib/aotriton.images/amd-gfx110x/flash/attn_fwd.aks2": b"AKS2"}
     files = OWN | tensile("gfx900", "gfx1100") | tensile("gfx1100", folder="hipblaslt") | images
     vega, radeon = (judged(built(files), gpu) for gpu in ("gfx900", "gfx1100"))
-    assert (vega["runs"], vega["without"]) == (True, ["aotriton", "hipBLASLt"])
+    assert vega["runs"] is True
+    assert vega["without"] == ["aotriton", "hipBLASLt"]
     assert outcome(radeon) == ("native", [])
 
 
@@ -72,7 +73,8 @@ def test_the_tensile_files_may_be_in_a_package_that_is_required(env, doctor):
     env.install("rocm_sdk_libraries-7.0", rocblas | tensile("gfx942", folder="sdk/lib/rocblas"))
     assert doctor("gfx942").status == 0
     ran = doctor("gfx900")
-    assert (ran.status, "rocBLAS has no kernel files for gfx900" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "rocBLAS has no kernel files for gfx900" in ran.out
 
 
 @pytest.mark.parametrize(
@@ -116,14 +118,16 @@ def test_a_small_archive_for_xnack_may_hide_the_real_one(built):
 
 def test_alone_a_multi_arch_wheel_is_unknown_and_names_its_extra(built):
     result = judged(built(HOST, "torch-2.12.0+rocm10.0.0", EXTRAS), "gfx1100")
-    assert (result["verdict"], "[device-gfx1100]" in result["notes"][0]) == ("unknown", True)
+    assert result["verdict"] == "unknown"
+    assert "[device-gfx1100]" in result["notes"][0]
 
 
 def test_an_environment_needs_the_device_package_of_its_card_and_no_other(env, doctor):
     env.install("torch-2.12.0+rocm10.0.0", HOST, EXTRAS)
     env.install("amd_torch_device_gfx90a-2.12.0", archive("gfx90a"))
     ran = doctor("gfx1100")
-    assert (ran.status, "Install torch[device-gfx1100]" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "Install torch[device-gfx1100]" in ran.out
     env.install("amd_torch_device_gfx1100-2.12.0", archive("gfx1100"))
     assert [doctor(gpu).status for gpu in ("gfx1100", "gfx90a", "gfx942")] == [0, 0, 1]
 
@@ -145,7 +149,8 @@ def test_a_placeholder_is_called_one(env, doctor, built):
     env.install("torch-2.12.0+rocm10.0.0", HOST, EXTRAS)
     env.install(release, files)
     ran = doctor("gfx1100")
-    assert (ran.status, "empty placeholder" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "empty placeholder" in ran.out
 
 
 def test_a_dll_names_its_archives_too():
@@ -189,7 +194,8 @@ def test_a_torch_that_requires_the_sdk_fails_with_a_placeholder_in_its_place(env
     env.install("torch-2.14.1+rocm7.14", files, ["rocm[libraries,device-all]==7.14.*"])
     env.install("rocm_sdk_libraries_gfx1151-0.0.1", {"sdk/librocblas.so.5": elf({})})
     ran = doctor("gfx942")
-    assert (ran.status, "Install rocm[libraries,device-all]" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "Install rocm[libraries,device-all]" in ran.out
 
 
 def test_a_large_library_that_is_whole_does_not_make_up_for_one_that_is_empty(built):
@@ -232,9 +238,7 @@ def test_the_settings_for_rocm_7_14_let_its_sdk_come_from_the_index(site, mirror
         site.run("which", f"torch==2.20.0+{label}", "--gpu", "gfx942", "--for", tool).out
         for label in ("rocm7.2", "rocm7.14")
     )
-    assert ("rocm-sdk-*" in older, "rocm-sdk-*" in newer, "explicit" in newer) == (
-        False,
-        True,
-        False,
-    )
+    assert "rocm-sdk-*" not in older
+    assert "rocm-sdk-*" in newer
+    assert "explicit" not in newer
     assert tomllib.loads(newer)

@@ -187,7 +187,8 @@ def test_a_refusing_file_host_is_given_up_and_range_is_used_afterwards(
     assert "pypi has been failing since 1970-01-01" in site.text("table.md")
     server.faults.clear()
     on_day(1)
-    assert (len(site.built_for), server.sent(".whl") < 400_000) == (14, True)
+    assert len(site.built_for) == 14
+    assert server.sent(".whl") < 400000
     assert "failing" not in site.text("table.md")
 
 

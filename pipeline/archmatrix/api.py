@@ -73,12 +73,12 @@ def check(
         extra,
         group,
         environment,
-        offline,
-        mirror,
-        dir,
-        index_url,
-        extra_index_url,
-        find_links,
+        offline=offline,
+        mirror=mirror,
+        dir=dir,
+        index_url=index_url,
+        extra_index_url=extra_index_url,
+        find_links=find_links,
     )
     checker = Checker(
         cache(partial(_fleet, gpu, driver, platform, fleet)),
@@ -128,7 +128,16 @@ def explain(
     from archmatrix.commands.explain import explain_text
     from archmatrix.text.explanations import explanation_json
 
-    return explanation_json(explain_text(text, _words(gpu), _text(driver), python, platform, dir))
+    return explanation_json(
+        explain_text(
+            text,
+            gpus=_words(gpu),
+            driver=_text(driver),
+            python=python,
+            platform=platform,
+            folder=dir,
+        )
+    )
 
 
 def which(
@@ -150,7 +159,15 @@ def which(
     from archmatrix.text.as_json import which_json
 
     machines = _fleet(gpu, driver, platform, fleet)
-    advice = ask(spec, machines, python, _words(source), dir, data, for_)
+    advice = ask(
+        spec,
+        fleet=machines,
+        python=python,
+        sources=_words(source),
+        folder=dir,
+        data=data,
+        tool=for_,
+    )
     return which_json(advice, everything=all, tool=for_, may_split=bool(fleet))
 
 
@@ -219,5 +236,5 @@ def _words(given: object) -> list[str]:
 
 
 def _text(given: object) -> str | None:
-    """People pass driver=580 and cuda=12.6."""
+    """Return a value as text, as people pass driver=580 and cuda=12.6."""
     return None if given is None else str(given)

@@ -29,7 +29,7 @@ class _Forgiving(io.FileIO):
 
 
 def _make_streams_safe() -> None:
-    """So that a closed pipe cannot stop a run: `| head` must not cost anybody the reports."""
+    """Keep a closed pipe from stopping a run: `| head` must not cost anybody the reports."""
     sys.stdout, sys.stderr = _safe(sys.stdout), _safe(sys.stderr)
 
 
@@ -80,7 +80,8 @@ class _Commands(click.Group):
         for heading, names in _GROUPS.items():
             with formatter.section(heading):
                 rows = [
-                    (f"{name:<9}", self.commands[name].get_short_help_str(limit=120)) for name in names
+                    (f"{name:<9}", self.commands[name].get_short_help_str(limit=120))
+                    for name in names
                 ]
                 formatter.write_dl(rows)
 

@@ -67,9 +67,11 @@ def test_with_a_base_the_action_fails_only_where_a_card_is_lost(mirror, server, 
     for words in ["init", "-q"], ["add", "pylock.toml"], ["commit", "-qm", "Lock"]:
         subprocess.run([*git, *words], check=True)
     lock("kernels-1.1", "sm_70 sm_80 sm_90")
-    assert (run(), "| ✅ gained | Hopper |" in summary.read_text()) == (0, True)
+    assert run() == 0
+    assert "| ✅ gained | Hopper |" in summary.read_text()
     lock("kernels-2.0", "sm_80")
-    assert (run(), "| ❌ lost | Volta and Turing |" in summary.read_text()) == (1, True)
+    assert run() == 1
+    assert "| ❌ lost | Volta and Turing |" in summary.read_text()
 
 
 def test_the_hook_stops_a_lock_file_that_fails(variables, program, tmp_path):
@@ -81,4 +83,5 @@ def test_the_hook_stops_a_lock_file_that_fails(variables, program, tmp_path):
     subprocess.run(["git", "add", "pylock.toml", "pyproject.toml"], check=True)
     command = [program("pre-commit"), "run"]
     ran = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert (ran.returncode, "torch 2.8.0 fails on" in ran.stdout) == (1, True), ran.stdout
+    assert ran.returncode == 1, ran.stdout
+    assert "torch 2.8.0 fails on" in ran.stdout, ran.stdout

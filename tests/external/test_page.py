@@ -195,12 +195,14 @@ def test_it_reads_what_people_type_as_the_command_does(visit):
         assert page.evaluate(READ, [text, ""])["cards"] == cards, text
     for text, message in typed.NOT_A_GPU:
         read = page.evaluate(READ, [text, ""])
-        assert (message in read["hint"], read["answer"]) == (True, ""), text
+        assert message in read["hint"], text
+        assert read["answer"] == "", text
     for text, driver in typed.DRIVERS:
         assert f"on driver {driver}," in page.evaluate(READ, ["T4", text])["answer"], text
     for text in typed.NOT_A_DRIVER:
         read = page.evaluate(READ, ["T4", text])
-        assert ("not a driver" in read["hint"], read["answer"]) == (True, ""), text
+        assert "not a driver" in read["hint"], text
+        assert read["answer"] == "", text
 
 
 def test_it_takes_the_gpu_names_that_the_command_takes(visit):

@@ -146,7 +146,8 @@ def test_a_damaged_sif_is_an_error(cli, sif):
     for damaged in whole[: start + 100], whole[:start] + bytes(300) + whole[start + 300 :]:
         sif.write_bytes(damaged)
         ran = cli("check", sif, "--gpu", "A100")
-        assert (ran.status, "image.sif: " in ran.err) == (2, True), ran.text
+        assert ran.status == 2, ran.text
+        assert "image.sif: " in ran.err, ran.text
 
 
 def encoded(data):

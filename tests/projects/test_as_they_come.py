@@ -16,7 +16,8 @@ def test_a_folder_stands_for_its_lock_unless_it_holds_binaries(project, check, m
     write("requirements.txt", "kernels")
     project("uv.lock")
     ran = check(".", "--gpu=V100", "--environment=default")
-    assert (ran.status, "uv.lock was checked, and not requirements.txt" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert "uv.lock was checked, and not requirements.txt" in ran.out
     Path("wheels").mkdir()
     write("wheels/requirements.txt", "torch")
     shutil.copy(add_wheel(mirror, "ops-1", "sm_90 sm_100"), "wheels")
@@ -59,7 +60,8 @@ def test_pyproject_with_extras_groups_and_sources(check):
 )
 def test_a_file_that_is_refused_says_why(check, text, message):
     ran = check(write("project", text), "--gpu=H100")
-    assert (ran.status, message in ran.err) == (2, True)
+    assert ran.status == 2
+    assert message in ran.err
 
 
 def test_a_loose_environment_is_solved_for_each_driver(check, mirror):

@@ -67,7 +67,8 @@ def test_the_users_own_indexes_are_followed(check, monkeypatch, name, value):
     monkeypatch.setenv("PIP_CONFIG_FILE", write("pip.conf", ""))
     write(name, value) if "." in name else monkeypatch.setenv(name, value)
     ran = check("torch==2.8.0", "--gpu=P100")
-    assert (ran.status, f"settings in {name} were followed" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert f"settings in {name} were followed" in ran.out
 
 
 def test_settings_that_are_not_followed_are_named(check, monkeypatch, server):

@@ -114,7 +114,8 @@ def test_an_archive_is_known_by_its_hash_and_never_by_its_name(project, check, s
     assert "torch" in examined(check(project("pylock.toml"), *offline).json[0])
     digest = sha256((mirror / "pypi/torch" / TORCH).read_bytes())
     (entry,) = check(project("pylock.toml", lambda t: t.replace(digest, "0" * 64)), *offline).json
-    assert (entry["verdict"], "torch" in examined(entry)) == ("unknown", False)
+    assert entry["verdict"] == "unknown"
+    assert "torch" not in examined(entry)
 
 
 def test_a_large_wheel_is_listed_before_it_is_fetched(check, index, server):
@@ -167,7 +168,8 @@ def test_a_lock_that_lacks_a_pinned_gpu_package_is_not_known_to_run(project, che
     its_entry = r'\[\[packages\]\]\nname = "nvidia-cudnn-cu12".*?\n\n'
     cut = project("pylock.toml", lambda text: re.sub(its_entry, "", text, flags=re.DOTALL))
     ran = check(cut, "--gpu", "H100")
-    assert (ran.status, "the file does not list it" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "the file does not list it" in ran.out
 
 
 @pytest.mark.parametrize("through_mirror", [False, True])
@@ -235,7 +237,8 @@ def test_includes_variables_and_a_label_without_its_index(check, monkeypatch):
     ran = check(
         write("requirements.txt", "-r sub/gpu.txt\n-e .\nwinonly; os_name=='nt'"), "--gpu=P100"
     )
-    assert (ran.status, "whl/cu126 is assumed" in ran.out) == (0, True)
+    assert ran.status == 0
+    assert "whl/cu126 is assumed" in ran.out
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,8 @@ def test_the_requirements_of_a_folder_are_followed(check, line):
 def test_a_folder_that_only_a_build_would_explain_is_unknown(check):
     write("setup.py", "raise SystemExit")
     ran = check(write("requirements.txt", "torch\n-e ."), "--gpu=H100")
-    assert (ran.status, "only building it" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "only building it" in ran.out
 
 
 @pytest.mark.parametrize("name", ["nonesuch", "winonly", "fast==9"])
@@ -215,4 +216,5 @@ def test_no_requirement_is_lost_on_the_way(check, mirror, files):
 def test_a_lock_that_lacks_a_dependency_of_its_project_is_unknown(project, check, name):
     write("pyproject.toml", PROJECT + "dependencies = ['torch', 'newcomer']")
     ran = check(project(name), "--gpu=H100", "--environment=default")
-    assert (ran.status, "(newcomer): pyproject.toml requires it" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "(newcomer): pyproject.toml requires it" in ran.out

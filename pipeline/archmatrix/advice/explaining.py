@@ -123,7 +123,7 @@ class _Explainer:
     # What each package is
 
     def _build(self, name: str, pasted: PastedPackage) -> Package | None:
-        """A list in the paste outranks what is stored about the version."""
+        """Return the build that the paste is about. A list in it outranks the stored one."""
         said = Metadata(
             "conda" if pasted.conda_build else "pip",
             name,
@@ -150,7 +150,7 @@ class _Explainer:
     def _stored_builds(
         self, catalogue: Catalogue, name: str, pasted: PastedPackage
     ) -> Iterator[tuple[Row, str]]:
-        """Without a label or a toolkit, a version means the build that pip takes by default."""
+        """Return the stored builds of the version. Without a label, that is pip's default build."""
         if not pasted.version:
             return
         toolkit = pasted.toolkit or toolkit_in(local_part(pasted.version))
@@ -180,7 +180,7 @@ class _Explainer:
                 yield candidate.row, candidate.evidence
 
     def _suspects(self) -> list[str]:
-        """The package that failed, and then the framework that its calls may have gone through."""
+        """Return the package that failed, and then the framework that it may have called."""
         situation, framework = self._situation, main_framework().name
         if not situation.failed_in:
             judged = [name for name, build in self._builds.items() if self._counts(build)]
@@ -224,7 +224,10 @@ class _Explainer:
         return cause, cards_by_finding(failing)[cause]
 
     def _by_range(self, name: str) -> tuple[Finding, Fleet] | None:
-        """A card runs the code of an earlier capability of its own generation."""
+        """Find a cause in the range of cards that the paste states.
+
+        A card runs the code of an earlier capability of its own generation.
+        """
         pasted, profile = self._situation.packages.get(name, PastedPackage()), profile_of(name)
         lowest = _number(pasted.lowest) or profile.min_capability
         highest = 0 if pasted.archs else _number(pasted.highest)  # the list may have PTX
@@ -241,7 +244,7 @@ class _Explainer:
         return None
 
     def _by_lost_family(self, name: str) -> tuple[Finding, Fleet] | None:
-        """The package runs, but the error names vendored kernels that lack the card."""
+        """Find a cause in vendored kernels that the error names and that lack the card."""
         text = (
             re.sub(r"[\W_]", "", self._situation.text) if self._situation.shows("no-kernel") else ""
         )
@@ -293,7 +296,7 @@ class _Explainer:
                         )
 
     def _served_natively(self, name: str) -> Iterator[tuple[Card, str]]:
-        """Of a range, only the two ends are known to have code."""
+        """Tell whether the pasted list serves the card. A range has code only at its two ends."""
         pasted, verdicts = self._situation.packages.get(name, PastedPackage()), self._verdicts(name)
         ends = tuple(f"sm_{_number(each)}" for each in (pasted.lowest, pasted.highest) if each)
         verdicts = verdicts or verdicts_of(describe(unpackaged(), Code(ends, ends)), self._fleet)
@@ -339,7 +342,7 @@ def _targets_in(archs: str) -> tuple[str, ...]:
 
 
 def _number(capability: str) -> int:
-    """Of 8.6 or (8, 6). 0 for an empty text."""
+    """Return 86 for 8.6 or (8, 6), and 0 for an empty text."""
     return int("".join(filter(str.isdecimal, capability)) or 0)
 
 

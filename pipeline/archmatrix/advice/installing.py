@@ -22,7 +22,7 @@ from archmatrix.verdict.package import as_cache_key, cache_key_digest, cudnn_bou
 
 
 def judge_install(candidate: Candidate, co_installed: CoInstalled, fleet: Fleet) -> Verdicts:
-    """It runs only where `check` would pass the environment that its command installs."""
+    """Judge a build as `check` would judge the environment that its command installs."""
     packages = (
         Package(candidate.row.distribution, "asked"),
         *(Package(row.distribution) for row in co_installed.pinned),
@@ -45,7 +45,7 @@ def judge_install(candidate: Candidate, co_installed: CoInstalled, fleet: Fleet)
 
 
 def install_cache_key(candidate: Candidate, co_installed: CoInstalled) -> tuple[object, ...]:
-    """Equal for candidates that get the same verdicts, as the Python builds of a release do."""
+    """Return a key that is equal for candidates which get the same verdicts."""
     rows = candidate.row, *co_installed.pinned, *co_installed.measured_companions
     return tuple(
         (r.build.name, r.build.version, cache_key_digest(as_cache_key(r.distribution)))
@@ -81,15 +81,17 @@ def install_of(
     return Install(
         builds,
         source,
-        tuple(dict.fromkeys(filter(None, bounds))),
-        any(caveat.needs_default_index for caveat in caveats),
-        "{}.{}".format(*row.toolkit.oldest) if looks_for_a_driver and row.toolkit else "",
-        tuple(sorted({*extras, *toolkit_extras_of(row.distribution.metadata)})),
+        bounds=tuple(dict.fromkeys(filter(None, bounds))),
+        needs_default_index=any(caveat.needs_default_index for caveat in caveats),
+        driver_cuda="{}.{}".format(*row.toolkit.oldest)
+        if looks_for_a_driver and row.toolkit
+        else "",
+        extras=tuple(sorted({*extras, *toolkit_extras_of(row.distribution.metadata)})),
     )
 
 
 def bound_for_card(row: Row, co_installed: CoInstalled, arch: str) -> str:
-    """On cuDNN. It comes last in a command, so that the page can add it for the chosen card."""
+    """Return the bound on cuDNN that this card needs, if any. It comes last in a command."""
     cudnns = (_cudnn(each.distribution) for each in (row, *co_installed.pinned))
     return next(filter(None, (cudnn_bound(cudnn, arch) for cudnn in cudnns)), "")
 

@@ -76,7 +76,7 @@ def _unknown_package(advice: Advice) -> UnknownPackage | None:
 
 
 def _other_patch(advice: Advice) -> UseOtherPatch | None:
-    """Where the very release that was asked for is unknown, another patch of it may not be."""
+    """Suggest another patch release, where the very one that was asked for is unknown."""
     spec = advice.query.spec
     series = re.fullmatch(r"==([0-9]+\.[0-9]+)\.[0-9]+", spec.specifier)
     is_known = any(spec.admits(row.build.version) for row in advice.catalogue.rows(spec.name))
@@ -103,7 +103,7 @@ def _driver(advice: Advice) -> Iterator[ChangeQuery]:
 
 
 def _other_pythons(advice: Advice) -> list[str]:
-    """The nearest first, and of two that are as near, the newer."""
+    """Return the other Pythons, the nearest first, and of two as near the newer."""
     wanted = advice.query.python
     if not wanted:
         return []
@@ -159,7 +159,7 @@ def _why_none(advice: Advice) -> Remedy:
 
 
 def worthwhile_split(advice: Advice) -> list[Advice]:
-    """Empty if one build will do. An old one that every card has to compile does not."""
+    """Return advice for parts of the fleet, or nothing if one build will do without JIT."""
     if len(advice.fleet) == 1 or (advice.best and advice.best.answer == "native"):
         return []
     parts = advice.parts
@@ -167,7 +167,7 @@ def worthwhile_split(advice: Advice) -> list[Advice]:
 
 
 def passed_over(advice: Advice) -> RankedBuild | Candidate | None:
-    """The newest release, unless it is the one advised. A bare candidate lacks only the Python."""
+    """Return the newest release, unless it is the one that is advised."""
     candidates = advice.catalogue.candidates(advice.query.spec.name)
     admitted = filter(replace(advice.query, python="").admits, candidates)
     newest = next((each for each in admitted if not _is_for_other_cards(each, advice)), None)
@@ -178,7 +178,7 @@ def passed_over(advice: Advice) -> RankedBuild | Candidate | None:
 
 
 def _is_for_other_cards(candidate: Candidate, advice: Advice) -> bool:
-    """One name may stand for a package for each vendor, whose releases are numbered apart."""
+    """Tell whether it is another vendor's package, which shares the name but not the numbers."""
     is_another = (
         advice.best is not None and advice.best.candidate.build.name != candidate.build.name
     )
@@ -197,7 +197,7 @@ def newer_unscanned_release(advice: Advice) -> str:
 
 
 def sources_that_may_have_more(advice: Advice) -> list[str]:
-    """Empty unless what they have could change the answer."""
+    """Return the sources whose unseen builds could change the answer."""
     if advice.best and not passed_over(advice):
         return []
     partly, asked = advice.catalogue.partly_listed(advice.query.spec.name), advice.query.sources

@@ -30,7 +30,7 @@ class Query:
         return fits and self.admits_release(candidate.row)
 
     def admits_release(self, row: Row) -> bool:
-        """Whatever its platform and Python."""
+        """Tell whether the query admits a release, whatever its platform and Python."""
         said = row.distribution.metadata
         return (
             (not self.sources or row.build.source in self.sources)
@@ -57,7 +57,7 @@ class RankedBuild:
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
-        """Those that run natively, by JIT, or but for a dependency; then all the rest."""
+        """Return the key that sorts native first, then JIT, then blocked, then all the rest."""
         rank = max(verdict.rank for verdict in self.verdicts.values())
         kernels_fail = rank[0]
         return (True, True, 0) if kernels_fail or self.why_not_offered else rank
@@ -67,12 +67,14 @@ class RankedBuild:
         return {name for verdict in self.verdicts.values() for name in left_out_by(verdict)}
 
     def on(self, cards: Fleet) -> "RankedBuild":
-        """For some of the cards that it was judged on."""
+        """Return the same build with the verdicts of only these cards."""
         return replace(self, verdicts={card: self.verdicts[card] for card in cards})
 
     def install(self, summary: Summary, extras: Sequence[str] = ()) -> Install:
         gpus, row = gpus_of(list(self.verdicts)), self.candidate.row
-        return install_of(row, self.co_installed, summary, gpus, extras, self.failing_companions)
+        return install_of(
+            row, self.co_installed, summary, gpus, extras=extras, left_out=self.failing_companions
+        )
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Advice:
 
     @property
     def shown(self) -> list[RankedBuild]:
-        """One declared build at most, and only where it beats all that was measured."""
+        """Return the builds to show. A declared one appears only if it beats all measured ones."""
         best = self.best
         return [e for e in self.ranked if e.candidate.evidence != "declared" or e is best]
 
@@ -134,7 +136,7 @@ class Advice:
 
 
 def fewest_parts(builds: Sequence[RankedBuild], cards: Fleet) -> Iterator[list[Card]]:
-    """Divides the cards that some build serves into the fewest parts that can each share a build.
+    """Divide the cards that some build serves into the fewest parts that each share a build.
 
     A card is served as well as it can be: by JIT only if no build has machine code for it.
     """

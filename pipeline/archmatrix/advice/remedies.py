@@ -117,7 +117,7 @@ def driver_for_a_build(
 
 
 def after(change: ChangeDriver, fleet: Fleet) -> Fleet:
-    """A machine that is past that branch already keeps its driver."""
+    """Return the card as it is after the change. A driver past that branch is kept."""
 
     def changed(card: Card) -> Card:
         own = card.driver.branch if card.driver else change.branch
@@ -253,7 +253,10 @@ class _Replacer:
                 yield Rebuild(_archs_of(self._fleet), is_alternative=True)
 
     def for_missing_symbols(self, framework: FrameworkAbi) -> Iterator[Remedy]:
-        """A build that takes any release of the framework may lack symbols just the same."""
+        """Yield the remedies for missing symbols.
+
+        A build that takes any release of the framework may lack symbols just the same.
+        """
 
         def is_made_for_it(build: RankedBuild) -> bool:
             theirs = build.candidate.row.distribution
@@ -273,7 +276,7 @@ class _Replacer:
     # Another driver
 
     def _driver_for_it(self, card: Card) -> ChangeDriver | None:
-        """With which the package runs as it is."""
+        """Find a driver with which the package runs as it is."""
 
         def runs_on(fleet: Fleet) -> bool:
             packages = assess(self._gpu_environment, fleet).packages
@@ -285,7 +288,7 @@ class _Replacer:
 
     @cached_property
     def _gpu_environment(self) -> Environment:
-        """Without the packages that cannot bear on a verdict, as it is judged many times."""
+        """Return the environment without the packages that cannot bear on a verdict."""
         packages = tuple(
             each
             for each in self._environment.packages
@@ -339,7 +342,7 @@ class _Replacer:
         return is_alike and own.code.exists
 
     def _framework_with_its_companion(self, query: Query, fleet: Fleet) -> Iterator[RankedBuild]:
-        """For a companion: builds of its framework, as that is, whose command brings another."""
+        """Return the builds of a companion's framework whose command brings another companion."""
         if not (self._framework and framework_of(self._name)):
             return
         framework, own = self._framework.distribution, self._package.distribution
@@ -357,7 +360,7 @@ class _Replacer:
                     yield build
 
     def _usable(self, builds: list[RankedBuild], cards: Fleet) -> list[RankedBuild]:
-        """The smallest change first: another variant of its release, then the nearest release."""
+        """Return the builds that would do: another variant first, then the nearest release."""
         own = version_order(self._package.distribution.release)
         releases = sorted({own, *(version_order(e.candidate.build.release) for e in builds)})
         present = {each.name for each in self._environment.packages}
@@ -379,7 +382,7 @@ class _Replacer:
         return sorted((each for each in on_these_cards if each.is_usable), key=size_of_change)
 
     def _keeps_framework(self, build: RankedBuild) -> bool:
-        """Changing a lesser package should not take away the framework that the rest work with."""
+        """Tell whether a build leaves the framework in place that the other packages work with."""
         if self._framework is None:
             return True
         theirs, framework = build.candidate.row.distribution, self._framework.distribution
@@ -395,7 +398,7 @@ class _Replacer:
         cards: tuple[Card, ...] = (),
         driver: ChangeDriver | None = None,
     ) -> Iterator[UseBuild]:
-        """The first. If that is only declared, the nearest measured build follows it."""
+        """Advise the first build. If that is only declared, add the nearest measured one."""
         best = builds[0]
         yield msgspec.structs.replace(self._installing(best), cards=cards, driver=driver)
         measured = next((each for each in builds if each.candidate.evidence != "declared"), None)
@@ -504,7 +507,7 @@ class _Replacer:
 
     @property
     def _is_an_extension(self) -> bool:
-        """Of the main framework, so that its variable for the list of GPUs has an effect."""
+        """Tell whether it extends the main framework, whose list of GPUs then applies to it."""
         needs = self._package.distribution.needs
         requires_it = any(profile_of(need.name).is_framework for need in needs)
         return profile_of(self._name).is_an_extension or requires_it

@@ -78,12 +78,12 @@ def container(
     linux = "linux-aarch64" if is_arm else "linux-64"
     request = ContainerQuery(
         torch.lower().removeprefix("v"),
-        cuda.lower(),
-        parse_platform(platform) if platform else linux,
-        parse_python(python) if python else "",
-        fleet,
-        base_image.removeprefix("docker://"),
-        _public(index_url),
+        cuda=cuda.lower(),
+        platform=parse_platform(platform) if platform else linux,
+        python=parse_python(python) if python else "",
+        fleet=fleet,
+        base_image=base_image.removeprefix("docker://"),
+        index_url=_public(index_url),
     )
     plan = plan_containers(stored_summary(folder), request)
     text = decode(template.read_bytes()) if template else None

@@ -33,7 +33,7 @@ def compare_inputs(
     to_driver: str | None,
     project_options: ProjectOptions,
 ) -> list[Difference]:
-    """From what the user typed."""
+    """Compare the inputs that the user typed."""
     if len(paths) != 2 and not (to_driver and len(paths) == 1):
         raise UsageError("give an old and a new input, or one input and --to-driver")
     is_any_card = not (gpus or fleet_file) and (driver or not to_driver)
@@ -83,7 +83,7 @@ def _platform_of(judged: ToJudge) -> str:
 
 
 def _worth_comparing(old: ToJudge, new: ToJudge) -> Fleet:
-    """Without a vendor that neither has code for, and without Jetsons unless it is for Arm."""
+    """Return the cards to compare on: of a vendor with code, and Jetsons only for Arm."""
     packages = [each.distribution for side in (old, new) for each in side.environment.packages]
     with_code = [each.code for each in packages if each.code.exists or each.code.compilers]
     vendors = {vendor for code in with_code for vendor in code.vendors} or {"nvidia"}
@@ -94,7 +94,7 @@ def _worth_comparing(old: ToJudge, new: ToJudge) -> Fleet:
 
 
 def _paired(old: list[ToJudge], new: list[ToJudge]) -> Iterator[tuple[ToJudge, ToJudge]]:
-    """An environment or a wheel that is gone is compared with nothing, and so loses its cards."""
+    """Pair old with new. What is gone is paired with nothing, and so loses its cards."""
     if len(old) == len(new) == 1:
         yield old[0], new[0]
         return
@@ -168,7 +168,15 @@ def diff(
     if markdown and as_json:
         raise UsageError("give either --markdown or --json")
     project_options = ProjectOptions(parse_python(python) if python else "", **for_projects)
-    comparisons = compare_inputs(paths, gpus, driver, fleet, platform, to_driver, project_options)
+    comparisons = compare_inputs(
+        paths,
+        gpus,
+        driver,
+        fleet_file=fleet,
+        platform=platform,
+        to_driver=to_driver,
+        project_options=project_options,
+    )
     if as_json:
         show_json(diff_json(comparisons))
     else:

@@ -70,8 +70,9 @@ def examine(
 
 def show_examination(examination: Examination) -> None:
     system = examination.system
-    for note in system["notes"] if system["gpus"] else ():
-        mention(note)
+    if system["gpus"]:
+        for note in system["notes"]:
+            mention(note)
     title = f"Environment: {system['environment']} (from {system['chosen_by']})"
     show_report(title, examination.report, examination.problems, TextStyle())
     if examination.steps:
@@ -143,7 +144,15 @@ def doctor(
 ) -> int:
     """Find what in an environment will fail on your GPUs."""
 
-    examination = examine(env, gpus, driver, fleet, folder, parse_duration(timeout), trial=trial)
+    examination = examine(
+        env,
+        gpus,
+        driver,
+        fleet_file=fleet,
+        folder=folder,
+        seconds=parse_duration(timeout),
+        trial=trial,
+    )
     if as_json:
         show_json(examination.as_json())
     else:

@@ -33,12 +33,19 @@ def explain_text(
     platform: str | None,
     folder: Where | None,
 ) -> Explanation:
-    """From what the user typed."""
+    """Explain a pasted text, with the options as the user typed them."""
     if len(text) > limits.PASTE_BYTES:
         raise UsageError(_TOO_LONG)
     if not text.strip():
         raise UsageError("the text is empty; paste the error, or name a file that has it")
-    situation = situation_in(text, stored_names(folder), gpus, driver, python, platform)
+    situation = situation_in(
+        text,
+        known_names=stored_names(folder),
+        gpus=gpus,
+        driver=driver,
+        python=python,
+        platform=platform,
+    )
     summary = stored_summary(folder, related_names([main_framework().name, *situation.packages]))
     return explaining.explain(situation, cache(lambda name: Catalogue(summary, name)))
 
@@ -75,7 +82,7 @@ def explain(
 ) -> int:
     """Find the cause of a pasted error, from FILE or standard input."""
 
-    explanation = explain_text(_read(file), gpus, driver, python, platform, folder)
+    explanation = explain_text(_read(file), gpus, driver, python, platform=platform, folder=folder)
     if as_json:
         show_json(explanation_json(explanation))
     else:

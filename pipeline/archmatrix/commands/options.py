@@ -15,7 +15,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 def single_option(
     name: str, way_out: str = "give it once", **settings: Any
 ) -> Callable[[Command], Command]:
-    """An option that describes the machine or the build. Click would silently keep the last."""
+    """Make an option that may be given only once. Click would silently keep the last."""
 
     def only_value(
         context: click.Context, option: click.Parameter, values: tuple[str, ...]
@@ -66,7 +66,7 @@ markdown = click.option("--markdown", is_flag=True, help="Print Markdown, for a 
 
 
 def for_projects(command: Command) -> Command:
-    """--python, and an option for each further field of `ProjectOptions`."""
+    """Add --python, and an option for each further field of `ProjectOptions`."""
 
     every = [
         single_option("--python", metavar="VERSION", help="The Python to check a project for."),
@@ -105,7 +105,7 @@ Answered = TypeVar("Answered")
 def answer_each(
     inputs: Iterable[Typed], answer: Callable[[Typed], Sequence[Answered]]
 ) -> tuple[list[Answered], bool]:
-    """The answers, and whether all inputs were read. One that is not does not hide the others."""
+    """Answer each input, past any that cannot be read. Also tells whether all were read."""
     answers: list[Answered] = []
     all_read = True
     for each in inputs:

@@ -56,7 +56,7 @@ def import_summaries(workspace: Workspace, folder: Path, source: str, platform: 
 
 
 def merge_data(workspace: Workspace, folders: Iterable[Path]) -> tuple[int, int]:
-    """Returns the number of shards found, and of records taken from them."""
+    """Merge shards. Returns the number of shards found, and of records taken from them."""
     shards = [shard for folder in folders for shard in shards_in(folder)]
     with started(Options(workspace, starts_from_bundle=False)) as run:
         taken = merge_shards(run, shards)

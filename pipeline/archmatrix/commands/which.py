@@ -35,7 +35,7 @@ def ask(
     data: Where | None,
     tool: str | None = None,
 ) -> Advice:
-    """From what the user typed."""
+    """Answer `which` for the options as the user typed them."""
     if tool and tool not in TOOLS:
         raise UsageError(f"there are no settings for {tool!r}; {suggestion(tool, TOOLS)}")
     if re.fullmatch(r"[0-9.]+(\+[\w.]+)?", spec):  # a version alone means that series of torch
@@ -103,7 +103,15 @@ def which(
     """Find the newest builds that run on your GPUs."""
 
     machines = machines_for(gpus, driver, platform, fleet)
-    advice = ask(spec, with_gpus(machines), python, sources, folder, data, tool)
+    advice = ask(
+        spec,
+        fleet=with_gpus(machines),
+        python=python,
+        sources=sources,
+        folder=folder,
+        data=data,
+        tool=tool,
+    )
     mention_detection(machines)
     remark = mention if as_json or tool else show
     for line in words.what_to_change(advice):

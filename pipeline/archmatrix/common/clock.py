@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 
 
 def today() -> date:
-    """SOURCE_DATE_EPOCH stands in for the clock, as in reproducible builds."""
+    """Return today's date. SOURCE_DATE_EPOCH overrides it, as in reproducible builds."""
     fixed = os.environ.get("SOURCE_DATE_EPOCH", "").strip()
     is_usable = fixed.isdecimal() and len(fixed) <= 11
     return datetime.fromtimestamp(int(fixed) if is_usable else time.time(), UTC).date()

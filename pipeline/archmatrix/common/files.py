@@ -43,7 +43,7 @@ def digest_of_values(*values: object) -> str:
 
 
 def json_files_in(folder: Path) -> list[str]:
-    """At any depth, in order. `glob` would take an unreadable folder for an empty one."""
+    """List the JSON files at any depth, in order. `glob` would skip an unreadable folder."""
 
     def unless_absent(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError) or Path(error.filename).is_symlink():
@@ -62,13 +62,13 @@ def stamp_of(path: Where) -> str:
 
 
 def stamp_from(status: os.stat_result) -> str:
-    """It changes whenever the file does, even if its old date is put back."""
+    """Return a stamp that changes whenever the file does, even if its date is put back."""
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Several threads and processes may write one file of a cache at once; the last one wins."""
+    """Open a file that appears whole or not at all. Of several writers, the last one wins."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(6)}.tmp")
     try:
@@ -85,7 +85,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    """An unchanged file is left untouched."""
+    """Write a file whole, and leave it untouched if it is unchanged."""
     if not path.is_file() or path.read_bytes() != data:
         with replacing(path) as file:
             file.write(data)
@@ -109,7 +109,7 @@ def read_facts(kind: type[T], path: Path) -> T:
 
 
 def read_cached(kind: type[T], path: Path) -> T | None:
-    """The cache is safe to delete, so a damaged file in it is as good as none."""
+    """Read a file of the cache. A damaged one is as good as none."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.DecodeError):

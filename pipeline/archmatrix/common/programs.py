@@ -26,7 +26,7 @@ def run_program(
     variables: Mapping[str, str] | None = None,
     give_up: threading.Event | None = None,
 ) -> Ran:
-    """`without` names environment variables that the program must not see."""
+    """Run a program. `without` names environment variables that it must not see."""
     environment = {name: value for name, value in os.environ.items() if name not in without}
     environment.update(variables or {})
     # Files, not pipes, which a grandchild or a process stuck in the driver would hold open.

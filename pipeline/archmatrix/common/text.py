@@ -28,7 +28,7 @@ def printable(text: str) -> str:
 
 
 def quote(word: str) -> str:
-    """For a shell. Double quotes where they suffice, since those also work on Windows."""
+    """Quote a word for a shell, with double quotes where they suffice, as Windows has those."""
     if re.fullmatch(r"[\w+=@%:,./<>*\[\] -]+", word, re.ASCII) and shlex.quote(word) != word:
         return f'"{word}"'
     return shlex.quote(word)
@@ -56,7 +56,7 @@ def listed(words: Iterable[str]) -> str:
 
 
 def some_of(names: Sequence[str]) -> str:
-    """As `listed`, but a long list ends in "and 9 more"."""
+    """Join names as `listed` does, but end a long list in "and 9 more"."""
     shown = names[: MOST_NAMED - 1]
     rest = f"{len(names) - len(shown):,} more"
     return listed(names if len(names) <= MOST_NAMED else [*shown, rest])
@@ -78,7 +78,7 @@ def parse_size(text: str) -> int:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in "90", "45m" or "5h30m"."""
+    """Return the seconds in "90", "45m" or "5h30m"."""
     number = r"(\d+(?:\.\d+)?)"
     compact = text.lower().replace(" ", "")
     match = re.fullmatch(f"(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s?)?", compact)
@@ -92,7 +92,7 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
 def escape_markdown(text: str) -> str:
-    """Text from a package must stay text. Inside a word an underscore already does."""
+    """Escape a package's text so that it stays text. An underscore in a word already does."""
     special = r"[&<>\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)"
     return re.sub(special, lambda match: _ENTITIES.get(match[0], "\\" + match[0]), text)
 

@@ -76,7 +76,7 @@ def _targets(word: str, is_cmake: bool) -> list[str]:
 
 
 def capability(arch: str) -> str:
-    """sm_86 as 8.6. A gfx name stays as it is."""
+    """Spell sm_86 as 8.6. A gfx name stays as it is."""
     target = parse_target(arch)
     return f"{target.number // 10}.{target.number % 10}" if target.number else target.processor
 

@@ -64,7 +64,7 @@ def _floor_on(platform: str, pair: DriverPair) -> DriverFloor:
 
 @cache
 def toolkit_floor(toolkit: Toolkit, platform: str) -> DriverFloor | None:
-    """For this toolkit's machine code."""
+    """Return the oldest driver for this toolkit's machine code."""
     if not toolkit.is_cuda:
         return None
     if toolkit.major > max(map(numbers, NVIDIA.floors))[0]:
@@ -86,7 +86,7 @@ def min_driver(toolkit: Toolkit, platform: str) -> str:
 
 @cache
 def ptx_floor(ptx_version: str, toolkit: Toolkit, platform: str) -> DriverFloor | None:
-    """For compiling this PTX, or without a version, this toolkit's PTX."""
+    """Return the oldest driver that compiles this PTX, or without a version this toolkit's."""
     if not ptx_version and not toolkit.is_cuda:
         return None
     if not ptx_version and is_known_toolkit(toolkit):
@@ -119,7 +119,7 @@ def card_floor(capability: int, platform: str) -> DriverFloor | None:
 
 
 def zstd_floor(platform: str) -> DriverFloor:
-    """For code that was compressed with zstd."""
+    """Return the oldest driver for code that was compressed with zstd."""
     return _floor_on(platform, NVIDIA.toolkits[NVIDIA.zstd_from].driver)
 
 
@@ -131,7 +131,7 @@ def driver_for_cuda(version: str, platform: str = "linux") -> Driver | None:
 
 @cache
 def driver_branches(platform: str) -> list[int]:
-    """Oldest first: each that came with a toolkit."""
+    """Return each branch that came with a toolkit, the oldest first."""
     return sorted({_floor_on(platform, each.driver).branch for each in NVIDIA.toolkits.values()})
 
 

@@ -24,7 +24,7 @@ _Table = dict[str, Any]
 
 
 def read_fleet(typed: str, platform: str) -> list[Machine]:
-    """`platform` is that of a machine which names none."""
+    """Read the machines of a fleet file. `platform` is that of a machine which names none."""
     with naming(typed):
         text = decode(Path(typed).expanduser().read_bytes())
         if re.search(r"^\s*(\[\[?[\w.\"' ]+\]|machines? *=)", text, re.MULTILINE):
@@ -53,7 +53,7 @@ def waivers_in(folder: Path) -> list[Waiver]:
 
 
 def _settings_in(path: Path) -> _Table:
-    """Somebody else's broken pyproject.toml is none of our business."""
+    """Read our table in a pyproject.toml. A broken file that has none is not our concern."""
     text = decode(path.read_bytes()) if path.is_file() else ""
     return _own_settings(tomllib.loads(text)) if "archmatrix" in text else {}
 
@@ -132,7 +132,7 @@ _WITHOUT_A_HEADING = {1: ["gpu", "driver"], 2: ["gpu", "driver"], 3: ["host", "g
 
 
 def machines_in_csv(text: str, platform: str) -> list[Machine]:
-    """Its heading may come again. Alike lines count once."""
+    """Read machines from CSV. The heading may come again, and alike lines count once."""
     machines: dict[Machine, None] = {}
     columns: list[str] = []
     rows = list(_rows(text))

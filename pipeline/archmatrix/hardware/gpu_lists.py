@@ -26,12 +26,12 @@ _FLOOR = re.compile(r"(?:>=|≥) *(.+)|(.+[0-9]) *\+")
 
 
 def find_gpus(text: str, platform: str) -> list[Gpu]:
-    """All that the text names, or else an error. `platform` matters to a generation or floor."""
+    """Find every GPU that the text names, or raise. `platform` matters to a generation."""
     return [gpu for name in split_names(text) for gpu in _gpus_of(name, platform)]
 
 
 def split_names(text: str) -> list[str]:
-    """A comma may also belong to one name, as in "A100, 40GB", or to a pasted report."""
+    """Split a list of GPUs. A comma may also belong to one name, as in "A100, 40GB"."""
     parts = [part.strip() for part in _BETWEEN_NAMES.split(text.strip().strip("'\""))]
     names = [part for part in parts if not says_nothing(part)]
     if in_report := _names_in_a_report(text, names):
@@ -42,7 +42,7 @@ def split_names(text: str) -> list[str]:
 
 
 def _names_in_a_report(text: str, parts: list[str]) -> list[str]:
-    """Empty for anything but a report. `parts` may name further GPUs beside it."""
+    """Return the GPUs that a pasted report names, and nothing for any other text."""
     if len(text) < _SHORTEST_REPORT or not (paste := Paste(text)).is_a_report:
         return []
     gpus, unknown = gpus_in(paste)
@@ -54,12 +54,12 @@ def _names_in_a_report(text: str, parts: list[str]) -> list[str]:
 
 
 def _as_typed(gpu: Gpu) -> str:
-    """Its name, unless cards of two architectures have that."""
+    """Spell a GPU by its name, unless cards of two architectures have that."""
     return gpu.name if _is_a_name(gpu.name) else gpu.target
 
 
 def _with_their_drivers(parts: list[str]) -> list[str]:
-    """In "GTX 1080 Ti, 550" the number is a driver, though there is also an RX 550."""
+    """Join each number to the GPU before it: in "GTX 1080 Ti, 550" it is a driver."""
     names: list[str] = []
     for part in parts:
         driver = _as_driver(part)
@@ -103,7 +103,7 @@ def _gpus_of(name: str, platform: str) -> list[Gpu]:
 
 
 def _of_generation(name: str, platform: str) -> list[str]:
-    """Blackwell is two columns of the matrix, and so is asked for by their first word."""
+    """Return the GPUs of a generation. "Blackwell" means both of its columns."""
     wanted = re.sub(r"nvidia|amd|lovelace|[^a-z0-9.]", "", name.lower())
     archs: list[str] = []
     for each in (*generations("nvidia", platform), *generations("amd", platform)):
@@ -130,7 +130,7 @@ def implied_by(gpus: tuple[Gpu, ...]) -> str:
 
 
 def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
-    """And the names that were not understood. A capability that the text gives outranks a name."""
+    """Return the GPUs in a paste, and the unknown names. A stated capability outranks a name."""
     pasted = paste.gpus
     if not pasted:
         mentioned = list(filter(None, map(_gpu, paste.gpus_in_prose)))
@@ -163,7 +163,7 @@ def _known(text: str) -> Gpu | None:
 
 
 def generation_names(archs: Sequence[str], platform: str) -> list[str]:
-    """A generation of which only some capabilities are meant is followed by those."""
+    """Name the generations of these capabilities, adding which if only some of one are meant."""
     every = *generations("nvidia", platform), *generations("amd", platform)
     names = []
     for generation in every:

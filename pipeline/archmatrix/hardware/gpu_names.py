@@ -52,7 +52,7 @@ def pasting_data() -> dict[str, object]:
 
 
 def bare_name(pasted: str) -> str:
-    """In lower case. What no pattern knows is left as it is, and so is never guessed at."""
+    """Reduce a GPU's name to its model, in lower case. What no pattern knows is left as it is."""
     text = " ".join(pasted.lower().split())
     for pattern, name in places().instances.items():
         if re.fullmatch(pattern, text.removeprefix("ml.")):
@@ -150,7 +150,7 @@ def search_data() -> dict[str, object]:
 
 @cache  # a fleet may name one GPU thousands of times
 def find_gpu(typed: str) -> Gpu:
-    """Raises UsageError for an unknown name, and for one that could mean two architectures."""
+    """Find the GPU of a name. Raises UsageError if it is unknown or ambiguous."""
     text = typed.strip().strip("'\"")
     _refuse_other_makers(text)
     if text.endswith(("...", "…")):
@@ -164,7 +164,7 @@ def find_gpu(typed: str) -> Gpu:
 
 
 def says_nothing(text: str) -> bool:
-    """Of a GPU's architecture, as "40GB" or "PCIe"."""
+    """Tell whether a word says nothing of the architecture, as "40GB" or "PCIe"."""
     return not any(_split(text)) and not _as_target(text.lower())
 
 
@@ -176,17 +176,19 @@ def _refuse_other_makers(text: str) -> None:
 
 
 def _refuse_a_second_gpu(found: Gpu, typed: str) -> None:
-    """The rules above skip what follows MIG, an instance's type or a bracket."""
+    """Raise if a second GPU hides in what follows MIG, an instance's type or a bracket."""
     words = re.findall(r"[\w.-]+", re.sub(r"\((rev|uuid)[^)]*\)", "", typed.lower()))
     models = (word for word in words if re.match(r"[a-z]+[0-9]", word))
-    for name in map(bare_name, models) if len(words) > 1 else ():
+    if len(words) < 2:
+        return
+    for name in map(bare_name, models):
         archs = {card.arch for card in _matching(name)}
         if archs and found.arch not in archs and _split(name)[1] not in _split(found.name)[1]:
             raise UsageError(f"{typed!r} names more than one GPU; put a comma between them")
 
 
 def _completed(start: str, typed: str) -> Gpu:
-    """nvidia-smi's table cuts a long name short, maybe inside a word that the catalogue omits."""
+    """Complete a long name that nvidia-smi's table has cut short."""
 
     def plain(name: str) -> str:
         return " ".join(word for word in name.lower().split() if word not in _VENDORS)
@@ -231,7 +233,7 @@ def _find(text: str, typed: str) -> Gpu:
 
 
 def _models_like(typed: str) -> list[str]:
-    """Those with the same characters come first, as two are easily swapped."""
+    """Return the nearest models, first those with the same characters in another order."""
     swapped = [model for model in _catalogue() if sorted(model) == sorted(typed)]
     similar = difflib.get_close_matches(typed, _catalogue(), n=_SUGGESTIONS)
     return list(dict.fromkeys([*swapped, *similar]))[:_SUGGESTIONS]

@@ -24,7 +24,7 @@ def machines_for(
     file: str | None = None,
     folder: Path = Path(),
 ) -> list[Machine]:
-    """From what the user typed. GPUs that are named never borrow the local driver.
+    """Return the machines that the user means. Named GPUs never borrow the local driver.
 
     Without any, the pyproject.toml in `folder` may name them, or else that of the working folder.
     """
@@ -52,7 +52,7 @@ def _with_driver(written: list[Machine], driver: str) -> list[Machine]:
 
 
 def usual_platform() -> str:
-    """For a machine that was named without one. A Mac is never meant, having no such GPU."""
+    """Return the platform of a machine that was named without one. That is never a Mac."""
     return "linux-64" if local_platform().startswith("osx") else local_platform()
 
 
@@ -76,7 +76,7 @@ def common_platform(fleet: Fleet) -> str:
 
 
 def named_machines(typed: Sequence[str], driver: str | None, platform: str = "") -> list[Machine]:
-    """GPUs that follow each other and share a driver and a platform make one machine."""
+    """Make machines of named GPUs. Neighbours that share a driver and a platform make one."""
     shared = parse_driver(driver) if driver else None
     fleet: list[Machine] = []
     for gpu, own_driver in (
@@ -97,7 +97,7 @@ def _named_gpus(text: str, platform: str) -> Iterator[tuple[Gpu, Driver | None]]
 
 
 def _without_integrated(found: Machine) -> Machine:
-    """Nobody means the GPU in their processor when they also have a card."""
+    """Leave out the GPU in a processor, which nobody means who also has a card."""
     cards = tuple(gpu for gpu in found.gpus if not is_integrated(gpu))
     notes = list(found.notes)
     if cards and len(cards) < len(found.gpus):
@@ -109,7 +109,7 @@ def _without_integrated(found: Machine) -> Machine:
 
 
 def this_machine(driver: str | None = None) -> Machine:
-    """`driver` stands in for the one that is installed."""
+    """Detect this machine. `driver` stands in for the one that is installed."""
     named = os.environ.get("ARCHMATRIX_GPU", "").strip()
     machine = _named_in_variable(named) if named else _detected()
     if typed := (driver or os.environ.get("ARCHMATRIX_DRIVER", "")).strip():
@@ -129,7 +129,7 @@ def _named_in_variable(named: str) -> Machine:
 
 
 def _with_compat(driver: Driver, cuda: str) -> Driver:
-    """With cuda-compat, the driver's library is of a newer branch than the driver."""
+    """Note cuda-compat on a driver whose library is of a newer branch than itself."""
     library = driver_for_cuda(cuda) if local_platform().startswith("linux") else None
     return (
         Driver(driver.version, library.version)

@@ -99,7 +99,7 @@ def places() -> Instances:
 
 @cache
 def gpu_names() -> dict[str, tuple[str, ...]]:
-    """By architecture."""
+    """Return the names of the known GPUs, by architecture."""
     return read_facts(dict[str, tuple[str, ...]], _FOLDER / "gpus.toml")
 
 
@@ -123,7 +123,7 @@ def known_archs() -> tuple[str, ...]:
 
 @cache
 def is_beyond_generations(processor: str) -> bool:
-    """Newer than any of its major that is known, or of a later major: sm_130, gfx1300."""
+    """Tell whether a GPU is newer than any known one of its major, as sm_130 or gfx1300."""
     if processor in gpu_names() or not re.fullmatch(r"sm_[0-9]+|gfx[0-9a-f]{3,4}", processor):
         return False
     vendor = parse_target(processor).vendor

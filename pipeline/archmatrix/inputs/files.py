@@ -34,7 +34,7 @@ class Measured(NamedTuple):
 
 
 def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> list[Measured]:
-    """One result, except that each archive in a folder gets its own."""
+    """Measure a file or folder. Each archive in a folder gets a result of its own."""
     engine, top = engine_named(engine_name), Path(path).expanduser()
     shown = printable(os.fspath(path))
     if not top.is_dir():
@@ -57,7 +57,7 @@ def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> l
 
 
 def _refuse_if_all_is_packed(measured: Measured, paths: Iterable[str]) -> None:
-    """Finding no GPU code says nothing while there are archives that were not looked into."""
+    """Raise if no GPU code was found while there are archives that were not looked into."""
     packed = (path for path in paths if path.lower().endswith(_UNREAD_ARCHIVES))
     if not any(each.has_gpu_code for each in measured.libraries) and (first := next(packed, "")):
         raise DamagedError(f"it holds {printable(first)}, whose format is not read; unpack that")
@@ -91,7 +91,7 @@ def _measured(shown: str, metadata: Metadata, libraries: tuple[Library, ...]) ->
 
 
 def _read_binary(path: Path, name: str, engine: Engine) -> Library | None:
-    """A loose file is known by its content, whatever its name. None if it is no binary."""
+    """Measure a loose file by its content, whatever its name. None if it is no binary."""
     with naming(path), path.open("rb", buffering=0) as file:
         if not is_binary(file.read(HEAD_BYTES)):
             return None

@@ -23,7 +23,7 @@ def situation_in(
     python: str | None,
     platform: str | None,
 ) -> Situation:
-    """The options add GPUs, and outrank the text on the rest."""
+    """Read the situation in a paste. The options add GPUs, and outrank the text on the rest."""
     paste = Paste(text)
     pasted_gpus, unknown = gpus_in(paste)
     machines = named_machines(gpus, driver)
@@ -45,19 +45,19 @@ def situation_in(
         packages.setdefault(failed_in, PastedPackage())
     return Situation(
         tuple(gpu for gpu in every_gpu if gpu.name != gpu.target or gpu.arch not in named_archs),
-        bool(unknown) and not gpus,
-        next(iter(drivers), None) or (parse_driver(driver) if driver else _driver_in(paste)),
-        parse_python(python) if python else _python_in(paste),
-        parse_platform(platform) if platform else _platform_of(paste, every_gpu),
-        packages,
-        failed_in,
-        paste.symptoms,
-        paste.joined.lower(),
+        has_unknown_gpu=bool(unknown) and not gpus,
+        driver=next(iter(drivers), None) or (parse_driver(driver) if driver else _driver_in(paste)),
+        python=parse_python(python) if python else _python_in(paste),
+        platform=parse_platform(platform) if platform else _platform_of(paste, every_gpu),
+        packages=packages,
+        failed_in=failed_in,
+        symptoms=paste.symptoms,
+        text=paste.joined.lower(),
     )
 
 
 def _failed_in(paste: Paste, in_traceback: list[str]) -> str:
-    """A warning comes at the start of a run, and says less than the traceback at its end."""
+    """Return the package that failed. A traceback says more than a warning before it."""
     errors = [
         each
         for each in paste.symptoms

@@ -33,7 +33,7 @@ class ToJudge:
 def environments_in(
     typed: str, fleet_for: Callable[[Path], Fleet], options: ProjectOptions
 ) -> list[ToJudge]:
-    """`fleet_for` gives the machines for a project in a folder."""
+    """Return the environments of an input. `fleet_for` gives a project's machines."""
     if image := image_input(typed):
         from archmatrix.inputs.images.environments import image_environments
 
@@ -52,7 +52,7 @@ def environments_in(
 
 
 def _installed(typed: str) -> Environment:
-    """Unlike `doctor`, it does not start the environment's Python."""
+    """Read an installed environment. Unlike `doctor`, this does not start its Python."""
     from archmatrix.inputs.installed.environment import installed_environment
     from archmatrix.inputs.installed.layout import read_layout
     from archmatrix.inputs.installed.packages import installed_packages

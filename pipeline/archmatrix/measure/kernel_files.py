@@ -44,7 +44,7 @@ def _database(layout: DatabaseLayout, names: list[str]) -> KernelDatabase:
 
 
 def folded(libraries: Iterable[Library]) -> tuple[Library, ...]:
-    """In order, with the kernel files of each folder as one entry with a code set per target."""
+    """Fold the kernel files of each folder into one entry, with a code set for each target."""
     kept: list[Library] = []
     loose: list[Library] = []
     for library in libraries:
@@ -56,7 +56,7 @@ def folded(libraries: Iterable[Library]) -> tuple[Library, ...]:
 
 
 def _by_folder(files: Sequence[Library]) -> dict[str, list[Library]]:
-    """Where there are many folders, as with one for each kernel, those below them are joined."""
+    """Group files by folder. Where there are many, as one for each kernel, they are joined."""
     depth = max((file.path.count("/") for file in files), default=0)
     while True:
         found = defaultdict(list)
@@ -68,7 +68,7 @@ def _by_folder(files: Sequence[Library]) -> dict[str, list[Library]]:
 
 
 def _pattern(path: str, depth: int) -> str:
-    """A vendor's files stay apart from the package's own."""
+    """Return the pattern that files are folded by. A vendor's stay apart from its own."""
     *folders, name = path.split("/")
     is_joined = len(folders) > depth and not is_vendor_library(path)
     shown = [*folders[:depth], "**"] if is_joined else folders

@@ -117,7 +117,7 @@ def measure_files(package: PackageFiles, wanted: Wanted, method: Method) -> list
 
 
 def _measure_member(member: Member, method: Method) -> Library | None:
-    """None for a file that only its name made a candidate, such as a script."""
+    """Measure one file. None if only its name made it a candidate, as with a script."""
     digest = hashlib.sha256()
 
     def hashed() -> Iterator[bytes]:

@@ -42,7 +42,7 @@ class FileTree(ABC):
 
     @abstractmethod
     def _list(self, folder: PurePath) -> dict[str, FileKind]:
-        """Empty if there is no such folder."""
+        """List a folder, or nothing if there is none."""
 
     @abstractmethod
     def _status(self, path: PurePath) -> FileStatus | None: ...
@@ -52,10 +52,10 @@ class FileTree(ABC):
 
     @abstractmethod
     def _readlink(self, path: PurePath) -> str | None:
-        """None for anything but a link."""
+        """Return the target of a link, and None for anything else."""
 
     def resolve(self, path: PurePath, links_left: int = _MOST_LINKS) -> PurePath | None:
-        """Without links. An absolute link starts at the tree's root. None for a loop."""
+        """Resolve the links in a path, absolute ones from the tree's root. None for a loop."""
         if path.parent == path:
             return path
         if path.parent not in self._real_folders:
@@ -71,7 +71,7 @@ class FileTree(ABC):
         return self.resolve(folder / target, links_left - 1) if links_left else None
 
     def entries(self, folder: PurePath) -> dict[str, FileKind]:
-        """By name, in order."""
+        """Return the entries of a folder by name, in order."""
         real = self.resolve(folder)
         return dict(sorted(self._list(real).items())) if real else {}
 
@@ -93,7 +93,7 @@ class FileTree(ABC):
         return folder is not None and self._readlink(folder / path.name) is not None
 
     def linkage(self, path: PurePath) -> Linkage:
-        """Empty if it is missing, or is no ELF file."""
+        """Return how a file is linked. That is empty if it is missing, or is no ELF file."""
         try:
             with self.open(path) as file:
                 return linkage_in(file, path.name)
@@ -108,7 +108,7 @@ class FileTree(ABC):
             return False
 
     def read_bytes(self, path: PurePath) -> bytes:
-        """Empty if it is missing or cannot be read."""
+        """Return a file's bytes, or none if it is missing or cannot be read."""
         try:
             with self.open(path) as file:
                 return file.read()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from archmatrix.model.distributions import Installer, Metadata
@@ -79,7 +79,7 @@ class Build(Struct, frozen=True, omit_defaults=True):
 
     @property
     def label(self) -> str:
-        """Of a variant wheel. It tells builds apart, and has no meaning of its own."""
+        """Return the label of a variant wheel, which tells builds apart and means nothing else."""
         return split_wheel_label(self.package)[1] if self.installer == "pip" else ""
 
     @property
@@ -92,34 +92,34 @@ class Build(Struct, frozen=True, omit_defaults=True):
 
     @property
     def bare(self) -> "Build":
-        """Without its requirements, for a file that keeps them in another place."""
+        """Return it without its requirements, for a file that keeps them in another place."""
         return replace(self, requires=None)
 
     def is_same_file(self, other: "Build") -> bool:
-        """False if the index's claims show that the bytes differ."""
+        """Tell whether the two may be one file: nothing that the index claims of them differs."""
         for mine, theirs in (self.sha256, other.sha256), (self.md5, other.md5):
             if mine and theirs:
                 return mine == theirs
         return self.size is None or other.size is None or self.size == other.size
 
     def has_same_metadata(self, other: "Build") -> bool:
-        """False if a file without a hash shows, by that of its metadata, that it was replaced."""
+        """Tell whether the hash of its metadata is unchanged, where the file itself has none."""
         if self.hashes & other.hashes:
             return self.is_same_file(other)
         return self.is_same_file(other) and other.metadata_sha256 in ("", self.metadata_sha256)
 
     def as_metadata(self, *, build_string: str = "", tags: tuple[str, ...] = ()) -> Metadata:
-        """The build string or tags are in the file name, which its kind of source can read."""
+        """Return what the index says of it. Its kind of source reads the tags in the file name."""
         return Metadata(
             self.installer,
             self.name,
             self.version,
             build_string,
-            tags,
-            "" if self.platform == NOARCH else self.platform,
-            self.python,
-            self.requires,
-            self.requires_python,
+            tags=tags,
+            platform="" if self.platform == NOARCH else self.platform,
+            python=self.python,
+            requires=self.requires,
+            requires_python=self.requires_python,
             stated_toolkit=self.stated_toolkit,
             constrains=self.constrains,
         )
@@ -130,7 +130,7 @@ def unlisted_wheel(
 ) -> Build:
     """One that is known to exist, though no index has shown its file."""
     filename = f"{name.replace('-', '_')}-{version}.whl"
-    return Build(source, platform, filename, name, version, variant, python)
+    return Build(source, platform, filename, name, version=version, variant=variant, python=python)
 
 
 def with_holders(build: Build, builds: Mapping[str, Build]) -> list[Build]:
@@ -155,7 +155,7 @@ class Scope(Struct, frozen=True, order=True, omit_defaults=True):
     """By sources.toml, and not just for one run. Only then can it be seen to have left."""
 
 
-class Trouble(Struct, frozen=True):
+class Outage(Struct, frozen=True):
     """What has been wrong with a source at every run from a certain day on."""
 
     since: str
@@ -171,7 +171,7 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     """The name that conda knows the channel by, where it was given by name."""
     searched: tuple[Scope, ...] = ()
     builds: tuple[Build, ...] = ()
-    trouble: Trouble | None = None
+    outage: Outage | None = field(default=None, name="trouble")
 
     @property
     def was_configured(self) -> bool:

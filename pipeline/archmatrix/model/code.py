@@ -70,12 +70,12 @@ class LibraryCode(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
     @property
     def is_an_alternative(self) -> bool:
-        """Another like it is loaded in its place, with another toolkit or on another card."""
+        """Tell whether another is loaded in its place, with another toolkit or on another card."""
         return self.role in ("alternative", "kernel-files")
 
     @property
     def toolkit(self) -> Toolkit:
-        """An alternative has one of its own, in its file name."""
+        """Return the toolkit in the file name of an alternative library."""
         return toolkit_in(self.file_name) if self.role == "alternative" else Toolkit()
 
 
@@ -181,7 +181,7 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
 
     @property
     def vendors(self) -> list[str]:
-        """A compiler that has no kernels and does not say whose it uses is taken for NVIDIA's."""
+        """Return whose cards it is for. A compiler that does not say is taken for NVIDIA's."""
         found = _vendors_of(self.targets) or {each.vendor for each in self.compilers}
         return sorted(found or {"nvidia"}, reverse=True)
 

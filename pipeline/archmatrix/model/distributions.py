@@ -53,7 +53,7 @@ class Metadata(Struct, frozen=True, omit_defaults=True):
 
 
 def unpackaged(platform: str = "", name: str = "") -> Metadata:
-    """For files that are in no package, and for a bare list of architectures."""
+    """Make the metadata of files that are in no package, or of a bare list of architectures."""
     return Metadata("pip", name, platform=platform)
 
 
@@ -72,7 +72,7 @@ class Need(Struct, frozen=True, cache_hash=True):
 
     @property
     def names_a_release(self) -> bool:
-        """As `is_exact`, or as the toolkit's own wheel pins its parts: ==13.1.0.3.*"""
+        """Tell whether it is exact, or pins as the toolkit's own wheel does: ==13.1.0.3.*"""
         return self.is_exact or (
             self.constraint == f"=={self.lowest}.*" and self.lowest.count(".") > 1
         )
@@ -83,7 +83,7 @@ class Need(Struct, frozen=True, cache_hash=True):
 
     @property
     def keeps_to_a_series(self) -> bool:
-        """It admits the version that the package was built against, and at most its patches."""
+        """Tell whether it admits only the version that was built against, and its patches."""
         return bool(self.built_with) and self.is_bounded
 
     def admits(self, version: str, build_string: str = "") -> bool:

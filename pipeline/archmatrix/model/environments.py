@@ -114,7 +114,7 @@ class Environment(Struct, frozen=True):
 
 
 def environment_of(distribution: Distribution, path: str | None = None) -> Environment:
-    """A single build is an environment of one package."""
+    """Make the environment of a single build."""
     return Environment((Package(distribution, "asked"),), path=path)
 
 
@@ -153,7 +153,7 @@ class PackageReport(Struct, frozen=True):
 
     @property
     def is_advisory(self) -> bool:
-        """Its verdict is shown, and fails nothing."""
+        """Tell whether its verdict is only shown, and fails nothing."""
         return self.role in ("optional", "unused")
 
     def counts_on(self, card: Card) -> bool:
@@ -180,10 +180,10 @@ class Report(Struct, frozen=True):
         return next(each for each in self.packages if each.package.use == "asked")
 
     def counts_on(self, card: Card) -> bool:
-        """False where a failure is expected: without a GPU, or with all its packages waived."""
+        """Tell whether a card counts. It does not without a GPU, or with every package waived."""
         return not (self.environment.is_for_cpus or card in self.waived)
 
     def passes(self, required: Sequence[str] = ()) -> bool:
-        """`required` are the choices of --require."""
+        """Tell whether it runs on every card that counts, and meets the choices of --require."""
         counted = (each for card, each in self.verdicts.items() if self.counts_on(card))
         return all(verdict.runs and not verdict.unmet(required) for verdict in counted)

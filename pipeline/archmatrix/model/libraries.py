@@ -67,7 +67,7 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_kernel_file(self) -> bool:
-        """It is in no library, but in files that each hold code for a single card."""
+        """Tell whether the code is in files that are each for one card, and not in a library."""
         is_outside = self.section in (WHOLE_FILE, KPACK_ARCHIVE)
         return is_outside and len(processors(self.entries)) == 1
 

@@ -106,7 +106,7 @@ Fleet = Sequence[Card]
 
 
 def fleet_of(machines: Sequence[Machine]) -> Fleet:
-    """Like machines become one card, so that they are judged and shown together."""
+    """Make one card of like machines, so that they are judged and shown together."""
     shows_driver = len({machine.driver for machine in machines}) > 1
     hosts: dict[Card, dict[str, int]] = {}
     every_gpu = ((machine, gpu) for machine in machines for gpu in machine.gpus)

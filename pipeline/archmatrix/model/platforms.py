@@ -45,7 +45,7 @@ def platform_of(tag: str) -> str:
 
 
 def platform_of_tags(tags: tuple[str, ...]) -> str:
-    """A wheel for both glibc and musl counts as glibc's."""
+    """Return the platform of a wheel's tags. One for both glibc and musl counts as glibc's."""
     names = (name for tag in tags for name in tag.rpartition("-")[2].split("."))
     return min(map(platform_of, names), default="")
 

@@ -94,7 +94,7 @@ class Requirements(Struct, frozen=True):
 
     @property
     def places(self) -> tuple[str, ...]:
-        """In the order in which uv tries them."""
+        """Return its indexes in the order in which uv tries them."""
         indexes = (*self.extra_indexes, self.index) if self.uses_indexes else ()
         return *indexes, *self.find_links
 

@@ -17,7 +17,7 @@ _TYPED = re.compile(
 
 
 def parse_python(typed: str) -> str:
-    """As people type it: 3.11, 3.11.7, py311, cp313t."""
+    """Read a Python version as people type it: 3.11, 3.11.7, py311, cp313t."""
     if not isinstance(typed, str):
         raise UsageError("give the Python version as a string, since 3.10 and 3.1 are one number")
     match = _TYPED.fullmatch(typed.strip().lower())
@@ -28,7 +28,7 @@ def parse_python(typed: str) -> str:
 
 @cache
 def python_title(label: str) -> str:
-    """The label py311 as 3.11."""
+    """Spell the label py311 as 3.11."""
     return re.sub(r"^py([0-9])(?=[0-9])", r"\1.", label).removeprefix("py")
 
 
@@ -37,7 +37,7 @@ def python_order(label: str) -> tuple[tuple[int, ...], str]:
 
 
 def python_range(labels: Iterable[str]) -> str:
-    """A range for a run without holes, and else a list."""
+    """Spell Pythons as a range if they have no holes, and else as a list."""
     titles = [python_title(label) for label in labels]
     plain = [title for title in titles if title.replace(".", "").isdigit() and "." in title]
     versions = [numbers(title) for title in plain]
@@ -48,7 +48,7 @@ def python_range(labels: Iterable[str]) -> str:
 
 @cache
 def expand_tags(tags: tuple[str, ...]) -> frozenset[Tag]:
-    """Each may be a compressed set, as in a file name. One that does not parse is left out."""
+    """Expand compressed sets of wheel tags. One that does not parse is left out."""
     expanded: set[Tag] = set()
     for text in tags:
         try:

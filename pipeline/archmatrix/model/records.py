@@ -40,7 +40,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
         return self.engine == "imported"
 
     def describes(self, build: Build) -> bool:
-        """False once the source has another file under this name."""
+        """Tell whether it is of this build's file, and not of an earlier one of that name."""
         same_manifest = build.manifest_sha256 in ("", self.contents.manifest_sha256)
         # Hashes of two kinds cannot be compared, so they could be those of two files.
         mine, theirs = self.build.hashes, build.hashes
@@ -49,7 +49,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
         return same or self.is_imported
 
     def is_vouched_for(self, build: Build) -> bool:
-        """Otherwise only a look at the file shows that it is still the one that was scanned."""
+        """Tell whether the index's hash shows that the file is still the one that was scanned."""
         return bool(self.build.hashes & build.hashes)
 
 

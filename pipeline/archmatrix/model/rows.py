@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from archmatrix.common.text import count, listed
-from archmatrix.model.builds import Build, Trouble
+from archmatrix.model.builds import Build, Outage
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, Installer
 from archmatrix.model.toolkits import Toolkit
@@ -40,7 +40,12 @@ class SiblingKey(NamedTuple):
 
 def sibling_key_of(build: Build, toolkit: Toolkit) -> SiblingKey:
     return SiblingKey(
-        build.source, build.platform, build.variant, build.name, build.version, toolkit
+        build.source,
+        build.platform,
+        build.variant,
+        build.name,
+        version=build.version,
+        toolkit=toolkit,
     )
 
 
@@ -119,7 +124,7 @@ class SourceStatus(Struct, frozen=True):
     coverage: ScanCoverage = ScanCoverage()
     packages: dict[str, ScanCoverage] | None = None
     """None in a format 1 summary, which counted by source alone."""
-    trouble: Trouble | None = None
+    outage: Outage | None = field(default=None, name="trouble")
     latest: int | None = None
     """Set if, of the packages that are not named, only so many releases are scanned."""
     is_census: bool = False
@@ -129,20 +134,20 @@ class SourceStatus(Struct, frozen=True):
 
     @property
     def is_complete(self) -> bool:
-        return self.coverage.is_complete and not self.trouble
+        return self.coverage.is_complete and not self.outage
 
     @property
     def sentence(self) -> str:
         if self.is_retired:
             return f"no longer scanned; {count(self.coverage.scanned, 'build')} kept"
-        if self.trouble:
-            failing = f"failing since {self.trouble.since} ({self.trouble.reason})"
+        if self.outage:
+            failing = f"failing since {self.outage.since} ({self.outage.reason})"
             known = f"{self.coverage.scanned:,} of {self.coverage.selected:,} known builds scanned"
             return f"{failing}; {known}"
         return self.coverage.sentence
 
     def coverage_of(self, names: Collection[str]) -> ScanCoverage:
-        """Of one package, which may go by any of these names."""
+        """Return how much is scanned of one package, which may go by any of these names."""
         if self.packages is None:
             return self.coverage
         return next(
@@ -159,7 +164,7 @@ class Summary(Struct, frozen=True):
         return [row for row in self.rows if row.in_table]
 
     def why_not_offered(self, build: Build) -> str:
-        """Empty if an install command for it can be given."""
+        """Say why no install command can be given for it, or return ""."""
         if build.withdrawn:
             return f"its source has {build.withdrawn} it"
         if build.label:

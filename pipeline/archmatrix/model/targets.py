@@ -30,7 +30,7 @@ class Target:
 
     @property
     def architecture(self) -> str:
-        """As cuobjdump's `arch =` line has it, where PTX is also written sm_NN."""
+        """Return the name on cuobjdump's `arch =` line, where PTX is also written sm_NN."""
         return self.name.replace("compute_", "sm_") if self.kind == "ptx" else self.name
 
 

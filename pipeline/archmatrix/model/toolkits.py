@@ -53,7 +53,7 @@ class Toolkit(Struct, frozen=True):
 
     @property
     def exact_name(self) -> str:
-        """cuda12.6, or empty. Columns and JSON promise a minor version."""
+        """Spell it as cuda12.6, or return "". Columns and JSON promise a minor version."""
         return f"{self.family}{self.version}" if self.is_exact else ""
 
     def is_before(self, release: tuple[int, ...]) -> bool:
@@ -68,13 +68,13 @@ class Toolkit(Struct, frozen=True):
 
 
 def toolkit_from(family: ToolkitFamily, version: str) -> Toolkit:
-    """From a dotted version such as 12.6.77, or a bare major."""
+    """Read a toolkit from a dotted version such as 12.6.77, or a bare major."""
     major, *rest = version.split(".")
     return Toolkit(family, int(major), int(rest[0]) if rest else None)
 
 
 def _from_label(prefix: str, digits: str) -> Toolkit:
-    """Labels leave out the dot: cu92, cu126, cu1310, rocm714. cu12 is a major alone."""
+    """Read a label, which has no dot: cu92, cu126, cu1310, rocm714. cu12 is a major alone."""
     family: ToolkitFamily = "rocm" if prefix == "rocm" else "cuda"
     if "." in digits:
         return toolkit_from(family, digits)
@@ -92,7 +92,7 @@ def toolkit_in(text: str) -> Toolkit:
 
 
 def parse_toolkit(typed: str) -> Toolkit:
-    """As people type it: 12.6, 12, cu126, "CUDA 12.6.3", rocm6.4."""
+    """Read a toolkit as people type it: 12.6, 12, cu126, "CUDA 12.6.3", rocm6.4."""
     match = _TYPED.fullmatch(typed.lower().replace(" ", "").lstrip("+v"))
     if not match:
         raise UsageError(f"{typed!r} is not a toolkit version; write it like 12.6 or cu126")

@@ -31,22 +31,22 @@ class Verdict(Struct, frozen=True):
 
     @property
     def runs(self) -> bool:
-        """The one definition of "it runs"."""
+        """Tell whether it runs. This is the one definition of that."""
         return self.kernels_load and not any(each.severity == "fails" for each in self.findings)
 
     @property
     def is_blocked(self) -> bool:
-        """Its kernels load, but something else will fail."""
+        """Tell whether its kernels load while something else will fail."""
         return self.kernels_load and not self.runs
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
-        """Sorts the best first: its kernels load, nothing blocks it, native before JIT."""
+        """Return the key that sorts the best first: loads, is not blocked, native before JIT."""
         return not self.kernels_load, self.is_blocked, BEST_TO_WORST.index(self.answer)
 
     @property
     def cause(self) -> Finding:
-        """Of a verdict that does not run: the finding that says most about why."""
+        """Return the finding that says most about why it does not run."""
         return next((each for each in self.findings if each.severity == "fails"), self.findings[0])
 
     def unmet(self, required: Iterable[str]) -> list[str]:

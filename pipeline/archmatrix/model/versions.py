@@ -66,7 +66,7 @@ class Spec(Struct, frozen=True):
         return in_range and fnmatchcase(build_string, self.build)
 
     def admits_build(self, version: str, build_string: str, toolkit: Toolkit) -> bool:
-        """As `admits`, but ==2.10.0+cu128 also finds a plain 2.10.0 built with CUDA 12.8."""
+        """Tell whether it admits a build. ==2.10.0+cu128 also finds a 2.10.0 for CUDA 12.8."""
         label = local_part(self.specifier)
         if label and not local_part(version) and toolkit and toolkit_in(label) == toolkit:
             version = f"{version}+{label}"

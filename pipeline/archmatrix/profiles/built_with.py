@@ -57,7 +57,7 @@ def _clues(metadata: Metadata, needs: tuple[Need, ...]) -> Iterator[Toolkit]:
 
 
 def _in_constraint(line: str) -> Toolkit:
-    """Only one that keeps to a major. A wider one says what the package can work with."""
+    """Return the toolkit of a constraint that keeps to one major. A wider one says nothing."""
     match = _WITHIN_A_MAJOR.fullmatch(line)
     if not match or int(match["below"] or 0) > int(match["major"]) + 1:
         return Toolkit()
@@ -164,7 +164,7 @@ def compilers_used_by(library: Library) -> set[ToolkitFamily]:
 
 
 def compilers_of(own: Sequence[Library], every: Sequence[Library]) -> tuple[RuntimeCompiler, ...]:
-    """What a vendor's library compiles for itself is its own affair, so only `own` are asked."""
+    """Return the compilers that its `own` libraries use. A vendor's are the vendor's affair."""
     calls = {name for library in own for name in library.compiler_calls}
     makes_only_ptx = "nvrtcGetPTX" in calls and "nvrtcGetCUBIN" not in calls
     linked = [name.lower() for library in own for name in library.links_to]
@@ -191,6 +191,6 @@ def is_nvrtc_package(name: str) -> bool:
 
 
 def is_only_a_compiler(package: Distribution) -> bool:
-    """It has no kernels, and compiles them at run time."""
+    """Tell whether it has no kernels, and compiles them at run time."""
     compiles = package.code.compilers or profile_of(package.name).compiles_at_run_time
     return bool(compiles) and not package.code.exists

@@ -147,7 +147,7 @@ def profile_of(name: str) -> Profile:
 
 @cache
 def whole_of(name: str) -> Profile:
-    """As `profile_of`, except that the kernels of a split package count as that package."""
+    """Return its profile. The kernels of a split package count as that package."""
     wanted = canonical_name(name)
     return next((each for each in profiles() if wanted == each.kernels_in), profile_of(name))
 
@@ -164,7 +164,7 @@ def main_framework() -> Profile:
 
 @cache
 def has_profile(name: str) -> bool:
-    """Only GPU packages have one."""
+    """Tell whether a package has a profile, which only GPU packages do."""
     profile = whole_of(name)
     return framework_of(name) is not None or profile != Profile(profile.name)
 
@@ -175,7 +175,7 @@ def has_labelled_builds(name: str) -> bool:
 
 
 def is_scanned_first(name: str) -> bool:
-    """The main framework and its companions come before all else in a budget."""
+    """Tell whether it is the main framework or a companion, which a budget takes first."""
     return (framework_of(name) or whole_of(name)) == main_framework()
 
 

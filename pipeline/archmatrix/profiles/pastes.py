@@ -93,7 +93,7 @@ class Paste:
 
     @cached_property
     def is_a_report(self) -> bool:
-        """It is more than a list of GPUs that somebody could have typed."""
+        """Tell whether it is more than a list of GPUs that somebody could have typed."""
         has_a_header = "driver_version" in self.joined or "compute_cap" in self.joined
         return has_a_header or any(self._matches(*self._patterns.gpus))
 
@@ -128,7 +128,7 @@ class Paste:
 
     @property
     def platform(self) -> str:
-        """Only "linux" where the processor is not told."""
+        """Return the platform that it names. That is only "linux" if the processor is not told."""
         told = (name for name, pattern in self._patterns.platforms if self._has(pattern))
         return next(told, "linux" if self._has(self._patterns.linux_path) else "")
 
@@ -136,7 +136,7 @@ class Paste:
 
     @property
     def arch_lists(self) -> list[tuple[str, str]]:
-        """Each with its package."""
+        """Return each list of architectures in it, with its package."""
         return [
             (each.package, " ".join(re.findall(each.items, match[1])) if each.items else match[1])
             for each in self._patterns.lists
@@ -145,7 +145,7 @@ class Paste:
 
     @property
     def packages(self) -> dict[str, PastedPackage]:
-        """By name. Most are no GPU packages."""
+        """Return the packages that it lists, by name. Most are no GPU packages."""
         found: dict[str, PastedPackage] = {}
 
         def note(name: str, **facts: object) -> None:
@@ -181,7 +181,7 @@ class Paste:
 
     @property
     def modules_in_traceback(self) -> list[str]:
-        """The innermost first, without the frames in which a framework only hands a call on."""
+        """Return a traceback's modules, innermost first, without those that pass a call on."""
         names = [
             canonical_name(frame["module"])
             for frame in self._matches(self._patterns.frame)

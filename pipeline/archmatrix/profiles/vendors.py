@@ -71,7 +71,7 @@ def is_vendor_library(path: str) -> bool:
 
 
 def product_of(file_name: str) -> str:
-    """cublas for libcublasLt.so.12. Empty for a library that is no vendor's."""
+    """Return cublas for libcublasLt.so.12, and "" for a library that is no vendor's."""
     name = file_name.lower().removeprefix("lib")
     products = *VENDORS.special_purpose, *VENDORS.runtime_libraries, *VENDORS.other_libraries
     fitting = (each for each in products if name.startswith(each))
@@ -84,7 +84,7 @@ def is_gpu_runtime(library: str) -> bool:
 
 
 def cuda_major_of(library: str) -> int:
-    """From a library's name, such as cudart64_12.dll. 0 if it does not say."""
+    """Return the CUDA major in a library's name, such as cudart64_12.dll, or else 0."""
     match = _NUMBERED_AS_TOOLKIT.match(library.lower())
     return int(match[1]) if match else 0
 
@@ -94,7 +94,7 @@ def is_vendor_package(name: str) -> bool:
 
 
 def is_runtime_package(name: str) -> bool:
-    """A piece of the toolkit, which is installed because some framework requires it."""
+    """Tell whether it is a piece of the toolkit, installed because a framework requires it."""
     return bool(_RUNTIME_PACKAGE.match(canonical_name(name)))
 
 
@@ -137,7 +137,7 @@ def own_libraries(libraries: Sequence[Library], package: str) -> list[Library]:
 
 
 def _is_grafted(path: str) -> bool:
-    """auditwheel and delvewheel copy what a wheel links to into NAME.libs."""
+    """Tell whether auditwheel or delvewheel has copied it into NAME.libs."""
     return path.rpartition("/")[0].endswith(".libs")
 
 
@@ -151,13 +151,13 @@ class KernelFamily(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def family_of_kernels(kernels: Kernels, library: str) -> KernelFamily | None:
-    """None for kernels that no family claims, which are taken to be the package's own."""
+    """Return the family that claims these kernels. None means the package's own."""
     by_library = _family_by_library(library.rpartition("/")[2])
     return by_library or _family_by_name(kernels.name, kernels.mentions)
 
 
 def use_of_family(name: str) -> str:
-    """Empty unless that use needs the family's kernels for particular cards."""
+    """Return the use that needs a family's kernels for particular cards, if there is one."""
     return next((each.serves for each in _families() if each.name == name), "")
 
 

@@ -54,7 +54,7 @@ class Changes:
         left = sum(source.coverage.left for source in self.summary.sources)
         offered = (row for row in self.summary.rows if not row.build.withdrawn)
         failed = [f"{row.build.package}: {row.reason}" for row in offered if row.state == "failed"]
-        failing = [f"{s.name}: {s.sentence}" for s in self.summary.sources if s.trouble]
+        failing = [f"{s.name}: {s.sentence}" for s in self.summary.sources if s.outage]
         for title, items in (
             ("Failing sources", failing),
             ("Lost rows", [self.reason_to_hold_back] if self.reason_to_hold_back else []),

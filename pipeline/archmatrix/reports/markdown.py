@@ -181,7 +181,7 @@ def _page_name(title: str) -> str:
 
 def coverage_sentence(sources: Sequence[SourceStatus]) -> str:
     scanned = [source for source in sources if not source.is_retired]
-    failing = [f"{s.name} has been failing since {s.trouble.since}." for s in scanned if s.trouble]
+    failing = [f"{s.name} has been failing since {s.outage.since}." for s in scanned if s.outage]
     extent = _extent_sentence(scanned)
     return " ".join([*failing, *([] if failing and extent == _COMPLETE else [extent])])
 

@@ -66,14 +66,14 @@ def _download(url: str) -> bytes:
     import tempfile
     from contextlib import closing
 
-    from archmatrix.sources.http.client import Client, Patience
+    from archmatrix.sources.http.client import Client, Timeouts
     from archmatrix.sources.http.locations import locate
     from archmatrix.sources.http.transfer import fetch_page
 
     location = locate(url)
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Client(location, Patience.from_environment())) as client,
+        closing(Client(location, Timeouts.from_environment())) as client,
     ):
         try:
             fetch_page(client, location.url, Path(folder, "copy"), _MAX_BYTES)

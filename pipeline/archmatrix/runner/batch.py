@@ -150,7 +150,7 @@ class _Batch:
             offer,
             artifacts,
             location=source.location if source else Location(""),
-            patience=options.patience,
+            timeouts=options.timeouts,
             engine=options.engine,
             known=self._known.for_build(build),
             # Only the whole file shows that a cache is not still serving the one before.

@@ -95,7 +95,7 @@ class BudgetedQueue:
             return 0
         if build.size is None and build.key not in self._sizes:
             self._sizes[build.key] = None
-            client = Client(self._sources[build.source].location, self._options.patience)
+            client = Client(self._sources[build.source].location, self._options.timeouts)
             with closing(client), suppress(SourceError):
                 size, _ = first_found(offer.urls, lambda url: probe(client, url, {}))
                 self._sizes[build.key] = size

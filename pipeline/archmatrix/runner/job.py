@@ -12,7 +12,7 @@ from archmatrix.measure.package import MeasuredLibraries
 from archmatrix.model.builds import Build
 from archmatrix.model.records import Record
 from archmatrix.sources.archives import reason_for
-from archmatrix.sources.http.client import Client, Patience
+from archmatrix.sources.http.client import Client, Timeouts
 from archmatrix.sources.http.locations import Location
 from archmatrix.sources.source import Offer
 from archmatrix.store.workspace import Workspace
@@ -61,7 +61,7 @@ class Job:
     """Without URLs where the source may not be contacted."""
     artifacts: Artifacts
     location: Location
-    patience: Patience
+    timeouts: Timeouts
     engine: str
     known: MeasuredLibraries
     in_parts: bool
@@ -93,7 +93,7 @@ Work = Callable[[Job, Callable[[int], None] | None], Outcome]
 
 def run_job(stages: Stages, job: Job, on_bytes: Callable[[int], None] | None) -> Outcome:
     """Take an archive through its stages. A failure is an outcome, and costs no other archive."""
-    with closing(Client(job.location, job.patience, on_bytes)) as client:
+    with closing(Client(job.location, job.timeouts, on_bytes)) as client:
         try:
             outcome = _until_undamaged(stages, job, client)
         except SourceError as error:  # what has come is kept, to be resumed

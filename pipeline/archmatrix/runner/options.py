@@ -5,7 +5,7 @@ from pathlib import Path
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import suggestion
-from archmatrix.sources.http.client import Patience
+from archmatrix.sources.http.client import Timeouts
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.source import (
     EVERY_PACKAGE,
@@ -42,7 +42,7 @@ class Options:
     """What `survey` handed over, to be used instead of the indexes."""
     hand_over: Workspace | None = None
     starts_from_bundle: bool = True
-    patience: Patience = field(default_factory=Patience.from_environment)
+    timeouts: Timeouts = field(default_factory=Timeouts.from_environment)
 
     @property
     def names_its_sources(self) -> bool:

@@ -29,9 +29,10 @@ def pinned_wheels(records: Iterable[Record]) -> Pins:
     while waiting:
         found.add(pin := waiting.pop())
         source, platform, need = pin
-        for record in by_name[source, need.name] if need.extras else ():
-            if need.admits(record.build.version):
-                waiting |= {(source, platform, n) for n in _pins(record, platform, need.extras)}
+        if need.extras:
+            for record in by_name[source, need.name]:
+                if need.admits(record.build.version):
+                    waiting |= {(source, platform, n) for n in _pins(record, platform, need.extras)}
         waiting -= found
     specs = defaultdict(set)
     for source, platform, need in found:

@@ -107,7 +107,7 @@ class Replacements:
         location = self._run.sources[source].location
         if self._outages.why_out(source):
             return None
-        with closing(Client(location, self._options.patience)) as client:
+        with closing(Client(location, self._options.timeouts)) as client:
             client.rest()
             try:
                 suspect = first_found(offer.urls, lambda url: self._compare(client, url, offer))

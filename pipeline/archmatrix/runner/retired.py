@@ -15,7 +15,7 @@ from archmatrix.sources.source import EVERY_PACKAGE, SourceConfig, load_config, 
 def clear_retired(run: Run) -> None:
     data, workspace = run.data, run.options.workspace
     selections = data.selections.values()
-    if not any(each.was_configured or each.trouble for each in selections):
+    if not any(each.was_configured or each.outage for each in selections):
         return
     configs = {each.name: each for each in load_config(workspace.sources_file, workspace.root)}
     for each in configs.values():
@@ -30,10 +30,10 @@ def clear_retired(run: Run) -> None:
             for scope in selection.searched
             if scope.was_configured and Scope(scope.spec, scope.platform) not in wanted
         ]
-        if not config and selection.trouble and not (selection.searched or selection.builds):
+        if not config and selection.outage and not (selection.searched or selection.builds):
             data.remove(name)  # it never answered
-        elif not config and selection.trouble and not left:
-            data.update(replace(selection, trouble=None))
+        elif not config and selection.outage and not left:
+            data.update(replace(selection, outage=None))
         if not left:
             continue
         in_use = data.records.records.keys() | {offer.build.key for offer in run.offers}
@@ -42,8 +42,8 @@ def clear_retired(run: Run) -> None:
             data.records.forget_failure(build)
         # If it comes back, its builds have to be listed again.
         searched = tuple(replace(s, is_whole=False) if s in left else s for s in selection.searched)
-        trouble = selection.trouble if config else None
-        data.update(replace(selection, builds=builds, searched=searched, trouble=trouble))
+        outage = selection.outage if config else None
+        data.update(replace(selection, builds=builds, searched=searched, outage=outage))
         if not config:
             shutil.rmtree(workspace.index_folder(name), ignore_errors=True)
 

@@ -76,8 +76,8 @@ def with_selections_of(
         ours, before = selections.get(name), original.get(name)
         # Every shard starts from a copy of the base, which must not undo another shard's news.
         news = changes_in(theirs, before)
-        if ours and before and (name in outdated or news.trouble == before.trouble):
-            news = replace(news, trouble=ours.trouble)
+        if ours and before and (name in outdated or news.outage == before.outage):
+            news = replace(news, outage=ours.outage)
         if ours and name in outdated:
             known = {build.key for build in ours.builds}
             news = replace(news, builds=tuple(b for b in news.builds if b.key not in known))

@@ -22,7 +22,7 @@ class SourceKind(Protocol):
     # List
 
     def check_spec(self, typed: str) -> None:
-        """Raises UsageError if its installer would not understand this package spec."""
+        """Raise UsageError if its installer would not understand this package spec."""
 
     def fetch_index(
         self,
@@ -32,15 +32,15 @@ class SourceKind(Protocol):
         selected: Mapping[str, Build],
         allowance: int | None,
     ) -> list[str]:
-        """Returns the faults of single pages. Raises if the source as a whole did not answer.
+        """Fetch the index. Returns the faults of single pages, and raises if none answers.
 
         `allowance` is the most files whose metadata it may ask for one by one.
         """
 
     def list_builds(self, source: Source, folder: Path) -> Listing:
-        """From what `fetch_index` left in the folder."""
+        """List the builds in what `fetch_index` left in the folder."""
 
-    def shelf_of(self, build: Build) -> str:
+    def section_of(self, build: Build) -> str:
         """The part of an index that lists this build, and which can be out on its own."""
 
     # Describe
@@ -53,7 +53,7 @@ class SourceKind(Protocol):
     # Verify
 
     def verify(self, archive: "Archive", offer: Offer, *, in_parts: bool) -> None:
-        """Raises DamagedError if the archive is not the build that the index lists."""
+        """Raise DamagedError if the archive is not the build that the index lists."""
 
     # Install
 

@@ -22,8 +22,8 @@ from archmatrix.measure.images.manifests import INDEX_TYPES, MANIFEST_TYPES, dec
 from archmatrix.sources.http.client import (
     Client,
     PassingError,
-    Patience,
     RefusedError,
+    Timeouts,
     content_range,
 )
 from archmatrix.sources.http.locations import Location
@@ -61,7 +61,7 @@ class Registry:
         self._reference = reference
         host = _HUB_API if reference.host == _HUB else reference.host
         self._address = f"{'http' if _is_loopback(f'//{host}') else 'https'}://{host}"
-        self._client = Client(Location(self._address), Patience.from_environment(), netrc=False)
+        self._client = Client(Location(self._address), Timeouts.from_environment(), netrc=False)
         self._authorization: dict[str, str] = {}
         self._how_to_get_in = f"log in to {reference.host} with docker or podman"
 
@@ -77,7 +77,7 @@ class Registry:
         return self._client.retrying(attempt)
 
     def blob(self, digest: str) -> Iterator[bytes]:
-        """Its digest is checked by the reader, so a bad seam between two replies would show."""
+        """Yield a blob, resuming after faults. The reader checks its digest, and so the seams."""
         received = 0
         for resumes_left in reversed(range(_MOST_RESUMES)):
             start, headers = received, {"Range": f"bytes={received}-"} if received else {}
@@ -94,7 +94,7 @@ class Registry:
                     raise
 
     def _get(self, path: str, headers: dict[str, str]) -> requests.Response:
-        """A token may last a minute, so each refusal is answered with a new one.
+        """Make a request. A token may last a minute, so each refusal gets a new one.
 
         requests drops it on a redirect to another host.
         """
@@ -136,14 +136,14 @@ class Registry:
                 "gets its tokens, so pull the image and check the saved file"
             )
         location = Location(realm, login=login)
-        with closing(Client(location, Patience.from_environment(), netrc=False)) as client:
+        with closing(Client(location, Timeouts.from_environment(), netrc=False)) as client:
             url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}"
             with client.get(url, {}) as reply:
                 answer = decoded(_Token, small_file(client.body(reply)), "the registry's token")
         return f"Bearer {answer.token or answer.access_token}"
 
     def _is_own(self, realm: str) -> bool:
-        """The registry's host, or its domain, as auth.docker.io is beside registry-1.docker.io."""
+        """Tell whether a token server is on the registry's host or domain, as auth.docker.io is."""
         own, other = urlsplit(self._address).hostname or "", urlsplit(realm).hostname or ""
         domain = own.partition(".")[2]
         has_a_domain = "." in domain and not own[-1:].isdecimal()

@@ -67,7 +67,7 @@ class SourceConfig:
 
     @property
     def is_a_folder(self) -> bool:
-        """Or a page on this machine."""
+        """Tell whether it is a folder or a page on this machine."""
         is_plain = not (self.is_named or self.mirror or "$" in self.where)
         return is_plain and locate(self.where, self.base).is_local
 
@@ -143,7 +143,7 @@ def _checked(table: dict[str, Any], kinds: dict[str, type], place: str) -> dict[
 
 
 def parse_source(typed: str, installer: Installer) -> SourceConfig:
-    """[NAME=]WHERE, as --channel and --index take it."""
+    """Read [NAME=]WHERE, as --channel and --index take it."""
     name, equals, where = typed.partition("=")
     if not equals or not _NAME.fullmatch(name):
         where = typed
@@ -204,10 +204,10 @@ class Listing:
     removed: tuple[str, ...] = ()
     """Keys of builds that the index has withdrawn."""
     warnings: tuple[str, ...] = ()
-    shelves: dict[str, list[str]] = field(default_factory=dict)
-    """Every file that it lists, wanted or not, without its extension, by `SourceKind.shelf_of`.
+    sections: dict[str, list[str]] = field(default_factory=dict)
+    """Every file that it lists, wanted or not, without its extension, by `SourceKind.section_of`.
 
-    A part of the index that is empty or missing has no shelf, and so says nothing.
+    A part of the index that is empty or missing has no section, and so says nothing.
     """
     without_page: tuple[str, ...] = ()
     """Packages that were asked for, and of which it has nothing at all."""
@@ -242,9 +242,9 @@ def resolve(config: SourceConfig, mirror: str) -> Source:
         config.installer,
         location,
         config.packages,
-        config.platforms,
-        config.variants,
-        channel,
+        platforms=config.platforms,
+        variants=config.variants,
+        channel=channel,
         partial=mirrored,
         confined=bool(mirror),
         is_pypi=config.is_named and config.installer == "pip",
@@ -268,7 +268,7 @@ def _address(config: SourceConfig) -> str:
 
 
 def _expanded(where: str) -> str:
-    """${NAME} keeps a token out of sources.toml."""
+    """Expand ${NAME}, which keeps a token out of sources.toml."""
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
@@ -281,7 +281,7 @@ def _expanded(where: str) -> str:
 
 
 def _channel_alias() -> str:
-    """From the places where conda looks, strongest first."""
+    """Find conda's channel alias in the places where conda looks, strongest first."""
     if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
         return alias
     places = ["$CONDARC", "$CONDA_PREFIX/.condarc", "~/.condarc", "~/.conda/.condarc"]

@@ -104,7 +104,15 @@ def extract_to_disk(job: Job) -> None:
             has_others = False
     metadata, manifest = archive.metadata(), archive.manifest_sha256()
     in_databases = list(filter(is_in_a_database, archive.paths()))
-    note = _Extraction(metadata, manifest, recalled, files, has_others, archive.size, in_databases)
+    note = _Extraction(
+        metadata,
+        manifest_sha256=manifest,
+        recalled=recalled,
+        files=files,
+        has_other_binaries=has_others,
+        size=archive.size,
+        database_files=in_databases,
+    )
     write_cached(job.artifacts.extracted, note)
 
 

@@ -97,7 +97,7 @@ def _fetch_one(
     folder = options.workspace.index_folder(source.name)
     selected = {build.key: build for build in earlier.builds} if earlier else {}
     allowance = None if options.budget is None else _METADATA_OF_BOUNDED_RUN
-    with closing(Client(source.location, options.patience)) as client:
+    with closing(Client(source.location, options.timeouts)) as client:
         faults = kind_of(source.installer).fetch_index(source, client, folder, selected, allowance)
     source = replace(source, partial=source.partial or bool(faults))
     note_fetched(options.workspace, source)

@@ -57,7 +57,7 @@ def _gap(options: Options, source: Source, listing: Listing) -> str:
         return ""
     if listing.without_page:
         return f"it lists nothing for {listed(listing.without_page)}"
-    return "" if listing.shelves else "it lists none of its packages"
+    return "" if listing.sections else "it lists none of its packages"
 
 
 def _with_listing(run: Run, source: Source, listing: Listing) -> Selection:
@@ -83,12 +83,13 @@ def _with_listing(run: Run, source: Source, listing: Listing) -> Selection:
 
 def _deleted(earlier: Selection, listing: Listing) -> list[str]:
     """Return the keys of the builds whose part of the index lists other files, but not theirs."""
-    shelves = {shelf: set(packages) for shelf, packages in listing.shelves.items()}
+    sections = {section: set(packages) for section, packages in listing.sections.items()}
     kind = kind_of(earlier.installer)
     return [
         build.key
         for build in earlier.builds
-        if (shelf := shelves.get(kind.shelf_of(build))) is not None and build.package not in shelf
+        if (section := sections.get(kind.section_of(build))) is not None
+        and build.package not in section
     ]
 
 

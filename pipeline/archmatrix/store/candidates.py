@@ -37,7 +37,7 @@ class Candidate(Struct, frozen=True):
 
     @property
     def platform(self) -> str:
-        """Empty for any. By its tags, as format 1 filed the wheels for musl under glibc's."""
+        """Return its platform by its tags, or "" for any. Format 1 filed musl's under glibc's."""
         said = self.row.distribution.metadata
         return platform_of_tags(said.tags) or said.platform
 
@@ -48,7 +48,10 @@ class Candidate(Struct, frozen=True):
 
     @property
     def python_labels(self) -> tuple[str, ...]:
-        """A wheel for "3.8 and later" may still require 3.10, or refuse 3.14."""
+        """Return its Pythons.
+
+        A wheel for "3.8 and later" may still require 3.10, or refuse 3.14.
+        """
         label, said = self.build.python, self.row.distribution.metadata
         if self.pythons or not label:
             return self.pythons
@@ -60,7 +63,7 @@ class Candidate(Struct, frozen=True):
         return (f"{fitting[0]}+",) if RELEASED_PYTHONS[-1] in fitting else fitting
 
     def fits_python(self, python: str) -> bool:
-        """Without a Python, a sibling would only repeat the build that was measured."""
+        """Tell whether it installs on a Python. Without one, a sibling would only be a repeat."""
         if not python:
             return self.evidence != "sibling"
         if self.pythons:
@@ -71,7 +74,7 @@ class Candidate(Struct, frozen=True):
 
 
 def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[Candidate]:
-    """From all the rows of one package. The most advisable come first."""
+    """Make candidates of all the rows of one package, the most advisable first."""
     families: dict[SiblingKey, list[Row]] = defaultdict(list)
     for row in rows:
         families[row.sibling_key].append(row)
@@ -102,7 +105,7 @@ def _advisability(candidate: Candidate) -> tuple[object, ...]:
 
 
 def _is_measured(row: Row) -> bool:
-    """A compiler such as Triton has a use for a GPU without holding code for one."""
+    """Tell whether a row shows a use for a GPU, which a compiler has without holding code."""
     is_compiler = row.state == "no-gpu-code" and is_only_a_compiler(row.distribution)
     return row.state == "scanned" or is_compiler
 
@@ -161,7 +164,7 @@ def _without_a_file(pythons: Iterable[str], rows: Sequence[Row]) -> tuple[str, .
 
 
 def _declared_code(build: Build, examined: dict[tuple[object, ...], Row]) -> Code | None:
-    """Another patch release may already have shown the claim to be wrong."""
+    """Return the code that is declared, unless another patch release has shown that wrong."""
     claim, witness = claims().get(series_of(build)), examined.get(series_of(build))
     if claim is None:
         return None

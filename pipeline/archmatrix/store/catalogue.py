@@ -61,7 +61,7 @@ class Catalogue:
         return self._rows.get(profile_of(name).name, [])
 
     def candidates(self, name: str) -> list[Candidate]:
-        """Under any of its names. The most advisable come first."""
+        """Return the candidates of a package under any of its names, the most advisable first."""
         name = profile_of(name).name
         if name not in self._candidates:
             self._candidates[name] = candidates_among(self.rows(name), name, self.summary)
@@ -81,7 +81,7 @@ class Catalogue:
         return replace(candidate, only_pythons=next(map(pythons_of_release, frameworks), ()))
 
     def pythons_of(self, alike: Sequence[Candidate]) -> list[str]:
-        """Of some candidates of one family, with those of their siblings. Oldest first."""
+        """Return the Pythons of some candidates and of their siblings, the oldest first."""
         self.candidates(alike[0].build.name)
         every = *alike, *self._siblings[alike[0].row.sibling_key]
         return sorted({label for each in every for label in each.python_labels}, key=python_order)
@@ -106,7 +106,7 @@ class Catalogue:
         ]
 
     def scanned_releases(self, name: str) -> tuple[str, ...]:
-        """Oldest first."""
+        """Return the releases that have been scanned, the oldest first."""
         releases = {row.build.release for row in self.rows(name) if not is_waiting(row)}
         return tuple(sorted(releases, key=lambda release: (version_order(release), release)))
 
@@ -152,7 +152,7 @@ class Catalogue:
         return tuple(found.values())[1:]
 
     def _pins(self, row: Row) -> list[list[Row]]:
-        """For each package that it pins, the known builds that will do. The best come first."""
+        """Return, for each package that it pins, the known builds that will do, the best first."""
         key = row.sibling_key, row.distribution.needs
         if key not in self._pins_of:
             needs: dict[str, list[Need]] = defaultdict(list)
@@ -191,21 +191,21 @@ class Catalogue:
 
 
 def _outermost(rows: list[Row]) -> list[Row]:
-    """Without those that only hold the kernels of another, which is the one to install."""
+    """Leave out the builds that only hold the kernels of another, which is the one to install."""
     measured = (row.build for row in rows if row.state == "scanned")
     holders = {build.key_of(build.code_in) for build in measured if build.code_in}
     return [row for row in rows if row.build.key not in holders]
 
 
 def _settles_a_build(need: Need, row: Row) -> bool:
-    """A framework is named in the command, so there one series will do, or a companion's range."""
+    """Tell whether a requirement settles a build. For a framework, one series will do."""
     if profile_of(need.name).is_framework:
         return need.keeps_to_a_series or framework_of(row.build.name) is not None
     return need.is_exact
 
 
 def _must_match(row: Row, name: str) -> bool:
-    """Where a requirement leaves the toolkit open, that of the package settles it."""
+    """Tell whether the package's toolkit has to settle one that a requirement leaves open."""
     is_open = row.build.installer == "conda" or not any(
         need.name == name and need.is_bounded for need in row.distribution.needs
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from archmatrix.model.builds import Build, Scope, Selection, Trouble
+from archmatrix.model.builds import Build, Outage, Scope, Selection
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
 from archmatrix.model.records import ScanFailure
 from archmatrix.model.rows import ScanCoverage, Seen, SourceStatus, State
@@ -24,7 +24,7 @@ class BuildState(NamedTuple):
 
 
 def configured_sources(workspace: Workspace, selections: Collection[str]) -> list[SourceConfig]:
-    """The default sources are none of a table that was made only with --index or --channel."""
+    """Return the sources of sources.toml, unless the table is of --index or --channel alone."""
     configs = load_config(workspace.sources_file, workspace.root)
     has_its_own = workspace.sources_file.parent == workspace.data
     is_in_use = not selections or any(config.name in selections for config in configs)
@@ -47,20 +47,20 @@ def source_statuses(
     statuses = []
     for name in names:
         status = _status(name, configured.get(name), selections.get(name), by_source[name])
-        trouble = status.trouble or _files_that_do_not_come(by_source[name], records.failures)
-        statuses.append(replace(status, trouble=trouble))
+        outage = status.outage or _files_that_do_not_come(by_source[name], records.failures)
+        statuses.append(replace(status, outage=outage))
     return tuple(statuses)
 
 
 def _files_that_do_not_come(
     rows: list[BuildState], failures: Mapping[str, ScanFailure]
-) -> Trouble | None:
+) -> Outage | None:
     offered = (row.build for row in rows if not row.build.withdrawn)
     found = [each for build in offered if (each := failures.get(build.key)) and each.unanswered]
     if len(found) < UNANSWERED_LIMIT:
         return None
     first = min(found, key=lambda failure: failure.since)
-    return Trouble(first.since, f"its files do not come: {first.reason}")
+    return Outage(first.since, f"its files do not come: {first.reason}")
 
 
 def _status(
@@ -91,7 +91,8 @@ def _status(
         return max(by_name, of_unnamed, key=get_args(Seen).index)
 
     seen = {package: how_far(package) for package in sorted({*wanted, *by_package, *searched_for})}
-    overall = _overall([*(seen[name] for name in wanted), *[of_census] * is_census], selection)
+    of_wanted = [seen[name] for name in wanted]
+    overall = _overall([*of_wanted, of_census] if is_census else of_wanted, selection)
     is_configured = bool(config.where)
     unsearched = [package for package in wanted if seen[package] == "none" and is_configured]
     if is_census and is_configured and of_census == "none":
@@ -99,18 +100,18 @@ def _status(
     return SourceStatus(
         name,
         selection.installer,
-        selection.channel or (config.home if is_configured else ""),
-        _counted(rows, overall, unsearched if selection.searched else ()),
-        {package: _counted(by_package[package], seen[package]) for package in seen},
-        selection.trouble,
-        config.latest,
-        is_census,
+        home=selection.channel or (config.home if is_configured else ""),
+        coverage=_counted(rows, overall, unsearched if selection.searched else ()),
+        packages={package: _counted(by_package[package], seen[package]) for package in seen},
+        outage=selection.outage,
+        latest=config.latest,
+        is_census=is_census,
         is_retired=selection.was_configured and not is_configured,
     )
 
 
 def _seen(specs: list[str], platforms: Sequence[str], searched: Collection[Scope]) -> Seen:
-    """A search for a bare name covers every spec of that package."""
+    """Say how far specs were searched for. A search for a bare name covers all its specs."""
     name = name_in(specs[0])
     whole = {(scope.spec, scope.platform) for scope in searched if scope.is_whole}
     if all(

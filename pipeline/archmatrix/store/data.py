@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from archmatrix.common.clock import today
 from archmatrix.common.files import read_cached, write_cached
-from archmatrix.model.builds import Build, Selection, Trouble
+from archmatrix.model.builds import Build, Outage, Selection
 from archmatrix.sources.source import SourceConfig
 from archmatrix.store.records import Records
 from archmatrix.store.selection import (
@@ -74,8 +74,8 @@ class Data:
     def note_outage(self, config: SourceConfig, reason: str | None) -> None:
         """Note why a source fails, or that it is well. A lasting outage keeps its first day."""
         selection = self.selections.get(config.name, Selection(config.name, config.installer))
-        since = selection.trouble.since if selection.trouble else today().isoformat()
-        self.update(replace(selection, trouble=Trouble(since, reason) if reason else None))
+        since = selection.outage.since if selection.outage else today().isoformat()
+        self.update(replace(selection, outage=Outage(since, reason) if reason else None))
 
 
 # A hand-over is a folder in which a run leaves what it changed, laid out as data/ is. Its note says
@@ -100,7 +100,7 @@ def note_for(selections: Mapping[str, Selection]) -> HandOverNote:
 
 
 def read_note(folder: Workspace) -> HandOverNote | None:
-    """None for a plain copy of data/."""
+    """Read a hand-over's note. A plain copy of data/ has none."""
     return read_cached(HandOverNote, folder.data / NOTE)
 
 

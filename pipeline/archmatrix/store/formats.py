@@ -46,7 +46,7 @@ def as_plain(value: msgspec.Struct) -> dict[str, object]:
 
 
 def one_per_line(head: dict[str, object], **lists: Iterable[object]) -> str:
-    """A stored file whose long lists give small diffs."""
+    """Lay a stored file out with one item of its lists on each line, for small diffs."""
     blocks = [
         f'"{name}": [\n' + ",\n".join(map(_on_one_line, items)) + "\n]"
         for name, items in lists.items()
@@ -59,7 +59,7 @@ def _on_one_line(value: object) -> str:
 
 
 def indented(value: msgspec.Struct) -> str:
-    """A stored file for people to read: a value that fits on a line gets one."""
+    """Lay a stored file out for people: a value that fits on a line gets one."""
     return _indented({"format": FORMAT, **as_plain(value)}, "") + "\n"
 
 
@@ -76,7 +76,7 @@ def _indented(value: object, indent: str) -> str:
 
 
 def shared_ids(values: Iterable[T]) -> dict[T, str]:
-    """For values that many builds share and a file stores once: ids that never shift, in order."""
+    """Give ids that never shift to the values that many builds share and a file stores once."""
     ids = {value: short_digest(msgspec.json.encode(value).decode()) for value in set(values)}
     return dict(sorted(ids.items(), key=lambda item: item[1]))
 

@@ -18,7 +18,7 @@ from archmatrix.store.workspace import Workspace, bundled_data, workspace_in
 
 
 def stored_summary(folder: Where | None, names: Collection[str] | None = None) -> Summary:
-    """Of `folder`, by default the current one; or the bundled data where it has none."""
+    """Read the summary of `folder`, by default the current one, or else the bundled one."""
     workspace = _workspace(folder)
     try:
         summary = _up_to_date(workspace).select(names)
@@ -28,12 +28,12 @@ def stored_summary(folder: Where | None, names: Collection[str] | None = None) -
 
 
 def stored_catalogue(folder: Where | None, names: Iterable[str]) -> Catalogue:
-    """Of these packages, of those that come with them, and of those that they require."""
+    """Read the catalogue of these packages, their companions and what they require."""
     return Catalogue(stored_summary(folder, related_names(names)))
 
 
 def stored_names(folder: Where | None) -> set[str]:
-    """Of the packages that are known, and the names that people use for them."""
+    """Return the names of the known packages, and those that people use for them."""
     names = _up_to_date(_workspace(folder)).packages
     return {*names, *map(common_name, names)}
 
@@ -66,7 +66,7 @@ def _from_records(workspace: Workspace) -> StoredSummary:
 
 
 def _with_private_homes(summary: Summary, workspace: Workspace) -> Summary:
-    """The address given to --channel or --index is never committed, but this machine knows it."""
+    """Add the addresses given to --channel or --index, which only this machine knows."""
     known = {s.name: s.location.url for s in fetched_sources(workspace) if not s.confined}
     sources = (replace(s, home=s.home or known.get(s.name, "")) for s in summary.sources)
     return replace(summary, sources=tuple(sources))

@@ -61,7 +61,7 @@ def _joint_stamp(paths: Iterable[Where]) -> str:
 
 @cache
 def program_stamp() -> str:
-    """Of archmatrix's own code, facts and templates. It is the same in a new clone."""
+    """Digest archmatrix's own code, facts and templates. It is the same in a new clone."""
     package = Path(__file__).parents[1]
     folders = (each for each in package.iterdir() if each.is_dir() and each.name != "data")
     paths = (path for folder in folders for path in folder.rglob("*.*"))

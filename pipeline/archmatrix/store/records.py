@@ -77,7 +77,7 @@ def write_pack(path: Path, records: Mapping[str, Stamped]) -> None:
 
 
 def _with_files_folded(record: Record) -> Record:
-    """Before format 3, each kernel file was stored by itself."""
+    """Fold the kernel files of a record from before format 3, which stored each by itself."""
     return with_libraries(record, folded(record.contents.libraries))
 
 
@@ -175,7 +175,7 @@ class Records:
         self.stamps.pop(str(self._path("failures", build)), None)
 
     def is_as_on_disk(self) -> bool:
-        """False if something else, such as a `git pull`, has changed the files meanwhile."""
+        """Tell whether the files are as they were read, and no `git pull` has changed them."""
         folders = (self.workspace.data / kind for kind in ("records", "failures"))
         paths = (path for folder in folders for path in json_files_in(folder))
         return self.stamps == {path: stamp_of(path) for path in paths}
@@ -189,7 +189,7 @@ class Records:
         return self.workspace.data / _place(kind, build)
 
     def _write(self, kind: str, stored: Record | ScanFailure) -> str:
-        """Returns the file's stamp."""
+        """Write a record or a failure, and return the file's stamp."""
         if self.dry_run:
             return ""
         text = indented(stored)

@@ -24,7 +24,7 @@ from archmatrix.store.summary import StoredSummary, dump_package
 
 
 def every_build(selections: Mapping[str, Selection], records: Records) -> dict[str, Build]:
-    """A record outlives its place in any index."""
+    """Return the selected builds, and those whose record has outlived their place in an index."""
     builds = {key: record.build for key, record in records.records.items()}
     return builds | {build.key: build for each in selections.values() for build in each.builds}
 
@@ -55,7 +55,7 @@ def row_of(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
 
 
 def _as_measured(build: Build, records: Records) -> Build:
-    """Kernels that were found in a file outrank the index's hint that it has none, or not all."""
+    """Correct the index's hint that a build has no kernels, or not all, by those found in it."""
     has_hint = build.cpu_only or build.code_in or build.code_missing
     record = records.current(build) if has_hint else None
     if record is None:
@@ -70,7 +70,7 @@ def _as_measured(build: Build, records: Records) -> Build:
 
 
 def _metadata_of_all(chain: list[Build], records: Records) -> Metadata:
-    """A split package is installed with its holders, so what they require counts as its own."""
+    """Return a build's metadata, with the requirements of its holders as its own."""
     own, *holders = (_metadata(build, records) for build in chain)
     for holder in holders:
         own = replace(
@@ -87,7 +87,7 @@ def _metadata(build: Build, records: Records) -> Metadata:
 
 
 def _why_unmeasured(chain: list[Build], records: Records) -> tuple[State, str] | None:
-    """None if the first build, and those that hold its kernels, all have their records."""
+    """Return the state and the reason of a build that lacks its record, or a holder's."""
     build = chain[0]
     if build.cpu_only:
         return "cpu-only", ""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.files import json_files_in, remove_all_but, safe_name, write_text
-from archmatrix.model.builds import Build, Scope, Selection, Trouble
+from archmatrix.model.builds import Build, Outage, Scope, Selection
 from archmatrix.model.distributions import Installer
 from archmatrix.model.versions import canonical_name
 from archmatrix.store.formats import (
@@ -40,7 +40,7 @@ class _SelectionFile(Struct):
     requirements: tuple[StoredRequirements, ...]
     builds: tuple[_SelectedBuild, ...]
     channel: str = ""
-    trouble: Trouble | None = None
+    outage: Outage | None = field(default=None, name="trouble")
 
 
 def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[str, Selection]:
@@ -59,7 +59,7 @@ def load_selections(workspace: Workspace, warn: Callable[[str], None]) -> dict[s
 
 
 def _joined(parts: list[Selection]) -> Selection:
-    """The source's own file sorts before its folder, and has all that is not a build."""
+    """Join a selection's files. The first is the source's own, with all that is not a build."""
     if len(parts) == 1:
         return parts[0]
     builds = {build.key: build for part in parts for build in part.builds}
@@ -73,13 +73,15 @@ def _read(data: bytes) -> Selection:
         replace(entry.build, requires=lines[entry.requires]) if entry.requires else entry.build
         for entry in file.builds
     )
-    return Selection(file.source, file.installer, file.channel, file.searched, builds, file.trouble)
+    return Selection(
+        file.source, file.installer, file.channel, file.searched, builds=builds, outage=file.outage
+    )
 
 
 def save_selection(
     workspace: Workspace, selection: Selection, before: Selection | None = None
 ) -> None:
-    """`before` is the one that is on disk, if it is known. Its unchanged files are skipped."""
+    """Write a selection. Files that are as in `before`, which is on disk, are skipped."""
     write_text(workspace.unsummarized, "")
     files, unchanged = (
         _files_of(workspace, selection),
@@ -92,7 +94,7 @@ def save_selection(
 
 
 def _files_of(workspace: Workspace, selection: Selection) -> dict[Path, Selection]:
-    """A large source has a folder with a file for each package, so that no file grows unbounded."""
+    """Split a selection into files. A large source has one for each package."""
     own = _path(workspace, selection.source)
     if len(selection.builds) <= _BUILDS_IN_A_FILE:
         return {own: selection}
@@ -115,7 +117,7 @@ def _dump(selection: Selection) -> str:
             "source": selection.source,
             "installer": selection.installer,
             "channel": selection.channel,
-            **({"trouble": selection.trouble} if selection.trouble else {}),
+            **({"trouble": selection.outage} if selection.outage else {}),
         },
         searched=selection.searched,
         requirements=[StoredRequirements(name, lines) for lines, name in ids.items()],
@@ -155,7 +157,7 @@ def merge_selections(
 
 
 def _widest(scopes: Iterable[Scope]) -> tuple[Scope, ...]:
-    """A whole search is not undone by a later one through a mirror."""
+    """Merge like scopes. A whole search is not undone by a later one through a mirror."""
     widest: dict[tuple[str, str], Scope] = {}
     for scope in sorted(scopes):
         earlier = widest.get((scope.spec, scope.platform), scope)
@@ -169,13 +171,13 @@ def selection_digest(selection: Selection | None) -> str:
 
 
 def changes_in(selection: Selection, original: Selection | None) -> Selection:
-    """The same, without the builds that `original` has too."""
+    """Return a selection without the builds that `original` has too."""
     unchanged = set(original.builds) if original else set()
     return replace(selection, builds=tuple(b for b in selection.builds if b not in unchanged))
 
 
 def _completed(new: Build, old: Build) -> Build:
-    """Listed again, perhaps by a mirror that says less. A hash is never carried over."""
+    """Fill in what a build's new listing lacks, as a mirror's may. A hash is never carried."""
     if new.requires is None and old.requires is not None and old.has_same_metadata(new):
         new = replace(
             new, requires=old.requires, stated_toolkit=old.stated_toolkit, cpu_only=old.cpu_only

@@ -42,7 +42,7 @@ class PackageEntry(Struct, frozen=True, omit_defaults=True):
 
     @property
     def paths(self) -> list[str]:
-        """No package's name has a dot, so these never collide."""
+        """Return the paths of its files. No package's name has a dot, so these never collide."""
         numbers = ("", *(f".{number}" for number in range(2, self.files + 1)))
         return [f"{FOLDER}/{safe_name(self.name)}{number}.json" for number in numbers]
 
@@ -78,14 +78,14 @@ class StoredSummary:
         return sorted(found)
 
     def select(self, names: Collection[str] | None = None) -> Summary:
-        """With `names`, only those packages, the ones behind them and what they pin are read."""
+        """Read the rows. With `names`, only those packages and what they pin are read."""
         wanted = list(self.packages)
         if names is not None:
             wanted = self.with_pinned([*names, *(n for n in wanted if common_name(n) in names)])
         return Summary(self.sources, tuple(row for name in wanted for row in self.rows_of(name)))
 
     def write_to(self, folder: Path) -> None:
-        """The list comes last, so that it names no file that is not there."""
+        """Write the files, the list last, so that it names no file that is not there."""
         paths = [path for each in self.packages.values() for path in each.paths]
         for path in paths:
             write_bytes(folder / path, self._read(path))
@@ -201,7 +201,15 @@ def _dump_rows(rows: Sequence[Row]) -> str:
         requires = None if said.requires is None else requires_ids[said.requires]
         code = code_ids[row.code]
         pythons = " ".join(said.python_classifiers)
-        return _StoredRow(build, row.state, code, requires, said.version_file, row.reason, pythons)
+        return _StoredRow(
+            build,
+            row.state,
+            code,
+            requires,
+            version_file=said.version_file,
+            reason=row.reason,
+            python_classifiers=pythons,
+        )
 
     return one_per_line(
         {},

@@ -36,7 +36,7 @@ def cache_folder() -> Path:
 
 
 def writable_folder() -> Path:
-    """For downloads. The system's temporary folder is the last resort, as it is often small."""
+    """Return a folder for downloads. The temporary one is the last resort, as it may be small."""
     with suppress(OSError):
         (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
@@ -51,27 +51,27 @@ def _stand_in() -> Path:
     return Path(folder)
 
 
-def _path(shelf: str, key: str) -> Path:
-    """A better reader starts afresh. No text from a lock file becomes a path."""
+def _path(section: str, key: str) -> Path:
+    """Return the path of an entry. A better reader has others, and no key becomes a path."""
     name = key if key.isalnum() and key.isascii() and len(key) <= 64 else short_digest(key)
-    return cache_folder() / f"reader-{READER_VERSION}" / shelf / f"{name}.json"
+    return cache_folder() / f"reader-{READER_VERSION}" / section / f"{name}.json"
 
 
-def recall(kind: type[T], shelf: str, key: str) -> T | None:
+def recall(kind: type[T], section: str, key: str) -> T | None:
     with suppress(OSError):
-        return read_cached(kind, _path(shelf, key))
+        return read_cached(kind, _path(section, key))
     return None
 
 
-def keep(shelf: str, key: str, value: object) -> None:
-    """A command without a writable cache still answers."""
-    with suppress(OSError), replacing(_path(shelf, key)) as file:
+def keep(section: str, key: str, value: object) -> None:
+    """Cache a value if that is possible. A command without a writable cache still answers."""
+    with suppress(OSError), replacing(_path(section, key)) as file:
         file.write(msgspec.json.encode(value))
 
 
 @contextmanager
 def download_folder() -> Iterator[Path]:
-    """It is locked while it is in use, so that the next run can clear what a killed one left."""
+    """Make a folder that is locked while in use, so that a killed run's can be cleared."""
     from filelock import FileLock
 
     cache = writable_folder()

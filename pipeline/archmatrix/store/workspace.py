@@ -22,7 +22,7 @@ def bundled_data() -> Path:
 
 
 def _unpack_bundle(data: Path) -> None:
-    """A wheel has its thousands of stored files in one archive, which hatch_build.py makes."""
+    """Unpack the archive in which a wheel has its stored files. hatch_build.py makes it."""
     bundle = data / "stored.tar.zst"
     if not bundle.exists():
         return
@@ -63,7 +63,7 @@ class Workspace:
 
     @property
     def unsummarized(self) -> Path:
-        """Exists while summary.json may be behind the records."""
+        """Return the file that exists while summary.json may be behind the records."""
         return self.cache / "unsummarized"
 
     @property
@@ -101,7 +101,7 @@ class Workspace:
 
     @contextmanager
     def locked(self, on_wait: Callable[[str], None]) -> Iterator[None]:
-        """One run at a time. The system releases the lock however the process ends."""
+        """Admit one run at a time. The system releases the lock however the process ends."""
         from filelock import FileLock, Timeout
 
         self.cache.mkdir(parents=True, exist_ok=True)

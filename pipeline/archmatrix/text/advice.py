@@ -25,7 +25,7 @@ _SHOWN = 3
 
 
 def findings_on_build(build: RankedBuild, summary: Summary) -> list[tuple[Finding, str]]:
-    """Each with its sentence: on the evidence, on the cards, and on installing the build."""
+    """Return the findings on a build's evidence, cards and install, each with its sentence."""
     runs = runs_on_all(build.verdicts)
     on_install = on_installing(build.candidate, build.co_installed) if runs else ()
     return [
@@ -119,7 +119,7 @@ def _folded(builds: Sequence[RankedBuild]) -> list[list[RankedBuild]]:
 
 
 def _through(verdicts: Verdicts) -> str:
-    """With several cards, it says which target serves which."""
+    """Say which target serves the card, or with several cards which serves which."""
     served = {card: verdict.via for card, verdict in verdicts.items() if verdict.via}
     if not served:
         return ""

@@ -50,7 +50,7 @@ def _verdict(card: Card, verdict: Verdict, *, with_subject: bool = False) -> Jso
 
 
 def _for_each_machine(entries: Mapping[Card, Json]) -> list[Json]:
-    """Like machines are judged together, but each gets its own entry, in the order given."""
+    """Repeat an entry for each of the like machines that were judged together, in order."""
     named = [
         (position, {**entry, "machine": name or None})
         for card, entry in entries.items()
@@ -71,7 +71,7 @@ def _verdicts(verdicts: Verdicts) -> Json:
 def check_json(
     report: Report, problems: Sequence[Problem], more: Mapping[Card, Json]
 ) -> list[Json]:
-    """`more` has further keys for the entry of each card."""
+    """Return the JSON of `check`. `more` has further keys for the entry of each card."""
     entries = {}
     for card, verdict in report.verdicts.items():
         is_file = report.environment.kind == "file"
@@ -137,7 +137,7 @@ def installed_json(report: PackageReport) -> Json:
 def which_json(
     advice: Advice, *, everything: bool, tool: str | None, may_split: bool
 ) -> list[Json]:
-    """Unless `may_split`, each entry is judged on all the GPUs."""
+    """Return the JSON of `which`. Unless `may_split`, each entry is judged on all the GPUs."""
     if may_split and not (advice.best or everything):
         return [_build(part, part.best, tool) for part in worthwhile_split(advice) if part.best]
     return [_build(advice, each, tool) for each in (advice.shown if everything else advice.usable)]

@@ -84,7 +84,7 @@ def project_title(environment: Environment, *, is_one_of_several: bool) -> str:
 
 
 def _heading(card: Card) -> tuple[str, str]:
-    """In two short lines."""
+    """Return a card's heading, in two short lines."""
     gpu = card.gpu.name
     for brand in _BRANDS:
         gpu = gpu.removeprefix(brand)
@@ -94,7 +94,7 @@ def _heading(card: Card) -> tuple[str, str]:
 
 
 def _grid(report: Report) -> list[list[str]]:
-    """The toolkit's libraries share a row where they say the same. The last row is the whole."""
+    """Return a row for each package, and one for the whole. Like toolkit libraries share one."""
     rows = []
     libraries: dict[tuple[str, ...], list[PackageReport]] = {}
     for package in report.gpu_packages:

@@ -94,7 +94,7 @@ def _package_title(change: PackageChange) -> str:
 
 
 def _code_lines(change: PackageChange) -> list[str]:
-    """Parts that change alike share a line, and those that lose something come first."""
+    """Say how its code changes. Parts that change alike share a line, and losses come first."""
     names_by_what: dict[tuple[bool, str], list[str]] = defaultdict(list)
     for part in change.code:
         name = f"vendored {part.name}" if part.is_vendored else part.name
@@ -114,7 +114,7 @@ def _code_lines(change: PackageChange) -> list[str]:
 
 
 def _package_blocks(comparison: Difference) -> Iterator[tuple[str, list[str]]]:
-    """The toolkit's libraries share a line, apart from those that a card is lost through."""
+    """Yield each changed package. Toolkit libraries share a line unless one loses a card."""
     blamed = {finding.subject for card in comparison.cards for finding in _reasons(card)}
     lesser = [
         each

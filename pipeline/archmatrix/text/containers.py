@@ -87,7 +87,7 @@ def _preference(wheel: Candidate, catalogue: Catalogue) -> tuple[object, ...]:
 
 
 def _wheels(catalogue: Catalogue, query: ContainerQuery) -> list[Candidate]:
-    """A file needs no verdict, so a wheel of which nothing is known will do."""
+    """Return the wheels to choose from. A file needs no verdict, so unknown ones will do."""
     candidates = catalogue.candidates(TORCH.name)
     if query.release == ALL and not query.fleet:  # these are the files of the index
         candidates = [each for each in candidates if not each.pythons]
@@ -109,7 +109,7 @@ def _can_go_in_an_image(wheel: Candidate, summary: Summary, query: ContainerQuer
 
 
 def _matching(catalogue: Catalogue, query: ContainerQuery) -> list[Candidate]:
-    """Narrows the wheels step by step. The step that leaves none says what there is instead."""
+    """Narrow the wheels step by step. The step that leaves none says what there is instead."""
     wanted = TORCH.name if query.release == ALL else f"{TORCH.name} {query.release}"
     wanted += f" for {query.toolkit.title}" if query.toolkit else ""
     never = _never_fetched(catalogue.summary)
@@ -204,11 +204,11 @@ def _recipe(
     failing = {name for verdict in verdicts for name in left_out_by(verdict)}
     recipe = Recipe(
         row.distribution,
-        install_of(row, co_installed, summary, left_out=failing),
-        query.python or (own_python if "." in python_title(own_python) else "py3"),
-        query.index_url or _public_index(summary, wheel, notes),
-        tuple(about_gpus(wheel)),
-        query.base_image,
+        install=install_of(row, co_installed, summary, left_out=failing),
+        python=query.python or (own_python if "." in python_title(own_python) else "py3"),
+        index_url=query.index_url or _public_index(summary, wheel, notes),
+        about_gpus=tuple(about_gpus(wheel)),
+        base_image=query.base_image,
     )
     if recipe.left_out:
         notes.append(
@@ -219,7 +219,7 @@ def _recipe(
 
 
 def _public_index(summary: Summary, wheel: Candidate, notes: list[str]) -> str:
-    """A folder on this machine is of no use inside the image."""
+    """Return an index that the image can reach, which a folder on this machine is not."""
     build = wheel.build
     url = index_url(build, summary.source(build.source))
     if not url or url.startswith(("http://", "https://")):

@@ -68,7 +68,7 @@ def _cause_sentence(explanation: Explanation, cause: Finding) -> str:
 
 
 def _install(explanation: Explanation) -> str | None:
-    """None where the first remedy is no other build, as with a driver."""
+    """Return the install of the first remedy, or None if that is no other build."""
     first = next((remedy for remedy, _ in explanation.remedies), None)
     return command_of(first.install) if isinstance(first, UseBuild) else None
 
@@ -102,8 +102,11 @@ def _command_for(explanation: Explanation) -> str:
         return commands["framework"]
     is_amd = any(each.vendor == "amd" for each in situation.symptoms)
     parts = [commands["amd" if is_amd else "nvidia"]] if {"gpu", "driver"} & {*missing} else []
-    parts += [commands["versions"]] * ("version" in missing)
-    return "; ".join(parts + [commands["framework_list"]] * ("archs" in missing))
+    if "version" in missing:
+        parts.append(commands["versions"])
+    if "archs" in missing:
+        parts.append(commands["framework_list"])
+    return "; ".join(parts)
 
 
 def _missing_lines(explanation: Explanation) -> Iterator[str]:
@@ -152,8 +155,9 @@ def show_explanation(explanation: Explanation) -> None:
         show_notes(dict.fromkeys(each.with_subject for each in explanation.findings), "  ")
     for line in _remedy_lines(explanation):
         show(line)
-    for line in _missing_lines(explanation) if explanation.missing else ():
-        show(line)
+    if explanation.missing:
+        for line in _missing_lines(explanation):
+            show(line)
 
 
 def explanation_json(explanation: Explanation) -> Json:

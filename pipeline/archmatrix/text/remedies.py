@@ -77,7 +77,7 @@ def command_of(install: Install) -> str:
 
 
 def query_remedy_sentence(remedy: Remedy) -> str:
-    """For a remedy that needs no environment to be understood."""
+    """Word a remedy that needs no environment to be understood."""
     match remedy:
         case remedy_types.ChangeQuery():
             opening = "other_change" if remedy.is_alternative else "first_change"
@@ -124,7 +124,7 @@ def _change_of_query(change: remedy_types.ChangeQuery) -> str:
 
 
 def remedy_lines(remedy: Remedy, package: Package | None, environment: Environment) -> list[str]:
-    """A sentence. For an installed environment, indented commands follow it."""
+    """Word a remedy. For an installed environment, indented commands follow the sentence."""
     words = _imperative(remedy, package)
     if words is None:
         return [query_remedy_sentence(remedy)]

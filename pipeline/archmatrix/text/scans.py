@@ -46,7 +46,7 @@ def _families_json(groups: Iterable[KernelGroup]) -> list[Json]:
 
 
 def _library_json(library: Library, code: LibraryCode | None, groups: list[KernelGroup]) -> Json:
-    """`code` is None for a library whose code does not count."""
+    """Return a library's JSON. `code` is None for one whose code does not count."""
     named = [kernels for code_set in library.code for kernels in code_set.kernels]
     named.sort(key=lambda kernels: kernels.stored_bytes, reverse=True)
     return {

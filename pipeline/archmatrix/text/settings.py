@@ -38,7 +38,7 @@ def _index(install: Install) -> tuple[str, str]:
 
 
 def _only_in_its_index(install: Install) -> list[str]:
-    """These tools ignore the source of a package that is not a direct dependency."""
+    """Return what must be named for its index to apply, as only direct dependencies have one."""
     return [
         package
         for build in install.builds

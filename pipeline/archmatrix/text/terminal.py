@@ -40,7 +40,7 @@ def show_verdict(before: str, answer: str, after: str = "") -> None:
 
 
 def show_grid(headings: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]]) -> None:
-    """Each heading has two lines. Columns that do not fit the width go on in a further block."""
+    """Show a grid with two-line headings. Columns that do not fit go on in a further block."""
     top = [["", *line] for line in zip(*headings, strict=True) if any(line)]
     table = [[printable(cell) for cell in row] for row in (*top, *rows)]
     widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]

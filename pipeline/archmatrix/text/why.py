@@ -38,7 +38,7 @@ class _Explained(NamedTuple):
 
 
 def _explained(report: Report, card: Card) -> Iterator[_Explained]:
-    """Toolkit libraries are many, so only those that fail are explained."""
+    """Return the packages to explain. Toolkit libraries are many, so only those that fail."""
     gpu = parse_target(card.gpu.target)
     for each in report.gpu_packages:
         verdict = each.verdicts[card]
@@ -73,7 +73,7 @@ def _tests(explained: _Explained) -> list[_Test]:
 
 
 def why_lines(report: Report) -> Iterator[str]:
-    """The driver has no part in the table, so each GPU is explained once."""
+    """Explain each GPU once, as the driver has no part in the table."""
     for card in {card.gpu: card for card in report.verdicts}.values():
         for each in _explained(report, card):
             yield ""

@@ -67,7 +67,7 @@ def assess(environment: Environment, fleet: Fleet, policy: Policy = _USUAL) -> R
 
 
 def verdicts_of(distribution: Distribution, fleet: Fleet) -> Verdicts:
-    """For one build that is installed alone."""
+    """Judge one build that is installed alone."""
     return assess(environment_of(distribution), fleet).verdicts
 
 
@@ -89,7 +89,7 @@ class _PackageJudge:
         self._done: dict[int, PackageReport] = {}
 
     def reports(self) -> list[PackageReport]:
-        """The framework comes first, and the vendors' packages last."""
+        """Judge the packages that count. The framework comes first, and the vendors' last."""
         shown = [
             self._report(position)
             for position, package in enumerate(self._packages)
@@ -136,7 +136,7 @@ class _PackageJudge:
     def _through_cuda_compat(
         self, package: Distribution, own: Verdicts
     ) -> Iterator[tuple[Card, Verdict]]:
-        """It adds no kernels, so all that it can end is `old-driver`."""
+        """Yield the `old-driver` verdicts that the image's cuda-compat puts right."""
         for card in (card for card, verdict in own.items() if verdict.answer == "old-driver"):
             seen = with_bundled_compat(card, self._environment.container)
             if seen.driver and seen != card:
@@ -147,8 +147,10 @@ class _PackageJudge:
                     yield card, verdict.with_last(RunsThroughCudaCompat(seen.driver.compat))
 
     def _without_rocm_files(self, package: Distribution) -> Iterator[tuple[Card, Verdict]]:
-        """Whether the files could still come depends on how much of the environment is known."""
-        for card in self._fleet if package.code.rocm else ():
+        """Yield the verdicts for missing ROCm files: `unknown` if they could still come."""
+        if not package.code.rocm:
+            return
+        for card in self._fleet:
             if lacks_kpack_archive(package, gpu := parse_target(card.gpu.target)):
                 unseen = (each.name for each in self._packages if each.not_examined)
                 may_come = not self._is_whole or any(gpu.processor in name for name in unseen)
@@ -257,7 +259,7 @@ def _as_a_whole(
 
 
 def _own_verdict(report: PackageReport, card: Card) -> Verdict:
-    """Without the faults of what it requires, as those packages count for themselves."""
+    """Return its verdict without the faults of what it requires, which count by themselves."""
     verdict = report.verdicts[card].leaving_out(RequirementFails)
     if verdict.answer == "jit" and report.role == "supports":  # cuFFT is made to work so
         return replace(verdict, answer="native")

@@ -91,7 +91,7 @@ class Difference:
 def compare(
     before: Environment, after: Environment, cards: Mapping[Card, Card], policy: Policy
 ) -> Difference:
-    """`cards` gives each card as it is afterwards, when it may have another driver."""
+    """Compare two environments. `cards` gives each card as it is afterwards."""
     # What a package that was not examined brings is not known, and so is neither gone nor new.
     packages = [
         each
@@ -106,11 +106,18 @@ def compare(
     unseen_before, unseen_after = _unexamined(before), _unexamined(after)
     is_all_compared = unseen_before == unseen_after and (is_driver_kept or not unseen_after)
     changes = [_card_change(old[card], new[cards[card]], is_all_compared) for card in cards]
-    return Difference(before, after, changes, packages, _target_bytes(packages), sorted(lacking))
+    return Difference(
+        before,
+        after,
+        cards=changes,
+        packages=packages,
+        target_bytes=_target_bytes(packages),
+        lacking=sorted(lacking),
+    )
 
 
 def as_parts_of_one(parts: Sequence[Difference]) -> list[Difference]:
-    """An image fails with any of its environments, so a new one that fails loses the card."""
+    """Treat comparisons as those of one image, which fails with any of its environments."""
     earlier: dict[Card, Side] = {}
     for side in (e.before for part in parts if part.before.packages for e in part.cards):
         earlier[side.card] = max(earlier.get(side.card, side), side, key=lambda e: e.verdict.rank)
@@ -135,7 +142,7 @@ def _missing_libraries(environment: Environment) -> set[str]:
 
 
 def _as_if_it_had(environment: Environment, libraries: set[str]) -> Environment:
-    """On a CI runner without CUDA both sides would else fail alike, whatever they lose."""
+    """Leave out libraries that both sides lack, or on a runner without CUDA both would fail."""
 
     def is_left(conflict: Conflict) -> bool:
         return not (isinstance(conflict, MissingLibraries) and libraries.issuperset(conflict.names))
@@ -195,7 +202,7 @@ def _sides(
 
 
 def _with_libraries(support: Support, packages: Sequence[Package], card: Card) -> Support:
-    """A secondary library can lose a card while the package still runs."""
+    """Add the changes of secondary libraries, which can lose a card while the package runs."""
     served: dict[str, bool] = {}
     for package in packages:
         for name, targets in _libraries(package).items():
@@ -226,7 +233,7 @@ def _gpu_packages(environment: Environment) -> list[Package]:
 
 
 def _package_changes(before: list[Package], after: list[Package]) -> Iterator[PackageChange]:
-    """nvidia-cudnn-cu13 takes the place of nvidia-cudnn-cu12, and one file that of another."""
+    """Pair the packages. nvidia-cudnn-cu13 takes the place of nvidia-cudnn-cu12."""
     unpaired = list(before)
     for new in after:
         alike = [old for old in unpaired if common_name(old.name) == common_name(new.name)]
@@ -240,7 +247,7 @@ def _package_changes(before: list[Package], after: list[Package]) -> Iterator[Pa
 
 
 def _what_is_compared(package: Package) -> tuple[object, ...]:
-    """Not the paths of its libraries, which differ from one venv to another."""
+    """Return what is compared of a package: not its paths, which differ between venvs."""
     parts = _libraries(package), _families(package), _bytes_of([package])
     code = package.distribution.code
     return package.title, package.distribution.toolkit, code.built_for, code.unmeasured, *parts

@@ -19,18 +19,18 @@ _ALL_KERNELS = "its kernels"
 
 
 def compiles_for_itself(package: Distribution) -> bool:
-    """As `is_only_a_compiler`, but not a piece of the toolkit, such as the bindings of NVRTC."""
+    """Tell whether it is only a compiler, and no piece of the toolkit such as NVRTC's bindings."""
     return is_only_a_compiler(package) and not is_runtime_package(package.name)
 
 
 def only_compiles_for(package: Distribution, gpu: Target) -> bool:
-    """All its kernels are for the other vendor, but it uses this vendor's compiler."""
+    """Tell whether its kernels are all for the other vendor, while it uses this one's compiler."""
     vendors = (parse_target(name).vendor for name in package.code.targets)
     return _compiler_for(package, gpu) is not None and gpu.vendor not in vendors
 
 
 def judge_compiler(package: Distribution, gpu: Target, driver: Driver | None) -> Verdict:
-    """For a package without kernels. The compiler that it uses bounds the cards at both ends."""
+    """Judge a package without kernels. The compiler that it uses bounds the cards at both ends."""
     if profile_of(package.name).compiles_at_run_time:
         if too_old := older_than_card(gpu, driver, package.metadata.platform):
             return Verdict("old-driver", findings=(too_old,))
@@ -57,7 +57,7 @@ def _compiler_for(package: Distribution, gpu: Target) -> RuntimeCompiler | None:
 
 
 def with_its_compiler(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
-    """For a package whose fatbins fit. Only its profile can tell how much else it compiles."""
+    """Add what its compiler means to a package whose fatbins fit, as far as its profile tells."""
     profile, compiler = profile_of(package.name), _compiler_for(package, gpu)
     toolkit = package.toolkit_of(compiler) if compiler and not profile.compiler else package.toolkit
     needed = first_toolkit_for(gpu) if gpu.vendor == "nvidia" else Toolkit()

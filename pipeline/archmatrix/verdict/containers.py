@@ -28,7 +28,7 @@ _COMPARISONS = {
 
 
 def with_bundled_compat(card: Card, container: Container | None) -> Card:
-    """As NVIDIA's container toolkit selects it. It works only on data-centre cards."""
+    """Return the card with the image's cuda-compat, if NVIDIA's toolkit would select it."""
     compat, driver = container and container.compat, card.driver
     if not (compat and driver and is_for_data_centres(card.gpu)):
         return card
@@ -66,7 +66,7 @@ def _on_forced_libcuda(card: Card, forced: ForcedLibcuda | None) -> Iterator[Fin
 
 
 def _on_requirements(card: Card, container: Container) -> Iterator[Finding]:
-    """In a value, a space means "or" and a comma "and". Every variable has to hold."""
+    """Judge the NVIDIA_REQUIRE_* variables. In one, a space means "or" and a comma "and"."""
     for variable, value in container.requirements:
         outcomes = [_all_hold(each.split(","), card) for each in value.split()]
         if not outcomes or True in outcomes:
@@ -81,7 +81,7 @@ def _on_requirements(card: Card, container: Container) -> Iterator[Finding]:
 
 
 def _all_hold(conditions: list[str], card: Card) -> bool | None:
-    """None where that is not known."""
+    """Tell whether all the conditions hold, or return None where that is not known."""
     outcomes = [_holds(each, card) for each in conditions if each]
     return False if False in outcomes else None if None in outcomes else True
 
@@ -139,7 +139,7 @@ def with_backends_chosen(reports: Sequence[PackageReport], fleet: Fleet) -> list
 def _for_another_vendor(
     unowned: list[tuple[PurePath, PackageReport]], card: Card
 ) -> Iterator[PackageReport]:
-    """Where the same folder has code for the card's own vendor."""
+    """Return the backends for another vendor, where their folder has one for the card's own."""
     vendor = card.gpu.vendor
     served = {folder for folder, each in unowned if vendor in _vendors(each)}
     for folder, each in unowned:
@@ -155,7 +155,7 @@ def _vendors(report: PackageReport) -> Sequence[str]:
 def _in_a_worse_folder(
     unowned: list[tuple[PurePath, PackageReport]], card: Card
 ) -> Iterator[PackageReport]:
-    """Of folders side by side, such as cuda_v12, cuda_v13 and rocm. If none runs, all count."""
+    """Return the backends beside a better folder, as of cuda_v12, cuda_v13 and rocm."""
     by_folder = defaultdict(list)
     for folder, each in unowned:
         if _BACKEND_FOLDER.fullmatch(folder.name):

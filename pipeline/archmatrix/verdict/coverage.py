@@ -41,7 +41,7 @@ class CoverageRow:
 
 
 def _serving_target(group: KernelGroup, gpu: Target, toolkit: Toolkit) -> Target | None:
-    """The driver loads the entry that fits best, even if it is blank and another is not."""
+    """Return the target that the driver loads: the best fit, even if it is blank."""
     loaded = best_target(group.compiled_for, gpu.name, toolkit)
     return None if loaded and loaded.name in group.blank_targets else loaded
 
@@ -104,7 +104,7 @@ class KernelCoverage:
         return self._in_zstd(self.rows, THRESHOLDS.all_code)
 
     def _in_zstd(self, rows: Iterable[CoverageRow], threshold: Threshold) -> Comparison:
-        """Only the entries that serve the card count. Many files use zstd for new cards alone."""
+        """Return how much of the code that serves the card is compressed with zstd."""
         loadable = [group for row in rows for group in row.loadable]
         packed = (g for g in loadable if (via := self._via[g]) and via.name in g.zstd_targets)
         return compare(packed, loadable, threshold)
@@ -150,7 +150,7 @@ class KernelCoverage:
 
     @cached_property
     def serving_families(self) -> tuple[str, ...]:
-        """With the empty name if some of the package's own code loads."""
+        """Return the families that load, with the empty name for the package's own code."""
         return tuple(dict.fromkeys(row.family for row in self.rows if row.native or row.jit))
 
     @cached_property

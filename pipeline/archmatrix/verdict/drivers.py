@@ -42,7 +42,7 @@ _ON_JETSON = note(
 def with_driver(
     verdict: Verdict, package: Distribution, gpu: Target, driver: Driver | None
 ) -> Verdict:
-    """For a package whose kernels fit the card. Of all that asks for a driver, the highest wins."""
+    """Add the driver to a verdict whose kernels fit. The highest requirement wins."""
     end, platform = end_of_support(gpu.number), package.metadata.platform
     last_branch = end.last_branch if end else None
     of_code = _highest_requirement(package, gpu)
@@ -138,7 +138,7 @@ def _highest_requirement(package: Distribution, gpu: Target) -> DriverRequiremen
 
 
 def _requirements_of_nvrtc(package: Distribution) -> Iterator[DriverRequirement]:
-    """For a package that has no other kernels than those that it compiles."""
+    """Yield what NVRTC asks of the driver, for a package that has no other kernels."""
     platform = package.metadata.platform
     for compiler in package.code.compilers:
         toolkit = package.toolkit_of(compiler)
@@ -153,7 +153,9 @@ def _requirements_of_nvrtc(package: Distribution) -> Iterator[DriverRequirement]
 
 
 def _was_made_for(targets: tuple[str, ...], gpu: Target) -> bool:
-    """NVIDIA promises that its libraries run on any driver of their major, PTX or not.
+    """Tell whether a vendor's library has machine code for this card or a newer one.
+
+    NVIDIA promises that its libraries run on any driver of their major, PTX or not.
 
     That can only hold for the cards that they were made for.
     """

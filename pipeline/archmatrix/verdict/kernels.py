@@ -239,7 +239,7 @@ def _groups_by_library(code: Code) -> dict[str, tuple[KernelGroup, ...]]:
 
 @lru_cache(maxsize=4096)  # they are the same with every driver
 def missing_kernels(package: Distribution, gpu: Target, *, fails: bool) -> tuple[Finding, ...]:
-    """Whole families first, then whole libraries, then single source files. Each is named once."""
+    """Name what a package lacks, once each: families, then libraries, then source files."""
     coverage = kernel_coverage(package, gpu)
     lost = tuple(
         group

@@ -88,7 +88,7 @@ def _without_counts(code: Code) -> Code:
 
 
 def only_bundles(package: Distribution) -> bool:
-    """All its GPU code is in vendors' libraries. For a framework, that is a CPU-only build."""
+    """Tell whether all its GPU code is vendors'. For a framework, that is a CPU-only build."""
     has_a_use = package.code.exists or is_only_a_compiler(package)
     bundles = package.code.libraries or (package.code.rocm and package.code.rocm.databases)
     return bool(bundles) and not (has_a_use or whole_of(package.name).is_framework)
@@ -124,7 +124,7 @@ def _judge(
 
 
 def _on_platform(built_for: str, machine: str) -> Iterator[Finding]:
-    """Either may be unknown. Whether a machine has musl is often unknown too, so it may."""
+    """Yield a finding if the platforms are known and differ. A machine may have musl unsaid."""
     differs = system_and_processor(built_for) != system_and_processor(machine)
     if built_for and machine and (differs or ("musl" in built_for and "musl" not in machine)):
         yield WrongPlatform(built_for, machine)
@@ -148,7 +148,7 @@ def _judge_code(
 
 
 def _with_static_libraries(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
-    """Such a library picks its kernels by card, and on a newer card may ask for some in vain."""
+    """Add the built-in vendor libraries that pick kernels by card, and have none for this one."""
     decided = code_that_decided(package, verdict)
     for row in kernel_coverage(decided, gpu).static_libraries_for_other_cards:
         library, use = f"its built-in {row.family}", use_of_family(row.family)
@@ -180,7 +180,7 @@ def _with_every_library(
 
 
 def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
-    """A vendor's library can show that the package fails, but not that it uses the GPU at all."""
+    """Judge a package by its vendors' libraries. They can show a failure, but never a use."""
     code = package.code
     databases = (each.library for each in (code.rocm.databases if code.rocm else ()))
     names = [*(each.file_name for each in code.libraries), *databases]
@@ -190,7 +190,7 @@ def _judge_bundled(package: Distribution, gpu: Target) -> Verdict:
 
 
 def _with_bundled_libraries(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
-    """For a package that has no kernels of its own for the card, and so depends on them."""
+    """Add the bundled libraries to the verdict on a package that has no kernels for the card."""
     bundled = [each for each in package.code.libraries if each.role == "bundled"]
     if package.code.compilers or profile_of(package.name).compiles_at_run_time:
         bundled = [
@@ -230,7 +230,7 @@ def cudnn_bound(cudnn: Cudnn | None, arch: str) -> str:
 
 
 def _with_compat_hint(verdict: Verdict, package: Distribution, card: Card) -> Verdict:
-    """Apart from the cached verdict, as it goes by the card's name and not its architecture."""
+    """Add that cuda-compat may help. That goes by the card's name, and so is not cached."""
     if verdict.answer != "old-driver" or not is_for_data_centres(card.gpu):
         return verdict
     platform, gpu = package.metadata.platform, parse_target(card.gpu.target)

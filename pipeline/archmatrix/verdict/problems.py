@@ -21,7 +21,7 @@ from archmatrix.profiles.vendors import is_runtime_package
 
 
 def problems_in(report: Report) -> list[Problem]:
-    """Without remedies. It is empty only if the environment runs wherever that counts."""
+    """Return a report's problems, without remedies. There are none only if it runs."""
     if report.environment.is_for_cpus:
         return []
     failing = _with_followers([problem for each in report.packages if (problem := _failure(each))])
@@ -47,7 +47,7 @@ def _failure(report: PackageReport) -> Problem | None:
 
 
 def _with_followers(problems: list[Problem]) -> list[Problem]:
-    """What is replaced along with the framework makes one problem with it, and not a dozen."""
+    """Fold what is replaced along with the framework into the framework's problem."""
     leader = next((each for each in problems if _is_of_a_framework(each)), None)
     if leader is None or worst_answer(leader.verdicts) == "unknown":
         return problems
@@ -64,7 +64,7 @@ def _with_followers(problems: list[Problem]) -> list[Problem]:
 
 
 def _goes_with(leader: Verdict | None, follower: Verdict) -> bool:
-    """If a newer driver is all that the framework needs, it must be all that the other needs."""
+    """Tell whether the framework's remedy covers another's, as a driver covers only a driver."""
     return leader is not None and (leader.answer != "old-driver" or follower.answer == "old-driver")
 
 
@@ -73,7 +73,7 @@ def _is_of_a_framework(problem: Problem) -> bool:
 
 
 def _conflicts(report: Report, failing: list[Problem]) -> Iterator[Problem]:
-    """Of the packages that are not about to be replaced anyway."""
+    """Yield the conflicts of the packages that are not about to be replaced anyway."""
     reported = {each.package.name for each in failing if each.package}
     is_framework_replaced = any(
         _is_of_a_framework(each) and worst_answer(each.verdicts) != "old-driver" for each in failing
@@ -105,7 +105,7 @@ def _of_the_whole(report: Report, of_packages: list[Problem]) -> Iterator[Proble
 
 
 def _refused_by_container(report: Report) -> dict[Card, Verdict]:
-    """That is a problem of its own, which no other build of a package would end."""
+    """Return the cards that the container refuses, which no other build would change."""
     refused = {}
     for card, verdict in report.verdicts.items():
         findings = (

@@ -44,7 +44,7 @@ _EXTRA = re.compile(r"""extra\s*==\s*["']([\w.-]+)["']""")
 
 
 def with_rocm_files_of(others: Sequence[Distribution], code: Code) -> Code:
-    """With the archives that its libraries would find, and the databases that it would load."""
+    """Add the kpack archives and the kernel databases that its libraries would load."""
     own = code.rocm
     if own is None:
         return code
@@ -67,7 +67,7 @@ def with_rocm_files_of(others: Sequence[Distribution], code: Code) -> Code:
 
 
 def only_serves_others(package: Distribution, others: Sequence[Distribution]) -> bool:
-    """It holds kernels of another package, for some cards. That package's verdict covers them."""
+    """Tell whether it only holds kernels of another package, whose verdict covers them."""
     files = package.code.rocm
     if not files or files.hosts:
         return False
@@ -95,7 +95,7 @@ def lacks_kpack_archive(package: Distribution, gpu: Target) -> bool:
 
 
 def without_kpack_archive(package: Distribution, gpu: Target, *, is_settled: bool) -> Verdict:
-    """`is_settled` if all that is installed with the package was examined."""
+    """Judge a card that has no kpack archive. `is_settled` if all packages were examined."""
     extras = _EXTRA.findall(" ".join(package.metadata.requires or ()))
     extra = next((name for name in extras if name.endswith(gpu.processor)), "")
     finding = NoKpackArchive(gpu.processor, extra, is_settled)
@@ -105,7 +105,7 @@ def without_kpack_archive(package: Distribution, gpu: Target, *, is_settled: boo
 
 
 def lacks_its_sdk(package: Distribution) -> SdkMissing | None:
-    """For an environment that is known in full. It requires rocBLAS as a wheel, and none came."""
+    """Return a finding if it requires rocBLAS as a wheel, and none is installed."""
     files = package.code.rocm
     sdk = next((need for need in package.needs if need.name == VENDORS.rocm_package), None)
     needed = {each.name for each in VENDORS.kernel_databases if each.is_needed}
@@ -122,7 +122,7 @@ def lacks_its_sdk(package: Distribution) -> SdkMissing | None:
 
 
 def with_kpack_fills(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
-    """The loader takes the archive whose target names the most features of the card."""
+    """Add how full the kpack archive is that the loader takes: the one naming most features."""
     files = package.code.rocm
     fills = kpack_fills(files) if files else {}
     fitting = {name: fill for name, fill in fills.items() if serves(name, gpu.name, Toolkit())}
@@ -185,6 +185,6 @@ def _covers(name: str, gpu: Target) -> bool:
 
 
 def _dropped_in(layout: DatabaseLayout, package: Distribution, gpu: Target) -> str:
-    """Unless the package is surely for an older ROCm."""
+    """Return the ROCm release that dropped the card, unless the package is surely older."""
     releases = (release for release, cards in layout.dropped.items() if gpu.processor in cards)
     return next((each for each in releases if not package.toolkit.is_before(numbers(each))), "")

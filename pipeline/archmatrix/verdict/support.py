@@ -42,7 +42,7 @@ class Support(Struct, frozen=True, array_like=True, cache_hash=True):
 
 
 def support_in(verdict: Verdict, families: Iterable[str], toolkit_floor: str = "") -> Support:
-    """Only a verdict that was made without a driver says which one is needed."""
+    """Reduce a verdict. Only one that was made without a driver says which one is needed."""
     requirements = (f.requirement for f in verdict.findings if isinstance(f, DriverNeeded))
     needed = max(requirements, key=lambda each: numbers(each.floor.version), default=None)
     floor = needed.floor.version if needed and verdict.runs else ""
@@ -51,16 +51,16 @@ def support_in(verdict: Verdict, families: Iterable[str], toolkit_floor: str = "
         verdict.answer,
         verdict.via,
         verdict.runs,
-        verdict.has("few-kernels"),
-        verdict.without,
-        tuple(name for name in families if verdict.runs and name not in verdict.without),
-        floor,
-        is_by_its_code and numbers(floor)[:1] > numbers(toolkit_floor)[:1],
+        has_few_kernels=verdict.has("few-kernels"),
+        without=verdict.without,
+        with_code=tuple(name for name in families if verdict.runs and name not in verdict.without),
+        min_driver=floor,
+        needs_more_than_toolkit=is_by_its_code and numbers(floor)[:1] > numbers(toolkit_floor)[:1],
     )
 
 
 def change_between(before: Support, after: Support) -> Change:
-    """Where something is worse and something else is better, it is `worse`."""
+    """Say how support has changed. If it is both worse and better, it is `worse`."""
     if before.runs != after.runs:
         return "gained" if after.runs else "lost"
     if before.may_run and not after.may_run:
@@ -71,12 +71,12 @@ def change_between(before: Support, after: Support) -> Change:
 
 
 def lost_kernels(before: Support, after: Support) -> list[str]:
-    """A family that is new, and never had code for the card, is no loss."""
+    """Return the families that had code for the card and no longer do."""
     return [name for name in after.without if name in before.with_code]
 
 
 def needs_newer_driver(before: Support, after: Support) -> bool:
-    """A floor that is only a branch, such as 570, is taken to equal any release of it."""
+    """Tell whether the oldest driver has risen. A branch such as 570 equals any release of it."""
     floor = numbers(before.min_driver)
     return numbers(after.min_driver)[: len(floor)] > floor
 

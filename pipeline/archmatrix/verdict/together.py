@@ -27,7 +27,7 @@ from archmatrix.verdict.rocm import only_serves_others, with_rocm_files_of
 
 
 def as_installed_with(package: Distribution, others: Sequence[Distribution]) -> Distribution:
-    """With the toolkit, libraries and kernels that it finds there. `others` include itself."""
+    """Add the toolkit, libraries and kernels that it finds among `others`, itself included."""
     if len(others) == 1:
         return package
     toolkit, cudnn = _toolkit(package, others), _cudnn(package, others)
@@ -52,7 +52,7 @@ def _with_nvrtc(package: Distribution, others: Sequence[Distribution]) -> Code:
 
 
 def _toolkit(package: Distribution, others: Sequence[Distribution]) -> Toolkit:
-    """A package with a library for each toolkit loads the one for its framework's."""
+    """Return the toolkit that it uses. With a library for each, that is its framework's."""
     follows_framework = package.code.alternatives or whole_of(package.name).is_framework
     if package.toolkit.is_exact or not follows_framework:
         return package.toolkit
@@ -104,7 +104,7 @@ def conflicts_with(package: Distribution, others: Sequence[Distribution]) -> tup
 
 
 def _other_versions(package: Distribution, others: Sequence[Distribution]) -> Iterator[Conflict]:
-    """Only between GPU packages. An installer finds the rest."""
+    """Yield the GPU packages of a version that it refuses. An installer finds the rest."""
     if not (package.code.exists or has_profile(package.name)):
         return
     for need in package.needs:
@@ -125,7 +125,7 @@ def _is_meant_by(need: Need, package: Distribution, other: Distribution) -> bool
 
 
 def _other_toolkit(companion: Distribution, others: Sequence[Distribution]) -> Iterator[Conflict]:
-    """A companion has to be built with the toolkit of its framework."""
+    """Yield a conflict if a companion is not built with the toolkit of its framework."""
     profile = framework_of(companion.name)
     framework = profile and next((e for e in others if profile_of(e.name) == profile), None)
     if not framework or not framework.toolkit:
@@ -151,7 +151,7 @@ _CXX11_LABEL = re.compile("cxx11abi(true|false)")
 def framework_abi(
     framework: Distribution, python: str, is_cxx11: bool | None = None
 ) -> FrameworkAbi:
-    """`is_cxx11` is given where its libraries are at hand."""
+    """Return what an extension must be built for. `is_cxx11` is given if the libraries show."""
     if is_cxx11 is None and framework.metadata.installer == "pip":
         by_version = profile_of(framework.name).abi.cxx11_by_version.items()
         fitting = (
@@ -185,13 +185,13 @@ def label_conflicts(
 
 
 def _admits(label: re.Match[str], release: str) -> bool:
-    """Without its dots, 2.1.0 reads like 2.10."""
+    """Tell whether a label admits a release. Without its dots, 2.1.0 reads like 2.10."""
     named, series = (int(label["major"]), int(label["minor"])), numbers(release)[:2]
     is_spelled_out = label[0].endswith(release.replace(".", "")) and "." not in label[0]
     return named == series or is_spelled_out or bool(label["or_later"] and named < series)
 
 
 def _label_in_file_name(package: Package) -> str:
-    """flash-attn's wheels have it only there, and not in their metadata."""
+    """Return the label in a wheel's file name, the only place where flash-attn has it."""
     name = unquote(package.pin.filename) if package.pin else ""
     return name.partition("+")[2].partition("-")[0]

@@ -26,7 +26,7 @@ class Detection:
 def visible(
     devices: list[Device], variable: str, setting: str | None, notes: list[str]
 ) -> list[Device]:
-    """Indices and UUID prefixes, in their order. The list ends at its first invalid entry."""
+    """Narrow devices by indices and UUID prefixes. The list ends at its first invalid entry."""
     if setting is None or not devices:
         return devices
     chosen: list[int] = []

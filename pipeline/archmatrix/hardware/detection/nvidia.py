@@ -69,7 +69,7 @@ def detect_nvidia() -> Detection:
 
 
 def _first_answer() -> tuple[Detection, bool]:
-    """From the first way that finds a GPU, and whether that was CUDA's own.
+    """Return what the first way to find a GPU says, and whether that was CUDA's own.
 
     A way that is slow goes on while the next starts, as it may be hung or only starting GPUs.
     """
@@ -98,7 +98,7 @@ def _first_answer() -> tuple[Detection, bool]:
 
 
 def _seems_compat(found: Detection) -> bool:
-    """Only CUDA itself can say whether the card accepts a library that is newer than the driver."""
+    """Tell whether the library is newer than the driver, which only CUDA itself can confirm."""
     library, branch = driver_for_cuda(found.cuda), numbers(found.driver)[:1]
     return bool(library and branch and library.branch > branch[0])
 

@@ -15,7 +15,7 @@ def _cuda_version(number: int) -> str:
 
 
 def from_nvml() -> dict[str, Any]:
-    """GPUs in PCI order."""
+    """Ask NVML for the GPUs, which it lists in PCI order."""
     import pynvml
 
     def optional(function: Any, *arguments: object) -> Any:
@@ -54,7 +54,7 @@ def _driver_library() -> ctypes.CDLL | None:
 
 
 def _library_version() -> int:
-    """That of the library which a program would load, and so of cuda-compat's if it comes first."""
+    """Return the version of the libcuda that a program would load, which may be cuda-compat's."""
     version = ctypes.c_int()
     if cuda := _driver_library():
         cuda.cuDriverGetVersion(ctypes.byref(version))  # this needs no cuInit, which is slow
@@ -62,7 +62,7 @@ def _library_version() -> int:
 
 
 def from_driver_api() -> dict[str, Any]:
-    """GPUs in CUDA's order, which is the one that CUDA_VISIBLE_DEVICES counts in."""
+    """Ask CUDA for the GPUs, in the order that CUDA_VISIBLE_DEVICES counts in."""
     cuda = _driver_library()
     if cuda is None:
         return {}

@@ -46,12 +46,14 @@ class _Survey:
 
 
 def inspect_image(tree: FileTree) -> dict[str, Inspection]:
-    """By label: the prefix of each environment, and `programs`."""
+    """Inspect each environment of an image. The keys are their prefixes, and `programs`."""
     survey = _surveyed(tree)
     layouts = _layouts(tree, survey)
     installed = {label: installed_packages(layout) for label, layout in layouts.items()}
     owned = {tree.resolve(path) for every in installed.values() for e in every for path in e.files}
-    layouts[PROGRAMS] = Layout(tree, _ROOT, None, (), "", tree.platform)
+    layouts[PROGRAMS] = Layout(
+        tree, prefix=_ROOT, interpreter=None, search_path=(), python="", platform=tree.platform
+    )
     installed[PROGRAMS] = list(_programs([p for p in survey.binaries if p not in owned], tree))
     own = {label: frameworks_in(layout, installed[label]) for label, layout in layouts.items()}
     every = [framework for label in own for framework in own[label]]
@@ -133,7 +135,14 @@ def _layouts(tree: FileTree, survey: _Survey) -> dict[str, Layout]:
     found = _without_repeats(_with_user_folders(found))
     searched = {tree.resolve(folder) for each in found.values() for folder in each.search_path}
     for folder in sorted(survey.folders_of_packages - searched):
-        found[str(folder)] = Layout(tree, folder, None, (folder,), "", tree.platform)
+        found[str(folder)] = Layout(
+            tree,
+            prefix=folder,
+            interpreter=None,
+            search_path=(folder,),
+            python="",
+            platform=tree.platform,
+        )
     return found
 
 
@@ -143,7 +152,7 @@ def _python_of(folder: PurePath) -> str:
 
 
 def _one_for_each_python(layout: Layout) -> Iterator[Layout]:
-    """A system may have several, and one's packages must not shadow another's."""
+    """Split a system's layout by Python, so that one's packages do not shadow another's."""
     own = (each for each in layout.search_path if each.is_relative_to(layout.prefix))
     pythons = sorted(set(map(_python_of, own)) - {""})
     if len(pythons) < 2:
@@ -155,7 +164,7 @@ def _one_for_each_python(layout: Layout) -> Iterator[Layout]:
 
 
 def _with_user_folders(layouts: dict[str, Layout]) -> dict[str, Layout]:
-    """What `pip install --user` put into ~/.local is imported together with the system's."""
+    """Add what `pip install --user` put into ~/.local to the system's packages."""
     systems = [each for each in layouts.values() if str(each.prefix) in ("/usr", "/usr/local")]
 
     def joined(layout: Layout) -> Layout:
@@ -166,7 +175,7 @@ def _with_user_folders(layouts: dict[str, Layout]) -> dict[str, Layout]:
 
 
 def _without_repeats(layouts: dict[str, Layout]) -> dict[str, Layout]:
-    """The layout of /usr also has the folders of /usr/local."""
+    """Drop the folders that two layouts share, as that of /usr has those of /usr/local."""
     usr, local = (
         {label: each for label, each in layouts.items() if str(each.prefix) == prefix}
         for prefix in ("/usr", "/usr/local")
@@ -179,7 +188,7 @@ def _without_repeats(layouts: dict[str, Layout]) -> dict[str, Layout]:
 
 
 def _programs(paths: list[PurePath], tree: FileTree) -> Iterator[Installed]:
-    """Each by its file's name, or by its path if that is not unique. Kernel files go by folder."""
+    """Make a package of each program, named by its file, or by its path if that is not unique."""
     programs: list[PurePath] = []
     kernel_files: dict[PurePath, list[PurePath]] = defaultdict(list)
     for path in sorted(paths):

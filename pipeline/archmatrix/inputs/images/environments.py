@@ -94,7 +94,10 @@ def _inspected(
 
 
 def _container(tree: FileTree, *, is_apptainers: bool) -> Container:
-    """Apptainer binds the machine's libcuda, unless the image's own library path comes first."""
+    """Read what an image asks of the machine.
+
+    Apptainer binds the machine's libcuda, unless the image's own library path comes first.
+    """
     is_compat_used = not is_apptainers or "/compat" in tree.variables.get("LD_LIBRARY_PATH", "")
     return Container(
         tuple(_requirements(tree.variables)),
@@ -105,7 +108,7 @@ def _container(tree: FileTree, *, is_apptainers: bool) -> Container:
 
 
 def _requirements(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """As NVIDIA's container toolkit reads them."""
+    """Read the NVIDIA_REQUIRE_* variables as NVIDIA's container toolkit does."""
     if variables.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "t", "true"):
         return
     for name, value in variables.items():

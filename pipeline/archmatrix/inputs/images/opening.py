@@ -47,7 +47,7 @@ class Image(NamedTuple):
 
 
 def open_image(given: ImageInput, platform: str) -> Image:
-    """`platform` chooses among the images of an index. It may be empty."""
+    """Open an image. `platform` chooses among those of an index, and may be empty."""
     if given.kind == "registry":
         return _from_registry(given.place, platform)
     path = Path(given.place).absolute()
@@ -119,7 +119,7 @@ def _by_manifest(store: BlobStore, manifest: ImageManifest) -> FileTree:
 
 
 def _stacked(store: BlobStore, config: ImageConfig, blobs: list[tuple[str, str]]) -> FileTree:
-    """`blobs` has the name and the digest of each layer, the lowest first."""
+    """Stack the layers. `blobs` has the name and the digest of each, the lowest first."""
     diff_ids = list(map(check_digest, config.rootfs.diff_ids or ()))
     limits.enforce(len(blobs), limits.IMAGE_LAYERS, "the number of layers")
     if len(diff_ids) != len(blobs):
@@ -159,7 +159,7 @@ def _root_folder(path: Path) -> FileTree:
 
 
 def _with_apptainers_variables(tree: FileTree) -> dict[str, str]:
-    """A definition file's are shell text, of which only plain exports are followed."""
+    """Add the variables of a definition file. Of its shell text, only plain exports count."""
     variables = dict(tree.variables)
     for script in tree.glob(_ROOT / ".singularity.d/env", "9*.sh"):
         for name, value in _EXPORT.findall(tree.read_text(script)):

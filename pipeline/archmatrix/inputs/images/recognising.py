@@ -37,7 +37,7 @@ class ImageInput(NamedTuple):
 
 
 def image_input(typed: str) -> ImageInput | None:
-    """Raises UsageError for a Dockerfile, which would else be taken for a damaged project."""
+    """Recognise an image. Raises UsageError for a Dockerfile, which is no project either."""
     if typed.lower().startswith("docker://"):
         return ImageInput("registry", typed)
     place, tag = os.path.expanduser(typed), ""  # noqa: PTH111 (Path would change the spelling)
@@ -80,7 +80,7 @@ def _kind_of_folder(folder: Path) -> ImageKind | None:
 
 
 def is_an_installation(folder: Path) -> bool:
-    """A venv or a conda environment."""
+    """Tell whether a folder is a venv or a conda environment."""
     return any(os.path.lexists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
 
 

@@ -41,7 +41,7 @@ class BlobStore(ABC):
 
     @abstractmethod
     def stamp(self, name: str) -> str:
-        """It changes whenever the file does. Empty if that cannot be promised."""
+        """Return a stamp that changes whenever the file does, or "" if that cannot be promised."""
 
     def small(self, name: str) -> bytes:
         if not self.has(name):
@@ -51,7 +51,7 @@ class BlobStore(ABC):
         return small_file(self.chunks(name))
 
     def layer(self, name: str, digest: str, diff_id: str) -> Layer:
-        """`digest` is empty in the old format of `docker save`, which lists only the `diff_id`."""
+        """Measure a layer. The old format of `docker save` has no `digest`, only the `diff_id`."""
         if not self.has(name):
             raise DamagedError("it is missing, so the image is cut short or incomplete")
         known = user_cache.recall(Layer, "layers", diff_id)
@@ -69,7 +69,7 @@ class BlobStore(ABC):
         return read_layer(self.chunks(name))
 
     def _is_unchanged(self, name: str, digest: str, diff_id: str) -> bool:
-        """A known layer in a new file is hashed, which is far quicker than unpacking it."""
+        """Tell by its hash whether a layer is known, which is far quicker than unpacking it."""
         stamped = f"{stamp} {digest}" if (stamp := self.stamp(name)) else ""
         if stamped and user_cache.recall(str, "blobs", stamped) == diff_id:
             return True
@@ -182,7 +182,7 @@ class CompressedTarStore(BlobStore):
 
 
 def _json_or_layer(data: Cursor) -> bytes | Layer | DamagedError:
-    """A fault matters only if a manifest names that file as a layer."""
+    """Read a member as JSON or as a layer. A fault matters only if a manifest names it."""
     try:
         is_json = data.peek(64).lstrip().startswith((b"{", b"[")) and b"\0" not in data.peek(512)
         return small_file(data.rest()) if is_json else read_layer(data.rest())

@@ -44,7 +44,7 @@ def installed_environment(layout: Layout, installed: list[Installed]) -> Environ
 def inspect_installation(
     layout: Layout, installed: list[Installed], frameworks: Sequence[Framework] = ()
 ) -> Inspection:
-    """`frameworks` are those that may load its extensions, if that is not its own."""
+    """Inspect an environment. `frameworks` may load its extensions, if it has none itself."""
     leftovers = _leftovers(installed)
     loader = Loader(layout, installed)
     measurer = Measurer(layout)
@@ -103,7 +103,7 @@ def _package(
 def _lacking_files(
     package: Installed, inspected: Inspected, loader: Loader, lost: set[str]
 ) -> Iterator[Conflict]:
-    """A library that is among the `lost` is the problem of the package that lost it."""
+    """Yield its lost files and missing libraries, except those that another package `lost`."""
     if package.lost:
         yield LostFiles(tuple(path.name for path in package.lost))
     libraries = inspected.distribution.code.libraries
@@ -132,7 +132,7 @@ def _lacking_files(
 
 
 def _without_shared_files(packages: list[Installed], leftovers: set[str]) -> list[Installed]:
-    """Two packages in use may own one file. Only one can have it, and the framework's comes first.
+    """Drop from the lost files those that two packages own. The framework's come first.
 
     The other has not lost it, as installing that one again would only undo the first.
     """

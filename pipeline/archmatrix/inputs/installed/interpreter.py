@@ -24,7 +24,7 @@ _SECONDS = 20
 
 
 def find_layout(given: str | None) -> tuple[Layout, str]:
-    """And how the environment was chosen."""
+    """Find the user's environment, and say how it was chosen."""
     ways = (
         ("--env", given),
         ("VIRTUAL_ENV", os.environ.get("VIRTUAL_ENV")),
@@ -53,7 +53,7 @@ def find_layout(given: str | None) -> tuple[Layout, str]:
 
 
 def _as_python_says(tree: FileTree, interpreter: PurePath) -> Layout | None:
-    """It knows more than its files show: what a shim stands for, and what .pth code adds."""
+    """Ask a Python for its layout. It knows what a shim stands for, and what .pth code adds."""
     ran = run_program([str(interpreter), "-B", "-c", _QUESTION], _SECONDS)
     try:
         prefix, search_path, version, platform, is_free_threaded = json.loads(
@@ -63,11 +63,11 @@ def _as_python_says(tree: FileTree, interpreter: PurePath) -> Layout | None:
         return None
     return Layout(
         tree,
-        Path(prefix),
-        interpreter,
-        tuple(filter(tree.is_folder, map(Path, filter(None, search_path)))),
-        version + ("t" if is_free_threaded else ""),
-        platform_of(platform) or tree.platform,
+        prefix=Path(prefix),
+        interpreter=interpreter,
+        search_path=tuple(filter(tree.is_folder, map(Path, filter(None, search_path)))),
+        python=version + ("t" if is_free_threaded else ""),
+        platform=platform_of(platform) or tree.platform,
     )
 
 

@@ -30,7 +30,7 @@ def interpreter_in(tree: FileTree, prefix: PurePath) -> PurePath | None:
 
 
 def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
-    """Of a venv, a conda prefix or a system's Python. None if the folder is none of them."""
+    """Read the layout of a venv, a conda prefix or a system's Python. None for anything else."""
     own = _package_folders(tree, prefix)
     if not own and not tree.is_folder(prefix / "conda-meta"):
         return None
@@ -51,10 +51,10 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
     return Layout(
         tree,
         prefix,
-        interpreter_in(tree, prefix),
-        tuple(dict.fromkeys(filter(tree.is_folder, folders))),
-        version[1] if version else "",
-        tree.platform,
+        interpreter=interpreter_in(tree, prefix),
+        search_path=tuple(dict.fromkeys(filter(tree.is_folder, folders))),
+        python=version[1] if version else "",
+        platform=tree.platform,
     )
 
 
@@ -66,7 +66,7 @@ def path_variable(tree: FileTree, name: str, like: PurePath) -> list[PurePath]:
 
 
 def _package_folders(tree: FileTree, prefix: PurePath) -> list[PurePath]:
-    """Each once, though lib64 and conda's python3.1 are links."""
+    """Return each folder of packages once, though lib64 and conda's python3.1 are links."""
     found: dict[PurePath | None, PurePath] = {}
     for pattern in _PACKAGE_FOLDERS:
         for folder in tree.glob(prefix, pattern):
@@ -76,7 +76,7 @@ def _package_folders(tree: FileTree, prefix: PurePath) -> list[PurePath]:
 
 
 def _with_pth_folders(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
-    """A .pth file adds folders, as an editable install does. Its lines of code are never run."""
+    """Add the folders that .pth files name. Their lines of code are never run."""
     yield folder
     for file in tree.glob(folder, "*.pth"):
         for line in map(str.strip, tree.read_text(file).splitlines()):

@@ -38,7 +38,7 @@ class Loader:
         self._package_folders = sorted({file.parent for file in self._files})
 
     def in_a_package(self, name: str) -> PurePath | None:
-        """Its owner's run path, or a framework that loads it first, may lead the loader there."""
+        """Find a library in some package, where a run path or a framework may lead the loader."""
         beside = filter(self._tree.is_file, (folder / name for folder in self._package_folders))
         as_links = (path for path in beside if self._tree.resolve(path) in self._real_files)
         return self._of_packages.get(name.lower()) or next(as_links, None)
@@ -48,7 +48,7 @@ class Loader:
         return set(map(self._tree.resolve, self._files))
 
     def find(self, name: str, user: str) -> PurePath | None:
-        """Without help, for the library at the path `user`."""
+        """Find a library as the loader would by itself, for the library at the path `user`."""
         named = path_variable(self._tree, self._path_variable, self._layout.prefix)
         folders = chain(named, self._own_folders(self._path(user)), [self._prefix_folder])
         in_system = (self._path(folder, name) for folder in _SYSTEM_FOLDERS)
@@ -104,7 +104,7 @@ def _version_of(file_name: str) -> str:
 
 
 def _with_its_parts(layout: Layout, product: str, library: PurePath) -> Installed:
-    """libcudnn.so.9 has no kernels, and opens its parts by name. rocBLAS opens files beside it."""
+    """Add what a library opens by name: the parts of cuDNN, or the files beside rocBLAS."""
     tree, folder = layout.tree, library.parent
     version = _version_of(library.name)
     parts = (

@@ -74,7 +74,7 @@ def installed_packages(layout: Layout) -> list[Installed]:
 
 
 def _pip_packages(tree: FileTree, folder: PurePath, by_conda: set[PurePath]) -> Iterator[Installed]:
-    """Copying one site-packages over another leaves two records. The files show which holds."""
+    """Read pip's packages. Where one has two records, its files show which holds."""
 
     def fit(package: Installed) -> tuple[object, ...]:
         sizes = package.recorded_sizes.items()
@@ -91,7 +91,7 @@ def _pip_packages(tree: FileTree, folder: PurePath, by_conda: set[PurePath]) -> 
 
 
 def _with_lost_files(tree: FileTree, packages: list[Installed]) -> list[Installed]:
-    """NVIDIA's wheels for two toolkits share file names, so one can undo the other.
+    """Note the files that a package has lost, as NVIDIA's wheels can undo each other.
 
     A size that no other package recorded is only a patched file.
     """
@@ -130,7 +130,7 @@ def _with_one_owner_each(tree: FileTree, packages: list[Installed]) -> list[Inst
 
 
 def _as_seen_from(layout: Layout, package: Installed) -> Installed:
-    """With the environment's platform and Python, and what its version.py says."""
+    """Add the environment's platform and Python to a package, and what its version.py says."""
     python = parse_python(layout.python) if layout.python else ""
     metadata = msgspec.structs.replace(package.metadata, platform=layout.platform, python=python)
     relative = version_file_path(profile_of(package.name).name)
@@ -146,12 +146,12 @@ def _could_hold_code(names: Iterable[str]) -> Iterator[str]:
 
 
 def _is_needed_library(name: str) -> bool:
-    """Slim images delete the packages' own tests on purpose."""
+    """Tell whether a lost library matters. Slim images delete tests on purpose."""
     return is_shared_library(name) and not {"test", "tests"}.intersection(name.split("/"))
 
 
 def _conda_packages(tree: FileTree, prefix: PurePath) -> Iterator[tuple[Installed, set[PurePath]]]:
-    """Each with the .dist-info folders that it brought, and that pip has not overwritten."""
+    """Read conda's packages, each with the .dist-info folders that pip has not overwritten."""
     for path in tree.glob(prefix / "conda-meta", "*.json"):
         try:
             record = json.loads(tree.read_text(path))
@@ -223,7 +223,7 @@ def _pip_package(tree: FileTree, path: PurePath) -> Installed | None:
 
 
 def _recorded_files(record: str) -> dict[str, str]:
-    """With their sizes. Not `Distribution.files`, which looks up every file on disk."""
+    """Return the files of RECORD with their sizes. `Distribution.files` would look each up."""
     with suppress(csv.Error):
         return {row[0]: row[-1] for row in csv.reader(record.splitlines()) if row}
     return {}
@@ -238,7 +238,7 @@ def _editable_project(tree: FileTree, dist_info: PurePath) -> PurePath | None:
 
 
 def _built_in_place(tree: FileTree, project: PurePath) -> list[PurePath]:
-    """build/ holds stale copies where the project also has its libraries in place."""
+    """Leave out build/, which holds stale copies, if the libraries are also in place."""
     found = list(_binaries_under(tree, project))
     in_place = [path for path in found if not path.is_relative_to(project / "build")]
     names = {path.name for path in in_place}
@@ -259,7 +259,7 @@ def _binaries_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
 
 
 def _unowned(layout: Layout) -> Iterator[Installed]:
-    """Every library on the search path, by top-level name. Those with an owner drop out."""
+    """Return the libraries on the search path that no package owns, by top-level name."""
     for folder in layout.search_path:
         by_name = defaultdict(list)
         for path in _binaries_under(layout.tree, folder):

@@ -39,7 +39,7 @@ class Framework:
 
     @cached_property
     def exports(self) -> Exports | None:
-        """None unless the tables of all its libraries can be read, and then nothing is claimed."""
+        """Return the symbols of its libraries, or None unless all their tables can be read."""
         linkages = list(map(self.layout.tree.linkage, self.libraries))
         is_read = linkages and all(each.names is not None for each in linkages)
         return Exports(linkages) if is_read and self.is_whole else None
@@ -74,7 +74,7 @@ def _is_a_frameworks(library: PurePath) -> bool:
 def symbol_conflicts(
     layout: Layout, package: Installed, distribution: Distribution, frameworks: Sequence[Framework]
 ) -> Iterator[Conflict]:
-    """One of the frameworks has to have all that it imports. Else the first one is named."""
+    """Yield a conflict unless one of the frameworks has all that the package imports."""
     if whole_of(package.name).is_framework or is_vendor_package(package.name):
         return
     shared = (p for p in package.files if is_shared_library(p.name) and not _is_a_frameworks(p))
@@ -98,7 +98,7 @@ def symbol_conflicts(
 def _missing_symbols(
     linkages: dict[PurePath, Linkage], framework: Framework
 ) -> dict[PurePath, list[str]]:
-    """Of each library that misses any."""
+    """Return the missing symbols of each library that misses any."""
     if (exports := framework.exports) is None:
         return {}
     own = Exports(linkages.values())
@@ -112,7 +112,10 @@ def _missing_symbols(
 def _most_needed(
     mismatched: list[PurePath], users: list[PurePath], libraries: int, package: Distribution
 ) -> tuple[PurePath, bool]:
-    """And whether the package needs it. Some bring a library for each release of the framework."""
+    """Choose the library to report, and tell whether the package needs it.
+
+    And whether the package needs it. Some bring a library for each release of the framework.
+    """
     matching = {_without_release(path) for path in users if path not in mismatched}
     mains = [each.path for each in package.code.libraries if each.role == "main"]
     is_an_extension = package.code.exists or any(
@@ -127,5 +130,5 @@ def _most_needed(
 
 
 def _without_release(path: PurePath) -> str:
-    """As the builds of one library for several releases have it in common."""
+    """Return a library's name without the release that it was built for."""
     return re.sub("[0-9][0-9._]*[0-9]", "", path.as_posix())

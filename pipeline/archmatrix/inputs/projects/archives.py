@@ -95,14 +95,14 @@ def _is_settled(row: Row) -> bool:
 
 
 def _as_known(row: Row, evidence: str) -> Known:
-    """A row has the kernels of a split package's other half, which a project lists by itself."""
+    """Take a row as known, without the kernels of its other half, which is listed by itself."""
     said, build = row.distribution.metadata, row.build
     distribution = describe(said, NO_CODE) if build.code_in else row.distribution
     return Known(distribution, evidence, build.filename if build.hashes else "", build.sha256)
 
 
 if TYPE_CHECKING:
-    from archmatrix.sources.http.client import Patience
+    from archmatrix.sources.http.client import Timeouts
 
 _PAGES_AT_A_TIME = 6
 _OFFLINE = "it is not known by its hash, and nothing is fetched offline"
@@ -113,7 +113,7 @@ def _package(pin: Pin, distribution: Distribution, evidence: str = "") -> Packag
 
 
 def _is_release(pin: Pin, said: Metadata) -> bool:
-    """Labels are left aside, as some indexes give one only in the file's name."""
+    """Tell whether an archive is the pin's release. Some indexes have labels only in names."""
     if pin.installer == "conda" or not said.name:
         return said.name in ("", pin.name) and (not said.version or said.version == pin.version)
     wanted, found = (version_order(each.partition("+")[0]) for each in (pin.version, said.version))
@@ -121,7 +121,7 @@ def _is_release(pin: Pin, said: Metadata) -> bool:
 
 
 def _has_changed_on_disk(pin: Pin) -> bool:
-    """A wheel of the project's own may have been built again since it was locked."""
+    """Tell whether a wheel of the project's own was built again since it was locked."""
     if not (is_local(pin.url) and pin.sha256 and not pin.places):
         return False
     with suppress(OSError), local_path(pin.url).open("rb") as file:
@@ -143,7 +143,7 @@ class Archives:
         return hints.suggests_gpu_code(pin, self._known.scanned_names)
 
     def examine(self, pins: Iterable[Pin]) -> None:
-        """All in one go, so that the user is told once how much will be downloaded."""
+        """Examine the pins in one go, so that the user is told once how much will be downloaded."""
         unknown = []
         for pin in dict.fromkeys(pin for pin in pins if pin not in self._done):
             if archive := self._without_network(pin):
@@ -195,14 +195,14 @@ class Archives:
         return repr((pin.sha256 or pin.md5, self._locator.mirror or (pin.url, pin.places)))
 
     def _without_an_index(self, pin: Pin, why: str) -> Package:
-        """Only the index shows which of several hashes is installed, so this is a last resort."""
+        """As a last resort, find a pin by any of its hashes, though only the index can choose."""
         known = (self._by_digest(replace(pin, sha256=each), each) for each in pin.hashes)
         by_pin = {package.pin: package for package in known if package and package.pin}
         fitting = fitting_wheels(by_pin, self.target)
         return by_pin[fitting[0]] if fitting else self._unexamined(pin, why)
 
     def _by_digest(self, pin: Pin, digest: str) -> Package | None:
-        """A hash that belongs to another release is no evidence for this one."""
+        """Find a pin by its hash. One that belongs to another release is no evidence."""
         row = self._known.with_digest(digest)
         if row and not _is_release(pin, row.distribution.metadata):
             return None
@@ -216,7 +216,7 @@ class Archives:
         return None
 
     def _by_name(self, pin: Pin) -> Package | None:
-        """Offline, the data stands in for the index that would have given its hash."""
+        """Find a pin by its name in the data, which offline stands in for the index."""
         if pin.filename or pin.form != "built":
             return None
         row = self._known.listed_as(pin, self.target)
@@ -232,7 +232,7 @@ class Archives:
         return _package(pin, describe_package(said, measurement.contents.libraries), "scanned")
 
     def _unexamined(self, pin: Pin, why: str) -> Package:
-        """It may hold anything. Only source code that was never to be had is judged by its name."""
+        """Mark a pin as unexamined. Only source that was never to be had is judged by its name."""
         is_harmless = pin.form in ("folder", "repository") and not self.is_likely(pin)
         code = Code(unmeasured=None if is_harmless else Unmeasured("not-examined", why))
         distribution = describe(hints.metadata_by_name(pin), code)
@@ -240,25 +240,25 @@ class Archives:
 
     def _from_sources(self, pins: list[Pin]) -> dict[Pin, Package]:
         from archmatrix.inputs.projects.downloading import WantedArchive, measure_all
-        from archmatrix.sources.http.client import Patience
+        from archmatrix.sources.http.client import Timeouts
 
-        patience = Patience.from_environment()
+        timeouts = Timeouts.from_environment()
         archives, asked_for = {}, {}
         wanted: dict[str, WantedArchive] = {}  # several pins may come to one file
-        for pin, found in self._find(pins, patience):
+        for pin, found in self._find(pins, timeouts):
             self.notes[pin] = found.note
             if found.pin.obstacle and not found.pin.is_suspect:
                 archives[pin] = self._without_an_index(found.pin, found.pin.obstacle)
             elif archive := self._without_network(found.pin):
                 archives[pin] = archive
             elif found.pin.form == "sdist":
-                archives[pin] = self._listed(found, patience)
+                archives[pin] = self._listed(found, timeouts)
             else:
                 key = found.pin.sha256 or found.addresses[0].url
                 listing_key, is_likely = self._listing_key(found.pin), self.is_likely(found.pin)
                 wanted.setdefault(key, WantedArchive.of(found, listing_key, is_likely=is_likely))
                 asked_for[pin] = wanted[key]
-        measure_all(list(wanted.values()), patience)
+        measure_all(list(wanted.values()), timeouts)
         for pin, archive_file in asked_for.items():
             if archive_file.measurement:
                 archives[pin] = self._measured(archive_file.pin, archive_file.measurement)
@@ -267,24 +267,24 @@ class Archives:
                 archives[pin] = self._unexamined(failed, archive_file.failure)
         return archives
 
-    def _listed(self, found: LocatedPin, patience: "Patience") -> Package:
+    def _listed(self, found: LocatedPin, timeouts: "Timeouts") -> Package:
         from archmatrix.inputs.projects.sdists import listing_of
 
         try:
-            return self._as_source(found.pin, listing_of(found, patience))
+            return self._as_source(found.pin, listing_of(found, timeouts))
         except ArchmatrixError as error:
             return self._unexamined(found.pin, f"its sdist could not be read: {error}")
 
-    def _find(self, pins: Sequence[Pin], patience: "Patience") -> Iterator[tuple[Pin, LocatedPin]]:
+    def _find(self, pins: Sequence[Pin], timeouts: "Timeouts") -> Iterator[tuple[Pin, LocatedPin]]:
         folder = user_cache.writable_folder() / "indexes"
         if wheels := [pin for pin in pins if pin.installer == "pip"]:
             from archmatrix.inputs.projects.finding_wheels import WheelFinder
 
-            finder = WheelFinder(self._locator, self.target, folder, patience)
+            finder = WheelFinder(self._locator, self.target, folder, timeouts)
             with ThreadPoolExecutor(_PAGES_AT_A_TIME) as threads:
                 yield from zip(wheels, threads.map(finder.find, wheels), strict=True)
         if packages := [pin for pin in pins if pin.installer == "conda"]:
             from archmatrix.inputs.projects.finding_conda import CondaFinder
 
-            channels = CondaFinder(self._locator, self.target.platform, folder, patience)
+            channels = CondaFinder(self._locator, self.target.platform, folder, timeouts)
             yield from zip(packages, channels.find_all(packages), strict=True)

@@ -48,7 +48,7 @@ def read_conda_lock(table: dict[str, Any], folder: Path) -> Project:
 
 
 def _check_closed(packages: list[dict[str, Any]], platforms: Sequence[str]) -> None:
-    """YAML has no end mark, so a cut shows only by what is missing."""
+    """Raise if the file seems cut. YAML has no end mark, so that shows by what is missing."""
     listed = {(each["platform"], each["name"]) for each in packages}
     for package in (each for each in packages if each["manager"] == "conda"):
         for name in package.get("dependencies") or ():
@@ -117,7 +117,7 @@ def _loose(specs: CondaSpecs, for_pip: list[str], folder: Path) -> Project:
 
 
 def read_package_list(text: str, folder: Path) -> Project:
-    """Of `conda list`, with or without --export. Lines of no other shape are its headings."""
+    """Read the output of `conda list`, with or without --export."""
     specs = []
     for words in (line.split() for line in text.splitlines() if not line.startswith("#")):
         if len(words) == 1 and "=" in words[0]:

@@ -21,7 +21,7 @@ from archmatrix.model.builds import Build
 from archmatrix.model.projects import Pin
 from archmatrix.model.records import Contents
 from archmatrix.sources.archives import measure_address, reason_for
-from archmatrix.sources.http.client import Client, Outages, Patience, RefusedError
+from archmatrix.sources.http.client import Client, Outages, RefusedError, Timeouts
 from archmatrix.sources.http.locations import is_local, local_path
 from archmatrix.sources.http.ranges import NoRangesError, RemoteFile, open_remote
 from archmatrix.sources.http.transfer import probe
@@ -73,10 +73,10 @@ class WantedArchive:
         self.addresses.pop(0)
 
 
-def measure_all(archives: Sequence[WantedArchive], patience: Patience) -> None:
+def measure_all(archives: Sequence[WantedArchive], timeouts: Timeouts) -> None:
     """Give each archive its measurement or its failure. The largest are downloaded first."""
     with user_cache.download_folder() as folder:
-        downloader = _Downloader(folder, patience)
+        downloader = _Downloader(folder, timeouts)
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
             list(threads.map(downloader.look_at, archives))
         waiting = [each for each in archives if each.is_open]
@@ -95,15 +95,15 @@ def measure_all(archives: Sequence[WantedArchive], patience: Patience) -> None:
 
 
 class _Downloader:
-    def __init__(self, folder: Path, patience: Patience) -> None:
-        self._folder, self._patience, self._outages = folder, patience, Outages()
+    def __init__(self, folder: Path, timeouts: Timeouts) -> None:
+        self._folder, self._timeouts, self._outages = folder, timeouts, Outages()
 
     def look_at(self, wanted: WantedArchive) -> None:
         """Find where it is and how large, and settle it if its list of files has no binary."""
         for address in self._addresses(wanted):
             try:
                 with (
-                    closing(Client(address.location, self._patience)) as client,
+                    closing(Client(address.location, self._timeouts)) as client,
                     self._copy() as copy,
                 ):
                     _look_with(client, wanted, copy)
@@ -120,7 +120,7 @@ class _Downloader:
         """Measure the whole file, as it is kept under its hash. Returns a line for the user."""
         filename = wanted.pin.filename
         for address in self._addresses(wanted):
-            client = Client(address.location, self._patience, progress.received)
+            client = Client(address.location, self._timeouts, progress.received)
             try:
                 with closing(client), self._copy() as copy:
                     measured = measure_address(client, Offer(wanted.build, (address.url,)), copy)

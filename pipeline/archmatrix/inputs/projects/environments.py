@@ -81,7 +81,7 @@ def waivers_for(typed: str) -> tuple[Waiver, ...]:
 
 
 def _by_target(fleet: Fleet, project: Project) -> dict[tuple[str, str], list[Card]]:
-    """A machine that was named without a platform gets the usual one, or else the file's own."""
+    """Group cards by what is installed for them. The platform is the usual one, or the file's."""
     usual = usual_platform()
     if project.platforms and usual not in project.platforms:
         usual = next((p for p in project.platforms if not p.startswith("osx")), usual)
@@ -126,7 +126,7 @@ def _on_platform(
 
 
 def _named(environments: list[PinnedEnvironment], wanted: Sequence[str]) -> list[PinnedEnvironment]:
-    """`gpu` also names "extra gpu", and `cuda` names "cuda, p1"."""
+    """Return the environments that a name means: `gpu` also means "extra gpu"."""
 
     def names(pinned: PinnedEnvironment) -> set[str]:
         parts = pinned.label.lower().split(", ")
@@ -146,7 +146,7 @@ def _named(environments: list[PinnedEnvironment], wanted: Sequence[str]) -> list
 def _solved(
     project: Project, loose: PinnedEnvironment, target: InstallTarget, locator: IndexLocator
 ) -> tuple[InstallTarget, list[PinnedEnvironment]]:
-    """conda comes first, as the Python that it brings decides what pip installs."""
+    """Resolve what is loose, conda first, as its Python decides what pip installs."""
     from archmatrix.inputs.projects.solving import solved
 
     by_conda = solved(replace(loose, pins=(), notes=()), target, locator)
@@ -171,7 +171,7 @@ def _resolved(
 
 
 def _examined(environments: list[PinnedEnvironment], archives: Archives) -> list[PinnedEnvironment]:
-    """With the GPU packages that their archives turn out to pin, and those that these pin."""
+    """Examine the pins, the GPU packages that their archives pin, and so on."""
     while True:
         archives.examine(pin for pinned in environments for pin in pinned.pins)
         grown = [replace(c, pins=(*c.pins, *_also_pinned(c, archives))) for c in environments]
@@ -238,7 +238,7 @@ def _environment(
 
 
 def _own_python(pinned: PinnedEnvironment) -> str:
-    """A conda environment brings its own."""
+    """Return the Python that a conda environment brings."""
     for pin in pinned.pins:
         if (pin.installer, pin.name) == ("conda", "python") and len(numbers(pin.version)) > 1:
             return "py{}{}".format(*numbers(pin.version))
@@ -246,7 +246,7 @@ def _own_python(pinned: PinnedEnvironment) -> str:
 
 
 def _with_like_ones_joined(environments: list[Environment]) -> list[Environment]:
-    """Those with the same GPU packages are judged once."""
+    """Join the environments that have the same GPU packages, so that they are judged once."""
     alike: dict[object, list[Environment]] = {}
     for environment in environments:
         with_gpus = frozenset(map(_identity, filter(bears_on_gpus, environment.packages)))
@@ -261,7 +261,7 @@ def _identity(package: Package) -> object:
 
 
 def _with_cpus_marked(environments: list[Environment]) -> list[Environment]:
-    """One that is made for CPUs does not count, if those for GPUs have all its GPU code too."""
+    """Mark those that are made for CPUs, if the others have all their GPU code too."""
     for_gpus = [each for each in environments if not _is_made_for_cpus(each)]
     judged = {title for each in for_gpus for title in _with_gpu_code(each)}
     frameworks = {name for each in for_gpus for name in _frameworks(each)}

@@ -14,21 +14,21 @@ from archmatrix.model.platforms import NOARCH
 from archmatrix.model.projects import Pin
 from archmatrix.model.versions import name_in
 from archmatrix.sources.conda.repodata import Entry, Repodata, fetch_channel, index_path
-from archmatrix.sources.http.client import Client, Patience
+from archmatrix.sources.http.client import Client, Timeouts
 from archmatrix.sources.http.locations import Location, candidates
 from archmatrix.sources.source import Source
 
 
 class CondaFinder:
     def __init__(
-        self, locator: IndexLocator, platform: str, folder: Path, patience: Patience
+        self, locator: IndexLocator, platform: str, folder: Path, timeouts: Timeouts
     ) -> None:
         self._locator, self._subdirs = locator, (platform, NOARCH)
-        self._folder, self._patience = folder, patience
+        self._folder, self._timeouts = folder, timeouts
         self._faults: dict[str, str] = {}
 
     def find_all(self, pins: Sequence[Pin]) -> list[LocatedPin]:
-        """Together, as the index of a channel is large."""
+        """Find the pins together, as the index of a channel is large."""
         unaddressed = [pin for pin in pins if not pin.url]
         names = {pin.name for pin in unaddressed}
         channels = dict.fromkeys(name for pin in unaddressed for name in self._channels_of(pin))
@@ -39,7 +39,7 @@ class CondaFinder:
         """The repodata of each subdir, brought up to date."""
         location = self._locator.channel(channel)
         folder = self._folder / short_digest(location.url)
-        with closing(Client(location, self._patience)) as client:
+        with closing(Client(location, self._timeouts)) as client:
             source = Source(channel, "conda", location, (), self._subdirs)
             if faults := fetch_channel(source, client, folder):
                 raise SourceError(faults[0])

@@ -20,7 +20,7 @@ from archmatrix.model.pythons import python_fits
 from archmatrix.model.remedies import is_page_of_links
 from archmatrix.model.versions import local_part
 from archmatrix.profiles.packages import has_labelled_builds
-from archmatrix.sources.http.client import Client, Outages, PassingError, Patience
+from archmatrix.sources.http.client import Client, Outages, PassingError, Timeouts
 from archmatrix.sources.http.locations import Location, candidates, local_path
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.pages import PageEntry
@@ -32,10 +32,10 @@ _Listings = dict[Location, list[Pin]]
 
 class WheelFinder:
     def __init__(
-        self, locator: IndexLocator, target: InstallTarget, folder: Path, patience: Patience
+        self, locator: IndexLocator, target: InstallTarget, folder: Path, timeouts: Timeouts
     ) -> None:
         self._locator, self._target = locator, target
-        self._folder, self._patience = folder, patience
+        self._folder, self._timeouts = folder, timeouts
         self._outages = Outages()
 
     def find(self, pin: Pin) -> LocatedPin:
@@ -63,7 +63,7 @@ class WheelFinder:
         return list(sdists_without_a_wheel(pin, files, self._target))
 
     def _own_address(self, pin: Pin) -> Address:
-        """A lock file may have an index's credentials, and leave them out of its files' links."""
+        """Return a pin's own address, with the credentials that the lock has for its index."""
         own = self._locator.with_login(pin.url)
         indexes = () if own.login else map(self._locator.index, pin.places)
         with_login = (index for index in indexes if index.login and index.is_own_host(own.url))
@@ -90,7 +90,7 @@ class WheelFinder:
             raise SourceError(reason)
         is_folder_of_files = index.is_local and not local_path(index.below(project).url).is_dir()
         folder = self._folder / short_digest(f"{index.url} {project}")
-        with closing(Client(index, self._patience)) as client:
+        with closing(Client(index, self._timeouts)) as client:
             walk = IndexWalk(Source("", "pip", index, (), ()), client, folder)
             try:
                 is_flat = is_folder_of_files or is_page_of_links(index.url)

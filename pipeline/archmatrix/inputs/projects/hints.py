@@ -31,7 +31,7 @@ def is_labelled_cpu(pin: Pin) -> bool:
 
 
 def suggests_gpu_code(pin: Pin, scanned_names: Collection[str] = ()) -> bool:
-    """`scanned_names` are the packages that some source is searched for."""
+    """Tell whether a pin is likely to hold GPU code, or is among the `scanned_names`."""
     if pin.is_suspect:
         return True
     if is_labelled_cpu(pin):
@@ -49,6 +49,6 @@ def _is_for_a_gpu(name: str) -> bool:
 
 
 def is_taken_for_pure_python(pin: Pin, scanned_names: Collection[str]) -> bool:
-    """A large wheel for any platform may be full of kernels, so only a small one is."""
+    """Tell whether a wheel is for any platform and small. A large one may be full of kernels."""
     is_small = pin.size is not None and pin.size < SMALL_BYTES
     return is_small and is_for_any_platform(pin) and not suggests_gpu_code(pin, scanned_names)

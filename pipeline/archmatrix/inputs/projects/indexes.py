@@ -47,7 +47,7 @@ class IndexLocator:
     offline: bool = False
 
     def index(self, named: str) -> Location:
-        """`named` is an address, or empty for the default index."""
+        """Locate an index. `named` is its address, or empty for the default one."""
         if not named:
             return self._source("pip", PYPI)
         location = locate(named)
@@ -79,7 +79,7 @@ class IndexLocator:
         return resolve(config, self.mirror).location
 
     def with_login(self, url: str) -> Location:
-        """Its own credentials, or else those of a source that is on the same host."""
+        """Give an address its own credentials, or else those of a source on the same host."""
         own = locate(url)
         if own.login or own.private_root[0] or own.query or own.is_local:
             return own
@@ -96,7 +96,7 @@ class IndexLocator:
         return [resolve(config, self.mirror).location for config in configs]
 
     def is_out_of_reach(self, url: str) -> bool:
-        """Under a mirror or offline, an address counts only if it is a file on this machine."""
+        """Tell whether a mirror or --offline rules an address out. A local file is never out."""
         return bool(self.mirror or self.offline) and not is_local(url)
 
     @property

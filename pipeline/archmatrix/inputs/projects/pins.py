@@ -87,13 +87,13 @@ def as_url(where: str, folder: Path) -> str:
 
 
 def name_of_source(address: str) -> str:
-    """A guess from a repository, folder or sdist, for a requirement that gives no name."""
+    """Guess the name of a requirement from its repository, folder or sdist."""
     last = filename_in(address.rstrip("/")).partition("@")[0]
     return re.sub(r"(-[0-9].*|\.git|\.zip|\.tar\.gz)$", "", last) or "unnamed"
 
 
 def conda_pin(address: str, folder: Path) -> Pin:
-    """From an address that may end in #HASH."""
+    """Make the pin of a conda address, which may end in #HASH."""
     url, fragment = urldefrag(address)
     filename, digest = filename_in(url), fragment.lower().removeprefix("sha256:")
     parts = strip_extension(filename).rsplit("-", 2)
@@ -107,7 +107,7 @@ def conda_pin(address: str, folder: Path) -> Pin:
 
 
 def wheel_pin(name: str, version: str, address: str, folder: Path) -> Pin:
-    """From an address that may end in #sha256=HASH, and may be of source code."""
+    """Make the pin of an address that may end in #sha256=HASH, and may be of source code."""
     url, fragment = urldefrag(address.removeprefix("direct+"))
     pin, filename = Pin("pip", canonical_name(name), version), filename_in(url)
     if not (filename.endswith(".whl") or is_sdist(filename)):
@@ -132,7 +132,7 @@ def repository_pin(pin: Pin) -> Pin:
 
 
 def is_a_lock_alone(where: str, folder: Path) -> bool:
-    """A lock that was copied without its project still lists all that the project requires."""
+    """Tell whether a lock was copied without its project. It still lists all requirements."""
     return where.rstrip("/") in (".", "") and not is_project_folder(folder)
 
 

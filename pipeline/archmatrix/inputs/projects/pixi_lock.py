@@ -48,7 +48,7 @@ def read_pixi_lock(text: str, folder: Path) -> Project:
 
 
 def _for_the_machine(platforms: list[Any], target: InstallTarget) -> list[Any]:
-    """pixi takes the first whose CUDA the driver has.
+    """Choose the platform as pixi does: the first whose CUDA the driver has.
 
     The lock does not keep their order, so each that it could take is judged.
     """

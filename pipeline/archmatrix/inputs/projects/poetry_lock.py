@@ -77,7 +77,7 @@ class _PoetryLock:
                 yield from _each_in_a_fork(fitting or copies[:1])
 
     def _is_only_perhaps_wanted(self, name: str, target: InstallTarget) -> bool:
-        """An old lock does not say whether the project itself requires it on every platform."""
+        """Tell whether an old lock leaves open if the project requires it on every platform."""
         is_old = not any("groups" in package for package in self._packages)
         markers = self._markers_on(name)
         return is_old and bool(markers) and not any(holds(each, target, {}) for each in markers)
@@ -141,7 +141,7 @@ class _PoetryLock:
 
 
 def _each_in_a_fork(copies: list[tuple[_Table, list[Pin]]]) -> Iterator[Pin]:
-    """Only pyproject.toml tells such copies apart, so each is judged."""
+    """Put each copy of a package in a fork of its own, as the lock does not tell them apart."""
     sources = [package.get("source", {}).get("reference", "pypi") for package, _ in copies]
     for source, (_, pins) in zip(sources, copies, strict=True):
         fork = f"source {source}" if len(set(sources)) == len(sources) else pins[0].title

@@ -48,7 +48,7 @@ def read_pylock(table: dict[str, Any], folder: Path) -> Project:
 
 
 def _acceptable(package: dict[str, Any]) -> dict[str, Any]:
-    """packaging refuses a whole file for one variant's name or marker, or one missing hash."""
+    """Rewrite a lock for packaging, which refuses it for one variant or one missing hash."""
     kept = {key: value for key, value in package.items() if key != "marker"}
     if "wheels" in package:
         kept["wheels"] = [
@@ -68,7 +68,7 @@ def _unlabelled(wheel: dict[str, Any]) -> str:
 def pins_in(
     table: dict[str, Any], folder: Path, target: InstallTarget, sets: dict[str, frozenset[str]]
 ) -> list[Pin]:
-    """`sets` are the extras and groups that are chosen, as its markers name them."""
+    """Return the pins of a lock. `sets` are the extras and groups that are chosen."""
     pins = []
     for package in table.get("packages", ()):
         applies = holds(package.get("marker", ""), target, sets)

@@ -113,7 +113,7 @@ class _Pyproject:
                     yield name, source
 
     def _with_included(self, selection: ExtrasAndGroups) -> frozenset[str]:
-        """With the extras that a line such as `demo[gpu]` turns on."""
+        """Add the extras that a line such as `demo[gpu]` turns on."""
         own = canonical_name(self._project.get("name", ""))
         extras = set(selection.extras)
         lines = self._in_groups(selection.groups)

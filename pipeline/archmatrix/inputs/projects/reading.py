@@ -40,7 +40,7 @@ _DEEPEST_YAML = 100
 
 
 def is_spec(typed: str) -> bool:
-    """An existing path always wins, and a mistyped one is not looked for on an index."""
+    """Tell whether an input is a spec. A path, even a mistyped one, is not."""
     if _WHEEL_URL.fullmatch(typed.strip()):
         return True
     has_a_version = bool(re.search("[<>=@]", typed))
@@ -54,7 +54,7 @@ def _is_named_as_binary(name: str) -> bool:
 
 
 def project_files_in(typed: str) -> list[Path]:
-    """The best comes first. Empty for anything but a project's folder."""
+    """Return the project files in a folder, the best first."""
     folder = Path(typed).expanduser()
     if typed == STANDARD_INPUT or is_spec(typed) or not folder.is_dir():
         return []
@@ -69,7 +69,7 @@ def _holds_binaries(folder: Path) -> bool:
 
 
 def is_project(typed: str) -> bool:
-    """Anything else is a binary, an archive or a folder, which is read without the network."""
+    """Tell whether an input is a project. Anything else is read without the network."""
     path = Path(typed).expanduser()
     if typed == STANDARD_INPUT or is_spec(typed):
         return True
@@ -115,7 +115,7 @@ def read_project(typed: str) -> Project:
 
 @contextmanager
 def _as_damage() -> Iterator[None]:
-    """These formats have no schema to check ahead, so a fault shows where a part is used."""
+    """Report a part of the wrong shape as damage. These formats have no schema to check ahead."""
     try:
         yield
     except UsageError:
@@ -206,7 +206,7 @@ def _from_yaml(text: str, folder: Path) -> Project:
 
 
 def _refuse_if_too_large(events: Iterable[Any]) -> None:
-    """An alias counts as all that it stands for, as a few lines of them can fill the memory."""
+    """Raise if YAML is too large with its aliases expanded, which could fill the memory."""
     import yaml
 
     total, sizes = 0, {}

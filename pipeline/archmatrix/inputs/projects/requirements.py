@@ -59,7 +59,7 @@ class _Gathered:
 def read_requirements(
     text: str, folder: Path, *, is_complete: bool = False, addresses: dict[str, str] | None = None
 ) -> Project:
-    """`is_complete` says that it lists a whole environment, so that nothing is to be resolved."""
+    """Read a requirements file. With `is_complete` it lists all, and nothing is resolved."""
     gathered = _Gathered(
         addresses=addresses or {}, project_folder=None if addresses is None else folder.resolve()
     )
@@ -78,7 +78,7 @@ def read_pip_list(text: str, folder: Path) -> Project:
 
 
 def read_pip_json(value: Any, folder: Path) -> Project:
-    """Of `pip list --format json`, or of `pip install --report`."""
+    """Read the output of `pip list --format json`, or of `pip install --report`."""
     if isinstance(value, list):
         lines = [f"{each['name']}=={each['version']}" for each in value]
     else:
@@ -238,7 +238,9 @@ class _Applying:
             is_unknown = listing.requires is None and self._follows_folders
             obstacle = "only building it would show what it requires" if is_unknown else ""
             self.pins.append(replace(pin, obstacle=obstacle, is_suspect=is_unknown))
-        for extra in ("", *pin.extras) if self._follows_folders else ():
+        if not self._follows_folders:
+            return
+        for extra in ("", *pin.extras):
             if (pin.url, extra) not in self._followed:
                 self._followed.add((pin.url, extra))
                 for requirement in _parsed("\n".join(listing.requires or ())).requirements:
@@ -251,7 +253,7 @@ def _applies(requirement: Any, target: InstallTarget, extra: str = "") -> bool |
 
 
 def _as_restricted(pin: Pin, gathered: _Gathered, target: InstallTarget) -> Pin:
-    """By the constraints and by --no-binary."""
+    """Apply the constraints and --no-binary to a pin."""
     if not pin.url and gathered.never_binary & {pin.name, ":all:"}:
         pin = replace(pin, form="sdist")
     bounds = (
@@ -302,7 +304,7 @@ def _inferred_indexes(
 
 
 def _start_of(address: str, folder: Path) -> Path:
-    """pip takes a path from the working folder. Failing that, it is meant from beside the file."""
+    """Return the folder that a path starts from: the working one as in pip, or the file's."""
     path = Path(address.partition("#")[0])
     is_elsewhere = folder.resolve() != Path().resolve() and is_project_folder(folder / path)
     return Path() if path.is_file() or (is_project_folder(path) and not is_elsewhere) else folder

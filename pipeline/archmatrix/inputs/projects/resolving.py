@@ -29,7 +29,7 @@ from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnviron
 from archmatrix.model.versions import canonical_name, satisfies
 from archmatrix.profiles.packages import has_labelled_builds, profile_of
 from archmatrix.profiles.pytorch.declared import BACKEND_KEY, index_for_label
-from archmatrix.sources.http.client import Patience
+from archmatrix.sources.http.client import Timeouts
 from archmatrix.sources.http.locations import local_path
 from archmatrix.store import user_cache
 
@@ -43,7 +43,7 @@ _NOT_LISTED = re.compile(
 def resolved(
     pinned: PinnedEnvironment, target: InstallTarget, locator: IndexLocator
 ) -> list[PinnedEnvironment]:
-    """Two, where pip and uv would install different builds. Unresolved, if uv cannot do it."""
+    """Resolve requirements: twice if pip and uv would differ, and not at all if uv cannot."""
     loose = pinned.loose
     if loose is None:
         return [pinned]
@@ -78,7 +78,7 @@ def resolved(
 
 
 def _from_conda(pinned: PinnedEnvironment) -> Iterator[str]:
-    """pip leaves alone what conda has installed, unless it is asked for another version."""
+    """Return what conda has installed, which pip leaves unless another version is asked for."""
     asked = {pin.name: pin for pin in pinned.pins if pin.installer == "pip"}
     for pin in (pin for pin in pinned.pins if pin.installer == "conda"):
         for name in {canonical_name(pin.name), *profile_of(pin.name).names}:
@@ -93,7 +93,7 @@ def _by(installer: str, pinned: PinnedEnvironment) -> str:
 
 
 def _titles_only_in(one: PinnedEnvironment, other: PinnedEnvironment) -> list[str]:
-    """Where the framework differs, its libraries would only lengthen the list."""
+    """Name the packages that only one side has. A framework stands for its libraries."""
     files = {(pin.filename, pin.sha256) for pin in other.pins}
     own = [pin for pin in one.pins if (pin.filename, pin.sha256) not in files]
     frameworks = [pin for pin in own if has_labelled_builds(pin.name)]
@@ -107,7 +107,7 @@ def _with_torch_backend(
     target: InstallTarget,
     locator: IndexLocator,
 ) -> PinnedEnvironment:
-    """uv then takes the framework's packages from the index of that name, and no others."""
+    """Apply uv's torch backend, which takes the framework's packages from that index alone."""
     labelled = [pin.name for pin in without.pins if has_labelled_builds(pin.name)]
     own = tuple((name, index_for_label(name, f"0+{loose.torch_backend}")) for name in labelled)
     with suppress(ArchmatrixError):
@@ -133,13 +133,13 @@ def _by_uv(
     locator: IndexLocator,
     strategy: str,
 ) -> PinnedEnvironment:
-    patience = Patience.from_environment()
-    finder = WheelFinder(locator, target, user_cache.writable_folder() / "indexes", patience)
+    timeouts = Timeouts.from_environment()
+    finder = WheelFinder(locator, target, user_cache.writable_folder() / "indexes", timeouts)
     direct = {
         pin.name: pin for pin in pinned.pins if pin.installer == "pip" and (pin.url or pin.obstacle)
     }
     with tempfile.TemporaryDirectory(prefix="stand-ins-") as folder:
-        stand_ins = StandIns(Path(folder), finder, patience, direct)
+        stand_ins = StandIns(Path(folder), finder, timeouts, direct)
         addresses = {name: _address_for_uv(pin, stand_ins, finder) for name, pin in direct.items()}
         lines = [
             f"{name}[{','.join(direct[name].extras)}] @ {url}"
@@ -164,7 +164,7 @@ def _by_uv(
 
 
 def _address_for_uv(pin: Pin, stand_ins: StandIns, finder: WheelFinder) -> str:
-    """Empty for what is not to be had."""
+    """Return the address to give uv, or "" for what is not to be had."""
     if pin.obstacle or (pin.form == "folder" and not is_project_folder(local_path(pin.url))):
         return ""
     if pin.form in ("sdist", "folder"):

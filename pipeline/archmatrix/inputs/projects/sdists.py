@@ -20,7 +20,7 @@ from archmatrix.inputs.projects.source_code import (
 from archmatrix.model.builds import Build
 from archmatrix.model.projects import Pin
 from archmatrix.model.versions import name_in, version_order
-from archmatrix.sources.http.client import Client, Patience
+from archmatrix.sources.http.client import Client, Timeouts
 from archmatrix.sources.http.locations import local_path
 from archmatrix.sources.http.transfer import fetch_page, verify
 from archmatrix.store import user_cache
@@ -28,8 +28,8 @@ from archmatrix.store import user_cache
 _UNKNOWN_VERSION = "9999"  # so that it meets any lower bound
 
 
-def listing_of(found: LocatedPin, patience: Patience) -> SourceListing:
-    """Raises ArchmatrixError if the sdist does not come, or is not the one that is listed."""
+def listing_of(found: LocatedPin, timeouts: Timeouts) -> SourceListing:
+    """List an sdist. Raises ArchmatrixError if it does not come, or is not the one listed."""
     pin = found.pin
     if known := known_listing(pin):
         return known
@@ -38,7 +38,7 @@ def listing_of(found: LocatedPin, patience: Patience) -> SourceListing:
         try:
             with (
                 user_cache.download_folder() as folder,
-                closing(Client(address.location, patience)) as client,
+                closing(Client(address.location, timeouts)) as client,
             ):
                 fetch_page(client, address.url, folder / "sdist", limits.ARCHIVE_BYTES)
                 build = Build("", "", pin.filename, pin.name, "", sha256=pin.sha256, md5=pin.md5)
@@ -59,18 +59,18 @@ class StandIns:
     """
 
     def __init__(
-        self, folder: Path, finder: WheelFinder, patience: Patience, direct: Collection[str]
+        self, folder: Path, finder: WheelFinder, timeouts: Timeouts, direct: Collection[str]
     ) -> None:
         """`direct` are the packages that the project itself gives by their address."""
         self._direct = direct
-        self.folder, self._finder, self._patience = folder, finder, patience
+        self.folder, self._finder, self._timeouts = folder, finder, timeouts
         self._sdists: dict[str, Pin] = {}
         """By the file name of the stand-in."""
         self._asked: set[str] = set()
         self._listed: set[Pin] = set()
 
     def offer(self, wanted: Iterable[Pin], *, first_index_only: bool) -> bool:
-        """At first without requirements, as most are never chosen. True if any is new."""
+        """Offer sdists to uv, at first without their requirements. Returns whether any is new."""
         before = len(self._sdists)
         for pin in (pin for pin in wanted if pin.name not in self._asked):
             self._asked.add(pin.name)
@@ -83,7 +83,7 @@ class StandIns:
         if pin.form == "folder":
             listing = list_folder(local_path(pin.url))
         else:
-            listing = listing_of(self._finder.find(pin), self._patience)
+            listing = listing_of(self._finder.find(pin), self._timeouts)
         self._listed.add(pin)
         return self._write(pin, self._requirements(pin, listing), listing.version).as_uri()
 
@@ -93,12 +93,12 @@ class StandIns:
         return [without_address(line, self._direct) for line in listing.requires]
 
     def complete(self, chosen: Iterable[Pin]) -> bool:
-        """Gives the chosen ones their requirements. True if uv has to resolve again."""
+        """Give the chosen ones their requirements. Returns whether uv has to resolve again."""
         has_changed = False
         for sdist in {self._sdists[p.filename] for p in chosen if self._has(p)} - self._listed:
             self._listed.add(sdist)
             try:
-                listing = listing_of(self._finder.find(sdist), self._patience)
+                listing = listing_of(self._finder.find(sdist), self._timeouts)
             except ArchmatrixError as error:
                 raise SourceError(f"{sdist.title}: {error}") from error
             if requires := self._requirements(sdist, listing):
@@ -127,7 +127,7 @@ class StandIns:
 
 
 def without_address(line: str, direct: Collection[str]) -> str:
-    """uv would fetch an address itself. In its place stands a version that no index has, so
+    """Replace an address, which uv would fetch itself, by a version that no index has, so
     the verdict is `unknown` if the package is needed and the project does not give it too.
     """
     match = re.fullmatch(r"([^@;]+)@ *\S+(.*)", line)

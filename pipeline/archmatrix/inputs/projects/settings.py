@@ -27,7 +27,7 @@ _NOT_FOLLOWED_KEYS = {"exclude-newer", "index-strategy", "prerelease", "resoluti
 
 
 def index_settings(folder: Path, *, has_mirror: bool) -> IndexSettings:
-    """The first that names a default index wins, and all other indexes add up."""
+    """Join the settings. The first default index wins, and all other indexes add up."""
     in_variables, in_files = list(_in_variables()), [*_in_uv_files(folder), *_in_pip_files()]
     merged, notes = (
         IndexSettings(),
@@ -51,16 +51,16 @@ def index_settings(folder: Path, *, has_mirror: bool) -> IndexSettings:
 def joined(first: IndexSettings, second: IndexSettings) -> IndexSettings:
     return IndexSettings(
         first.index or second.index,
-        tuple(dict.fromkeys([*first.extra_indexes, *second.extra_indexes])),
-        tuple(dict.fromkeys([*first.find_links, *second.find_links])),
-        first.uses_indexes and second.uses_indexes,
-        first.torch_backend or second.torch_backend,
-        (*first.notes, *second.notes),
+        extra_indexes=tuple(dict.fromkeys([*first.extra_indexes, *second.extra_indexes])),
+        find_links=tuple(dict.fromkeys([*first.find_links, *second.find_links])),
+        uses_indexes=first.uses_indexes and second.uses_indexes,
+        torch_backend=first.torch_backend or second.torch_backend,
+        notes=(*first.notes, *second.notes),
     )
 
 
 def _addresses(value: str | list[str], folder: Path = Path()) -> tuple[str, ...]:
-    """uv lets an index have a name, as in `pytorch=https://…`."""
+    """Return the addresses without the names that uv allows, as in `pytorch=https://…`."""
     words = value.replace(",", " ").split() if isinstance(value, str) else value
     unnamed = (re.sub(r"^[\w-]+=", "", word) for word in words)
     return tuple(each if is_url(each) else (folder / each).resolve().as_uri() for each in unnamed)
@@ -95,7 +95,7 @@ def _in_uv_files(folder: Path) -> Iterator[_Named]:
 
 
 def uv_settings(table: dict[str, Any], path: Path) -> IndexSettings:
-    """From a uv.toml, or from [tool.uv]."""
+    """Read the settings of a uv.toml, or of [tool.uv]."""
     table, folder = table | table.get("pip", {}), path.parent
     shared = [each for each in table.get("index", ()) if not each.get("explicit")]
     flat = [each["url"] for each in shared if each.get("format") == "flat"]
@@ -105,16 +105,16 @@ def uv_settings(table: dict[str, Any], path: Path) -> IndexSettings:
     ignored = sorted(_NOT_FOLLOWED_KEYS & table.keys())
     return IndexSettings(
         "".join(_addresses(list(filter(None, defaults))[:1], folder)),
-        _addresses([*extras, *table.get("extra-index-url", ())], folder),
-        _addresses([*flat, *table.get("find-links", ())], folder),
-        not table.get("no-index"),
-        table.get(BACKEND_KEY, ""),
-        tuple(f"{key} in {path.name} was not followed" for key in ignored),
+        extra_indexes=_addresses([*extras, *table.get("extra-index-url", ())], folder),
+        find_links=_addresses([*flat, *table.get("find-links", ())], folder),
+        uses_indexes=not table.get("no-index"),
+        torch_backend=table.get(BACKEND_KEY, ""),
+        notes=tuple(f"{key} in {path.name} was not followed" for key in ignored),
     )
 
 
 def _in_pip_files() -> Iterator[_Named]:
-    """In pip's own order, in which a later file overrides an earlier one."""
+    """Read pip's files in its own order, in which a later one overrides an earlier one."""
     name, chosen = "pip.ini" if os.name == "nt" else "pip.conf", os.getenv("PIP_CONFIG_FILE", "")
     if chosen == os.devnull:
         return

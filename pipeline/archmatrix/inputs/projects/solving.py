@@ -21,7 +21,7 @@ from archmatrix.hardware.reference import NVIDIA
 from archmatrix.inputs.projects.finding_conda import CondaFinder
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.model.projects import CondaSpecs, InstallTarget, Pin, PinnedEnvironment
-from archmatrix.sources.http.client import Patience
+from archmatrix.sources.http.client import Timeouts
 from archmatrix.sources.http.locations import without_credentials
 from archmatrix.store import user_cache
 
@@ -58,7 +58,7 @@ def _solution(loose: CondaSpecs, target: InstallTarget, locator: IndexLocator) -
     labels = {name: Channel(f"file:///channels/{at}") for at, name in enumerate(channels)}
     specs = [f"{labels[c].base_url.rstrip('/')}::{spec}" if c else spec for c, _, spec in named]
     folder = user_cache.writable_folder() / "indexes"
-    finder = CondaFinder(locator, target.platform, folder, Patience.from_environment())
+    finder = CondaFinder(locator, target.platform, folder, Timeouts.from_environment())
     indexes = [(name, *each) for name in channels for each in _indexes_of(name, finder)]
     system = {**_SYSTEMS[target.platform.partition("-")[0]], "__cuda": target.cuda}
     try:

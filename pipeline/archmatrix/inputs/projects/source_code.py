@@ -121,7 +121,9 @@ def _listing(files: Iterable[_File]) -> SourceListing:
         name, version, requires = _metadata(texts)
     except (ValueError, TypeError, AttributeError, RecursionError):  # its pyproject.toml is faulty
         name, version, requires = "", "", None
-    return SourceListing(name, version, requires, gpu_source, binary, has_sources)
+    return SourceListing(
+        name, version, requires, gpu_source, binary=binary, has_uv_sources=has_sources
+    )
 
 
 def _is_own_metadata(path: PurePosixPath) -> bool:
@@ -147,7 +149,7 @@ def _metadata(texts: dict[str, str]) -> tuple[str, str, tuple[str, ...] | None]:
 def _requirements(
     pyproject: dict[str, Any], built: list[str], texts: dict[str, str]
 ) -> tuple[str, ...] | None:
-    """Metadata that lists none may only be too old to list any, so the build files are asked."""
+    """Return its requirements, from the build files if its metadata is too old to list any."""
     project = pyproject.get("project", {})
     is_dynamic = bool({"dependencies", "optional-dependencies"} & {*project.get("dynamic", ())})
     stated = _with_extras(project.get("dependencies", ()), project.get("optional-dependencies", {}))
@@ -176,7 +178,7 @@ def _only_if(line: str, marker: str) -> str:
 
 
 def _in_requires_txt(text: str) -> Iterator[str]:
-    """Its headings are `[extra]`, `[:marker]` or `[extra:marker]`."""
+    """Read requires.txt, whose headings are `[extra]`, `[:marker]` or `[extra:marker]`."""
     conditions: list[str] = []
     for line in filter(None, map(str.strip, text.splitlines())):
         if line.startswith("["):

@@ -122,7 +122,7 @@ class Compiler:
         return lines if loose.uses_indexes else ["--no-index", *lines]
 
     def _own_indexes(self, loose: Requirements) -> Iterator[str]:
-        """Only a project can tie a package to an index."""
+        """Write the project in which uv ties packages to their own indexes."""
         names = [name for name, _ in loose.own_indexes]
         yield "[project]\nname = 'checked-project'\nversion = '0'"
         yield f"dependencies = {json.dumps(names)}"
@@ -148,7 +148,7 @@ def taken_back(answer: UvAnswer) -> list[str]:
 
 
 def _confinement(locator: IndexLocator) -> dict[str, str]:
-    """A mirror's pages may link to other hosts. A proxy that is not there keeps uv from those."""
+    """Return variables that keep uv to the mirror: a proxy, for other hosts, that is not there."""
     proxies = {"http_proxy", "https_proxy", "all_proxy"}
     if not locator.mirror or proxies.intersection(map(str.lower, os.environ)):
         return {}

@@ -40,13 +40,13 @@ def is_sdist(filename: str) -> bool:
 
 
 def digests(claim: str) -> dict[str, str]:
-    """From `sha256:HEX` or `md5=HEX`, as fields of a Pin."""
+    """Turn `sha256:HEX` or `md5=HEX` into fields of a Pin."""
     algorithm, _, digest = claim.lower().replace("=", ":").partition(":")
     return {algorithm: digest} if algorithm in ("sha256", "md5") else {}
 
 
 def holds(marker: str, target: InstallTarget, sets: Mapping[str, frozenset[str]]) -> bool | None:
-    """None if it cannot be told, as with the markers of variant wheels."""
+    """Tell whether a marker holds. None if that cannot be told, as for variant wheels."""
     return _holds(marker, target.platform, target.python, tuple(sets.items())) if marker else True
 
 
@@ -63,7 +63,7 @@ def _holds(
 
 
 def may_hold(marker: str, target: InstallTarget, sets: Mapping[str, frozenset[str]]) -> bool | None:
-    """On any such machine, as neither its kernel nor its Python's patch release is known."""
+    """Tell whether a marker may hold, with any kernel and any patch release of its Python."""
     answer = holds(marker, target, sets)
     if answer is not False:
         return answer

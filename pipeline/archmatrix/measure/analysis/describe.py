@@ -49,7 +49,7 @@ _CodeByPath = dict[str, list[CodeSet]]
 
 
 def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distribution:
-    """The table, `check` and `doctor` all get a package's code from here."""
+    """Work out a package's code from its libraries. Every command gets it from here."""
     own = own_libraries(libraries, metadata.name)
     own_paths = {library.path for library in own}
     bundled = (each for each in libraries if each.has_gpu_code and each.path not in own_paths)
@@ -63,7 +63,7 @@ def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distri
 
 
 def unless_holder_is_among(package: Distribution, names: Collection[str]) -> Distribution:
-    """Half of a split package is no CPU-only build. Without the other half, its code is unknown."""
+    """Mark half of a split package as unmeasured if its other half is not among these."""
     if package.code.exists or not package.toolkit:
         return package
     holder = holder_of(package.metadata)
@@ -136,7 +136,7 @@ def _with_significant_unusual_code(libraries: Sequence[Library]) -> set[str]:
 
 
 def _unusual_code(library: Library) -> Amount:
-    """A vendor's static library has many small fatbins, so only the package's own are counted."""
+    """Return its code outside the usual sections, without a vendor's many small fatbins."""
     unusual = [code_set for code_set in library.code if not code_set.is_standard]
     named = (kernels for code_set in unusual for kernels in code_set.kernels)
     own = (each for each in named if not family_of_kernels(each, library.path))
@@ -195,12 +195,12 @@ def _library(
     return LibraryCode(
         path,
         role,
-        its_list,
-        _targets(code_sets, groups),
-        tuple(entries.items()),
-        _ptx_version(groups, its_list),
-        tuple(sizes[name] for name in entries) if sizes else (),
-        tuple(count_blank_entries(code_sets).items()),
+        built_for=its_list,
+        targets=_targets(code_sets, groups),
+        entries=tuple(entries.items()),
+        ptx_version=_ptx_version(groups, its_list),
+        target_bytes=tuple(sizes[name] for name in entries) if sizes else (),
+        blank_entries=tuple(count_blank_entries(code_sets).items()),
     )
 
 
@@ -216,7 +216,7 @@ def count_blank_entries(code_sets: Iterable[CodeSet]) -> dict[str, int]:
 
 
 def bytes_by_target(code_sets: Sequence[CodeSet]) -> dict[str, int]:
-    """Empty if the reader that made the record did not note them."""
+    """Return the bytes of each target, or nothing if the record's reader did not note them."""
     sizes = [each.target_bytes for each in code_sets if each.target_bytes]
     return _summed(sizes) if len(sizes) == len(code_sets) else {}
 
@@ -229,7 +229,7 @@ def _summed(by_target: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 def _targets(code_sets: Iterable[CodeSet], groups: Iterable[KernelGroup]) -> tuple[str, ...]:
-    """Of relocatable PTX, only that which a link can use is."""
+    """Return a library's targets. Relocatable PTX counts only if a link can use it."""
     usable = {name for group in groups for name in group.targets}
     return sort_targets(
         name
@@ -248,7 +248,7 @@ def _why_unmeasured(own: Sequence[Library], counted: _CodeByPath) -> Unmeasured 
 
 
 def _ptx_version(groups: Sequence[KernelGroup], its_list: tuple[str, ...]) -> str:
-    """Of the PTX that the driver would have to compile, or else of any."""
+    """Return the version of the PTX that the driver would have to compile, or else of any."""
     ptx = {name for name in its_list if parse_target(name).kind == "ptx"}
     used = [group for group in groups if ptx.intersection(group.targets)]
     return max((each.ptx_version for each in used or groups), key=numbers, default="")
@@ -257,7 +257,7 @@ def _ptx_version(groups: Sequence[KernelGroup], its_list: tuple[str, ...]) -> st
 def _built_with(
     own: Sequence[Library], counted: _CodeByPath, its_list: tuple[str, ...]
 ) -> Toolkit | None:
-    """By the cubins for its own list, as static vendor code has others. Or else by its links."""
+    """Find the toolkit by the cubins for its own list, or else by what it links to."""
     every = (code_set for code_sets in counted.values() for code_set in code_sets)
     versions = [each.cuda for each in every if each.cuda and each.loadable <= set(its_list)]
     if versions:

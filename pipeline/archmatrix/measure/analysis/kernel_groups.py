@@ -33,7 +33,7 @@ def groups_of_package(code_by_library: Mapping[str, Sequence[CodeSet]]) -> list[
 def groups_of_library(
     library: str, code_sets: Sequence[CodeSet], *, is_vendors: bool
 ) -> list[KernelGroup]:
-    """A vendor's own library has no vendored kernels: all of it is prebuilt."""
+    """Divide a library into kernel groups. All of a vendor's own library is prebuilt."""
     groups = []
     for code_set in code_sets:
         if code_set.with_kernels:
@@ -80,7 +80,7 @@ def _two_digits(size: float) -> int:
 
 
 def _with_relocatable_ptx(groups: list[KernelGroup]) -> list[KernelGroup]:
-    """Where linked code does not fit the card, the driver compiles each object and links again.
+    """Add the relocatable PTX, which the driver compiles and links if the code does not fit.
 
     So the objects' PTX serves the linked code too, if every object has some. If one has none, the
     link fails, and the PTX of the others is of no use.
@@ -125,7 +125,7 @@ def _machine_code(group: KernelGroup) -> tuple[str, ...]:
 def with_unnamed_vendor_code(
     groups: Sequence[KernelGroup], built_for: tuple[str, ...]
 ) -> list[KernelGroup]:
-    """No list of names is complete, so unknown kernels go with the vendor's that they stand among.
+    """Give unknown kernels to the vendor's that they stand among, as no list has all names.
 
     That is where a library's code for one set of targets is mostly a vendor's, and the set is not
     the package's own.
@@ -161,7 +161,7 @@ def built_for(groups: Sequence[KernelGroup]) -> tuple[str, ...]:
 
 
 def _list_of_one_vendor(groups: list[KernelGroup]) -> set[str]:
-    """The flags make the list, except for a target that they left without any kernel."""
+    """Return the list that the flags made, without a target that they left with no kernel."""
     if all(group.is_kernel_file for group in groups):
         return _well_served_targets(groups)
     by_flags = [replace(group, targets=group.compiled_for) for group in groups]
@@ -169,7 +169,7 @@ def _list_of_one_vendor(groups: list[KernelGroup]) -> set[str]:
 
 
 def _well_served_targets(kernel_files: list[KernelGroup]) -> set[str]:
-    """Kernel files are alternatives, so each target counts unless its card has next to none."""
+    """Return the targets of kernel files, except those whose card has next to none."""
 
     def files_for(card: str) -> list[KernelGroup]:
         return [
@@ -206,13 +206,13 @@ def _largest_set(groups: list[KernelGroup]) -> Iterable[str]:
 
 
 def _size(groups: list[KernelGroup]) -> tuple[int, int, tuple[str, ...]]:
-    """Its bytes. A tie goes to the linked code, and then to the name, so that it is stable."""
+    """Return the key that sorts by bytes. A tie goes to linked code, and then to the name."""
     linked = (each for each in groups if not each.is_relocatable)
     return amount_of(groups).stored_bytes, amount_of(linked).stored_bytes, groups[0].targets
 
 
 def _is_split_by_processor(specific: list[KernelGroup], general: list[KernelGroup]) -> bool:
-    """As cuBLASLt and cuFFT are: each processor has fatbins of its own, so every target counts."""
+    """Tell whether each processor has fatbins of its own, as in cuBLASLt and cuFFT."""
     targets = [name for group in specific for name in group.targets]
     outweighs = amount_of(specific).stored_bytes > amount_of(general).stored_bytes
     of_general, of_specific = _generations(general[0].targets), _generations(targets)
@@ -221,5 +221,5 @@ def _is_split_by_processor(specific: list[KernelGroup], general: list[KernelGrou
 
 
 def _generations(targets: Iterable[str]) -> set[str]:
-    """sm_8 for sm_86, and gfx11 for gfx1100."""
+    """Return the generations of targets: sm_8 for sm_86, and gfx11 for gfx1100."""
     return {name[:-1] if name.startswith("sm_") else name[:-2] for name in processors(targets)}

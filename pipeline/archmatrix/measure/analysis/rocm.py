@@ -50,7 +50,7 @@ def rocm_files_of(own: Sequence[Library], every: Sequence[Library]) -> RocmFiles
 
 
 def merged_databases(databases: Iterable[KernelDatabase]) -> tuple[KernelDatabase, ...]:
-    """The files of one library may be spread over a package for each card."""
+    """Join the kernel databases of one library, which may be in a package for each card."""
     targets: dict[str, list[str]] = defaultdict(list)
     for database in databases:
         targets[database.library] += database.targets
@@ -74,7 +74,7 @@ def is_found_by(host: KpackHost, kpack: KpackCode) -> bool:
 
 
 def kpack_fills(files: RocmFiles) -> dict[str, KpackFill]:
-    """By target."""
+    """Return, by target, how many of the kernel files its kpack archives have."""
     found: dict[str, dict[KpackHost, int]] = defaultdict(dict)
     by_name = defaultdict(list)
     for host in files.hosts:
@@ -88,7 +88,7 @@ def kpack_fills(files: RocmFiles) -> dict[str, KpackFill]:
 
 
 def _fill_of(hosts: Sequence[KpackHost], found: dict[KpackHost, int]) -> KpackFill:
-    """Of all the libraries, unless one that matters lacks too much: then of that one."""
+    """Return the fill of all the libraries, or that of one that matters and lacks too much."""
     whole = KpackFill(sum(found.values()), sum(host.reference.fatbins for host in hosts))
     for host in hosts:
         fill = KpackFill(found.get(host, 0), host.reference.fatbins)
@@ -102,7 +102,7 @@ def _fill_of(hosts: Sequence[KpackHost], found: dict[KpackHost, int]) -> KpackFi
 
 
 def with_kpack_archives(code: Code) -> Code:
-    """A package with such libraries is built for the targets whose archives fill them."""
+    """Add the targets whose kpack archives fill the package's libraries."""
     if not (code.rocm and code.rocm.hosts and code.unmeasured in (None, IN_KPACK_FILES)):
         return code
     fills = kpack_fills(code.rocm)

@@ -39,7 +39,7 @@ class Comparison(Struct, frozen=True):
 
     @property
     def is_significant(self) -> bool:
-        """By bytes or by number: many small source files can hold most of the operations."""
+        """Tell whether it matters by bytes or by number, as many small files can hold most uses."""
         part, whole, threshold = self.part, self.whole, self.threshold
         by_bytes = part.stored_bytes * threshold.one_in >= whole.stored_bytes
         by_number = part.fatbins * threshold.one_in >= whole.fatbins

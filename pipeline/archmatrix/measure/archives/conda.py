@@ -65,7 +65,7 @@ class CondaArchive:
         return [self._zip.span(self._component("info"))]
 
     def spans_of(self, paths: Collection[str]) -> list[Span] | None:
-        """Its files are one stream, so it is all or nothing: None stands for the whole archive."""
+        """Return the bytes to fetch. Its files are one stream, so None stands for all of it."""
         return None if paths else []
 
     def _component(self, kind: str) -> zipfile.ZipInfo:
@@ -149,7 +149,7 @@ class TarArchive:
 
 
 def _noting(seen: set[str], wanted: Wanted) -> Wanted:
-    """A tar shows its paths only as it streams past."""
+    """Note the paths of a tar, which show only as it streams past."""
 
     def is_wanted(path: str) -> bool:
         seen.add(path)
@@ -169,7 +169,7 @@ def _parse_index(index_json: bytes | None) -> Metadata:
 
 
 def conda_metadata(record: Mapping[str, Any]) -> Metadata:
-    """From info/index.json, or from the record that conda keeps of an installed package."""
+    """Read info/index.json, or the record that conda keeps of an installed package."""
     name, version, build = (printable(str(record.get(k, ""))) for k in ("name", "version", "build"))
     return Metadata(
         "conda",

@@ -51,10 +51,10 @@ class PackageFiles(Protocol):
         """Its regular files, so a link is counted once, as its target."""
 
     def paths(self) -> Iterable[str]:
-        """Of its files, once the members have been read."""
+        """Return the paths of its files, once the members have been read."""
 
     def metadata(self) -> Metadata:
-        """For a .tar.bz2, this is empty until the members have been read."""
+        """Return its metadata. That of a .tar.bz2 is empty until the members have been read."""
 
 
 class Archive(PackageFiles, Protocol):
@@ -80,7 +80,7 @@ def is_shared_library(path: str) -> bool:
 
 
 def is_always_read(path: str) -> bool:
-    """The other binaries are read only if no shared library has the package's own code."""
+    """Tell whether a file is always read. Other binaries are only if no library has own code."""
     is_kernel_file = is_gpu_code_file(path) and not is_in_a_database(path)
     return is_shared_library(path) or is_kernel_file or path.endswith(".kpack")
 

@@ -29,7 +29,7 @@ def open_archive(file: IO[bytes]) -> Archive:
 
 
 def open_zip(file: IO[bytes]) -> ZipArchive:
-    """Also for a file that was fetched in parts, whose start may be missing."""
+    """Open a zip archive, even one that was fetched in parts and lacks its start."""
     archive = Zip(file)
     return CondaArchive(archive) if is_conda(archive) else WheelArchive(archive)
 

@@ -96,7 +96,7 @@ class _ChunkFile:
 
 
 def unzstd(compressed: Iterable[bytes]) -> Iterator[bytes]:
-    """zstandard does not report a truncated frame here; the tar's end marker does."""
+    """Decompress zstd. A truncated frame is noticed only by the tar's end marker."""
     decompressor = zstandard.ZstdDecompressor(max_window_size=limits.ZSTD_WINDOW_BYTES)
     source: IO[bytes] = _ChunkFile(compressed)  # type: ignore[assignment]
     with damage("the zstd stream", zstandard.ZstdError):
@@ -104,7 +104,7 @@ def unzstd(compressed: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def gunzip(compressed: Iterable[bytes]) -> Iterator[bytes]:
-    """Across gzip members, in pieces of a bounded size."""
+    """Decompress gzip across its members, in pieces of a bounded size."""
     member = zlib.decompressobj(_GZIP)
     with damage("the gzip stream", ZlibError):
         for data in compressed:
@@ -119,7 +119,7 @@ def gunzip(compressed: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def unpacked_by_content(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Of gzip, of zstd, or of data that is not compressed."""
+    """Decompress gzip or zstd, as its first bytes show, and pass other data through."""
     cursor = Cursor(chunks)
     if cursor.peek(4) == ZSTD_MAGIC:
         return unzstd(cursor.rest())

@@ -29,7 +29,7 @@ _PYTHON_CLASSIFIER = re.compile(r"^Programming Language :: Python :: (3\.[0-9]{1
 
 
 def parse_metadata(text: str, wheel_file: str = "", version_file: str = "") -> Metadata:
-    """From the texts of METADATA, WHEEL and version.py."""
+    """Read a wheel's metadata from the texts of METADATA, WHEEL and version.py."""
     fields = HeaderParser().parsestr(text.partition("\n\n")[0])
     tags = tuple(map(printable, re.findall(r"^Tag: *(\S+)", wheel_file, re.MULTILINE)))
     classifiers = "\n".join(map(str, fields.get_all("Classifier", ())))

@@ -35,7 +35,7 @@ _NAMES_BYTES = 64 * limits.KIB
 
 
 def read_plain(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
-    """None, without moving, where the magic is only part of a name, as in SYCL libraries."""
+    """Read a plain bundle. None, without moving, if the magic is only part of a name."""
     start = cursor.offset
     head = cursor.peek(_TABLE_BYTES)
     table = _parse_table(head)
@@ -52,7 +52,7 @@ def sample_of_amd(bundle: bytes) -> Sample:
 
 
 def read_compressed(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
-    """Only its start is decompressed. None, without moving, for a stray magic."""
+    """Read the start of a compressed bundle. None, without moving, for a stray magic."""
     start = cursor.offset
     header = cursor.peek(32)
     if len(header) < 32:
@@ -125,7 +125,7 @@ def _skip_stream(cursor: Cursor, method: int) -> None:
 
 
 def _expand(pieces: Iterable[bytes], method: int) -> Iterator[tuple[bytes, int]]:
-    """For each piece of one compressed stream: its output, and how much of the piece was used."""
+    """Yield, for each piece of a compressed stream, its output and how much of it was used."""
     zstd = zstandard.ZstdDecompressor(max_window_size=limits.ZSTD_WINDOW_BYTES)
     stream = zlib.decompressobj() if method == _ZLIB else zstd.decompressobj()
     try:

@@ -63,7 +63,7 @@ _KERNEL_GROUPS = 12
 
 
 def code_sets_of(fatbins: Iterable[tuple[str, Fatbin]]) -> tuple[CodeSet, ...]:
-    """Each fatbin comes with the name of its section."""
+    """Sum fatbins into code sets. Each comes with the name of its section."""
     alike = defaultdict(list)
     for section, fatbin in fatbins:
         alike[section, fatbin.targets, fatbin.zstd_targets, fatbin.blank_targets].append(fatbin)
@@ -75,7 +75,7 @@ def code_sets_of(fatbins: Iterable[tuple[str, Fatbin]]) -> tuple[CodeSet, ...]:
 
 
 def _code_set(section: str, groups: list[list[Fatbin]]) -> CodeSet:
-    """The fatbins of one group have their entries in the same order."""
+    """Sum the fatbins of one group, which have their entries in the same order."""
     entries: Counter[str] = Counter()
     target_bytes: Counter[str] = Counter()
     for group in groups:
@@ -87,15 +87,15 @@ def _code_set(section: str, groups: list[list[Fatbin]]) -> CodeSet:
     targets, blank = sort_targets(entries), sort_targets(fatbins[0].blank_targets)
     return CodeSet(
         section,
-        {name: entries[name] for name in targets},
-        len(fatbins),
-        sum(fatbin.end - fatbin.start for fatbin in fatbins),
-        _dotted(max(fatbin.ptx_version for fatbin in fatbins)),
-        blank == targets,
-        _kernels(fatbins),
-        tuple(sorted({name for fatbin in fatbins for name in fatbin.compression})),
-        sort_targets(fatbins[0].zstd_targets),
-        _dotted(max(fatbin.sample.cuda for fatbin in fatbins)),
+        entries={name: entries[name] for name in targets},
+        fatbins=len(fatbins),
+        stored_bytes=sum(fatbin.end - fatbin.start for fatbin in fatbins),
+        ptx_version=_dotted(max(fatbin.ptx_version for fatbin in fatbins)),
+        blank=blank == targets,
+        kernels=_kernels(fatbins),
+        compression=tuple(sorted({name for fatbin in fatbins for name in fatbin.compression})),
+        zstd_targets=sort_targets(fatbins[0].zstd_targets),
+        cuda=_dotted(max(fatbin.sample.cuda for fatbin in fatbins)),
         blank_targets=() if blank == targets else blank,
         target_bytes={name: target_bytes[name] for name in targets},
     )
@@ -118,7 +118,7 @@ def _kernels(fatbins: list[Fatbin]) -> tuple[Kernels, ...]:
 
 
 def largest_kernels(named: Iterable[Kernels]) -> tuple[Kernels, ...]:
-    """Like names are summed, and only the largest sums are kept."""
+    """Sum the kernels by like names, and keep only the largest sums."""
     groups = defaultdict(list)
     for kernels in named:
         groups[KernelName(kernels.name, kernels.mentions).group].append(kernels)

@@ -100,7 +100,7 @@ class ElfSections:
             yield chunk
 
     def sections(self) -> list[Section]:
-        """Empty if the file has no table, or if its names were out of reach."""
+        """Return its sections, or none if it has no table or their names were out of reach."""
         if not self._table_at:
             return []
         if not self._table:
@@ -121,7 +121,7 @@ class ElfSections:
         return has_names or start < self._table_at + _LOOK_AHEAD
 
     def contents(self, section: Section) -> bytes:
-        """Empty unless it lies near the table, as one does that a tool has added."""
+        """Return a section's bytes if it lies near the table, as one does that a tool has added."""
         return self._slice(section.start, section.end - section.start)
 
     def _read_table(self, available: int) -> None:
@@ -139,7 +139,7 @@ class ElfSections:
         self._table = list(_ELF_SECTION.iter_unpack(table))
 
     def _slice(self, start: int, size: int) -> bytes:
-        """Empty unless all of the range was kept."""
+        """Return a range of the file, or nothing unless all of it was kept."""
         pieces = (c[max(start - at, 0) : max(start + size - at, 0)] for at, c in self._kept)
         data = b"".join(pieces)
         return data if len(data) == size else b""

@@ -87,7 +87,7 @@ def _code_set(host: str, target: str, fatbins: int, size: int) -> CodeSet:
 def read_reference(
     sections: Sequence[Section], contents: Callable[[Section], bytes]
 ) -> KpackReference | None:
-    """None if there is none, or it cannot be read. `contents` is empty for one out of reach."""
+    """Read a library's reference to kpack archives. None if it has none that can be read."""
     marker = next((each for each in sections if each.name in REFERENCE_SECTIONS), None)
     records = next((each for each in sections if each.name in RECORD_SECTIONS), None)
     if marker is None or records is None:

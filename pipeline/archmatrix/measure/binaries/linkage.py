@@ -98,7 +98,7 @@ def _program_headers(read: Read) -> list[_ProgramHeader]:
 
 
 def _linkage(read: Read, name: str) -> Linkage:
-    """A file that is too odd to follow has none, which is never a reason to refuse it."""
+    """Read how a file is linked. One too odd to follow has no linkage, and is not refused."""
     with suppress(*_ODD_FILE):
         return _DynamicTable(read).linkage(name)
     return Linkage()
@@ -144,7 +144,7 @@ class _DynamicTable:
         return [_text_at(self._at(place, _LONGEST_TEXT), 0) for place in places]
 
     def _imports(self, names: bytes) -> Iterator[str]:
-        """GNU's hash table leaves out the undefined symbols, so they come before its first."""
+        """Return the undefined symbols, which come before the first in GNU's hash table."""
         table_at = self._values.get(_DT_GNU_HASH) or self._values[_DT_HASH]
         (number,) = struct.unpack("<4xI", self._at(table_at, 8))
         symbols = self._whole(self._values[_DT_SYMTAB], number * _SYMBOL.size)
@@ -166,7 +166,7 @@ class Exports:
         ]
 
     def __contains__(self, symbol: str) -> bool:
-        """A name in a library's table is of a symbol that it either imports or defines."""
+        """Tell whether a library defines a symbol: its table has the name, and not as an import."""
         return any(
             symbol not in imports and stringzilla.find(names, symbol.encode() + b"\0") >= 0
             for names, imports in self._tables

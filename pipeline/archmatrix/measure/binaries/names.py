@@ -24,7 +24,7 @@ class KernelName(NamedTuple):
 
     @property
     def group(self) -> tuple[str, tuple[str, ...]]:
-        """Shared by like kernels: the namespaces and the function's first word."""
+        """Return what like kernels share: the namespaces and the function's first word."""
         namespaces, _, function = self.name.rpartition("::")
         first_word = re.match(r"_*[A-Za-z][a-z]*|", function)
         return f"{namespaces}::{first_word[0] if first_word else ''}", self.mentions

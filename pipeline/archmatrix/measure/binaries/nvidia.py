@@ -226,11 +226,19 @@ def _read_entry(
         own_target = own_ptx_target(payload) if payload and kind == _PTX else None
         targets = (own_target or _target_name(kind, arch, flags),)
     stored_bytes = header_size + payload_size
-    return _FatbinEntry(kind, targets, stored_bytes, code_bytes, compression, ptx_version, payload)
+    return _FatbinEntry(
+        kind,
+        targets,
+        stored_bytes,
+        code_bytes,
+        compression=compression,
+        ptx_version=ptx_version,
+        payload=payload,
+    )
 
 
 def _concatenated(header: bytes) -> tuple[tuple[str, ...], tuple[int, int]]:
-    """The targets of the entries that `nvcc --concat` has grouped, and their PTX version."""
+    """Return the targets of the entries that `nvcc --concat` grouped, and their PTX version."""
     targets, ptx_version = [], (0, 0)
     for member in _member_headers(header):
         kind, _, minor, major, arch, _, _, flags = _CODE.unpack_from(member)
@@ -261,7 +269,17 @@ def _fatbin_of(entries: list[_FatbinEntry], start: int, end: int, sampler: Sampl
     if to_sample and (payload := to_sample.payload):
         sample = sampler.sample(names, end - start, lambda: sample_of(payload))
     packed, in_zstd = _shared(tuple(sorted(compression))), _shared(tuple(zstd_targets))
-    return Fatbin(start, end, names, tuple(sizes), sample, ptx_version, blank, packed, in_zstd)
+    return Fatbin(
+        start,
+        end,
+        targets=names,
+        sizes=tuple(sizes),
+        sample=sample,
+        ptx_version=ptx_version,
+        blank_targets=blank,
+        compression=packed,
+        zstd_targets=in_zstd,
+    )
 
 
 @lru_cache(maxsize=1024)

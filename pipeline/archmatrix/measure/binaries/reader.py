@@ -169,7 +169,7 @@ class _Object(NamedTuple):
 
 
 def is_packed(head: bytes) -> bool:
-    """A .deb begins as a static library does, and an AppImage as a program. They hide code."""
+    """Tell whether it hides code, as a .deb or an AppImage does, while it looks like a binary."""
     is_appimage = head.startswith(ELF_MAGIC) and head[8:11] in (b"AI\x01", b"AI\x02")
     return is_appimage or head.startswith(_AR_MAGIC + b"debian-binary")
 
@@ -226,7 +226,21 @@ def _read_object(cursor: Cursor) -> _Object:
         target, version = ptx
         size, sample = sum(map(len, cursor.rest())), sample_of(Payload(head, "", 0))
         major, minor = numbers(version)
-        return _Object([(WHOLE_FILE, Fatbin(0, size, (target,), (size,), sample, (major, minor)))])
+        return _Object(
+            [
+                (
+                    WHOLE_FILE,
+                    Fatbin(
+                        0,
+                        end=size,
+                        targets=(target,),
+                        sizes=(size,),
+                        sample=sample,
+                        ptx_version=(major, minor),
+                    ),
+                )
+            ]
+        )
     return _read_host_file(cursor, head)
 
 
@@ -243,7 +257,15 @@ def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
     target = parse_target(standalone.cubin_target(bytes(data)))
     payload = Payload(bytes(data[:STORED_BYTES]), "", target.number)
     blank = (target.name,) if nvidia.is_blank(payload) else ()
-    return Fatbin(0, len(data), (target.name,), (len(data),), sample_of(payload), (0, 0), blank)
+    return Fatbin(
+        0,
+        end=len(data),
+        targets=(target.name,),
+        sizes=(len(data),),
+        sample=sample_of(payload),
+        ptx_version=(0, 0),
+        blank_targets=blank,
+    )
 
 
 def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
@@ -281,7 +303,7 @@ def _section_table(head: bytes) -> ElfSections | PeSections | None:
 def _check_no_stray_bytes(
     section: Section, fatbins: list[Fatbin], gaps: list[Gap], *, may_be_blank: bool, is_padded: bool
 ) -> None:
-    """A search cannot notice a corrupt magic, but it leaves bytes that no fatbin covers.
+    """Raise if there are bytes that no fatbin covers, which is how a corrupt magic shows.
 
     `is_padded` is for a DLL, in which an incremental link leaves long runs of zeros.
     """

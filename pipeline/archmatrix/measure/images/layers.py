@@ -131,7 +131,7 @@ def path_in_image(name: str) -> str:
 
 
 def _as_text(name: str) -> str:
-    """A name that is not UTF-8 could not be written to the cache."""
+    """Make a name that is not UTF-8 fit to be written to the cache."""
     return name if name.isascii() else name.encode(errors="backslashreplace").decode()
 
 
@@ -140,7 +140,7 @@ def is_kept_as_text(path: str) -> bool:
 
 
 def contents_of(path: str, size: int, head: bytes, chunks: Iterable[bytes]) -> FileContents | None:
-    """A binary is known by its content, as a hard link may give it another name later."""
+    """Measure a layer's binaries by their content, as a hard link may rename one later."""
     if is_shared_library(path) or is_binary(head):
         return _measured(path, chunks)
     if not is_kept_as_text(path) or (path.endswith(".pth") and size > _LARGEST_PTH):

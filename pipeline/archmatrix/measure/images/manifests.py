@@ -33,7 +33,7 @@ class ImagePlatform(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """As conda spells it. Empty for an attestation, and for a system that has no such GPUs."""
+        """Spell the platform as conda does. Empty for an attestation, or a system without GPUs."""
         processor = {"amd64": "x86_64", "arm64": "aarch64"}.get(
             self.architecture, self.architecture
         )
@@ -110,7 +110,7 @@ def small_file(chunks: Iterable[bytes]) -> bytes:
 def manifest_for(
     manifest: ImageManifest, platform: str, tag: str, fetch: Callable[[str], bytes]
 ) -> ImageManifest:
-    """Follows indexes down to the one image. Without a `platform`, the usual one is preferred."""
+    """Follow indexes down to one image. Without a `platform`, the usual one is preferred."""
     for _ in range(_DEEPEST_INDEX):
         if manifest.manifests is None:
             return manifest

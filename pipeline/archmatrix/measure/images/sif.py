@@ -78,7 +78,7 @@ def read_squashfs(path: Path, offset: int) -> Layer:
 
 
 def _entry(file: Any) -> LayerEntry:
-    """The tree is flat, so a file's name is final, and tells whether it has to be unpacked."""
+    """Make the entry of a file. Its name is final, and tells whether it has to be unpacked."""
     path = path_in_image(file.path)
     if file.is_dir:
         return LayerEntry(path, "folder")

@@ -33,7 +33,7 @@ class ImageTree(FileTree):
             self._add(layer)
 
     def _add(self, layer: Layer) -> None:
-        """A whiteout acts on the lower layers alone, wherever it stands in its own."""
+        """Add a layer. A whiteout acts on the lower ones alone, wherever it stands in its own."""
         for entry in layer.entries:
             if f"/{_WHITEOUT}" in entry.path:
                 self._white_out(entry.path)
@@ -53,7 +53,7 @@ class ImageTree(FileTree):
             self._folder_at(parent).pop(name.removeprefix(_WHITEOUT), None)
 
     def _put(self, folder: _Folder, name: str, entry: LayerEntry) -> None:
-        """A folder over a folder merges with it. Anything else replaces what is there."""
+        """Put an entry in place. A folder over a folder merges, and anything else replaces."""
         if entry.kind == "hard link":
             parent, _, first_name = entry.target.rpartition("/")
             linked = self._folder_at(parent).get(first_name)
@@ -68,7 +68,7 @@ class ImageTree(FileTree):
             folder[name] = {}
 
     def _folder_at(self, path: str) -> _Folder:
-        """It is made if need be. A layer may write through a link that a lower one has."""
+        """Return the folder at a path, made if need be. A lower layer's link is followed."""
         above, waiting, links_left = [self._root], path.split("/")[::-1], _MOST_LINKS
         while waiting:
             name = waiting.pop()
@@ -126,7 +126,7 @@ class ImageTree(FileTree):
         return self._contents(path).is_elf
 
     def library(self, path: PurePath) -> Library | None:
-        """None for a file that is no binary."""
+        """Return the measurement of a file, or None if it is no binary."""
         contents, name = self._contents(path), printable(path.as_posix())
         if contents.damage:
             raise DamagedError(f"{name}: {contents.damage}")

@@ -22,7 +22,7 @@ BACKEND_VARIABLE, BACKEND_KEY = "UV_TORCH_BACKEND", "torch-backend"
 
 
 def index_for_label(name: str, version: str) -> str:
-    """Empty unless the version is one that only this index has."""
+    """Return PyTorch's own index for a version that only it has, and else ""."""
     label = local_part(version)
     is_its_own = has_labelled_builds(name) and label.startswith(("cu", "rocm", "cpu", "xpu"))
     return f"{INDEX}/{label}" if is_its_own else ""
@@ -55,13 +55,13 @@ class Claim(Struct, frozen=True):
 
 
 def series_of(build: Build) -> tuple[object, ...]:
-    """A claim holds for every patch release of its folder."""
+    """Return the key of a build's claim, which holds for every patch release of its folder."""
     return build.source, build.platform, build.variant, build.name, numbers(build.release)[:2]
 
 
 @cache
 def claims() -> dict[tuple[object, ...], Claim]:
-    """By `series_of`."""
+    """Return the declared lists, by `series_of`."""
     facts = read_facts(_Facts, Path(__file__).with_name("declared.toml"))
     every = (claim for release in facts.release for claim in _claims_of(release, facts))
     return {series_of(claim.build): claim for claim in every}

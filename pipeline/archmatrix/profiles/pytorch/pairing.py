@@ -12,13 +12,13 @@ from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.versions import version_order
 from archmatrix.profiles.packages import framework_of, profile_of, pythons_of_release
 
-_Shelf = tuple[str, str, str, Toolkit, Version | None]
+_BuildGroup = tuple[str, str, str, Toolkit, Version | None]
 """A companion's source, platform, name and toolkit, and the one release that it pins, if any."""
 
 
 class Pairing:
     def __init__(self, rows: Iterable[Row]) -> None:
-        self._shelves: dict[_Shelf, list[Row]] = defaultdict(list)
+        self._groups: dict[_BuildGroup, list[Row]] = defaultdict(list)
         self._fitting: dict[tuple[SiblingKey, str], list[Row]] = {}
         for row in rows:
             build = row.build
@@ -26,8 +26,8 @@ class Pairing:
             if framework_of(build.name) and is_known and not (build.withdrawn or build.label):
                 # Most pin one release. Filing them under it keeps the search linear.
                 pinned = _pinned_release(row.distribution)
-                shelf = build.source, build.platform, build.name, row.toolkit, pinned
-                self._shelves[shelf].append(row)
+                group = build.source, build.platform, build.name, row.toolkit, pinned
+                self._groups[group].append(row)
 
     def companions(self, framework: Row, *, is_all_listed: bool) -> list[Row]:
         """One for each companion of which a matching build is known.
@@ -44,14 +44,14 @@ class Pairing:
         return found
 
     def _candidates(self, framework: Row, name: str) -> list[Row]:
-        """For any Python, the best first."""
+        """Return a companion's matching builds for any Python, the best first."""
         if (framework.sibling_key, name) not in self._fitting:
             build = framework.build
             rows = [
                 row
                 for toolkit in {Toolkit(), framework.toolkit}
                 for pinned in (None, version_order(build.release))
-                for row in self._shelves[build.source, build.platform, name, toolkit, pinned]
+                for row in self._groups[build.source, build.platform, name, toolkit, pinned]
                 if _pairs(row, framework)
             ]
             self._fitting[framework.sibling_key, name] = sorted(rows, key=_preference, reverse=True)

@@ -43,7 +43,7 @@ class Recipe(Struct, frozen=True):
 
     @property
     def left_out(self) -> list[str]:
-        """Naming a companion that the index lacks would stop the image's build."""
+        """Return the companions that the index lacks. Naming one would stop the image's build."""
         return [name for name in TORCH.companions if name not in self.versions]
 
 
@@ -64,7 +64,7 @@ def render_recipe(recipe: Recipe, file_format: str) -> str:
 
 
 def _base_image(recipe: Recipe) -> str:
-    """A wheel brings its own CUDA libraries, so the image needs only the right Python."""
+    """Choose the base image. A wheel brings its CUDA libraries, so only Python matters."""
     version = python_title(recipe.python)
     debian = next((each.debian for each in caveats_of(recipe.install.build) if each.debian), "")
     is_frozen = "." in version and numbers(version) < _OLDEST_ON_BOOKWORM

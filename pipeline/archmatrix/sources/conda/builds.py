@@ -30,7 +30,7 @@ from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.transfer import file_stamp
 from archmatrix.sources.source import Listing, Offer, Source, of_newest_releases
 
-_LISTING_VERSION = 4
+_LISTING_VERSION = 5
 """Raise this when the same index would be listed differently, so that no cached listing is used."""
 _DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart", "cuda-arch", "hip-runtime-amd")
 _GPU_MARKS = (b"cuda", b"gpu", b"rocm", b"hip-runtime", b"nvidia-")
@@ -71,7 +71,7 @@ def _read_channel(source: Source, folder: Path) -> Listing:
     unseen = names - holders - set(default_packages("conda"))
     names |= holders
     offers, removed, unreadable = [], [], 0
-    shelves: dict[str, list[str]] = {}
+    sections: dict[str, list[str]] = {}
     for platform in source.platforms:
         path = index_path(folder, platform)
         if not path.exists():
@@ -82,10 +82,10 @@ def _read_channel(source: Source, folder: Path) -> Listing:
         entries = index.entries(names_here, subdir)
         gone = sorted(index.removed_files)
         if entries:
-            shelves |= {f"{platform}/{name}": [] for name in names_here}
+            sections |= {f"{platform}/{name}": [] for name in names_here}
         for entry in entries:
-            shelf = shelves.setdefault(f"{platform}/{entry.record.get('name')}", [])
-            shelf.append(strip_extension(printable(entry.filename)))
+            section = sections.setdefault(f"{platform}/{entry.record.get('name')}", [])
+            section.append(strip_extension(printable(entry.filename)))
         unseen -= {entry.record.get("name") for entry in entries}
         found = []
         for entry in entries:
@@ -101,13 +101,13 @@ def _read_channel(source: Source, folder: Path) -> Listing:
         removed += [Build(source.name, platform, filename, "", "").key for filename in gone]
     skipped = f"skipped {count(unreadable, 'record')} that could not be read"
     warnings = (skipped,) if unreadable else ()
-    return Listing(tuple(offers), tuple(removed), warnings, shelves, tuple(sorted(unseen)))
+    return Listing(tuple(offers), tuple(removed), warnings, sections, tuple(sorted(unseen)))
 
 
 def _wanted(
     source: Source, specs: list[MatchSpec], found: list[HolderCandidate]
 ) -> list[HolderCandidate]:
-    """A package that is named is selected as its spec says, whatever the census would take."""
+    """Return the builds to select. A named package goes by its spec, even in a census."""
     named = {read_need(typed.rpartition("::")[2]).name for typed in source.named}
     others = (each.build for each in found if each.build.name not in named and source.is_census)
     keys = of_newest_releases(others, source.latest)

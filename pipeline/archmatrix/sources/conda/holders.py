@@ -58,7 +58,7 @@ def with_holders(
 
 
 def _name_of_holder(package: HolderCandidate, releases: Container[tuple[str, str]]) -> str:
-    """By its name, or for a metapackage the one GPU package of its own version that it pins."""
+    """Find its holder by name, or for a metapackage as the one GPU package that it pins."""
     build = package.build
     if by_name := next(filter(package.pins_on, holder_names(build.name)), ""):
         return by_name

@@ -41,7 +41,7 @@ class CondaKind:
 
         return list_channel(source, folder)
 
-    def shelf_of(self, build: Build) -> str:
+    def section_of(self, build: Build) -> str:
         return f"{build.platform}/{build.name}"
 
     def listed_metadata(self, build: Build) -> Metadata:

@@ -83,7 +83,7 @@ def index_path(folder: Path, platform: str) -> Path:
 
 
 def fetch_channel(source: Source, client: Client, folder: Path) -> list[str]:
-    """Returns the faults of single platforms. Raises if the channel as a whole did not answer."""
+    """Fetch a channel's indexes. Returns the faults of platforms, and raises if none answers."""
     faults, found = [], 0
     for platform in source.platforms:
         try:

@@ -45,12 +45,12 @@ class RefusedError(SourceError):
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class Timeouts:
     timeout: float = 20
     pause: float = 1
 
     @classmethod
-    def from_environment(cls) -> "Patience":
+    def from_environment(cls) -> "Timeouts":
         def seconds(name: str, default: float) -> float:
             typed = os.environ.get(name, "").strip()
             if typed and not (re.fullmatch(r"\d*\.?\d+", typed) and float(typed)):
@@ -78,14 +78,14 @@ class Client:
     def __init__(
         self,
         location: Location,
-        patience: Patience,
+        timeouts: Timeouts,
         on_bytes: Callable[[int], None] | None = None,
         *,
         netrc: bool = True,
     ) -> None:
         self.location = location
         self.received = 0
-        self._patience, self._on_bytes = patience, on_bytes
+        self._timeouts, self._on_bytes = timeouts, on_bytes
         self._session = requests.Session() if netrc else _SessionWithoutNetrc()
         self._session.headers["User-Agent"] = _user_agent()
         self._session.max_redirects = 10
@@ -94,13 +94,13 @@ class Client:
         self._session.close()
 
     def rest(self) -> None:
-        """Between many small requests, so that a source sees a modest rate."""
+        """Pause between many small requests, so that a source sees a modest rate."""
         if not self.location.is_local:
-            time.sleep(self._patience.pause / _REQUESTS_PER_PAUSE)
+            time.sleep(self._timeouts.pause / _REQUESTS_PER_PAUSE)
 
     def get(self, url: str, headers: dict[str, str], method: str = "GET") -> requests.Response:
-        """One attempt, always from the original URL: the target of a redirect may have expired."""
-        timeout = self._patience.timeout
+        """Make one attempt, from the original URL, as the target of a redirect may have expired."""
+        timeout = self._timeouts.timeout
         try:
             reply = self._session.request(
                 method,
@@ -133,10 +133,10 @@ class Client:
                     self._on_bytes(len(chunk))
                 yield chunk
                 window_bytes += len(chunk)
-                if (elapsed := time.monotonic() - window_start) > self._patience.timeout:
+                if (elapsed := time.monotonic() - window_start) > self._timeouts.timeout:
                     if window_bytes < elapsed * _SLOWEST_BYTES_PER_SECOND:
                         raise PassingError(
-                            "the connection slowed to a trickle", self._patience.pause
+                            "the connection slowed to a trickle", self._timeouts.pause
                         )
                     window_start, window_bytes = time.monotonic(), 0
         except urllib3.exceptions.ReadTimeoutError:
@@ -145,7 +145,10 @@ class Client:
             raise PassingError("the connection was dropped") from None
 
     def retrying(self, attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -> T:
-        """An attempt that gets `progress` further is no failure, unless it asks for a wait."""
+        """Repeat an attempt after passing faults.
+
+        One that gets `progress` further is no failure.
+        """
         failures, resumes, furthest = 0, 0, progress()
         while True:
             try:
@@ -157,18 +160,18 @@ class Client:
                 failures += 1
                 if failures == _ATTEMPTS:
                     raise
-                pause = self._patience.pause
+                pause = self._timeouts.pause
                 time.sleep(min(max(error.wait, pause * 2 ** (failures - 2)), pause * _LONGEST_WAIT))
 
 
 def _user_agent() -> str:
-    """A contact lets the keepers of a source reach whoever runs this, instead of blocking it."""
+    """Name us to a source, with a contact so that its keepers can write instead of blocking."""
     contact = re.sub(r"[^!-~]+|[()]", " ", os.environ.get("ARCHMATRIX_CONTACT", "")).strip()
     return f"archmatrix/{__version__}" + (f" (+{contact})" if contact else "")
 
 
 def _left_its_path(reply: requests.Response) -> bool:
-    """Redirected to a signed URL, which the next attempt gets anew."""
+    """Tell whether it was redirected to a signed URL, which the next attempt gets anew."""
     return bool(reply.history) and not reply.url.endswith("/")
 
 
@@ -210,7 +213,7 @@ def validators(reply: requests.Response) -> dict[str, str]:
 
 
 def just_modified(reply: requests.Response) -> bool:
-    """A file could then change again within the same second (RFC 9110, 8.8.2.2)."""
+    """Tell whether the file could still change within the second (RFC 9110, 8.8.2.2)."""
     now, modified = (_http_date(reply.headers.get(name, "")) for name in ("Date", "Last-Modified"))
     return 0 <= now - modified < 1
 
@@ -251,5 +254,5 @@ class Outages:
             self._reasons.setdefault(host, reason)
 
     def why_out(self, host: str) -> str:
-        """Empty while the host is still worth asking."""
+        """Say why a host is out, or return "" while it is still worth asking."""
         return self._reasons.get(host, "")

@@ -49,7 +49,7 @@ class Location:
         )
 
     def without_secrets(self, url: str) -> str:
-        """For URLs that the server hands back, in a redirect or a link."""
+        """Strip the secrets from a URL that the server hands back, in a redirect or a link."""
         public, private = self.private_root
         parts = urlsplit(url)
         query = "" if parts.query == self.query else parts.query
@@ -58,7 +58,7 @@ class Location:
 
 
 def without_credentials(text: str) -> str:
-    """For the messages of other programs, which may quote an address."""
+    """Strip credentials from the message of another program, which may quote an address."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
     return _TOKEN.sub("", re.sub(r"(://[^\s?]*)\?[^\s`)]*", r"\1", text))
 
@@ -78,7 +78,7 @@ def local_path(url: str) -> Path:
 
 
 def locate(where: str, base: Path = Path()) -> Location:
-    """A URL, or a path relative to `base`."""
+    """Make the location of a URL, or of a path relative to `base`."""
     if not is_url(where):
         return Location((base / os.path.expanduser(where)).resolve().as_uri().rstrip("/"))  # noqa: PTH111
     try:

@@ -235,7 +235,7 @@ def _bounded(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
 
 
 def _without(chunks: Iterable[bytes], secret: bytes) -> Iterator[bytes]:
-    """A server may repeat the token in its links."""
+    """Remove the token from a page, as a server may repeat it in its links."""
     held = b""
     for chunk in chunks:
         data = (held + chunk).replace(secret, b"/") if secret else chunk

@@ -43,10 +43,10 @@ class WheelFile(Struct, frozen=True, omit_defaults=True):
 
 def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
     offers, unreadable = [], 0
-    shelves: dict[str, list[str]] = {}
+    sections: dict[str, list[str]] = {}
     for file in files:
-        shelf = f"{file.variant}/{canonical_name(file.filename.partition('-')[0])}"
-        shelves.setdefault(shelf, []).append(strip_extension(printable(file.filename)))
+        section = f"{file.variant}/{canonical_name(file.filename.partition('-')[0])}"
+        sections.setdefault(section, []).append(strip_extension(printable(file.filename)))
         try:
             if build := wanted_build(source, file):
                 offers.append(Offer(build, file.urls))
@@ -63,19 +63,19 @@ def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
     ]
     if unreadable:
         warnings.append(f"skipped {count(unreadable, 'wheel')} whose file name does not parse")
-    found = {shelf.rpartition("/")[2] for shelf in shelves}
+    found = {section.rpartition("/")[2] for section in sections}
     without_page = sorted({parse_spec(typed).name for typed in source.named} - found)
-    return Listing(tuple(offers), (), tuple(warnings), shelves, tuple(without_page))
+    return Listing(tuple(offers), (), tuple(warnings), sections, tuple(without_page))
 
 
 def listed_metadata(build: Build) -> Metadata:
-    """Installers go by the tags in the file name, not by those inside."""
+    """Return a wheel's metadata by its file name, whose tags are what installers go by."""
     _, _, *rest = split_wheel_label(build.package)[0].split("-")
     return build.as_metadata(tags=("-".join(rest[-3:]),) if len(rest) >= 3 else ())
 
 
 def wanted_build(source: Source, file: WheelFile) -> Build | None:
-    """None for another package, version or platform, and for CPU wheels that pair with nothing."""
+    """Return a wheel's build if it is wanted. A CPU wheel that pairs with nothing is not."""
     build = _as_build(source.name, file)
     if build.platform not in source.platforms or not _is_asked_for(source, build):
         return None
@@ -92,12 +92,14 @@ def _as_build(source: str, file: WheelFile) -> Build:
     name, version, _, tags = parse_wheel_filename(f"{stem}.whl")
     return Build(
         source,
-        min(NOARCH if tag.platform == "any" else platform_of(tag.platform) for tag in tags),
-        printable(file.filename),
-        name,
-        str(version),
-        file.variant,
-        python_label(tags),
+        platform=min(
+            NOARCH if tag.platform == "any" else platform_of(tag.platform) for tag in tags
+        ),
+        filename=printable(file.filename),
+        name=name,
+        version=str(version),
+        variant=file.variant,
+        python=python_label(tags),
         size=file.size,
         sha256=printable(file.sha256),
         md5=printable(file.md5),
@@ -155,7 +157,7 @@ def _is_same_wheel(said: Metadata, listed: Metadata) -> bool:
 
 
 def _loose_tags(metadata: Metadata) -> set[tuple[str, str, str]]:
-    """Wheels are renamed from linux to manylinux or musllinux after they are built."""
+    """Return tags without manylinux or musllinux, to which wheels are renamed once built."""
     return {
         (tag.interpreter, tag.abi, platform_of(tag.platform.replace("musl", "")))
         for tag in expand_tags(metadata.tags)

@@ -17,7 +17,7 @@ from archmatrix.sources.wheels.builds import WheelFile, list_index, listed_metad
 
 
 def index_url(build: Build, source: SourceStatus) -> str:
-    """Empty for PyPI, and a placeholder for an index whose address is not published."""
+    """Return the index to name in a command: "" for PyPI, or a placeholder if it is private."""
     if source.home.lower() == PYPI:
         return ""
     if not source.home:
@@ -27,7 +27,7 @@ def index_url(build: Build, source: SourceStatus) -> str:
 
 
 def pin(name: str, build: Build) -> str:
-    """To pip, an installed 2.8.0+cpu satisfies ==2.8.0. It does not satisfy ===2.8.0."""
+    """Pin a wheel. To pip, an installed 2.8.0+cpu satisfies ==2.8.0, but not ===2.8.0."""
     is_ambiguous = has_labelled_builds(build.name) and not local_part(build.version)
     return f"{name}=={build.version}" + (f",==={build.version}" if is_ambiguous else "")
 
@@ -75,7 +75,7 @@ class WheelKind:
             raise DamagedError("its index is not in the cache; run `archmatrix fetch`")
         return list_index(source, files)
 
-    def shelf_of(self, build: Build) -> str:
+    def section_of(self, build: Build) -> str:
         return f"{build.variant}/{build.name}"
 
     def listed_metadata(self, build: Build) -> Metadata:

@@ -56,7 +56,7 @@ def folder_entry(folder_url: str, name: str, has_metadata: bool) -> PageEntry:
 
 
 def parse_page(text: str, url: str, content_type: str, on_flaw: OnFlaw) -> list[PageEntry]:
-    """`on_flaw` is told if the page may have more files than could be read."""
+    """Parse an index's page. `on_flaw` is told if it may have more files than could be read."""
     is_json = "json" in content_type or re.match(r"\s*\{", text)
     try:
         files = (_from_json if is_json else _from_html)(text, url, on_flaw)

@@ -65,7 +65,7 @@ class IndexWalk:
         return bool(is_a_name) and not (entry.is_package or _VARIANT.fullmatch(entry.name))
 
     def files_of(self, project: str, *, is_flat: bool) -> list[PageEntry]:
-        """From one page alone, as an installer would read it. `is_flat` is for --find-links."""
+        """List one page alone, as an installer would. `is_flat` is for --find-links."""
         page = self._page("", required=True) if is_flat else self._page(f"{project}/")
         prefixes = (canonical_name(entry.name) for entry in page or ())
         named = zip(page or (), prefixes, strict=True)
@@ -101,7 +101,7 @@ class IndexWalk:
             return dict(zip(wanted, threads.map(page, wanted), strict=True))
 
     def _page(self, path: str, *, required: bool = False) -> list[PageEntry] | None:
-        """None where the index has no such page."""
+        """Fetch a page, or return None where the index has none."""
         url = self._root if required else f"{self._root}/{path}"
         if self._source.location.is_local and local_path(url).is_dir():
             names = sorted(entry.name for entry in local_path(url).iterdir())
@@ -128,7 +128,7 @@ class IndexWalk:
         return entries
 
     def _wheels_on(self, projects: list[str], pages: dict[str, list[PageEntry]]) -> list[WheelFile]:
-        """A wheel that is on several pages is taken from the first that gives its hash."""
+        """Return the wheels on pages. One that is on several comes from the first with its hash."""
         found: dict[tuple[str, str], WheelFile] = {}
         for path, entries in pages.items():
             for entry in entries:
@@ -161,7 +161,7 @@ class IndexWalk:
         )
 
     def _variant_by_page(self, filename: str, page_path: str) -> str:
-        """A variant's page also lists untagged wheels from the root, which are not of it."""
+        """Return the variant that a page gives a wheel. Untagged ones from the root get none."""
         variant = _own_variant(f"{self._root.rpartition('/')[2]}/{page_path}")
         label = filename.partition("+")[2]
         return variant if label and toolkit_in(label) == toolkit_in(variant) else ""

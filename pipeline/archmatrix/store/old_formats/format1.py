@@ -65,7 +65,13 @@ class _OldLibrary(Struct):
     def upgraded(self) -> Library:
         code = tuple(CodeSet(*msgspec.structs.astuple(each)) for each in self.code)
         return Library(
-            self.path, self.size, self.sha256, self.crc32, code, self.external, self.declared
+            self.path,
+            self.size,
+            self.sha256,
+            self.crc32,
+            code=code,
+            external=self.external,
+            arch_flags=self.declared,
         )
 
 
@@ -119,7 +125,7 @@ class _OldSelection(Struct):
 
 
 def read_selection(data: bytes) -> Selection:
-    """It did not say what had been searched for, so its builds and the defaults stand in."""
+    """Read a selection. It lacks what was searched for, so its builds and the defaults stand in."""
     old = msgspec.json.decode(data, type=_OldSelection)
     names = {*default_packages(old.installer), *(build.name for build in old.builds)}
     platforms = {*DEFAULT_PLATFORMS, *(build.platform for build in old.builds)}
@@ -141,7 +147,12 @@ class _OldPart(Struct):
         pairs = (entry.rpartition("=") for entry in self.entries)
         entries = tuple((target, int(number)) for target, _, number in pairs)
         return LibraryCode(
-            self.path, self.role, self.built_for, self.targets, entries, self.ptx_version
+            self.path,
+            self.role,
+            self.built_for,
+            self.targets,
+            entries=entries,
+            ptx_version=self.ptx_version,
         )
 
 
