@@ -9,6 +9,8 @@ import msgspec
 import pytest
 
 from archmatrix.cli import archmatrix as commands
+from archmatrix.common import inflating
+from archmatrix.measure.archives import tars, zips
 from archmatrix.reports.tables import TABLES
 from support.manual import MANUAL, PAGES, PROJECT, is_documented
 
@@ -144,3 +146,7 @@ def test_the_files_that_the_guide_for_developers_names_exist():
     paths = set(re.findall(r"`([a-z_]+/[\w/]*(?:\.py|\.toml|/))`", guide)) - {"data/cache/"}
     roots = PACKAGE, PROJECT, PROJECT / "data"
     assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
+
+
+def test_archives_are_inflated_with_the_faster_library():
+    assert zips.zlib is tars.zlib is inflating.zlib

@@ -3,7 +3,6 @@
 import bz2
 import os
 import tarfile
-import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import IO
@@ -12,7 +11,7 @@ import zstandard
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.inflating import ZlibError
+from archmatrix.common.inflating import ZlibError, zlib
 from archmatrix.common.streams import CHUNK_BYTES, Cursor, chunks_of, read_ahead
 from archmatrix.measure.archives.members import Member, Wanted, damage, member_path
 

@@ -5,14 +5,13 @@ import stat
 import struct
 import threading
 import zipfile
-import zlib
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import IO
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.inflating import ZlibError
+from archmatrix.common.inflating import ZlibError, zlib
 from archmatrix.common.streams import CHUNK_BYTES
 from archmatrix.measure.archives.members import damage
 

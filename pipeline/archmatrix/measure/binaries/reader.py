@@ -226,21 +226,8 @@ def _read_object(cursor: Cursor) -> _Object:
         target, version = ptx
         size, sample = sum(map(len, cursor.rest())), sample_of(Payload(head, "", 0))
         major, minor = numbers(version)
-        return _Object(
-            [
-                (
-                    WHOLE_FILE,
-                    Fatbin(
-                        0,
-                        end=size,
-                        targets=(target,),
-                        sizes=(size,),
-                        sample=sample,
-                        ptx_version=(major, minor),
-                    ),
-                )
-            ]
-        )
+        fatbin = Fatbin(0, size, (target,), (size,), sample=sample, ptx_version=(major, minor))
+        return _Object([(WHOLE_FILE, fatbin)])
     return _read_host_file(cursor, head)
 
 

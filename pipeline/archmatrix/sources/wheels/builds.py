@@ -8,16 +8,13 @@ from msgspec.structs import replace
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
-from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import count, printable
-from archmatrix.measure.archives.members import Archive
-from archmatrix.measure.archives.wheel import WheelArchive
 from archmatrix.model.builds import Build, split_wheel_label, strip_extension
 from archmatrix.model.distributions import Metadata
 from archmatrix.model.needs import applying_needs, marker_holds, needs_anywhere
 from archmatrix.model.platforms import NOARCH, platform_of
-from archmatrix.model.pythons import expand_tags, python_label
-from archmatrix.model.versions import canonical_name, local_part, parse_spec, version_order
+from archmatrix.model.pythons import python_label
+from archmatrix.model.versions import canonical_name, local_part, parse_spec
 from archmatrix.profiles.built_with import is_toolkit_package
 from archmatrix.profiles.packages import framework_of, profile_of
 from archmatrix.sources.source import Listing, Offer, Source, of_newest_releases
@@ -133,32 +130,3 @@ def _needs_cuda_only_elsewhere(build: Build) -> bool:
     here = applying_needs(build.requires, build.platform, build.python)
     runtimes = [need for need in needs_anywhere(build.requires) if is_toolkit_package(need.name)]
     return bool(runtimes) and not any(need in here for need in runtimes)
-
-
-def verify_wheel(archive: Archive, build: Build) -> None:
-    if not isinstance(archive, WheelArchive):
-        raise DamagedError("the archive is not in the format that its name says")
-    said = archive.metadata()
-    if not _is_same_wheel(said, listed_metadata(build)):
-        claim = " ".join([said.name, said.version, *said.tags]).strip() or "nothing"
-        raise DamagedError(f"the archive is another build: it says it is {claim}")
-    if build.metadata_sha256 not in ("", archive.metadata_sha256()):
-        raise DamagedError("the wheel's METADATA is not the one in the index")
-    if not archive.record_covers_libraries():
-        raise DamagedError("the wheel's RECORD does not match the libraries in it")
-
-
-def _is_same_wheel(said: Metadata, listed: Metadata) -> bool:
-    return (
-        canonical_name(said.name) == listed.name
-        and version_order(said.version) == version_order(listed.version)
-        and not _loose_tags(said).isdisjoint(_loose_tags(listed))
-    )
-
-
-def _loose_tags(metadata: Metadata) -> set[tuple[str, str, str]]:
-    """Return tags without manylinux or musllinux, to which wheels are renamed once built."""
-    return {
-        (tag.interpreter, tag.abi, platform_of(tag.platform.replace("musl", "")))
-        for tag in expand_tags(metadata.tags)
-    }

@@ -82,7 +82,7 @@ class WheelKind:
         return listed_metadata(build)
 
     def verify(self, archive: "Archive", offer: Offer, *, in_parts: bool) -> None:
-        from archmatrix.sources.wheels.builds import verify_wheel
+        from archmatrix.sources.wheels.verification import verify_wheel
 
         verify_wheel(archive, offer.build)
 
