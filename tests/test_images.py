@@ -469,7 +469,7 @@ def test_a_login_goes_only_to_its_own_host(cli, on_a_t4, monkeypatch):
         assert "missing or private" in cli("check", reference, "--gpu", "T4").err
         assert not any(given.startswith("Basic") for _, given in registry.requests)
 
-        log_in(monkeypatch, auths=auths(registry.host))
+        log_in(monkeypatch, auths=auths(f"{registry.host}/v2/"))
         registry.blobs_at, other.is_open = f"http://{other.host}", True
         assert on_a_t4(reference) == {"/opt/venv": "native"}
         registry.realm = f"http://localhost:{other.server_port}/token"

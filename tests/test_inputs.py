@@ -13,6 +13,7 @@ import zstandard
 import archmatrix
 from archmatrix.common import limits
 from archmatrix.common.files import replacing
+from archmatrix.sources.wheels.pages import parse_page
 from support.archives import AMPERE, conda_package, zipped
 from support.binaries import elf, fatbin, library
 
@@ -208,3 +209,21 @@ def test_two_writers_of_one_file_do_not_spoil_each_other(tmp_path):
         assert path.read_bytes() == b"the quick one's"
     assert path.read_bytes() == b"the slow writer's"
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_record_that_is_not_utf_8_costs_only_its_own_build(site, channel, mirror):
+    for version in "2.0", "2.1":
+        channel.add(f"pytorch-{version}-cuda118_py311_0.conda")
+    (path,) = channel.root.glob("linux-64/repodata.json")
+    path.with_suffix(".json.zst").unlink(missing_ok=True)
+    path.write_bytes(path.read_bytes().replace(b'"name"', b'"license": "\xe9", "name"', 1))
+    site.table(mirror)
+    assert len(site.built_for) == 1
+
+
+def test_links_are_taken_from_a_relative_base_and_a_cut_link_is_noticed():
+    flaws = []
+    page = '<base href="../files/"><a href="http://[">x</a><a href="a.whl"><b>a.whl</b>'
+    (entry,) = parse_page(page, "http://localhost/simple/a/", "text/html", flaws.append)
+    assert entry.url == "http://localhost/simple/files/a.whl"
+    assert len(flaws) == 2

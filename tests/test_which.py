@@ -193,3 +193,19 @@ def test_a_mistyped_package_gets_a_suggestion(cli):
     ran = cli("which", "troch", "--gpu", "T4")
     assert ran.status == 1
     assert "did you mean 'torch'?" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("spec", "status"),
+    [
+        ("pytorch=2.5=cuda*", 0),
+        ("pytorch==2.5=cuda*", 1),
+        ("pytorch[build_number=0]", 2),
+        ("pytorch[subdir=win-64]", 2),
+        ("pytorch>=2 ; x", 2),
+    ],
+)
+def test_no_part_of_a_conda_spec_is_ignored(site, which, channel, mirror, spec, status):
+    channel.add("pytorch-2.5.1-cuda118_py311_1.conda")
+    site.table(mirror)
+    assert which(spec, "--gpu", "A100", "--source", "conda-forge").status == status

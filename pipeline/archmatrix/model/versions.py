@@ -110,18 +110,20 @@ def _as_conda_reads_it(typed: str) -> Spec | None:
     from rattler import MatchSpec
     from rattler.exceptions import InvalidMatchSpecError
 
+    if re.search(r"[\[;:/]", typed):  # a channel, a URL or a key in brackets would be ignored
+        return None
     try:
         spec = MatchSpec(typed)
-        specifier = _as_pip_writes_it(spec.version or "*")
+        specifier = _as_pip_writes_it(spec.version or "*", is_exact="==" in typed)
         for choice in specifier.split("|"):
             SpecifierSet(choice)
     except (InvalidMatchSpecError, InvalidSpecifier):
         return None
-    return None if spec.channel else Spec(name_in(typed), specifier, spec.build or "*")
+    return Spec(name_in(typed), specifier, spec.build or "*")
 
 
-def _as_pip_writes_it(versions: str) -> str:
-    """Translate rattler's range of versions. One version alone means its whole series."""
-    if one := re.fullmatch(r"(?:==)?([0-9][^,|*]*?)(?:\.\*)?", versions):
+def _as_pip_writes_it(versions: str, *, is_exact: bool) -> str:
+    """Translate rattler's range of versions. One version without == means its series."""
+    if not is_exact and (one := re.fullmatch(r"(?:==)?([0-9][^,|*]*?)(?:\.\*)?", versions)):
         return f"=={one[1]}" if local_part(one[1]) else f"=={one[1]}.*"
     return "" if versions == "*" else re.sub(r"(^|[,|])(?=[0-9])", r"\1==", versions)

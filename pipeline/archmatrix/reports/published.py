@@ -107,15 +107,22 @@ def _read_csv(where: Where, name: str, required: Collection[str]) -> "pandas.Dat
     text, file = decode(published_file(where, name)), f"{name} in {_shown(os.fspath(where))}"
     try:
         # With sep=None, pandas also reads the semicolons that some spreadsheets save.
-        frame = pandas.read_csv(
-            io.StringIO(text), sep=None, engine="python", dtype=str, keep_default_na=False
+        lines = pandas.read_csv(
+            io.StringIO(text.lstrip()),
+            sep=None,
+            engine="python",
+            header=None,
+            dtype=str,
+            keep_default_na=False,
         )
     except (ValueError, csv.Error) as error:
         raise DamagedError(f"{file} is not CSV ({error})") from error
+    # With header=0, pandas would take an extra field for an index, and shift every column.
+    frame = lines[1:].set_axis(lines.iloc[0].str.strip().str.lower().tolist(), axis="columns")
     if missing := [column for column in required if column not in frame]:
         raise DamagedError(f"{file} has no column {missing[0]!r}")
     if cut := list(frame.index[frame.isna().any(axis="columns")]):
-        raise DamagedError(f"{file} is cut or damaged in row {cut[0] + 2}")
+        raise DamagedError(f"{file} is cut or damaged in row {cut[0] + 1}")
     return frame.map(_unescaped)
 
 

@@ -44,7 +44,7 @@ def clear_retired(run: Run) -> None:
         searched = tuple(replace(s, is_whole=False) if s in left else s for s in selection.searched)
         outage = selection.outage if config else None
         data.update(replace(selection, builds=builds, searched=searched, outage=outage))
-        if not config:
+        if not config and not data.dry_run:
             shutil.rmtree(workspace.index_folder(name), ignore_errors=True)
 
 

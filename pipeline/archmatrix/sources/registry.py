@@ -206,7 +206,7 @@ def _keys_for(reference: ImageReference, keys: Iterable[str]) -> list[str]:
 
     def scope(key: str) -> str:
         # Docker writes https://index.docker.io/v1/. The path of such a URL is no namespace.
-        place = urlsplit(key).netloc if "://" in key else key.rstrip("/")
+        place = urlsplit(key).netloc if "://" in key else re.sub(r"(/v[12])?/?$", "", key)
         return place.lower().removeprefix("index.") + "/"
 
     image = f"{reference.host}/{reference.name}/"

@@ -30,11 +30,9 @@ _NEARLY_ALL = 0.9
 def download(job: Job, client: Client) -> dict[str, str]:
     """Get the archive, unless an earlier run has. Returns the headers that will show a change."""
     artifacts = job.artifacts
-    if artifacts.extracted.exists():
-        return {}
-    if artifacts.downloaded:
-        if artifacts.whole.exists():
-            verify(artifacts.whole, job.build)
+    if artifacts.whole.exists():
+        verify(artifacts.whole, job.build)
+    if artifacts.exist:
         return {}
     artifacts.folder.mkdir(parents=True, exist_ok=True)
     return first_found(job.offer.urls, lambda url: _download_from(job, client, url))

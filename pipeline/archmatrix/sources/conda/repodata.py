@@ -58,10 +58,13 @@ class Repodata(msgspec.Struct):
     def entries(self, names: Collection[str], subdir_url: str) -> list[Entry]:
         """Return the records of these packages. Of a build in both formats, the .conda wins."""
         base_url = str((self.info or {}).get("base_url") or ".")
-        base = urljoin(f"{subdir_url}/", base_url.rstrip("/") + "/")
+        try:
+            base = urljoin(f"{subdir_url}/", base_url.rstrip("/") + "/")
+        except ValueError as error:
+            raise DamagedError("the base_url of its repodata.json is not an address") from error
         removed = self.removed_files
         wanted = [
-            Entry(filename, base + quote(filename, errors="replace"), json.loads(bytes(record)))
+            Entry(filename, base + quote(filename, errors="replace"), _parsed(record))
             for name, filename, record in self._records()
             if name in names and filename not in removed
         ]
@@ -76,6 +79,14 @@ class Repodata(msgspec.Struct):
         for extension, files in sections:
             for key, record in (files or {}).items():
                 yield key.rsplit("-", 2)[0], key + extension, record
+
+
+def _parsed(record: msgspec.Raw) -> Any:
+    """Parse a record. One that cannot be is left empty, and so is counted as unreadable."""
+    try:
+        return json.loads(bytes(record))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def index_path(folder: Path, platform: str) -> Path:

@@ -4,18 +4,22 @@ Neither form is built up as a tree, which would take twenty times the size of th
 """
 
 import re
+import warnings
 from collections.abc import Callable
 from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
 import msgspec
 from msgspec import Struct, field
-from pypi_simple import Link, UnsupportedRepoVersionError, parse_links_stream
+from pypi_simple import (
+    Link,
+    UnexpectedRepoVersionWarning,
+    UnsupportedRepoVersionError,
+)
+from pypi_simple.html_stream import LinkParser
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 
-_ENDS_IN_A_LINK = re.compile(r"<a\s[^<]*(<[^>]*)?\Z|<[^>]*\Z", re.IGNORECASE)
-_LONGEST_LINK = 8192
 _BAD_PAGE = (
     UnsupportedRepoVersionError,
     ValueError,
@@ -29,6 +33,10 @@ _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
 OnFlaw = Callable[[str], None]
+
+
+# A later minor version of the API is compatible, and no reason to print a Python warning.
+warnings.filterwarnings("ignore", category=UnexpectedRepoVersionWarning)
 
 
 class PageEntry(Struct, frozen=True, gc=False):
@@ -133,22 +141,32 @@ def _json_entry(file: _JsonFile, page_url: str) -> PageEntry:
     )
 
 
-def _from_html(text: str, url: str, on_flaw: OnFlaw) -> list[PageEntry]:
-    if _ENDS_IN_A_LINK.search(text[-_LONGEST_LINK:]):
-        on_flaw("the page is cut short")
-    entries = []
-    # Without the page's URL, so that one bad link does not end the parsing.
-    for link in parse_links_stream([text]):
+class _LinkParser(LinkParser):
+    """pypi-simple's parser, except that one bad link does not end the page."""
+
+    has_a_bad_link = False
+
+    def end_link_tag(self) -> None:
         try:
-            entries.append(_html_entry(link, url))
+            super().end_link_tag()
         except ValueError:
-            on_flaw(_BAD_LINK)
-        limits.enforce(len(entries), limits.PAGE_LINKS, "the number of links")
-    return entries
+            self.has_a_bad_link = True
+        limits.enforce(len(self.finished_links), limits.PAGE_LINKS, "the number of links")
 
 
-def _html_entry(link: Link, page_url: str) -> PageEntry:
-    url, fragment = urldefrag(urljoin(page_url, link.url))
+def _from_html(text: str, url: str, on_flaw: OnFlaw) -> list[PageEntry]:
+    parser = _LinkParser(url)
+    parser.feed(text)
+    if parser.link_tag_stack or text.rfind("<") > text.rfind(">"):
+        on_flaw("the page is cut short")
+    parser.close()
+    if parser.has_a_bad_link:
+        on_flaw(_BAD_LINK)
+    return [_html_entry(link) for link in parser.fetch_links()]
+
+
+def _html_entry(link: Link) -> PageEntry:
+    url, fragment = urldefrag(link.url)
     # The name comes from the href: a find-links page has folders and %2B in its text.
     path = urlsplit(url).path.removesuffix("index.html").rstrip("/")
     name = unquote(path.rpartition("/")[2])
