@@ -67,9 +67,7 @@ def _shards(site: Path, folder: Path) -> Path:
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target)
     timed([*ARCHMATRIX, "table", "--offline", "--dir", site])
-    for path in (site / "data/cache").iterdir():  # the workflow's new clone gets only reports/
-        if path.name != "reports":
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    shutil.rmtree(site / "data/cache")  # the workflow merges in a new clone
     return folder
 
 

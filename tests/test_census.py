@@ -128,7 +128,7 @@ def ecosystem(site, channel, census):
 
 def test_ecosystem_csv_has_the_newest_release_and_the_last_that_runs(ecosystem):
     def cells(name, generation):
-        return list(ecosystem[name, generation].values())[4:]
+        return list(ecosystem[name, generation].values())[4:8]
 
     assert cells("modern", "Volta") == ["no", "2.0", "1.0", ""]
     assert cells("modern", "Hopper") == ["native", "2.0", "2.0", "525.60.13"]
@@ -144,7 +144,7 @@ def test_ecosystem_md_counts_and_names_the_packages(site, ecosystem):
         "| [chatty](packages/chatty.md) 7.0 | Ampere and Hopper | 555.42.02 | 525.60.13 |" in text
     )
     assert "| forge | every GPU package | 4 counted | complete: 5 of 5 builds scanned |" in text
-    assert "The newest release of all 4 packages" in site.text("ecosystem.svg")
+    assert "The newest release of all 4 projects" in site.text("ecosystem.svg")
 
 
 def test_changes_csv_has_what_each_release_gained_and_lost(site, ecosystem):
@@ -166,11 +166,14 @@ def test_analysts_get_sizes_an_order_bytes_and_dates(site, index, mirror):
     assert archmatrix.load(site.root, "targets")["bytes"].min() > 500
 
 
-def test_table_md_lists_what_each_build_is_built_for_right_after_the_matrix(site, index, mirror):
+def test_table_md_has_the_best_builds_then_the_matrix_then_the_list(site, index, mirror):
     index.add("torch-2.8.0+cu128", {"k.so": library(HOPPER, "sm_50", weight=90_000)})
     site.table(mirror)
     headings = [line for line in site.text("table.md").splitlines() if line.startswith("## ")]
-    assert headings[:2] == ["## PyTorch on linux-64, NVIDIA", "## Builds in pypi, linux-64"]
+    assert headings[0] == "## The best build of PyTorch on linux-64, NVIDIA"
+    assert headings.index("## PyTorch on linux-64, NVIDIA") < headings.index(
+        "## Builds in pypi, linux-64"
+    )
     assert "| sm_80, sm_90, compute_90 | sm_50 |" in site.text("table.md")
 
 
@@ -240,7 +243,6 @@ def test_a_question_reads_only_the_packages_that_it_is_about(site, cli, server, 
 @pytest.mark.page
 def test_a_day_rewrites_only_what_changed_and_equals_a_fresh_run(site, channel, ecosystem):
     untouched = [site.root / "reports/packages/chatty.md", site.root / "data/summary/chatty.json"]
-    untouched.append(site.root / "data/cache/reports/chatty.msgpack")
     before = [path.stat().st_mtime_ns for path in untouched]
     channel.add("modern-1.5-cuda129_0.conda", HOPPER)
     table(site)

@@ -71,7 +71,7 @@ def test_a_major_alone_gives_a_driver_but_no_toolkit_cell(site, index, mirror):
     site.table(mirror, "--package", "faiss-gpu-cu12")
     (row,) = site.csv("table.csv")
     assert (row["toolkit"], row["min_driver"]) == ("", "525.60.13")
-    assert "| CUDA 12 |" in site.text("table.md")
+    assert "CUDA\N{NO-BREAK SPACE}12<br>" in site.text("table.md")
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,8 @@ def test_the_table_names_the_families_and_what_each_card_lacks(site, index, mirr
     site.table(mirror)
     targets = archmatrix.load(site.root, "targets").set_index("target")["families"]
     assert (targets["sm_75"], targets["sm_90a"]) == ([], ["FlashAttention 3"])
-    support = {row["capability"]: row["without"] for row in site.csv("support.csv")}
+    measured = (row for row in site.csv("support.csv") if row["evidence"] == "scanned")
+    support = {row["capability"]: row["without"] for row in measured}
     assert (support["sm_75"], support["sm_80"]) == ("FlashAttention 3", "")
 
 

@@ -51,6 +51,8 @@ def test_its_data_gives_the_same_rows(site, release):
     assert site.run("table", "--offline").err == ""
     for name in "table.csv", "unscanned.csv":
         then, now = published(release, name), site.csv(name)
+        for row in then:
+            row.pop("release_order", None)  # the manual says that its numbers can change
         assert [{column: row[column] for column in then[0]} for row in now] == corrected(then)
 
 

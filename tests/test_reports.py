@@ -8,13 +8,7 @@ import pandas
 import pytest
 
 import archmatrix
-from archmatrix.model.builds import Build
-from archmatrix.model.code import Code
-from archmatrix.model.rows import Row, Summary
-from archmatrix.profiles.built_with import describe
 from archmatrix.reports import markdown
-from archmatrix.reports.matrix import fold
-from archmatrix.sources.kinds import metadata_of
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import library
 
@@ -34,27 +28,17 @@ def scanned(site, index, mirror):
 
 
 def test_the_matrix_folds_python_builds_that_agree(scanned):
-    text = scanned.text("table.md")
-    assert re.findall(r"^\| \*\*.*", text, re.MULTILINE) == [
-        "| **2.10.0** | CUDA 12.8 | pypi | 3.12 | 525.60.13 | – | "
-        "– | – | – | – | ✅ | ✅ | ✅ | JIT | JIT |",
-        "| **2.10.0** | CUDA 12.8 | pypi | 3.11 | 525.60.13 | – "
-        "| – | – | – | – | ✅ | ✅ | – | – | – |",
-        "| **2.9.0** | CUDA 11.8 | pypi | 3.9–3.11 | 450.80.02 | ✅ 3.7 ◐ 3.5 | ✅ "
-        "| ✅ | JIT | JIT | JIT | JIT | JIT | JIT | JIT |",
+    text = scanned.text("table.md").replace("\N{NO-BREAK SPACE}", " ")
+    assert re.findall(r"^\| \*\*2.*PyPI.*", text, re.MULTILINE) == [
+        "| **2.10.0** CUDA 12.8<br><sub>PyPI, for Python 3.12</sub> "
+        "| ❌ | ❌ | ❌ | ❌ | ❌ | ✅ | ✅ | ✅ | JIT | JIT |",
+        "| **2.10.0** CUDA 12.8<br><sub>PyPI, for Python 3.11</sub> "
+        "| ❌ | ❌ | ❌ | ❌ | ❌ | ✅ | ✅ | ❌ | ❌ | ❌ |",
+        "| **2.9.0** CUDA 11.8<br><sub>PyPI</sub> | ✅ <sub>3.7</sub><br>❌ <sub>3.0 3.5</sub> "
+        "| ✅ | ✅ | JIT | JIT | JIT | JIT | JIT | JIT | JIT |",
     ]
-    assert (
-        "| last scanned build in pypi (linux-64) |" in text
-        and "| Kepler | 2.9.0 (CUDA 11.8) for 3.7 |" in text
-    )
-    assert (
-        "starting set: pytorch, conda-forge and pytorch-wheels were never scanned, "
-        "and pypi is incomplete" in text
-    )
-    assert (
-        "| torch-2.9.0 (CUDA 11.8, Python 3.9–3.11) | sm_37, sm_50, sm_60, compute_60 | sm_35 |"
-        in text
-    )
+    assert "pytorch-wheels were never scanned, and pypi is incomplete" in text
+    assert "| torch-2.9.0 (CUDA 11.8, 3 builds) | sm_37, sm_50, sm_60, compute_60 | sm_35 |" in text
 
 
 def test_the_long_tables(scanned):
@@ -94,7 +78,7 @@ def test_the_datapackage_describes_every_column(scanned):
 
 @pytest.mark.page
 def test_the_picture_is_valid_and_the_page_asks_for_nothing_else(scanned):
-    assert "2.10.0" in "".join(ElementTree.fromstring(scanned.text("matrix.svg")).itertext())
+    assert "2.16" in "".join(ElementTree.fromstring(scanned.text("matrix.svg")).itertext())
     assert not re.search(r"\b(src|href)=.(https?:)?//|@import|fetch\(", scanned.text("index.html"))
 
 
@@ -131,24 +115,16 @@ def test_plain_pandas_does_not_turn_1_10_into_1_1(site, channel, mirror):
     assert set(frame["python"]) == {"py310"}
 
 
-def test_a_list_that_outgrows_table_md_moves_to_a_page_of_its_own_whole():
-    archs = "50 60 70 75 80 86 89 90 90a 100 100a 103f 120 120a 121a"
-    targets = tuple(f"sm_{each}" for each in archs.split())
-    rows = []
-    for number in range(10_000):
-        version, python = f"2.{number // 5}.0+cu128", f"31{number % 5}"
-        filename = f"torch-{version}-cp{python}-cp{python}-{LINUX}.whl"
-        build = Build(
-            "pytorch-wheels", "linux-64", filename, "torch", version, "cu128", f"py{python}"
-        )
-        rows.append(Row(build, "scanned", describe(metadata_of(build), Code(targets[:8], targets))))
-    summary = Summary((), tuple(rows))
-    pages = markdown.render((), [markdown.of_package(summary, fold(rows))])
-    name = "packages/pytorch-pytorch-wheels-linux-64.md"
-    assert len(pages["table.md"].encode()) < 400_000
-    assert (pages["table.md"].count("\n| **2.")) == (2000)
-    assert f"({name})" in pages["table.md"]
-    assert pages[name].count("+cu128 (Python 3.10–3.14) | sm_50,") == 2000
+def test_a_page_that_outgrows_its_limit_goes_on_in_another(scanned, monkeypatch):
+    whole = scanned.text("table.md").splitlines()
+    monkeypatch.setattr(markdown, "_MAX_LENGTH", 20_000)
+    assert scanned.run("report").status == 0
+    assert "[part 2](table-2.md)" in scanned.text("table.md")
+    parts = [path.read_text() for path in scanned.root.glob("reports/table*.md")]
+    assert set(whole) <= {line for part in parts for line in part.splitlines()}
+    monkeypatch.setattr(markdown, "_MAX_LENGTH", 300_000)
+    assert scanned.run("report").status == 0
+    assert [path.name for path in scanned.root.glob("reports/table*.md")] == ["table.md"]
 
 
 @pytest.mark.page
@@ -159,3 +135,11 @@ def test_the_page_takes_two_spellings_of_a_release_to_be_equally_new(site, index
     page = site.text("index.html")
     newness = dict(re.findall(r'"release":"([0-9.]+)"[^{}]*?"newness":([0-9]+)', page))
     assert newness["2.0"] == newness["2.0.0"]
+
+
+def test_a_table_with_an_extra_field_is_refused_and_not_shifted(scanned):
+    path = scanned.root / "reports/table.csv"
+    header, *rows = path.read_text().splitlines()
+    path.write_text("\n".join([header, *(f"{row},x" for row in rows)]))
+    with pytest.raises(ValueError, match="is not CSV"):
+        archmatrix.load(path)

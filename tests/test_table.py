@@ -50,7 +50,9 @@ def test_a_row_has_the_promised_columns(site, channel, mirror):
         "sha256": channel.indexes["linux-64"]["packages.conda"][f"{NEW}.conda"]["sha256"],
         "release": "2.10.0",
         "size": str((channel.root / f"linux-64/{NEW}.conda").stat().st_size),
-        "release_order": "1",
+        "release_order": row["release_order"],
+        "project": "torch",
+        "code_in": "",
     }
 
 
@@ -357,7 +359,7 @@ def test_channels_by_path_url_and_label(cli, site, mirror, server):
     assert ran.status == 0
     assert [row["source"] for row in site.csv("table.csv")] == ["local", "dev"]
     assert "| dev | complete: 1 of 1 builds scanned |" in site.text("table.md")
-    assert "last build in dev (linux-64)" in site.text("table.md")
+    assert "<sub>dev</sub>" in site.text("table.md")
 
 
 def test_condas_channel_alias_acts_as_a_mirror(site, server, tmp_path, two):

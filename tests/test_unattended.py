@@ -240,7 +240,7 @@ def test_a_new_architecture_gets_a_column(site, index, mirror):
     site.table(mirror)
     native = {(r["release"], r["capability"]) for r in site.csv("support.csv") if r["via"]}
     assert ("9.0", "sm_130") in native
-    assert "GB10</sub> | sm_130<br>" in site.text("table.md")
+    assert "GB10</sub> | <sub>sm_130</sub>" in site.text("table.md")
     assert site.column("toolkit")[wheel("9.0+cu1310")] == "cuda13.10"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -285,8 +286,9 @@ def test_the_layout_of_download_pytorch_org(site, mirror, server, how):
         ("cu130", "", "sm_80, sm_90, compute_90", ""),
         ("cu126", "", "sm_80, sm_86", ""),
     ]
-    matrix = site.text("table.md")
-    assert matrix.index("| ROCm 7.14 |") < matrix.index("| ROCm 7.2 |")
+    matrix = site.text("table.md").replace("\N{NO-BREAK SPACE}", " ").partition("## PyTorch on")[2]
+    measured = re.findall(r"(ROCm [\d.]+)<br><sub>[\w-]+</sub>", matrix)
+    assert measured == ["ROCm 7.14", "ROCm 7.2"]
 
 
 @pytest.mark.parametrize("by", ["link", "redirect"])

@@ -62,7 +62,9 @@ def test_a_declared_build_is_offered_until_it_is_scanned(site, which, index, mir
     assert "was passed over: it has no code for sm_61" in which(*asking).out
     assert which("--source", "pypi", *asking).status == 1
     assert "2.14" not in site.text("table.csv")
-    assert "| Volta | none | 2.14.1+cu126 (declared) |" in site.text("table.md")
+    volta = next(line for line in site.text("table.md").splitlines() if "**Volta**" in line)
+    assert "*declared*" in volta
+    assert "torch==2.14.1+cu126" in volta
 
     folder = VariantIndex(mirror / "pytorch-wheels", "cu126")
     folder.add("torch-2.14.1+cu126", "sm_70 sm_75", tag=f"cp312-cp312-{LINUX}")

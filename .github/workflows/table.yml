@@ -100,12 +100,6 @@ jobs:
           path: ${{ runner.temp }}/shards
       - name: Set up
         run: make install
-      - name: Recall the verdicts of earlier days
-        uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        with:
-          path: data/cache/reports
-          key: reports-${{ github.run_id }}
-          restore-keys: reports-
       - name: Merge
         run: .venv/bin/archmatrix merge "$RUNNER_TEMP/shards"
       - name: Commit and push

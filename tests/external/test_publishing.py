@@ -10,6 +10,8 @@ import nbclient
 import nbformat
 import pytest
 
+from archmatrix.commands.options import json
+
 PROJECT = Path(__file__).parents[2]
 
 
@@ -47,7 +49,7 @@ def test_the_notebook_says_when_pascal_was_dropped_and_how_torch_grew(monkeypatc
     drops, growth, by_capability = (
         [line.split() for line in cell.outputs[-1].data["text/plain"].splitlines()]
         for cell in notebook.cells
-        if cell.get("outputs")
+        if cell.get("outputs") and "image/png" not in cell.outputs[-1].data
     )
     assert ["pypi", "Pascal", "2.7.1", "2.8.0"] in [row[1:] for row in drops]
     assert ["2.8.0", "cuda12.8", "888", "1012.0"] in growth
@@ -87,3 +89,12 @@ def test_installed_elsewhere_it_works_in_an_empty_folder(
     assert "1 scanned" in archmatrix("table", "--mirror", mirror)
     if corpus := os.environ.get("CORPUS"):
         assert "0 failed" in archmatrix("table", "--mirror", corpus, "--strict")
+
+
+def test_the_api_meets_its_own_schema():
+    jsonschema = pytest.importorskip("jsonschema")
+    files = {path.name: json.loads(path.read_text()) for path in PROJECT.glob("reports/api/v1/*")}
+    validator = jsonschema.Draft202012Validator(files.pop("schema.json"))
+    for file in files.values():
+        validator.validate(file)
+    assert not validator.is_valid({"schema": 1, "project": "a", "platforms": {"b": {"c": [{}]}}})

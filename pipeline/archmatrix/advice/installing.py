@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from archmatrix.model.distributions import Cudnn, Distribution, Need
-from archmatrix.model.environments import Environment, Package
+from archmatrix.model.environments import Environment, Package, PackageReport, Report
 from archmatrix.model.findings import CompanionLeftOut, Finding, note, warning
 from archmatrix.model.machines import Card, Fleet, Gpu
 from archmatrix.model.needs import needs_anywhere
@@ -18,39 +18,43 @@ from archmatrix.profiles.pytorch.declared import DECLARER
 from archmatrix.store.candidates import Candidate
 from archmatrix.store.catalogue import CoInstalled
 from archmatrix.verdict.assess import assess
-from archmatrix.verdict.package import as_cache_key, cache_key_digest, cudnn_bound
+from archmatrix.verdict.package import as_cache_key, cudnn_bound
 
 
 def judge_install(candidate: Candidate, co_installed: CoInstalled, fleet: Fleet) -> Verdicts:
     """Judge a build as `check` would judge the environment that its command installs."""
+    report = assess_install(candidate, co_installed, fleet)
+    return {card: verdict_of_install(report, card) for card in fleet}
+
+
+def assess_install(candidate: Candidate, co_installed: CoInstalled, fleet: Fleet) -> Report:
     packages = (
         Package(candidate.row.distribution, "asked"),
         *(Package(row.distribution) for row in co_installed.pinned),
         *(Package(row.distribution, "optional") for row in co_installed.measured_companions),
     )
-    report = assess(Environment(packages, "advised"), fleet)
-    build = report.asked
-    companions = [each for each in report.packages if each.package.use == "optional"]
+    return assess(Environment(packages, "advised"), fleet)
 
-    def verdict_on(card: Card) -> Verdict:
-        own, whole = build.verdicts[card], report.verdicts[card]
-        if not own.runs:
-            return own
-        if not whole.runs:  # such as a package that it pins, and that may not run
-            return replace(own, answer=whole.answer)
-        failing = (e.package.distribution for e in companions if not e.verdicts[card].runs)
-        return own.with_last(*(CompanionLeftOut(each.name, each.release) for each in failing))
 
-    return {card: verdict_on(card) for card in fleet}
+def verdict_of_install(report: Report, card: Card) -> Verdict:
+    """Return the build's own verdict, with what the packages that come with it add."""
+    own, whole = report.asked.verdicts[card], report.verdicts[card]
+    if not own.runs:
+        return own
+    if not whole.runs:  # such as a package that it pins, and that may not run
+        return replace(own, answer=whole.answer)
+    failing = (e.package.distribution for e in companions_in(report) if not e.verdicts[card].runs)
+    return own.with_last(*(CompanionLeftOut(each.name, each.release) for each in failing))
+
+
+def companions_in(report: Report) -> list[PackageReport]:
+    return [each for each in report.packages if each.package.use == "optional"]
 
 
 def install_cache_key(candidate: Candidate, co_installed: CoInstalled) -> tuple[object, ...]:
     """Return a key that is equal for candidates which get the same verdicts."""
     rows = candidate.row, *co_installed.pinned, *co_installed.measured_companions
-    return tuple(
-        (r.build.name, r.build.version, cache_key_digest(as_cache_key(r.distribution)))
-        for r in rows
-    )
+    return tuple((r.build.name, r.build.version, as_cache_key(r.distribution)) for r in rows)
 
 
 def left_out_by(verdict: Verdict) -> tuple[str, ...]:

@@ -147,7 +147,7 @@ def _options(
     **plain: Any,
 ) -> "Options":
     deadline = time.monotonic() + parse_duration(max_time) if max_time else None
-    from archmatrix.common.programs import default_jobs
+    from archmatrix.common.cores import default_jobs
     from archmatrix.model.platforms import parse_source_platform
     from archmatrix.runner.options import Options
     from archmatrix.store.workspace import Workspace, workspace_in

@@ -118,3 +118,18 @@ def read_cached(kind: type[T], path: Path) -> T | None:
 
 def write_cached(path: Path, value: object) -> None:
     write_text(path, msgspec.json.encode(value).decode())
+
+
+def in_parts(name: str, pieces: Iterable[str], limit: int) -> Iterator[tuple[str, list[str]]]:
+    """Divide a file that would pass `limit` between its pieces: NAME.csv, NAME-2.csv and so on."""
+    stem, _, extension = name.rpartition(".")
+    part: list[str] = []
+    size, number = 0, 1
+    for piece in pieces:
+        if part and size + len(piece) > limit:
+            yield name, part
+            part, size, number = [], 0, number + 1
+            name = f"{stem}-{number}.{extension}"
+        part.append(piece)
+        size += len(piece)
+    yield name, part

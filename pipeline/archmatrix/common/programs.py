@@ -74,8 +74,3 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
             os.killpg(process.pid, signal.SIGKILL)
         process.kill()
         process.wait(1)
-
-
-def default_jobs() -> int:
-    """Return the number of archives to handle at a time: one for each core, from 2 to 8."""
-    return max(2, min(os.cpu_count() or 2, 8))

@@ -100,6 +100,7 @@ class RequirementFails(Finding, frozen=True):
     """Another package of the environment, which has a verdict of its own, does not run."""
 
     id = "dependency"
+    name: str
     message: str
 
 

@@ -74,6 +74,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """The extras without which it brings no CUDA libraries."""
     used_through: str = ""
     """The package that people import, which has the same version and has to be asked for too."""
+    project: str = ""
+    """Set if it is a part of a project whose name its own does not show."""
     is_installed_by_others: bool = False
     """Nobody asks for it, as the package that people use pins it."""
     uses_cudnn: bool = False
@@ -255,3 +257,9 @@ def common_name(name: str) -> str:
     if profile.is_installed_by_others or whole_of(name) != profile:
         return profile.name
     return profile.used_through or _LIBRARY_OR_BINDING.sub("", _FLAVOUR.sub("", profile.name))
+
+
+@cache
+def project_of(name: str) -> str:
+    """Return the name that people use: torch for torch, pytorch and libtorch."""
+    return profile_of(name).project or common_name(whole_of(name).name)

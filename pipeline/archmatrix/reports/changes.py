@@ -9,8 +9,11 @@ from archmatrix.common.text import count, escape_markdown, listed
 from archmatrix.hardware.gpu_lists import generation_names
 from archmatrix.model.builds import Build, with_holders
 from archmatrix.model.rows import Row, Summary, in_table_order
-from archmatrix.reports.matrix import fold, new_architectures, source_title
+from archmatrix.profiles.packages import common_name
+from archmatrix.reports.matrix import fold, source_title
 from archmatrix.reports.releases import ReleaseChange, release_changes
+from archmatrix.reports.support import load_support_table, new_architectures, support_tables
+from archmatrix.store.summary import in_memory
 from archmatrix.verdict.support import lost_kernels, needs_newer_driver
 
 _MAX_LISTED = 30
@@ -128,16 +131,20 @@ def _new_architectures(rows: list[Row]) -> list[str]:
 
 
 def _is_listed_alike(one: Build, other: Build) -> bool:
-    """A size may be known only from the record, so one that is gone with it says nothing."""
+    """Tell whether two listings agree. A size that went with its record says nothing."""
     same_size = None in (one.size, other.size) or one.size == other.size
     same_hashes = (one.hashes, one.manifest_sha256) == (other.hashes, other.manifest_sha256)
     return same_size and same_hashes and one.code_in == other.code_in
 
 
 def _shifts(summary: Summary, names: Collection[str]) -> Iterator[str]:
-    """What changes for the cards from one scanned release to the next."""
-    rows = [row for row in summary.rows if row.build.name in names]
-    changes = release_changes(rows, fold(row for row in rows if row.in_table), by_variant=True)
+    """Say what changes for the cards from one scanned release to the next."""
+    stored = in_memory(summary)
+    changes: list[ReleaseChange] = []
+    for name in sorted({common_name(each) for each in names}):
+        table = load_support_table(stored, name, support_tables(stored).get(name, []))
+        lines = (line for line in fold(table.builds + table.holders) if line.row.in_table)
+        changes += release_changes(table.rows, lines, by_variant=True)
     for (place, release, previous), of_release in groupby(changes, key=lambda each: each[:3]):
         archs_by_verb = defaultdict(list)
         for each in of_release:
@@ -154,7 +161,7 @@ def _shifts(summary: Summary, names: Collection[str]) -> Iterator[str]:
 
 
 def _verb(each: ReleaseChange) -> str:
-    """Empty for a change that is too small for a commit message."""
+    """Word a change, or return "" if it is too small for a commit message."""
     before, after = each.before, each.after
     if each.change in ("lost", "gained"):
         return "drops" if each.change == "lost" else "gains"

@@ -9,9 +9,7 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.files import Where
 from archmatrix.common.text import suggestion
 from archmatrix.model.pythons import python_order
-from archmatrix.model.rows import Summary
 from archmatrix.model.versions import numbers, version_order
-from archmatrix.profiles.packages import in_report_order
 from archmatrix.reports.published import read_table, split_list
 from archmatrix.reports.tables import (
     INTEGER_COLUMNS,
@@ -52,6 +50,9 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
             frame[column] = pandas.Categorical(
                 [v or None for v in values], categories, ordered=True
             )
+        elif column == "runs":
+            known = {"true": True, "false": False}
+            frame[column] = pandas.array([known.get(v.lower()) for v in values], dtype="boolean")
         elif column == "count":
             frame[column] = frame[column].astype(int)
         elif column in INTEGER_COLUMNS:
@@ -62,19 +63,13 @@ def load(where: Where | None, table: str) -> pandas.DataFrame:
 
 
 def _bundled(name: str, required: list[str]) -> pandas.DataFrame:
-    """The package bundles data/ but not reports/, so the table is made on the spot."""
+    """Make the table on the spot, as the package bundles data/ but not reports/."""
     import tempfile
 
-    from archmatrix.reports import ecosystem, tables
-    from archmatrix.reports.matrix import KnownSupport, fold
+    from archmatrix.reports import tables
+    from archmatrix.reports.views import csv_lines
 
-    summary, packages = in_memory(stored_summary(None)), []
-    for package in in_report_order(summary.packages):
-        own, support = Summary(summary.sources, tuple(summary.rows_of(package))), KnownSupport({})
-        lines = fold(own.table, support)
-        standings = ecosystem.standings_of(own.rows, lines, support)
-        packages.append(tables.of_package(own, lines, standings))
     with tempfile.TemporaryDirectory() as folder:
-        for path, text in tables.render(packages):
+        for path, text in tables.render(csv_lines(in_memory(stored_summary(None)))):
             Path(folder, path).write_text(text, "utf-8")
         return read_table(folder, name, required)

@@ -3,146 +3,132 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import islice
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from archmatrix.common.files import safe_name
+from archmatrix.common.files import in_parts, safe_name
 from archmatrix.common.text import count, listed, markdown_table
 from archmatrix.common.text import escape_markdown as escape
 from archmatrix.hardware.arch_lists import capability
-from archmatrix.hardware.reference import Generation
-from archmatrix.model.builds import Build
+from archmatrix.hardware.reference import Generation, gpu_names
 from archmatrix.model.code import Code
-from archmatrix.model.pythons import python_order, python_range
-from archmatrix.model.rows import Row, SourceStatus, Summary
+from archmatrix.model.pythons import python_range
+from archmatrix.model.rows import Row, SourceStatus
 from archmatrix.model.targets import VENDOR_TITLES, parse_target, sort_targets
-from archmatrix.model.versions import local_part, version_order
+from archmatrix.model.versions import local_part, numbers
 from archmatrix.profiles.packages import profile_of, title_of
 from archmatrix.profiles.pytorch.declared import DECLARER
-from archmatrix.reports.matrix import Line, Mark, fold
-from archmatrix.store.candidates import candidates_among
+from archmatrix.reports.matrix import Line, Mark, matrix_order, source_title
+from archmatrix.reports.support import JudgedBuild, SupportTable
+from archmatrix.text.remedies import command_of
 
 PAGES = "packages"
-_MAX_BYTES = 400_000  # so that it stays quick to open on GitHub
-_ROOM_FOR_LINKS = 5_000
+FURTHER_FILES = "table-[0-9]*.md"
+_MAX_LENGTH = 300_000  # characters, so that GitHub still renders it
 _MAX_ODDITIES = 100
-_SYMBOLS = {"native": "✅", "jit": "JIT", "partial": "◐", "unknown": "?", "no": "–"}
+_SYMBOLS = {"native": "✅", "jit": "JIT", "unknown": "❓", "no": "❌"}
 _LEGEND = (
-    "✅ native code · JIT: runs once the driver has compiled its PTX, so the first start is slow · "
-    "◐ partial: only a few kernels, so it fails · – no code · ? unknown · "
-    "† its cuDNN or cuBLAS lacks the card, so it fails. "
-    "A number limits a mark to that compute capability. "
-    "compute\\_NN is PTX, which serves that capability and every later one. "
-    "Driver is the oldest that runs the native code; JIT can need a newer one."
+    "✅ runs · JIT runs after a slow first start · ❌ fails · ❓ unknown · "
+    "a number limits a mark to that compute capability\n"
+)
+_DECLARED = (
+    f"*Declared* means that {DECLARER} lists the card for the build, which has not been measured."
 )
 _COMPLETE = "Every source has been scanned completely."
 
 
-class PackageMarkdown(Struct):
-    product: str
-    is_framework: bool
-    sections: list[tuple[str, str]]
-    """Each text. For a list of builds, the name of the page that it can move to comes with it."""
+class ProjectMarkdown(Struct):
+    name: str
+    sections: list[str]
     scanned: int
     imported: int
+    last_published: str
     unlike_declared: list[str]
     doubtful: list[str]
 
 
-def of_package(summary: Summary, lines: list[Line]) -> PackageMarkdown:
-    """`summary` has the rows of one package."""
-    name, table = summary.rows[0].build.name, summary.table
+def of_project(support: SupportTable, lines: list[Line]) -> ProjectMarkdown:
+    """Write the sections of one support table. `lines` are of the builds that can be advised."""
+    table = [row for row in support.rows if row.in_table]
     states = Counter(row.state for row in table)
-    return PackageMarkdown(
-        title_of(name),
-        profile_of(name).is_framework,
-        list(_sections(summary, lines)),
-        states["scanned"],
-        states["imported"],
-        [_oddity(*each) for each in unlike_declared(table)],
-        [_oddity(*each) for each in lacking_beside_siblings(table)],
+    in_matrix = [
+        each for each in lines if each.evidence == "declared" or each.row.state == "scanned"
+    ]
+    sections = list(_best_builds(support, in_matrix)) if table or in_matrix else []
+    for title, some in _matrices(in_matrix).items():
+        heading = f"## {escape(title_of(support.name))} on {escape(title)}\n"
+        sections.append(_text([heading, _LEGEND, *_matrix(some)]))
+    sections += (_text(_builds(rows)) for rows in _by_place(table).values())
+    return ProjectMarkdown(
+        support.name,
+        sections,
+        scanned=states["scanned"],
+        imported=states["imported"],
+        last_published=max((row.build.published for row in table), default=""),
+        unlike_declared=[_oddity(*each) for each in unlike_declared(table)],
+        doubtful=[_oddity(*each) for each in lacking_beside_siblings(table)],
     )
 
 
-def _sections(summary: Summary, lines: list[Line]) -> Iterator[tuple[str, str]]:
-    """For each platform: its matrices, then at once its builds, and then the last ones."""
-    by_place = _by_place(summary.table)
-    for platform in sorted({line.build.platform for line in lines}):
-        here = [line for line in lines if line.build.platform == platform]
-        matrices = [some for v in VENDOR_TITLES if (some := [e for e in here if e.vendor == v])]
-        for some in matrices:
-            title = f"{some[0].product} on {platform}, {VENDOR_TITLES[some[0].vendor]}"
-            yield _text([f"## {escape(title)}\n", *_matrix(some)]), ""
-        for (source, its_platform), rows in by_place.items():
-            if its_platform == platform:
-                yield _text(_builds(rows)), _page_name(f"{here[0].product} {source} {platform}")
-        if last := [text for some in matrices for text in _last_builds(some, summary)]:
-            yield _text([f"## The last build for each generation, {escape(platform)}\n", *last]), ""
-
-
-def render(sources: Sequence[SourceStatus], packages: Sequence[PackageMarkdown]) -> dict[str, str]:
-    """By file name. table.md has the framework, or without one as many packages as fit."""
-    with_rows = [each for each in packages if each.sections]
-    in_front = with_rows[:1] if with_rows and with_rows[0].is_framework else _fitting(with_rows)
-    others = with_rows[len(in_front) :]
-    pages: dict[str, str] = {}
-    for each in with_rows if not in_front or not in_front[0].is_framework else others:
+def render(
+    sources: Sequence[SourceStatus], projects: Sequence[ProjectMarkdown]
+) -> Iterator[tuple[str, str]]:
+    """Yield each file's name and text. table.md has the framework, or without one every project."""
+    shown = [each for each in projects if each.sections]
+    in_front = [each for each in shown if profile_of(each.name).is_framework][:1]
+    others = [each for each in shown if each not in in_front]
+    for each in others:
+        title = f"# GPU support of {escape(title_of(each.name))}\n"
         scanned = "[table.md](../table.md#what-has-been-scanned) says what has been scanned.\n"
-        top = _text([f"# GPU support of {escape(each.product)}\n", scanned, _LEGEND])
-        body = _within(each.sections, _MAX_BYTES - len(top.encode()), pages, folder="")
-        pages[_page_name(each.product)] = "\n".join([top, *body])
-    top = _text(_front(sources, packages))
-    bottom = _text([*_links(others), *_scanned(sources, packages)])
-    room = _MAX_BYTES - len((top + bottom).encode())
-    body = _within([s for each in in_front for s in each.sections], room, pages, f"{PAGES}/")
-    return {"table.md": "\n".join([top, *body, bottom]), **pages}
+        yield from _pages(_page_name(each.name), _text([title, scanned]), each.sections)
+    sections = [section for each in in_front or shown for section in each.sections]
+    bottom = _text([*_links(others if in_front else []), *_scanned(sources, projects)])
+    yield from _pages("table.md", _text(_front(sources, projects)), sections, bottom)
 
 
-def _fitting(packages: list[PackageMarkdown]) -> list[PackageMarkdown]:
-    sizes = accumulate(sum(len(text.encode()) for text, _ in each.sections) for each in packages)
-    return packages[: max(sum(size <= _MAX_BYTES / 2 for size in sizes), 1)]
-
-
-def _within(
-    sections: list[tuple[str, str]], room: int, pages: dict[str, str], folder: str
-) -> Iterator[str]:
-    """Nothing is ever cut: a list of builds that does not fit is added to `pages` instead."""
-    room -= sum(len(text.encode()) + 1 for text, page in sections if not page)
-    for text, page in sections:
-        if page and len(text.encode()) > room - _ROOM_FOR_LINKS:
-            pages[page] = text
-            link = quote(folder + page.removeprefix(f"{PAGES}/"))
-            text = f"{text.splitlines()[0]}\n\nThey have [a page of their own]({link}).\n"
-        room -= len(text.encode()) + 1 if page else 0
-        yield text
+def _pages(name: str, top: str, sections: list[str], bottom: str = "") -> Iterator[tuple[str, str]]:
+    """Yield a page, and further ones for the sections that do not fit it."""
+    (_, first), *further = in_parts(name, sections, _MAX_LENGTH)
+    links = [
+        f"[part {n}]({quote(path.rpartition('/')[2])})" for n, (path, _) in enumerate(further, 2)
+    ]
+    goes_on = f"This page goes on in {listed(links)}.\n" if links else ""
+    yield name, "\n".join(filter(None, [top, *first, goes_on, bottom]))
+    for path, part in further:
+        yield path, "\n".join(part)
 
 
 def package_link(name: str) -> str:
-    page = "table.md" if profile_of(name).is_framework else _page_name(title_of(name))
+    page = "table.md" if profile_of(name).is_framework else _page_name(name)
     return f"[{escape(name)}]({quote(page)})"
 
 
-def evidence_sentence(packages: Sequence[PackageMarkdown]) -> str:
+def _page_name(name: str) -> str:
+    return f"{PAGES}/{safe_name(name)}.md"
+
+
+def evidence_sentence(packages: Sequence[ProjectMarkdown]) -> str:
     scanned, imported = sum(e.scanned for e in packages), sum(e.imported for e in packages)
     more = f", with {imported:,} more imported" if imported else ""
     return f"Read from the GPU code in {count(scanned, 'published build')}{more}."
 
 
-def _front(sources: Sequence[SourceStatus], packages: Sequence[PackageMarkdown]) -> Iterator[str]:
+def _front(sources: Sequence[SourceStatus], packages: Sequence[ProjectMarkdown]) -> Iterator[str]:
     yield "# GPU support matrix\n"
-    others = "[ecosystem.md](ecosystem.md) sums up all packages."
-    yield f"{evidence_sentence(packages)} {escape(coverage_sentence(sources))} {others}\n"
-    yield _LEGEND
+    date = max((each.last_published for each in packages), default="")
+    freshness = f" The newest of those that have a date is from {escape(date)}." if date else ""
+    others = "[ecosystem.md](ecosystem.md) sums up all projects."
+    yield f"{evidence_sentence(packages)}{freshness} {escape(coverage_sentence(sources))} {others}"
 
 
-def _links(packages: list[PackageMarkdown]) -> Iterator[str]:
-    if links := [f"[{escape(e.product)}]({quote(_page_name(e.product))})" for e in packages]:
-        yield f"## Other packages\n\n{' · '.join(links)}\n"
+def _links(projects: list[ProjectMarkdown]) -> Iterator[str]:
+    if links := [package_link(each.name) for each in projects]:
+        yield f"## Other projects\n\n{' · '.join(links)}\n"
 
 
-def _scanned(sources: Sequence[SourceStatus], packages: Sequence[PackageMarkdown]) -> Iterator[str]:
+def _scanned(sources: Sequence[SourceStatus], packages: Sequence[ProjectMarkdown]) -> Iterator[str]:
     yield "## What has been scanned\n"
     rows = ([escape(each.name), escape(each.sentence)] for each in sources)
     yield from markdown_table(["source", "coverage"], rows)
@@ -175,10 +161,6 @@ def _text(parts: Iterable[str]) -> str:
     return "\n".join(parts).rstrip() + "\n"
 
 
-def _page_name(title: str) -> str:
-    return f"{PAGES}/{safe_name(title.lower().replace(' ', '-'))}.md"
-
-
 def coverage_sentence(sources: Sequence[SourceStatus]) -> str:
     scanned = [source for source in sources if not source.is_retired]
     failing = [f"{s.name} has been failing since {s.outage.since}." for s in scanned if s.outage]
@@ -202,89 +184,106 @@ def _extent_sentence(sources: Sequence[SourceStatus]) -> str:
     return f"{opening}: {', and '.join(clauses)}. A build that is not listed may still exist."
 
 
-def _matrix(lines: list[Line]) -> Iterator[str]:
-    columns = [f"{g.name}<br><sub>{'<br>'.join(g.cards)}</sub>" for g in lines[0].generations]
-    has_driver = lines[0].vendor == "nvidia"
-    rows = (
-        [
-            f"**{escape(line.release)}**",
-            escape(line.toolkit.title),
-            escape(line.build.source),
-            escape(python_range(line.pythons)),
-            *([line.min_driver] if has_driver else []),
-            *(" ".join(map(_mark, cell)) for cell in line.cells()),
+# The best build for each generation
+
+
+def _best_builds(support: SupportTable, lines: list[Line]) -> Iterator[str]:
+    """Yield a table for each platform, of what `which` advises for any Python and driver."""
+    for title, some in _matrices(lines).items():
+        builds = support.on(some[0].row.distribution.metadata.platform)
+        builds = [each for each in builds if each.candidate.evidence != "sibling"]
+        archs_by_advice = defaultdict(list)
+        for generation in reversed(some[0].generations):
+            for arch in reversed(generation.archs):
+                archs_by_advice[_advice(support, builds, arch)].append(arch)
+        rows = [
+            [_cards(archs, some[0].generations), *advice]
+            for advice, archs in archs_by_advice.items()
         ]
-        for line in lines
+        heading = f"## The best build of {escape(title_of(support.name))} on {escape(title)}\n"
+        table = list(markdown_table(["your card", "build", "driver", "install"], rows))
+        is_declared = any("*declared*" in row[1] for row in rows)
+        yield _text([heading, *table, _DECLARED if is_declared else ""])
+
+
+def _advice(table: SupportTable, builds: list[JudgedBuild], arch: str) -> tuple[str, str, str]:
+    """Return the cells for the best build on a capability: the build, its drivers, its command."""
+    running = table.best_first(builds, arch)
+    if not running:
+        is_open = any(e.support[arch].answer == "unknown" for e in builds if arch in e.support)
+        return "❓ none is known to run" if is_open else "❌ no known build runs", "", ""
+    best, support = running[0], running[0].support[arch]
+    remarks = ["by JIT"] if support.answer == "jit" else []
+    if best.candidate.evidence == "declared":
+        remarks.append("*declared*")
+        measured = (each.candidate for each in running if each.candidate.evidence == "scanned")
+        remarks += [
+            f"the best measured is {escape(each.build.release)}" for each in islice(measured, 1)
+        ]
+    build = _build_title(best.candidate.row, ", ".join(remarks))
+    oldest = max([support.min_driver, *(e for _, e in support.companion_drivers)], key=numbers)
+    drivers = f"{oldest} to {support.max_driver}" if support.max_driver else f"{oldest} or newer"
+    command = command_of(table.install(best, support.left_out, support.bound))
+    return build, drivers if oldest else "any", f"<code>{escape(command)}</code>"
+
+
+def _cards(archs: list[str], generations: Sequence[Generation]) -> str:
+    """Name generations with examples of their cards. Of a part of one, each capability is named."""
+    lines = []
+    for generation in reversed(generations):
+        meant = [arch for arch in generation.archs if arch in archs]
+        if len(meant) == len(generation.archs):
+            lines.append(f"**{generation.name}** {', '.join(generation.cards)}")
+        else:
+            for arch in meant:
+                example = "".join(gpu_names().get(arch, ())[:1])
+                lines.append(f"**{generation.name} {capability(arch)}** {example}")
+    return "<br>".join(line.strip().replace(" ", "\N{NO-BREAK SPACE}") for line in lines)
+
+
+def _build_title(row: Row, remarks: str) -> str:
+    toolkit, source = escape(row.toolkit.title), escape(source_title(row.build.source))
+    name = "" if profile_of(row.build.name).is_framework else f"{escape(row.build.name)} "
+    title = f"{name}**{escape(row.build.release)}** {toolkit}".strip().replace(
+        " ", "\N{NO-BREAK SPACE}"
     )
-    yield from markdown_table(
-        ["release", "toolkit", "source", "Python", *["driver"] * has_driver, *columns], rows
-    )
+    return f"{title}<br><sub>{', '.join(filter(None, [source, remarks]))}</sub>"
+
+
+# The matrix
+
+
+def _matrices(lines: list[Line]) -> dict[str, list[Line]]:
+    """Group lines by platform and vendor, under their title. linux-64 and NVIDIA come first."""
+    found = defaultdict(list)
+    for line in sorted(lines, key=matrix_order):
+        found[f"{line.build.platform}, {VENDOR_TITLES[line.vendor]}"].append(line)
+    return found
+
+
+def _matrix(lines: list[Line]) -> Iterator[str]:
+    """Yield a matrix. Its headings are small, so that it fits GitHub's 1,000 pixels."""
+    columns = [f"<sub>{'<br>'.join([g.name, *g.cards])}</sub>" for g in lines[0].generations]
+    families = Counter((line.row.sibling_key, line.evidence) for line in lines)
+    rows = []
+    for line in lines:
+        remarks = [
+            "*declared*" if line.evidence == "declared" else "",
+            escape(line.build.withdrawn),
+        ]
+        if families[line.row.sibling_key, line.evidence] > 1 and line.pythons:  # they disagree
+            remarks.append(f"for Python {escape(python_range(line.pythons))}")
+        title = _build_title(line.row, ", ".join(filter(None, remarks)))
+        rows.append((title, *("<br>".join(map(_mark, cell)) for cell in line.cells())))
+    yield from markdown_table(["build", *columns], dict.fromkeys(rows))
 
 
 def _mark(mark: Mark) -> str:
-    return " ".join([_SYMBOLS[mark.state] + "†" * mark.blocked, *mark.capabilities])
+    only = f" <sub>{' '.join(mark.capabilities)}</sub>" if mark.capabilities else ""
+    return _SYMBOLS[mark.outcome] + only
 
 
-def _last_builds(lines: list[Line], summary: Summary) -> Iterator[str]:
-    measured = [e for e in lines if not e.build.withdrawn and not e.distribution.code.unmeasured]
-    if not measured:
-        return
-    first, columns = lines[0].build, {}
-    for name in sorted({line.build.source for line in measured}):
-        is_complete = summary.source(name).coverage_of(profile_of(first.name).names).is_complete
-        title = f"last {'' if is_complete else 'scanned '}build in {name} ({first.platform})"
-        of_source = [line for line in measured if line.build.source == name]
-        columns[escape(title)] = [_last_build(of_source, each) for each in lines[0].generations]
-    declared = _declared_lines(summary, first, lines[0].vendor)
-    later = [_later_declared(declared, measured, each) for each in lines[0].generations]
-    if any(later):
-        columns[f"a later build, declared by {DECLARER} and not measured"] = later
-    rows = zip((each.name for each in lines[0].generations), *columns.values(), strict=True)
-    yield from markdown_table(["generation", *columns], rows)
-
-
-def _declared_lines(summary: Summary, like: Build, vendor: str) -> list[Line]:
-    candidates = candidates_among(summary.rows, profile_of(like.name).name, summary)
-    declared = (e.row for e in candidates if e.evidence == "declared" and not e.build.withdrawn)
-    lines = fold(row for row in declared if row.build.platform == like.platform)
-    return [line for line in lines if line.vendor == vendor]
-
-
-def _later_declared(declared: list[Line], measured: list[Line], generation: Generation) -> str:
-    """Empty unless it is later than every measured build that runs. The newest come first."""
-    last = next((line for line in measured if line.supports(generation)), None)
-    for line in declared:
-        if generation in line.generations and (archs := line.supports(generation)):
-            if last and version_order(line.build.release) <= version_order(last.build.release):
-                return ""
-            only = "" if archs == generation.archs else f" for {listed(map(capability, archs))}"
-            return escape(f"{line.build.version}{only} (declared)")
-    return ""
-
-
-def _last_build(lines: list[Line], generation: Generation) -> str:
-    """Capabilities of one generation can leave in different releases, so each last one is named."""
-    found: dict[str, Line] = {}
-    for line in lines:
-        for arch in line.supports(generation):
-            found.setdefault(arch, line)
-        if len(found) == len(generation.archs):
-            break
-    parts = []
-    for line in dict.fromkeys(found.values()):
-        archs = [arch for arch in generation.archs if found.get(arch) == line]
-        remarks = (
-            [] if len(archs) == len(generation.archs) else [f"for {listed(map(capability, archs))}"]
-        )
-        remarks += ["by JIT"] if any(line.support[arch].answer == "jit" for arch in archs) else []
-        newest = version_order(line.build.release) == version_order(lines[0].build.release)
-        words = [
-            line.build.release,
-            f"({line.toolkit.title or 'toolkit unknown'})",
-            *remarks,
-        ]
-        parts.append(escape(" ".join(words)) + (", the newest above" if newest else ""))
-    return "; ".join(parts) or "none"
+# The list of builds
 
 
 def _by_place(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
@@ -295,20 +294,20 @@ def _by_place(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
 
 
 def _builds(rows: list[Row]) -> Iterator[str]:
-    """Of one source and platform. The Python builds that agree share a line."""
+    """List the builds of one source and platform. The Python builds that agree share a line."""
     alike = defaultdict(list)
     for row in rows:
         alike[row.sibling_key, _remarks(row), _lists(row.code)].append(row)
     yield f"## Builds in {escape(rows[0].build.source)}, {escape(rows[0].build.platform)}\n"
     yield from markdown_table(
-        ["package", "built for", "only a few kernels"],
+        ["package", "built for", "extra targets of a few kernels"],
         ([_package(group), *_lists(group[0].code)] for group in alike.values()),
     )
 
 
 @lru_cache(maxsize=256)
 def _lists(code: Code) -> tuple[str, str]:
-    """An imported row has only a bare list of its architectures."""
+    """Return what it is built for, and its other targets. An imported row has only a bare list."""
     return escape(", ".join(code.built_for or code.architectures)), escape(", ".join(code.partial))
 
 
@@ -317,9 +316,8 @@ def _package(alike: list[Row]) -> str:
     name = first.build.package
     if len(alike) > 1:
         name = f"{first.build.name}-{first.build.version}"
-        pythons = python_range(sorted({row.build.python for row in alike} - {""}, key=python_order))
         toolkit = "" if local_part(first.build.version) else first.toolkit.title
-        remarks = toolkit, f"Python {pythons}" if pythons else f"{len(alike)} builds", *remarks
+        remarks = toolkit, f"{len(alike)} builds", *remarks
     said = ", ".join(filter(None, remarks))
     return escape(f"{name} ({said})" if said else name)
 
@@ -349,12 +347,12 @@ def unlike_declared(rows: list[Row]) -> list[tuple[Row, str]]:
 
 
 def _comparable(names: tuple[str, ...]) -> set[str]:
-    """A declared gfx90a stands for the code of both xnack settings."""
+    """Return targets without their features, as a declared gfx90a stands for both xnack."""
     return {name.partition(":")[0] if parse_target(name).kind == "gfx" else name for name in names}
 
 
 def lacking_beside_siblings(rows: list[Row]) -> list[tuple[Row, str]]:
-    """An imported list that was made from an interrupted unpacking lacks some architectures."""
+    """Find imported lists that lack targets, as those from an interrupted unpacking do."""
     families = defaultdict(list)
     for row in rows:
         families[row.sibling_key].append(row)

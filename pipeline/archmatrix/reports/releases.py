@@ -38,6 +38,7 @@ class ReleaseChange(NamedTuple):
     before: Support
     after: Support
     change: Change
+    published: str
 
 
 def by_release(
@@ -46,13 +47,13 @@ def by_release(
     """The measured lines of each place. Its newest release comes first."""
     found: dict[Place, dict[str, list[Line]]] = defaultdict(lambda: defaultdict(list))
     for line in sorted(lines, key=lambda line: version_order(line.build.release), reverse=True):
-        if not line.distribution.code.unmeasured:
+        if line.is_measured:
             found[Place.of(line.build, by_variant)][line.build.release].append(line)
     return dict(sorted(found.items()))
 
 
 def of_unscanned_toolkits(rows: Sequence[Row]) -> list[Build]:
-    """A release with such a build may support more than its rows show."""
+    """Return the builds of a toolkit that is not scanned, whose release may support more."""
     scanned = {row.sibling_key for row in rows if row.state == "scanned"}
     return [
         row.build
@@ -72,14 +73,26 @@ def release_changes(
         finished = (release for release in releases if (place, release) not in unfinished)
         for release, previous in pairwise(finished):
             after, before = _best_support(releases[release]), _best_support(releases[previous])
+            published = min(
+                filter(None, (e.build.published for e in releases[release])), default=""
+            )
             for arch in sort_targets([*after, *before]):
                 was, now = before.get(arch, _NO_SUPPORT), after.get(arch, _NO_SUPPORT)
                 if (change := change_between(was, now)) != "same":
-                    yield ReleaseChange(place, release, previous, arch, was, now, change)
+                    yield ReleaseChange(
+                        place,
+                        release,
+                        previous,
+                        arch,
+                        before=was,
+                        after=now,
+                        change=change,
+                        published=published,
+                    )
 
 
 def _best_support(lines: Iterable[Line]) -> dict[str, Support]:
-    """A release supports a card as well as the best of its builds does."""
+    """Return, by capability, the support of the best build of a release."""
 
     def preference(support: Support) -> tuple[object, ...]:
         place = BEST_TO_WORST.index(support.outcome)

@@ -12,18 +12,21 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict
+from packaging.version import Version
 
 from archmatrix.common import limits
+from archmatrix.common.files import in_parts
 from archmatrix.hardware.drivers import min_driver
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
-from archmatrix.model.rows import Row, Summary, table_order
+from archmatrix.model.rows import Row, table_order
 from archmatrix.model.targets import parse_target
 from archmatrix.model.versions import version_order
-from archmatrix.reports.ecosystem import PackageStanding
+from archmatrix.profiles.packages import project_of
+from archmatrix.reports.ecosystem import Readiness
 from archmatrix.reports.matrix import Line
 from archmatrix.reports.releases import ReleaseChange, release_changes
-from archmatrix.verdict.support import Support
+from archmatrix.reports.support import SupportTable
 
 
 class Table(NamedTuple):
@@ -37,7 +40,7 @@ NAME_LIST_COLUMNS = ("families", "without")
 """Lists too, but their items may hold spaces."""
 VERSION_COLUMNS = ("version", "release", "min_driver", "previous", "last_release")
 INTEGER_COLUMNS = ("count", "empty", "bytes", "size", "release_order")
-TYPES = dict.fromkeys(INTEGER_COLUMNS, "integer") | {"published": "date"}
+TYPES = dict.fromkeys(INTEGER_COLUMNS, "integer") | {"published": "date", "runs": "boolean"}
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -49,6 +52,8 @@ _VARIANT = "The index folder of a wheel, such as cu128."
 _TOOLKIT = "The toolkit it was built with: cuda12.6 or rocm7.2. Empty if not known."
 _RELEASE = "The version without a local part such as +cu126."
 _EVIDENCE = "scanned, or imported from a bare list."
+_PROJECT = "The name that people use, across sources and split packages."
+_RELEASE_ORDER = "An integer that sorts the releases of one project, oldest first."
 _WITHDRAWN = "removed or yanked, if the source has withdrawn it."
 
 TABLES = {
@@ -76,7 +81,9 @@ TABLES = {
             "sha256": "The archive's hash as the index claims it. May be empty.",
             "release": _RELEASE,
             "size": "The archive's size in bytes.",
-            "release_order": "An integer that sorts the releases of one package, oldest first.",
+            "release_order": _RELEASE_ORDER,
+            "project": _PROJECT,
+            "code_in": "The build whose archive holds the code, where that is another.",
         },
     ),
     "targets": Table(
@@ -96,27 +103,31 @@ TABLES = {
             "families": "The vendored kernels in this library with this target: FlashAttention.",
             "bytes": "What these entries take in the library, as stored.",
             "empty": "How many of the entries hold no function.",
+            "project": _PROJECT,
         },
     ),
     "support": Table(
-        "The verdict of each release on each capability, given a driver that suits both.",
+        "How each release does on each capability, with the packages that it pins.",
         {
             "release": _RELEASE,
             "toolkit": _TOOLKIT,
             "platform": _PLATFORM,
             "capability": "The GPU's architecture: sm_86 or gfx90a.",
             "generation": "The GPU generation that has this capability: Ampere.",
-            "verdict": "native, jit, no or unknown.",
+            "verdict": "native, jit, no or unknown. A build that is sure to fail is no.",
             "via": "The target that serves the capability.",
-            "caveat": (
-                "few-kernels on a no that has some code, or cudnn if its cuDNN or cuBLAS fails."
-            ),
+            "caveat": ("On a no that has some code: few-kernels, cudnn or dependency."),
             "name": _NAME,
             "source": _SOURCE,
             "variant": _VARIANT,
             "python": "The Python builds that this holds for.",
             "withdrawn": _WITHDRAWN,
             "without": "The vendored kernels that it lacks on this capability, although it runs.",
+            "runs": "true or false. Empty where that is unknown.",
+            "min_driver": "The oldest NVIDIA driver with which it runs on this capability.",
+            "evidence": "scanned, imported from a bare list, or declared by its publisher.",
+            "project": _PROJECT,
+            "release_order": _RELEASE_ORDER,
         },
     ),
     "changes": Table(
@@ -130,6 +141,8 @@ TABLES = {
             "capability": "The GPU's architecture: sm_86 or gfx90a.",
             "before": "The best verdict among the builds of the previous release.",
             "after": "The best verdict among the builds of this release.",
+            "project": _PROJECT,
+            "published": "The date of the release's first build, where the index has one.",
         },
     ),
     "ecosystem": Table(
@@ -143,6 +156,7 @@ TABLES = {
             "release": "The newest scanned release.",
             "last_release": "The newest scanned release that runs on the whole generation.",
             "min_driver": "The oldest NVIDIA driver with which the newest release runs there.",
+            "project": _PROJECT,
         },
     ),
     "unscanned": Table(
@@ -175,23 +189,22 @@ class PackageTables(Struct):
     """For the tables that are sorted across packages: each build's package, key and line."""
 
 
-def of_package(
-    summary: Summary, lines: list[Line], standings: list[PackageStanding]
+def lines_of(
+    support: SupportTable,
+    lines: list[Line],
+    readiness: list[Readiness],
+    places: Mapping[Version, int],
 ) -> PackageTables:
-    """`summary` has the rows of one package."""
-    table = summary.table
-    unscanned = [row for row in summary.rows if not row.in_table and row.state != "cpu-only"]
-    releases = sorted({version_order(row.build.release) for row in summary.rows})
-    places = {release: place for place, release in enumerate(releases, 1)}
-    targets = _target_lines(table, bundled=True)
-    if len(targets) > limits.COMMITTED_FILE_BYTES:  # so that it costs only its own detail
-        targets = _target_lines(table, bundled=False)
-    changes = release_changes(summary.rows, lines)
+    """Write the lines of one support table. `places` orders the releases of its project."""
+    table = [row for row in support.rows if row.in_table]
+    unscanned = [row for row in support.rows if not row.in_table and row.state != "cpu-only"]
     texts = {
-        "targets": targets,
-        "support": _csv("support", _support_cells(lines)),
-        "changes": _csv("changes", _change_cells(changes)),
-        "ecosystem": _csv("ecosystem", map(asdict, standings)),
+        "targets": _target_lines(table),
+        "support": _csv(
+            "support", (each for line in lines for each in _support_cells(line, places))
+        ),
+        "changes": _csv("changes", _change_cells(release_changes(support.rows, lines))),
+        "ecosystem": _csv("ecosystem", map(asdict, readiness)),
     }
     cells = {
         "table": [(r, _table_cells(r, places[version_order(r.build.release)])) for r in table],
@@ -208,7 +221,7 @@ def of_package(
 
 
 def render(packages: Sequence[PackageTables]) -> Iterator[tuple[str, str]]:
-    """Each file's name and text. A table that is too large for one file goes on in NAME-2.csv."""
+    """Yield each file's name and text."""
     paths: dict[str, list[str]] = defaultdict(list)
     for name, table in TABLES.items():
         if name in _IN_NATURAL_ORDER:
@@ -219,23 +232,13 @@ def render(packages: Sequence[PackageTables]) -> Iterator[tuple[str, str]]:
             pieces = [each.texts[name] for each in packages]
         # Most readers want all of table.csv, so that one is split last.
         limit = limits.COMMITTED_FILE_BYTES * (2 if name == "table" else 1)
-        for number, text in enumerate(_in_files(_with_versions_as_text(name, pieces), limit), 1):
-            paths[name].append(f"{name}-{number}.csv" if number > 1 else f"{name}.csv")
-            yield paths[name][-1], ",".join(table.columns) + "\n" + text
+        lines = (
+            line for each in _with_versions_as_text(name, pieces) for line in io.StringIO(each)
+        )
+        for path, part in in_parts(f"{name}.csv", lines, limit):
+            paths[name].append(path)
+            yield path, ",".join(table.columns) + "\n" + "".join(part)
     yield "datapackage.json", json.dumps(_descriptor(paths), indent=1) + "\n"
-
-
-def _in_files(pieces: Iterable[str], limit: int) -> Iterator[str]:
-    lines: list[str] = []
-    size = 0
-    for piece in pieces:
-        for some in io.StringIO(piece) if size + len(piece) > limit else [piece]:
-            if lines and size + len(some) > limit:
-                yield "".join(lines)
-                lines, size = [], 0
-            lines.append(some)
-            size += len(some)
-    yield "".join(lines)
 
 
 def _identity(build: Build) -> Cells:
@@ -249,7 +252,7 @@ def _identity(build: Build) -> Cells:
         "variant",
         "withdrawn",
     )
-    return {name: getattr(build, name) for name in names}
+    return {name: getattr(build, name) for name in names} | {"project": project_of(build.name)}
 
 
 def _table_cells(row: Row, release_order: int) -> Cells:
@@ -267,30 +270,30 @@ def _table_cells(row: Row, release_order: int) -> Cells:
         "sha256": build.sha256,
         "size": str(build.size or ""),
         "release_order": str(release_order),
+        "code_in": build.code_in,
     }
 
 
-def _target_lines(rows: list[Row], *, bundled: bool) -> str:
-    """There can be millions, so what the builds share is written once and then filled in."""
+def _target_lines(rows: list[Row]) -> str:
+    """Write targets.csv. It can have millions of lines, so what builds share is written once."""
     lines = []
     for row in rows:
         build = row.build
-        package = _line([build.package])
+        package, project = _line([build.package]), _line([project_of(build.name)])
         place = _line([build.source, build.platform, build.variant])
-        for role, before, after in _library_lines(row.code):
-            if bundled or role != "bundled":
-                lines.append(f"{package},{before},{place},{after}\n")
+        for before, after in _library_lines(row.code):
+            lines.append(f"{package},{before},{place},{after},{project}\n")
     return "".join(lines)
 
 
 @lru_cache(maxsize=256)  # the builds that share their code are near each other
-def _library_lines(code: Code) -> list[tuple[str, str, str]]:
-    """Each one's role, and its cells before and after those that say where the build is from."""
+def _library_lines(code: Code) -> list[tuple[str, str]]:
+    """Return the cells before and after those that say where the build is from."""
     families = defaultdict(set)
     for group in code.kernel_groups:
         for target in group.targets if group.family else ():
             families[group.library, target].add(group.family)
-    lines: list[tuple[str, str, str]] = []
+    lines = []
     for library in code.libraries:
         blank = dict(library.blank_entries)
         sizes = list(map(str, library.target_bytes)) or [""] * len(library.entries)
@@ -298,41 +301,39 @@ def _library_lines(code: Code) -> list[tuple[str, str, str]]:
             names = LIST_SEPARATOR.join(sorted(families[library.path, target], key=str.lower))
             before = library.path, target, parse_target(target).kind, str(count), library.role
             after = names, size, str(blank.get(target, 0))
-            lines.append((library.role, _line(before), _line(after)))
+            lines.append((_line(before), _line(after)))
     return lines
 
 
 def _change_cells(changes: Iterable[ReleaseChange]) -> Iterator[dict[str, object]]:
-    """Only where the verdict differs, as the table has no column for the other changes."""
+    """Yield the changes of a verdict. The table has no column for the others."""
     for each in changes:
         if each.before.outcome != each.after.outcome:
             verdicts = {"before": each.before.outcome, "after": each.after.outcome}
-            yield each._asdict() | each.place._asdict() | verdicts
+            project = {"project": project_of(each.place.name)}
+            yield each._asdict() | each.place._asdict() | verdicts | project
 
 
-def _support_cells(lines: list[Line]) -> Iterator[Cells]:
-    for line in lines:
-        shared = _identity(line.build) | {
-            "toolkit": line.toolkit.exact_name,
-            "python": LIST_SEPARATOR.join(line.pythons),
-        }
-        for generation in line.generations:
-            for arch in generation.archs:
-                verdict = line.support[arch]
-                yield shared | {
-                    "capability": arch,
-                    "generation": generation.name,
-                    "verdict": verdict.answer,
-                    "via": verdict.via,
-                    "caveat": _caveat(verdict),
-                    "without": LIST_SEPARATOR.join(verdict.without),
-                }
-
-
-def _caveat(verdict: Support) -> str:
-    if verdict.has_few_kernels:
-        return "few-kernels"
-    return "cudnn" if verdict.is_blocked else ""
+def _support_cells(line: Line, places: Mapping[Version, int]) -> Iterator[Cells]:
+    shared = _identity(line.build) | {
+        "toolkit": line.toolkit.exact_name,
+        "python": LIST_SEPARATOR.join(line.pythons),
+        "evidence": line.evidence,
+        "release_order": str(places[version_order(line.build.release)]),
+    }
+    for generation in line.generations:
+        for arch in generation.archs:
+            support = line.support[arch]
+            yield shared | {
+                "capability": arch,
+                "generation": generation.name,
+                "verdict": support.outcome,
+                "via": support.via,
+                "caveat": support.caveat,
+                "without": LIST_SEPARATOR.join(support.without),
+                "runs": "" if support.answer == "unknown" else str(support.runs).lower(),
+                "min_driver": support.min_driver,
+            }
 
 
 def _csv(name: str, rows: Iterable[Mapping[str, Any]]) -> str:
@@ -346,14 +347,14 @@ def _line(cells: Iterable[str]) -> str:
 
 @lru_cache(maxsize=65536)  # millions of cells have a few thousand values
 def _as_cell(value: str) -> str:
-    """Quoted if need be, and never a formula."""
+    """Quote a value if need be, and keep it from being a formula."""
     text = io.StringIO()
     csv.writer(text).writerow(["'" + value if value.startswith(FORMULA_STARTS) else value, ""])
     return text.getvalue().removesuffix(",\r\n")
 
 
 def _with_versions_as_text(name: str, pieces: list[str]) -> list[str]:
-    """pandas reads a column of nothing but numbers as floats, where 1.10 would become 1.1."""
+    """Write 1.10 as 1.10.0 in a column of nothing but numbers, which pandas reads as floats."""
 
     def rows() -> Iterator[list[str]]:
         return csv.reader(line for piece in pieces for line in io.StringIO(piece))

@@ -2,11 +2,9 @@
 
 import logging
 import multiprocessing
-import os
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -17,6 +15,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Protocol
 
+from archmatrix.common.cores import become_a_worker
 from archmatrix.common.errors import ArchmatrixError, UsageError
 from archmatrix.common.progress import say
 from archmatrix.runner.job import Job, Outcome, Work
@@ -96,11 +95,9 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _serve(work: Work, job: Job, pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    become_a_worker()
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     unreported, reported_at = 0, time.monotonic()
 
     def on_bytes(size: int) -> None:
@@ -115,13 +112,6 @@ def _serve(work: Work, job: Job, pipe: Connection) -> None:
         if unreported:
             pipe.send(unreported)
         pipe.send(outcome)
-
-
-def _exit_with_parent() -> None:
-    """End this worker when the run ends, or it would write into the cache under the next run."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 class ClusterLostError(ArchmatrixError):

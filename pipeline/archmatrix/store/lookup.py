@@ -62,7 +62,7 @@ def _from_records(workspace: Workspace) -> StoredSummary:
     from archmatrix.store.rows import summary_of
 
     # `table` reports damaged files. A question is answered from the rest.
-    return summary_of(Data(workspace, warn=lambda message: None, dry_run=True))
+    return summary_of(Data(workspace, warn=lambda message: None, dry_run=True))[0]
 
 
 def _with_private_homes(summary: Summary, workspace: Workspace) -> Summary:

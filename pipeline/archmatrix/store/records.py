@@ -100,7 +100,6 @@ class Records:
     unreadable: dict[Path, DamagedError | NewerFormatError] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
     """By path, of each file as it was read or written here. It may have changed since."""
-    _stamps_by_key: dict[str, str] = field(default_factory=dict)
     hand_over: Workspace | None = None
     """Gets a copy of each file that is written."""
     dry_run: bool = False
@@ -116,7 +115,6 @@ class Records:
         if repack and found != packed:
             write_pack(pack, found)
         store.records = {each.record.build.key: each.record for each in found.values()}
-        store._stamps_by_key = {each.record.build.key: each.stamp for each in found.values()}
         for path in json_files_in(workspace.data / "failures"):
             store.stamps[path] = stamp_of(path)
             try:
@@ -159,7 +157,7 @@ class Records:
         return self.unreadable.get(self._path("records", build)) if self.unreadable else None
 
     def save(self, record: Record) -> None:
-        self._stamps_by_key[record.build.key] = self._write("records", record)
+        self._write("records", record)
         self.records[record.build.key] = record
         self.unreadable.pop(self._path("records", record.build), None)
         self.forget_failure(record.build)
@@ -180,25 +178,18 @@ class Records:
         paths = (path for folder in folders for path in json_files_in(folder))
         return self.stamps == {path: stamp_of(path) for path in paths}
 
-    def fingerprint(self, build: Build) -> tuple[object, ...]:
-        """It changes whenever what is stored about the build does, and is quick to compare."""
-        key = build.key
-        return self._stamps_by_key.get(key), self.failures.get(key), str(self.problem(build))
-
     def _path(self, kind: str, build: Build) -> Path:
         return self.workspace.data / _place(kind, build)
 
-    def _write(self, kind: str, stored: Record | ScanFailure) -> str:
-        """Write a record or a failure, and return the file's stamp."""
+    def _write(self, kind: str, stored: Record | ScanFailure) -> None:
         if self.dry_run:
-            return ""
+            return
         text = indented(stored)
         write_text(self.workspace.unsummarized, "")
         for workspace in filter(None, [self.workspace, self.hand_over]):
             write_text(workspace.data / _place(kind, stored.build), text)
         path = str(self._path(kind, stored.build))
         self.stamps[path] = stamp_of(path)
-        return self.stamps[path]
 
 
 def _place(kind: str, build: Build) -> Path:

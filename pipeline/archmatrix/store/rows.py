@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from archmatrix.common.cores import on_every_core
 from archmatrix.common.text import listed
 from archmatrix.measure.analysis.describe import describe_package
 from archmatrix.model.builds import Build, Selection, with_holders
@@ -20,23 +21,23 @@ from archmatrix.store.coverage import BuildState, configured_sources, source_sta
 from archmatrix.store.data import Data
 from archmatrix.store.formats import NewerFormatError
 from archmatrix.store.records import Records
-from archmatrix.store.summary import StoredSummary, dump_package
+from archmatrix.store.summary import PackageEntry, StoredSummary, dump_package
 
 
-def every_build(selections: Mapping[str, Selection], records: Records) -> dict[str, Build]:
+def _every_build(selections: Mapping[str, Selection], records: Records) -> dict[str, Build]:
     """Return the selected builds, and those whose record has outlived their place in an index."""
     builds = {key: record.build for key, record in records.records.items()}
     return builds | {build.key: build for each in selections.values() for build in each.builds}
 
 
-def builds_by_package(builds: Mapping[str, Build]) -> dict[str, list[Build]]:
+def _by_package(builds: Mapping[str, Build]) -> dict[str, list[Build]]:
     found = defaultdict(list)
     for key in sorted(builds):
         found[profile_of(builds[key].name).name].append(builds[key])
     return found
 
 
-def row_of(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
+def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
     build = _as_measured(build, records)
     if build.size is None and (scanned := records.current(build)):
         build = replace(build, size=scanned.contents.size)
@@ -130,18 +131,24 @@ def _why_unscanned(build: Build, records: Records) -> tuple[State, str]:
     return "pending", "not scanned yet"
 
 
-def summary_of(data: Data) -> StoredSummary:
-    """Derive the rows of every build, in memory."""
-    builds = every_build(data.selections, data.records)
+def summary_of(data: Data) -> tuple[StoredSummary, dict[str, int]]:
+    """Derive the rows of every build, in memory. Also counts the builds in each state."""
+    builds, records = _every_build(data.selections, data.records), data.records
+    by_package = _by_package(builds)
+
+    def of_package(name: str) -> tuple[PackageEntry, dict[str, bytes], list[State]]:
+        rows = [_row(build, builds, records) for build in by_package[name]]
+        return *dump_package(name, rows), [row.state for row in rows]
+
     entries = []
     files: dict[str, bytes] = {}
     states: list[BuildState] = []
-    for name, its_builds in builds_by_package(builds).items():
-        rows = [row_of(build, builds, data.records) for build in its_builds]
-        entry, its_files = dump_package(name, rows)
+    largest_first = sorted(by_package, key=lambda name: -len(by_package[name]))
+    for entry, its_files, its_states in on_every_core(of_package, largest_first, len(builds)):
         entries.append(entry)
         files |= its_files
-        states += map(BuildState, its_builds, (row.state for row in rows))
+        states += map(BuildState, by_package[entry.name], its_states)
     configs = configured_sources(data.workspace, data.selections)
-    statuses = source_statuses(configs, data.selections, states, data.records)
-    return StoredSummary(statuses, entries, files.__getitem__)
+    statuses = source_statuses(configs, data.selections, states, records)
+    summary = StoredSummary(statuses, entries, files.__getitem__)
+    return summary, dict(Counter(each.state for each in states))

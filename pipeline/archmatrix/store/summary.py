@@ -114,13 +114,6 @@ def summary_in(folder: Path) -> StoredSummary:
     return open_summary(lambda path: (folder / path).read_bytes())
 
 
-def is_on_disk(entry: PackageEntry, folder: Path) -> bool:
-    try:
-        return digest_of((folder / path).read_bytes() for path in entry.paths) == entry.digest
-    except OSError:
-        return False
-
-
 def in_memory(summary: Summary) -> StoredSummary:
     by_package: dict[str, list[Row]] = {}
     for row in summary.rows:

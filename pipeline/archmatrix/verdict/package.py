@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from archmatrix.common.files import digest_of_values
 from archmatrix.common.text import some_of
 from archmatrix.hardware.drivers import has_cuda_compat
 from archmatrix.hardware.gpu_names import is_for_data_centres
@@ -70,12 +69,6 @@ def as_cache_key(package: Distribution) -> Distribution:
     else:
         metadata = unpackaged(said.platform, said.name if name_matters else "")
     return replace(package, metadata=metadata, needs=(), code=_without_counts(package.code))
-
-
-@lru_cache(maxsize=4096)
-def cache_key_digest(key: Distribution) -> str:
-    """The same from run to run, so that a verdict can be kept on disk."""
-    return digest_of_values(key)
 
 
 @lru_cache(maxsize=4096)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from archmatrix.common.cores import default_jobs
 from archmatrix.common.errors import ArchmatrixError, DamagedError, NotFoundError, SourceError
-from archmatrix.common.programs import default_jobs
 from archmatrix.common.progress import Progress, say
 from archmatrix.common.text import count, format_size
 from archmatrix.inputs.projects.hints import SMALL_BYTES

@@ -15,8 +15,8 @@ from archmatrix.model.pythons import RELEASED_PYTHONS, python_order, python_rang
 from archmatrix.model.targets import sort_targets
 from archmatrix.model.versions import version_order
 from archmatrix.profiles.packages import framework_of, profile_of
-from archmatrix.reports.matrix import new_architectures
 from archmatrix.reports.page.verdicts import KnownVerdicts, PageVerdicts, ValueTable, ranks_in
+from archmatrix.reports.support import new_architectures
 from archmatrix.store.candidates import Candidate
 from archmatrix.store.catalogue import Catalogue, CoInstalled
 from archmatrix.text.remedies import command_of, scanned_so_far

@@ -12,7 +12,6 @@ from archmatrix.advice.installing import (
     judge_install,
     left_out_by,
 )
-from archmatrix.common.files import digest_of_values
 from archmatrix.common.text import quote
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import FamiliesMissing, Finding
@@ -93,7 +92,7 @@ class PageVerdicts:
         self, candidate: Candidate, co_installed: CoInstalled
     ) -> tuple[int, tuple[str, ...]]:
         """Its verdicts on every GPU, and the companions that are left out on some."""
-        key = digest_of_values(install_cache_key(candidate, co_installed))
+        key = str(hash(install_cache_key(candidate, co_installed)))
         if key not in self._done and self._earlier and key in self._earlier.installs:
             position, left_out = self._earlier.installs[key]
             tables = self._earlier.tables
