@@ -117,7 +117,7 @@ def test_plain_pandas_does_not_turn_1_10_into_1_1(site, channel, mirror):
 
 def test_a_page_that_outgrows_its_limit_goes_on_in_another(scanned, monkeypatch):
     whole = scanned.text("table.md").splitlines()
-    monkeypatch.setattr(markdown, "_MAX_LENGTH", 20_000)
+    monkeypatch.setattr(markdown, "_MAX_LENGTH", 8_000)
     assert scanned.run("report").status == 0
     assert "[part 2](table-2.md)" in scanned.text("table.md")
     parts = [path.read_text() for path in scanned.root.glob("reports/table*.md")]

@@ -236,17 +236,19 @@ def _cards(archs: list[str], generations: Sequence[Generation]) -> str:
             lines.append(f"**{generation.name}** {', '.join(generation.cards)}")
         else:
             for arch in meant:
-                example = "".join(gpu_names().get(arch, ())[:1])
+                example = "".join(gpu_names().get(arch, ())[-1:])
                 lines.append(f"**{generation.name} {capability(arch)}** {example}")
-    return "<br>".join(line.strip().replace(" ", "\N{NO-BREAK SPACE}") for line in lines)
+    return "<br>".join(_unbroken(line.strip()) for line in lines)
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _build_title(row: Row, remarks: str) -> str:
     toolkit, source = escape(row.toolkit.title), escape(source_title(row.build.source))
     name = "" if profile_of(row.build.name).is_framework else f"{escape(row.build.name)} "
-    title = f"{name}**{escape(row.build.release)}** {toolkit}".strip().replace(
-        " ", "\N{NO-BREAK SPACE}"
-    )
+    title = f"{name}**{escape(row.build.release)}** {_unbroken(toolkit)}".strip()
     return f"{title}<br><sub>{', '.join(filter(None, [source, remarks]))}</sub>"
 
 
