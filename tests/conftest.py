@@ -11,7 +11,6 @@ import pytest
 from hypothesis import settings
 
 from archmatrix.cli import main
-from archmatrix.reports.page import package as page
 from archmatrix.runner import batch
 from archmatrix.store import workspace
 from support.archives import LINUX, Channel, Index, wheel
@@ -22,12 +21,6 @@ from support.server import Server
 from support.workers import ThreadPool
 
 GUARD = Path(__file__).with_name("guard")
-WITHOUT_THE_PAGE = f"""
-import {page.__name__} as page
-from archmatrix.cli import run
-page.of_package = lambda _, name, *__: (page.PackagePage(name, [], [], "", ""), None)
-run()
-"""
 runpy.run_path(str(GUARD / "sitecustomize.py"))
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
@@ -95,17 +88,6 @@ def bundled_data(monkeypatch, frozen_data):
 
 
 @pytest.fixture(autouse=True)
-def web_page(request, monkeypatch):
-    """The page takes longer than all the rest of a run, so only tests marked `page` get one."""
-    is_wanted = bool(request.node.get_closest_marker("page"))
-    if not is_wanted:
-        monkeypatch.setattr(
-            page, "of_package", lambda _, name, *__: (page.PackagePage(name, [], [], "", ""), None)
-        )
-    return is_wanted
-
-
-@pytest.fixture(autouse=True)
 def workers(request, monkeypatch):
     if not request.node.get_closest_marker("workers"):
         monkeypatch.setattr(batch, "LocalPool", ThreadPool)
@@ -122,12 +104,12 @@ def cli(capfd):
 
 
 @pytest.fixture
-def spawn(web_page):
+def spawn():
     """Starts the real command, for tests that signal it or limit it."""
     started = []
 
     def start(*arguments, **options):
-        program = ["-m", "archmatrix"] if web_page else ["-c", WITHOUT_THE_PAGE]
+        program = ["-m", "archmatrix"]
         command = [sys.executable, *program, *map(str, arguments)]
         started.append(
             subprocess.Popen(

@@ -33,7 +33,7 @@ def test_another_python_gets_a_sibling_if_the_release_supports_it(bundled):
     asking = "torch==2.10.0", "--json", "--gpu", "H100", "--driver", "535", "--source", "pypi"
     (best,) = bundled(*asking, "--python", "3.12").json
     assert (best["evidence"], best["python"]) == ("sibling", "py312")
-    assert "torchvision==0.25.0" in best["install"]
+    assert "torchvision===0.25.0" in best["install"]
     assert bundled(*asking, "--python", "3.9").json == []
 
 
@@ -134,7 +134,7 @@ def test_its_own_pin_outranks_the_range_of_a_package_that_it_pins(bundled):
 
 def test_a_command_names_only_a_torch_that_exists_for_that_python(bundled):
     best = bundled("torchvision", "--json", "--gpu", "T4", "--python", "3.10").json[0]
-    assert "torch==2.14.1" in best["install"]
+    assert "torch===2.14.1" in best["install"]
     assert "torchaudio that you have must be of the matching release" in best["notes"][-1]
 
 

@@ -240,7 +240,6 @@ def test_a_question_reads_only_the_packages_that_it_is_about(site, cli, server, 
     assert [len(server.gets(f"summary/{name}.json")) for name in ("modern", "chatty")] == [1, 0]
 
 
-@pytest.mark.page
 def test_a_day_rewrites_only_what_changed_and_equals_a_fresh_run(site, channel, ecosystem):
     untouched = [site.root / "reports/packages/chatty.md", site.root / "data/summary/chatty.json"]
     before = [path.stat().st_mtime_ns for path in untouched]

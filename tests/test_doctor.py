@@ -325,7 +325,7 @@ def test_a_stranded_companion_is_matched_or_removed_and_never_rebuilt(
     add("torchvision-0.23.0", requires=["torch==2.8.0", *cuda_runtime("12.8.90")])
     site.table(mirror)
     (problem,) = problems(doctor("--json", "--gpu", "V100")).values()
-    assert "torchvision==0.23.0" in problem["way_out"][-1]
+    assert "torchvision===0.23.0" in problem["way_out"][-1]
 
 
 def test_only_an_extension_of_torch_is_rebuilt_with_its_variable(doctor, env):

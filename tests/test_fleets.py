@@ -67,7 +67,7 @@ def test_which_proposes_the_fewest_builds_that_serve_a_fleet(cli):
 
 def test_a_build_whose_cudnn_lacks_a_card_does_not_serve_the_fleet(cli):
     asking = "--gpu", "GTX 1080,5090", "--source", "pypi", "--platform", "linux-64"
-    assert "torch==2.7.1" in cli("which", *asking).out
+    assert "torch===2.7.1" in cli("which", *asking).out
     assert cli("which", *asking, "--json").json == []
 
 

@@ -26,7 +26,6 @@ MEMBERS = [
 
 
 @pytest.mark.parametrize("extension", ["conda", "tar.bz2"])
-@pytest.mark.page
 def test_text_from_packages_stays_text(site, channel, mirror, tmp_path, extension):
     package = """pytorch-2.0-cuda118_py311_"$(id)'|<script>..é_0"""
     channel.add(f"{package}.{extension}", dict.fromkeys(MEMBERS, library(AMPERE)))

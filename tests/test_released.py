@@ -37,7 +37,7 @@ def corrected(rows):
 
 def pins(command):
     """The builds that it names. Its other words are mended as installers and indexes change."""
-    return re.findall(r" ([a-z]+==?[0-9][\w.+=]*)", command)
+    return re.findall(r" ([a-z]+==?[0-9][\w.+=]*)", command.replace("===", "=="))
 
 
 def test_every_option_argument_column_and_json_key_of_the_manual_is_still_there():

@@ -76,7 +76,6 @@ def test_the_datapackage_describes_every_column(scanned):
         )
 
 
-@pytest.mark.page
 def test_the_picture_is_valid_and_the_page_asks_for_nothing_else(scanned):
     assert "2.16" in "".join(ElementTree.fromstring(scanned.text("matrix.svg")).itertext())
     assert not re.search(r"\b(src|href)=.(https?:)?//|@import|fetch\(", scanned.text("index.html"))
@@ -127,7 +126,6 @@ def test_a_page_that_outgrows_its_limit_goes_on_in_another(scanned, monkeypatch)
     assert [path.name for path in scanned.root.glob("reports/table*.md")] == ["table.md"]
 
 
-@pytest.mark.page
 def test_the_page_takes_two_spellings_of_a_release_to_be_equally_new(site, index, channel, mirror):
     index.add("torch-2.0.0", AMPERE, cuda_runtime("12.6.77"))
     channel.add("pytorch-2.0-cuda118_py311_0.conda", AMPERE)

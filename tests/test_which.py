@@ -140,7 +140,7 @@ def test_ranking_is_unblocked_then_native_then_newest(site, which, index, mirror
     assert versions("--python", "3.8") == []
     assert (
         which("--json", "--source", "pypi", "--gpu", "V100").json[0]["install"]
-        == "pip install torch==2.10.0,===2.10.0"
+        == "pip install torch===2.10.0"
     )
 
 
@@ -176,10 +176,9 @@ def test_it_answers_from_a_published_table(cli, site, index, mirror, server, pla
         "--data",
         server.url + place * ("alone" not in place),
     )
-    assert ran.json[0]["install"] == "pip install torch==7.0.0,===7.0.0"
+    assert ran.json[0]["install"] == "pip install torch===7.0.0"
 
 
-@pytest.mark.page
 def test_an_unpublished_channel_is_never_taken_for_a_public_one_of_that_name(site, which, channel):
     channel.add("pytorch-9.0-cuda126_py311_0.conda")
     site.run("table", "--channel", f"mine={channel.root}")

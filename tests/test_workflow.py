@@ -27,7 +27,6 @@ def workflow(remote, server):
     return Workflow(remote, MIRROR=server.url)
 
 
-@pytest.mark.page
 def test_three_shards_equal_one_run_and_a_second_run_makes_no_commit(
     site, workflow, remote, server, releases
 ):

@@ -18,12 +18,6 @@ def bundled_data():
 
 
 @pytest.fixture(autouse=True)
-def web_page():
-    """They also write every report."""
-    return True
-
-
-@pytest.fixture(autouse=True)
 def workers():
     """And they scan in real worker processes."""
 

@@ -1,5 +1,6 @@
 """The workflows, the data package, the notebook and the installed package, by their real tools."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,8 +10,6 @@ import frictionless
 import nbclient
 import nbformat
 import pytest
-
-from archmatrix.commands.options import json
 
 PROJECT = Path(__file__).parents[2]
 

@@ -126,7 +126,7 @@ def _conda_record(minor, number, place, python):
 
 
 def _cubin_wheel(minor):
-    (template,) = _templates("flashinfer-cubin")
+    template = _templates("flashinfer-cubin")[0]
     filename = f"flashinfer_cubin-1.{minor}-py3-none-any.whl"
     build = replace(
         template.build, filename=filename, version=f"1.{minor}", sha256=_digest(filename)

@@ -1,4 +1,4 @@
-"""What people type for a GPU or a driver. The command and the web page must both read it."""
+"""What people type for a GPU or a driver."""
 
 ONE_GPU = [
     ("GT 1030", "sm_61"),

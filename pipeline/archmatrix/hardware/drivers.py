@@ -9,7 +9,7 @@ from archmatrix.model.machines import Driver, DriverFloor
 from archmatrix.model.targets import Target
 from archmatrix.model.toolkits import Toolkit, toolkit_from
 from archmatrix.model.versions import numbers
-from archmatrix.profiles.pastes import Paste, paste_patterns
+from archmatrix.profiles.pastes import Paste
 
 # Branches are five apart, and Windows numbers run on within one.
 FIRST_UNKNOWN_BRANCH = NVIDIA.newest_branch + 5
@@ -38,18 +38,6 @@ def parse_driver(typed: str) -> Driver:
             "such as 580 or 570.124.06, not the CUDA version"
         )
     return Driver(match[1].replace(",", "."))
-
-
-def driver_data() -> dict[str, object]:
-    """What `parse_driver` goes by, for the web page."""
-    paired = {cuda: driver_for_cuda(cuda) for cuda in NVIDIA.toolkits}
-    return {
-        "inReport": paste_patterns().drivers,
-        "cudaLevel": _CUDA_LEVEL.pattern,
-        "onWindows": _ON_WINDOWS.pattern,
-        "version": _VERSION.pattern,
-        "ofCuda": {cuda: driver.version for cuda, driver in paired.items() if driver},
-    }
 
 
 @cache
@@ -133,6 +121,13 @@ def driver_for_cuda(version: str, platform: str = "linux") -> Driver | None:
 def driver_branches(platform: str) -> list[int]:
     """Return each branch that came with a toolkit, the oldest first."""
     return sorted({_floor_on(platform, each.driver).branch for each in NVIDIA.toolkits.values()})
+
+
+def driver_choices(platform: str) -> set[int]:
+    """Return the branches between which a verdict can differ, for a menu."""
+    floors = {_floor_on(platform, pair).branch for pair in NVIDIA.floors.values()}
+    of_jetsons = map(numbers, NVIDIA.tegra.cuda_of_driver if "aarch64" in platform else ())
+    return {*driver_branches(platform), *floors, *(version[0] for version in of_jetsons)}
 
 
 @cache

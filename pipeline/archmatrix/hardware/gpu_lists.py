@@ -12,7 +12,7 @@ from archmatrix.hardware.reference import generations, places
 from archmatrix.model.machines import Gpu
 from archmatrix.model.pastes import PastedGpu
 from archmatrix.model.targets import parse_target
-from archmatrix.profiles.pastes import Paste, paste_patterns
+from archmatrix.profiles.pastes import Paste
 
 # Not inside brackets, as in "(8, 6)", and not the plus of "Ryzen AI Max+ 395".
 _BETWEEN_NAMES = re.compile(
@@ -75,19 +75,6 @@ def _as_driver(text: str) -> str:
         return ""
     label, branch, rest = match.groups()
     return branch + rest if label or rest or int(branch) in driver_branches("linux-64") else ""
-
-
-def list_data() -> dict[str, object]:
-    """These patterns, for the web page."""
-    return {
-        "betweenNames": _BETWEEN_NAMES.pattern,
-        "oneCapability": _ONE_CAPABILITY.pattern,
-        "driverInList": _DRIVER_IN_A_LIST.pattern,
-        "floor": _FLOOR.pattern,
-        "inReport": [each.replace("(?P<", "(?<") for each in paste_patterns().gpus],
-        "inLists": [each.replace("(?P<", "(?<") for each in paste_patterns().gpus_in_lists],
-        "besideArm": places().beside_arm_processors,
-    }
 
 
 def _is_a_name(text: str) -> bool:

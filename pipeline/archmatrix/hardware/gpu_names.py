@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from archmatrix.common.errors import UsageError
-from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, is_jetson, known_archs, places
+from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, is_jetson, places
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
 
@@ -32,23 +32,6 @@ _MAKERS_AND_THEIR_LINES = re.compile(
         |taichi|challenger|phantom|steel\ legend|oc|dual(?!\ slot))(?![a-z0-9])""",
     re.VERBOSE,
 )
-
-
-def without_spacing(verbose: re.Pattern[str]) -> str:
-    """As JavaScript reads it. An escaped space, or one in brackets, belongs to the pattern."""
-    pieces = re.findall(r"\\.|\[[^]]*\]|\S", verbose.pattern)
-    return "".join(pieces)
-
-
-def pasting_data() -> dict[str, object]:
-    """These patterns, for the web page's search box."""
-    return {
-        "instances": list(places().instances.items()),
-        "wrappings": _WRAPPINGS,
-        "processors": list(places().processors.items()),
-        "otherMakers": list(places().other_makers.items()),
-        "makers": without_spacing(_MAKERS_AND_THEIR_LINES),
-    }
 
 
 def bare_name(pasted: str) -> str:
@@ -78,8 +61,8 @@ _NOISE = re.compile(
     re.VERBOSE,
 )
 # Words that people leave out. They narrow a search, but the model's number identifies the card.
-_BRANDS = frozenset({"geforce", "tesla", "quadro", "grid", "radeon", "instinct"})
-_SERIES = _BRANDS | {
+BRANDS = frozenset({"geforce", "tesla", "quadro", "grid", "radeon", "instinct"})
+_SERIES = BRANDS | {
     "gtx",
     "gts",
     "gt",
@@ -119,33 +102,6 @@ def _catalogue() -> dict[str, list[_NamedGpu]]:
             series, model = _split(name)
             by_model[model].append(_NamedGpu(name, arch, series - _VENDORS))
     return dict(by_model)
-
-
-def search_data() -> dict[str, object]:
-    """The catalogue and its spelling rules, for the web page's search box."""
-    cards = [
-        {
-            "name": card.name,
-            "arch": card.arch,
-            "model": model,
-            "series": sorted(card.series),
-            "arm": is_only_on_arm(Gpu(card.name, card.arch)),
-            "compat": is_for_data_centres(Gpu(card.name, card.arch)),
-        }
-        for model, alike in _catalogue().items()
-        for card in alike
-    ]
-    return {
-        "cards": cards,
-        "noise": without_spacing(_NOISE),
-        "glued": _GLUED.pattern,
-        "series": sorted(_SERIES),
-        "brands": sorted(_BRANDS),
-        "vendors": sorted(_VENDORS),
-        "capabilities": list(NVIDIA.first_toolkit),
-        "arm": [arch for arch in known_archs() if is_only_on_arm(Gpu(arch, arch))],
-        **pasting_data(),
-    }
 
 
 @cache  # a fleet may name one GPU thousands of times
@@ -271,7 +227,7 @@ def _matching(name: str) -> list[_NamedGpu]:
     series -= _VENDORS
     # A full name wins over longer ones; and people call an A100 a Tesla.
     return (
-        [card for card in cards if series == card.series and (series & _BRANDS or len(model) < 4)]
+        [card for card in cards if series == card.series and (series & BRANDS or len(model) < 4)]
         or [card for card in cards if series <= card.series]
-        or [card for card in cards if series - _BRANDS <= card.series and not card.series & _BRANDS]
+        or [card for card in cards if series - BRANDS <= card.series and not card.series & BRANDS]
     )

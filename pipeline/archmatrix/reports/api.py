@@ -10,7 +10,6 @@ from archmatrix.common.files import safe_name
 from archmatrix.model.versions import numbers
 from archmatrix.reports.support import BuildSupport, JudgedBuild, PythonChoices, SupportTable
 from archmatrix.sources.wheels.kind import index_url
-from archmatrix.text.remedies import command_of
 
 FOLDER, _SCHEMA = "api/v1", 1
 
@@ -81,7 +80,6 @@ def _indented(value: object) -> str:
 class _EntryLists:
     def __init__(self, table: SupportTable, pythons: PythonChoices) -> None:
         self._table, self._pythons = table, pythons
-        self._commands: dict[tuple[object, ...], str] = {}
 
     def of(self, builds: Sequence[JudgedBuild], arch: str) -> list[AdvisedBuild]:
         """Return the entries for one capability, without those that could never be the first."""
@@ -107,9 +105,6 @@ class _EntryLists:
     ) -> AdvisedBuild:
         candidate, support = build.candidate, build.support[arch]
         row, source = candidate.row, self._table.summary.source(candidate.build.source)
-        key = row.build.key, left_out, support.bound
-        if key not in self._commands:
-            self._commands[key] = command_of(self._table.install(build, left_out, support.bound))
         index = index_url(row.build, source) if row.build.installer == "pip" else ""
         return AdvisedBuild(
             release=row.build.release,
@@ -120,7 +115,7 @@ class _EntryLists:
             max_driver=support.max_driver or None,
             evidence=candidate.evidence,
             index_url=index if "://" in index else None,
-            install=self._commands[key],
+            install=self._table.command(build, left_out, support.bound),
         )
 
 

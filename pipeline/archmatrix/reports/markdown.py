@@ -22,7 +22,6 @@ from archmatrix.profiles.packages import profile_of, title_of
 from archmatrix.profiles.pytorch.declared import DECLARER
 from archmatrix.reports.matrix import Line, Mark, matrix_order, source_title
 from archmatrix.reports.support import JudgedBuild, SupportTable
-from archmatrix.text.remedies import command_of
 
 PAGES = "packages"
 FURTHER_FILES = "table-[0-9]*.md"
@@ -223,7 +222,7 @@ def _advice(table: SupportTable, builds: list[JudgedBuild], arch: str) -> tuple[
     build = _build_title(best.candidate.row, ", ".join(remarks))
     oldest = max([support.min_driver, *(e for _, e in support.companion_drivers)], key=numbers)
     drivers = f"{oldest} to {support.max_driver}" if support.max_driver else f"{oldest} or newer"
-    command = command_of(table.install(best, support.left_out, support.bound))
+    command = table.command(best, support.left_out, support.bound)
     return build, drivers if oldest else "any", f"<code>{escape(command)}</code>"
 
 

@@ -19,15 +19,15 @@ from archmatrix.advice.installing import (
     left_out_by,
     verdict_of_install,
 )
+from archmatrix.common.text import quote
 from archmatrix.hardware.drivers import card_floor, end_of_support, min_driver
 from archmatrix.hardware.reference import is_beyond_generations, is_jetson, known_archs
 from archmatrix.model.code import Code, families_in
 from archmatrix.model.environments import Report
-from archmatrix.model.findings import Conflict, RequirementFails
+from archmatrix.model.findings import CompanionLeftOut, Conflict, Finding, RequirementFails
 from archmatrix.model.machines import Card, Gpu
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
 from archmatrix.model.pythons import RELEASED_PYTHONS, python_order, python_title
-from archmatrix.model.remedies import Install
 from archmatrix.model.targets import VENDOR_TITLES, parse_target, processors, sort_targets
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers
@@ -36,6 +36,7 @@ from archmatrix.profiles.packages import common_name, profile_of, related_names
 from archmatrix.store.candidates import Candidate
 from archmatrix.store.catalogue import Catalogue, CoInstalled
 from archmatrix.store.summary import StoredSummary
+from archmatrix.text.remedies import command_of
 from archmatrix.verdict.drivers import driver_steps
 from archmatrix.verdict.kernels import one_library_of
 from archmatrix.verdict.support import Support, support_in
@@ -49,6 +50,8 @@ class BuildSupport(Support, frozen=True):
     reason: str = ""
     """Why it does not run, or may not."""
     caveat: str = ""
+    warnings: tuple[str, ...] = ()
+    """What to know although it runs."""
     bound: str = ""
     """On cuDNN, for the end of its command."""
     left_out: tuple[str, ...] = ()
@@ -75,6 +78,7 @@ class SupportTable:
         every = (*self.rows, *(each.row for each in catalogue.candidates(name)))
         new = (arch for row in every for arch in new_architectures(row.code.built_for))
         self.archs = sort_targets({*known_archs(), *new})
+        self._commands: dict[tuple[str, tuple[str, ...]], str] = {}
         self._judged: dict[tuple[object, ...], dict[str, BuildSupport]] = {}
 
     @cached_property
@@ -109,11 +113,13 @@ class SupportTable:
         offered = [e for e in running if not self.summary.why_not_offered(e.candidate.build)]
         return sorted(offered, key=lambda each: each.support[arch].answer != "native")
 
-    def install(self, build: JudgedBuild, left_out: Sequence[str], bound: str = "") -> Install:
-        install = install_of(
-            build.candidate.row, build.co_installed, self.summary, left_out=left_out
-        )
-        return replace(install, bounds=(*install.bounds, bound)) if bound else install
+    def command(self, build: JudgedBuild, left_out: tuple[str, ...], bound: str = "") -> str:
+        """Return the command that installs a build, without some companions and with a bound."""
+        row, key = build.candidate.row, (build.candidate.build.key, left_out)
+        if key not in self._commands:
+            install = install_of(row, build.co_installed, self.summary, left_out=left_out)
+            self._commands[key] = command_of(install)
+        return f"{self._commands[key]} {quote(bound)}" if bound else self._commands[key]
 
     def _judge(self, candidate: Candidate, platform: str) -> JudgedBuild:
         co_installed = self.catalogue.co_installed(candidate.row)
@@ -187,6 +193,7 @@ def _support_of(
             BuildSupport(
                 **asdict(replace(support, min_driver=oldest)),
                 max_driver=str(end.last_branch) if end else "",
+                warnings=tuple(e.sentence for e in verdict.findings if _is_a_warning(e)),
                 bound=bound_for_card(row, co_installed, arch),
                 left_out=left_out_by(verdict),
                 companion_drivers=newer_for,
@@ -197,6 +204,10 @@ def _support_of(
 @cache
 def _card(arch: str, platform: str) -> Card:
     return Card(Gpu(arch, arch), platform=platform)
+
+
+def _is_a_warning(finding: Finding) -> bool:
+    return finding.severity == "warns" and not isinstance(finding, CompanionLeftOut)
 
 
 def _failing(verdict: Verdict, whole: Verdict) -> BuildSupport:

@@ -13,7 +13,7 @@ from archmatrix.profiles.packages import is_scanned_first, profile_of, project_o
 from archmatrix.reports import api, ecosystem, markdown, picture, tables
 from archmatrix.reports.matrix import fold
 from archmatrix.reports.page import files as page_files
-from archmatrix.reports.page import package as page
+from archmatrix.reports.page import project as page
 from archmatrix.reports.support import (
     PythonChoices,
     SupportTable,
@@ -35,7 +35,7 @@ class _Views(Struct):
     markdown: markdown.ProjectMarkdown
     readiness: list[ecosystem.Readiness]
     picture: str
-    page: page.PackagePage
+    page: page.ProjectPage | None
     api: tuple[str, str] | None
 
 
@@ -59,11 +59,11 @@ def report_files(summary: StoredSummary) -> Iterator[tuple[str, str]]:
     yield from tables.render([each.tables for each in views])
     yield from markdown.render(sources, texts)
     yield from ecosystem.render(sources, [one for each in views for one in each.readiness]).items()
-    pages = [each.page for each in views]
+    pages = [each.page for each in views if each.page]
     yield from page_files.render(
         sources,
         markdown.evidence_sentence(texts),
-        page.pythons_to_offer(p for each in summary.packages.values() for p in each.pythons),
+        pythons.titles,
         pages,
     )
     pictures = (each.picture for each in views if each.picture)
@@ -105,14 +105,7 @@ def _views_of_project(
                 markdown=markdown.of_project(table, lines),
                 readiness=ecosystem.of_project(lines) if is_the_project else [],
                 picture=picture.render(title_of(table.name), with_code) if with_code else "",
-                page=page.of_package(
-                    table.catalogue,
-                    table.name,
-                    page.pythons_to_offer(
-                        p for each in summary.packages.values() for p in each.pythons
-                    ),
-                    None,
-                )[0],
+                page=page.of_project(table, pythons) if table.builds else None,
                 api=api.project_file(table, pythons) if is_the_project and lines else None,
             )
         )

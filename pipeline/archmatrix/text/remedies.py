@@ -17,8 +17,7 @@ _SCAN_MORE = (
     "To try another release, run `archmatrix check {name}==VERSION`; to scan them all, "
     "`archmatrix table --package {name}`."
 )
-# The page fills in these same phrases, in advice.js.
-PHRASES = {
+_PHRASES = {
     "newer_driver": "update the driver to R{branch} or newer",
     "older_driver": "go back to driver R{branch}",
     "python": "use Python {python}",
@@ -63,10 +62,10 @@ _REINSTALL = "pip install --force-reinstall --no-deps"
 
 
 def phrase(key: str, /, **values: object) -> str:
-    return PHRASES[key].format(**values)
+    return _PHRASES[key].format(**values)
 
 
-def scanned_so_far(releases: Sequence[str]) -> str:
+def _scanned_so_far(releases: Sequence[str]) -> str:
     if len(releases) == 1:
         return f"only one of its releases ({releases[0]}) has been scanned"
     return f"{f'only {len(releases):,}' if releases else 'none'} of its releases have been scanned"
@@ -101,7 +100,7 @@ def query_remedy_sentence(remedy: Remedy) -> str:
             return phrase("unsupported", name=name, lowest=lowest)
         case remedy_types.NoKnownBuild(name, gpus, scanned, is_complete):
             kind = "no_code" if is_complete else "not_all_scanned"
-            return phrase(kind, name=name, gpus=_labels(gpus), scanned=scanned_so_far(scanned))
+            return phrase(kind, name=name, gpus=_labels(gpus), scanned=_scanned_so_far(scanned))
     raise TypeError(f"{type(remedy).__name__} has no sentence")
 
 

@@ -1,1 +1,1 @@
-"""The web page. Its verdicts and words are worked out in Python, and its scripts look them up."""
+"""The web page. Its scripts look up the rows of the support table, and judge nothing."""

@@ -1,110 +1,119 @@
-"""index.html, which answers for the first package alone, and the scripts that bring the others."""
+"""index.html, which answers for the first project alone, and the scripts that bring the others."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from archmatrix.common import limits
-from archmatrix.common.files import safe_name
+from archmatrix.common.files import in_parts, safe_name
 from archmatrix.common.templating import fill
-from archmatrix.hardware.drivers import driver_branches, driver_data
-from archmatrix.hardware.gpu_lists import list_data
-from archmatrix.hardware.gpu_names import search_data
-from archmatrix.hardware.reference import generations, known_archs
-from archmatrix.model.findings import WrongPlatform
+from archmatrix.hardware.arch_lists import capability
+from archmatrix.hardware.drivers import driver_choices
+from archmatrix.hardware.gpu_names import BRANDS, is_only_on_arm
+from archmatrix.hardware.reference import generations, gpu_names, known_archs
+from archmatrix.model.machines import Gpu
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
-from archmatrix.model.pythons import python_title
 from archmatrix.model.rows import SourceStatus
-from archmatrix.profiles.packages import main_framework, profile_of, title_of, whole_of
+from archmatrix.model.targets import VENDOR_TITLES
+from archmatrix.profiles.packages import main_framework, title_of
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.reports.markdown import coverage_sentence
-from archmatrix.reports.page.package import PackagePage, as_script_json
-from archmatrix.text.remedies import PHRASES
+from archmatrix.reports.matrix import source_title
+from archmatrix.reports.page.project import ProjectPage, as_script_json
 
 FOLDER = "page"
 _TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPTS = (
-    *("common.js", "gpus.js", "cards.js", "packages.js", "verdicts.js", "advice.js"),
-    *("answer.js", "every.js", "filter.js", "matrix.js", "form.js"),
+_SCRIPTS = "common", "search", "lookup", "answer", "matrix", "overview", "form"
+_EXAMPLES = "GeForce GTX 1080", "GeForce RTX 3060", "GeForce RTX 5090", "H100", "Radeon RX 7900 XTX"
+_PLATFORM_TITLES = {
+    "linux-64": "Linux or WSL",
+    "linux-aarch64": "Linux on Arm",
+    "win-64": "Windows",
+}
+# Words that say nothing of which card is meant.
+_FILLER = (
+    r"nvidia|amd|laptop|mobile|notebook|gpu|graphics|card|max-?q|pcie|sxm\d?|hbm\de?|\d+ ?gi?b"
 )
 
 
 def render(
-    sources: Sequence[SourceStatus], evidence: str, pythons: list[str], packages: list[PackagePage]
+    sources: Sequence[SourceStatus], evidence: str, pythons: list[str], projects: list[ProjectPage]
 ) -> Iterator[tuple[str, str]]:
-    """Each file's name and text. A page that is opened as a file can load only scripts."""
-    shown = sorted((each for each in packages if each.whole), key=_place_in_the_list)
+    """Yield each file's name and text. A page that is opened as a file can load only scripts."""
+    shown = sorted(projects, key=lambda each: (each.name != main_framework().name, each.name))
     for each in shown[1:]:
-        yield _script_of(each), _script([_fitting_a_file(each)])
-    abridged = list(_in_files([each.abridged for each in shown[1:]]))
-    every = [f"{FOLDER}/every.{number}.js" for number in range(1, len(abridged) + 1)]
-    yield from zip(every, map(_script, abridged), strict=True)
-    common = {**_reference_data(shown), "every": every, "packages": list(map(_in_the_list, shown))}
-    common |= {"pythons": list(map(python_title, pythons)), "sources": [e.name for e in sources]}
-    yield (
-        "index.html",
-        fill(
-            _TEMPLATES / "page.html",
-            data=f"[{','.join([as_script_json(common), *map(_fitting_a_file, shown[:1])])}]",
-            style=(_TEMPLATES / "page.css").read_text("utf-8"),
-            script="\n".join((_TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS),
-            evidence=evidence,
-            sources=sources,
-            coverage=coverage_sentence(sources),
-        ),
+        yield _script_of(each), f"addProject({each.whole});\n"
+    lines = [f"addOverview({each.overview});\n" for each in shown]
+    overviews = dict(in_parts(f"{FOLDER}/every.project.js", lines, limits.COMMITTED_FILE_BYTES))
+    yield from ((path, "".join(part)) for path, part in overviews.items())
+    platforms = dict.fromkeys([*DEFAULT_PLATFORMS, *(e for each in shown for e in each.platforms)])
+    common = {
+        "cards": list(_cards()),
+        "examples": _EXAMPLES,
+        "brands": sorted(BRANDS),
+        "filler": _FILLER,
+        "platforms": {platform: _of_platform(platform) for platform in platforms},
+        "pythons": pythons,
+        "sources": {source.name: _source_title(source) for source in sources},
+        "projects": list(map(_in_the_list, shown)),
+        "overviews": list(overviews),
+    }
+    page = fill(
+        _TEMPLATES / "page.html",
+        data=f"[{','.join([as_script_json(common), *(each.whole for each in shown[:1])])}]",
+        style=(_TEMPLATES / "page.css").read_text("utf-8"),
+        script=script(),
+        evidence=evidence,
+        sources=sources,
+        coverage=coverage_sentence(sources),
     )
+    yield "index.html", page
 
 
-def _place_in_the_list(package: PackagePage) -> tuple[bool, bool, str]:
-    return package.name != main_framework().name, is_vendor_package(package.name), package.name
+def script() -> str:
+    return "\n".join((_TEMPLATES / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
 
 
-def _in_the_list(package: PackagePage) -> dict[str, object]:
-    profile = profile_of(package.name)
-    return {
-        "name": package.name,
-        "title": title_of(package.name),
-        "otherNames": package.other_names,
-        "script": _script_of(package),
-        "isPartOfAnother": profile.is_installed_by_others or whole_of(package.name) != profile,
-    }
-
-
-def _script_of(package: PackagePage) -> str:
-    return f"{FOLDER}/{safe_name(package.name)}.js"
-
-
-def _script(packages: list[str]) -> str:
-    return "".join(f"addPackage({each});\n" for each in packages)
-
-
-def _fitting_a_file(package: PackagePage) -> str:
-    return package.whole if len(package.whole) <= limits.COMMITTED_FILE_BYTES else package.abridged
-
-
-def _in_files(packages: list[str]) -> Iterator[list[str]]:
-    if len(packages) > 1 and sum(map(len, packages)) > limits.COMMITTED_FILE_BYTES:
-        yield from _in_files(packages[: len(packages) // 2])
-        yield from _in_files(packages[len(packages) // 2 :])
-    elif packages:
-        yield packages
-
-
-def _reference_data(packages: list[PackagePage]) -> dict[str, object]:
-    platforms = {*DEFAULT_PLATFORMS, *(name for each in packages for name in each.platforms)} - {""}
-    wrong_platform = WrongPlatform("{own}", "{platform}").sentence
-    return {
-        "search": search_data(),
-        "lists": list_data(),
-        "drivers": driver_data(),
-        "archs": known_archs(),
-        "phrases": {**PHRASES, "wrong_platform": wrong_platform},
-        "platforms": {platform: _of_platform(platform) for platform in sorted(platforms)},
-    }
+def _cards() -> Iterator[tuple[object, ...]]:
+    """Yield each card's id in a link, its architecture, whether it is on Arm, and any title."""
+    uses = Counter(name for names in gpu_names().values() for name in names)
+    for arch, names in gpu_names().items():
+        for name in names:
+            yield (
+                name if uses[name] == 1 else f"{name} ({arch})",
+                arch,
+                is_only_on_arm(Gpu(name, arch)),
+            )
+    for arch in known_archs():
+        yield arch, arch, is_only_on_arm(Gpu(arch, arch)), f"{capability(arch)} card"
 
 
 def _of_platform(platform: str) -> dict[str, object]:
-    every = *generations("nvidia", platform), *generations("amd", platform)
     return {
-        "branches": driver_branches(platform),
-        "generations": [{"name": e.name, "archs": e.archs, "cards": e.cards} for e in every],
+        "title": _PLATFORM_TITLES.get(platform, platform),
+        "branches": sorted(driver_choices(platform), reverse=True),
+        "generations": [
+            {"name": each.name, "vendor": vendor, "archs": each.archs, "cards": each.cards}
+            for vendor in VENDOR_TITLES
+            for each in generations(vendor, platform)
+        ],
     }
+
+
+def _source_title(source: SourceStatus) -> str:
+    return urlsplit(source.home).hostname or source_title(source.name)
+
+
+def _in_the_list(project: ProjectPage) -> dict[str, object]:
+    return {
+        "name": project.name,
+        "title": title_of(project.name),
+        "otherNames": project.other_names,
+        "script": _script_of(project),
+        "isVendors": is_vendor_package(project.name),
+    }
+
+
+def _script_of(project: ProjectPage) -> str:
+    return f"{FOLDER}/{safe_name(project.name)}.js"

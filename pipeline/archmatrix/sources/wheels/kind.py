@@ -29,7 +29,7 @@ def index_url(build: Build, source: SourceStatus) -> str:
 def pin(name: str, build: Build) -> str:
     """Pin a wheel. To pip, an installed 2.8.0+cpu satisfies ==2.8.0, but not ===2.8.0."""
     is_ambiguous = has_labelled_builds(build.name) and not local_part(build.version)
-    return f"{name}=={build.version}" + (f",==={build.version}" if is_ambiguous else "")
+    return f"{name}{'===' if is_ambiguous else '=='}{build.version}"
 
 
 if TYPE_CHECKING:

@@ -1,84 +1,140 @@
-// The answer for the chosen package: what `which` prints.
-const ANSWERS = { native: "✓ native", jit: "✓ JIT", "old-driver": "! old driver", unknown: "? unknown", no: "✗ no" };
-const COPIED_FOR_MILLISECONDS = 2000;
-const openedBuilds = new Set();
+// The answer: one build for all the chosen cards, or else one for each.
+const sourceTitle = (name) => data.sources[name] ?? name;
+const platformTitle = (name) => data.platforms[name].title;
+const releaseTitle = (project, build) => `${build.name === project.name || project.isFramework ? project.title : build.name} ${build.release}`;
+const chipTitle = (chip) => (state.chips.filter((each) => each.card === chip.card).length > 1 ? `${chip.card.name} (driver ${chip.driver || "not known"})` : chip.card.name);
+const cardsTitle = (chips) => listed(distinct(chips.map(chipTitle)));
+const asSentence = (text) => `${text.replace(/^(it|its|the|this|only|a|at|on|no|not|most|many|with)\b/, (word) => word[0].toUpperCase() + word.slice(1))}.`;
+const bullets = (lines) => lines.length > 0 && make("ul", { class: "notes" }, distinct(lines).map((line) => make("li", {}, asSentence(line))));
 
-function commandBox(build) {
-  const code = make("code", {}, commandOf(build));
-  const copy = button("Copy", async () => {
-    try {
-      await navigator.clipboard.writeText(code.textContent);
-      copy.textContent = "Copied";
-    } catch {
-      getSelection().selectAllChildren(code);
-      copy.textContent = "Selected: copy it now";
-    }
-    setTimeout(() => { copy.textContent = "Copy"; }, COPIED_FOR_MILLISECONDS);
-  }, { "aria-live": "polite" });
-  return make("div", { class: "command" }, code, copy);
+function pythonRange(versions) {
+  const usual = data.pythons.filter((each) => !each.endsWith("t"));
+  const places = usual.flatMap((each, at) => (versions.includes(each) ? [at] : []));
+  if (places.length === usual.length) return "any version";
+  const isUnbroken = places.length > 2 && places.at(-1) - places[0] === places.length - 1;
+  return isUnbroken ? `${usual[places[0]]} to ${usual[places.at(-1)]}` : listed(versions);
 }
 
-const mark = (kind, text) => make("b", { class: `mark ${kind}` }, text);
-
-function badge({ answer, runs, candidate }) {
-  if (runs && candidate.obstacle) return mark("no", "✗ not offered");
-  return !runs && ["native", "jit"].includes(answer) ? mark("no", "✗ fails") : mark(answer, ANSWERS[answer]);
+// Those of every build that the same command installs, and that does as well on these cards.
+function pythonsOfCommand(project, found) {
+  const alike = project.builds.filter((each) => each.platform === found.build.platform && each.commands[""] === found.build.commands[""]);
+  const versions = alike.filter((each) => onAll(project, each, found.chips).runs).flatMap((each) => pythonsOf(project, each));
+  return pythonRange(data.pythons.filter((each) => versions.includes(each)));
 }
 
-const evidenceMark = ({ evidence }) => evidence !== "scanned" && mark("evidence", evidence);
-const releaseOf = ({ name, release }) => `${name} ${release}`;
-const factsOf = ({ toolkit, source, pythons }) => [toolkit, source, pythons && `Python ${pythons}`].filter(Boolean).join(" · ");
-const notesOn = (build) => make("ul", { class: "notes" }, findingsOf(build).map((note) => make("li", {}, sentence(note))));
-const remark = (line) => make("p", { class: "remark" }, line);
+let lastCopy = {};
 
-function explanation(build) {
-  const served = build.verdicts.filter((each) => each.via).map(({ via, card }) => (build.verdicts.length > 1 ? `${via} on ${cardName(card)}` : via));
-  return [
-    build.isUsable && commandBox(build),
-    build.isUsable && served.length > 0 && make("p", { class: "through" }, `It runs through ${listed(served)}.`),
-    notesOn(build),
-  ];
+function commandBox(found) {
+  const command = commandOf(found);
+  const copy = async () => {
+    const label = await navigator.clipboard?.writeText(command).then(() => "Copied", () => "");
+    lastCopy = { command, label: label || "Select it to copy" };
+    show();
+  };
+  const label = lastCopy.command === command ? lastCopy.label : "Copy";
+  return make("div", { class: "command" }, make("code", {}, command), button(label, copy, { "data-key": command }));
 }
 
-function answerPanel(query) {
-  const found = best(query);
-  const heading = make("p", { class: "soft for" }, `For ${cardsWithDrivers(query.cards)}, on ${query.platform}`);
-  if (!found) {
-    const [first, ...others] = remedies(query);
-    return make("div", { class: "panel none" }, heading, make("h2", { class: "remark" }, first), others.map(remark));
-  }
-  const { candidate } = found;
-  return make("div", { class: "panel best" }, heading, make("h2", {}, releaseOf(candidate)),
-    make("div", {}, badge(found), " ", evidenceMark(candidate), " ", factsOf(candidate)), explanation(found));
-}
-
-function buildList(title, builds) {
-  const list = make("div", {});
-  const more = paged(title, list, builds, 3, (build) => {
-    const { candidate } = build;
-    const ontoggle = ({ target }) => (target.open ? openedBuilds.add(candidate) : openedBuilds.delete(candidate));
-    const summary = make("summary", {}, badge(build), make("b", {}, releaseOf(candidate)), " ", evidenceMark(candidate), " ", soft(factsOf(candidate)));
-    return make("details", { open: openedBuilds.has(candidate), ontoggle }, summary, explanation(build));
+function driverNeeds({ chips, rows }) {
+  const needs = rows.map((row) => {
+    const oldest = [row.minDriver, ...(row.companionDrivers ?? []).filter(([name]) => !row.leftOut?.includes(name)).map(([, floor]) => floor)];
+    const floor = oldest.filter(Boolean).reduce((a, b) => (isAtLeast(a, b) ? a : b), "");
+    return floor && `NVIDIA driver ${floor} or newer${row.maxDriver ? `, up to the ${row.maxDriver} series` : ""}`;
   });
-  return builds.length ? [make("div", { class: "panel others" }, make("h3", {}, title), list, more)] : [];
+  const kinds = distinct(needs.filter(Boolean));
+  if (!kinds.length) return null;
+  const forCards = (need) => (kinds.length > 1 ? `${need} for the ${cardsTitle(chips.filter((_, at) => needs[at] === need))}` : need);
+  return paragraph(`It needs ${kinds.map(forCards).join("; ")}. To see yours, run `, make("code", {}, "nvidia-smi"), " and read “Driver Version”.");
 }
 
-function answerTo(query) {
-  const [builds, parts, panel] = [judged(query), worthwhileSplit(query), answerPanel(query)];
-  if (parts.length) {
-    const onlyByJit = bestOf(builds) && make("p", { class: "apart" }, data.phrases.only_by_jit);
-    return [panel, onlyByJit, ...parts.map(answerPanel)].filter(Boolean);
-  }
-  panel.append(...closingRemarks(query, builds).map((line) => make("p", { class: "soft remark" }, line)));
-  const measured = builds.filter((each) => each === bestOf(builds) || each.candidate.evidence !== "declared");
-  const others = withoutSiblings(measured, (build) => build.candidate).filter((each) => each !== bestOf(builds));
-  return [panel,
-    ...buildList("These run too", others.filter((each) => each.isUsable)),
-    ...buildList("These are not known to run", others.filter((each) => !each.isUsable))];
+// What a build cannot do on a card although it runs there.
+function lossesOf({ chips, rows }) {
+  return rows.flatMap((row, at) => {
+    const lost = [...(row.warnings ?? []), ...(row.leftOut ?? []).map((name) => `the command leaves out ${name}, which would not run`)];
+    return lost.map((line) => (chips.length > 1 ? `on the ${chipTitle(chips[at])}: ${line}` : line));
+  });
 }
 
-function showAnswer(query, entry) {
-  if (!query.cards.length || !entry) return byId("answer").replaceChildren();
-  const waiting = whileLoading(scriptsOf(entry));
-  byId("answer").replaceChildren(...(waiting ? [waiting] : answerTo({ ...query, pack: loadedPackages.get(entry.name) })));
+// Names a better build that the chosen Python or drivers rule out.
+function betterElsewhere(project, found) {
+  const isBetter = (other) => other && (other.isJit === found.isJit ? other.build.newness > found.build.newness : found.isJit);
+  const title = (other) => `${releaseTitle(project, other.build)}${found.isJit && !other.isJit ? ", which needs no compiling" : ""}`;
+  const anyDriver = found.chips.map((chip) => ({ ...chip, driver: "" }));
+  const [byPython, byDriver, byBoth] = [[found.chips, ""], [anyDriver, state.python], [anyDriver, ""]].map((each) => bestFor(project, ...each));
+  const lines = [];
+  if (isBetter(byPython)) lines.push(`With Python ${pythonsOfCommand(project, byPython)}, you could use ${title(byPython)}.`);
+  if (isBetter(byDriver)) lines.push(`With a newer driver, you could use ${title(byDriver)}.`);
+  if (!lines.length && isBetter(byBoth)) lines.push(`With another Python and a newer driver, you could use ${title(byBoth)}.`);
+  return lines.map((line) => make("p", { class: "better" }, line));
+}
+
+function whyThisBuild(project, found) {
+  const { build, chips, rows } = found;
+  const key = `why ${cardsTitle(chips)}`;
+  const evidence = {
+    scanned: "The GPU code in this very file was read.",
+    sibling: "The GPU code was read in the same build for another Python.",
+    declared: "Its makers list the cards that it is built for. The file itself has not been read.",
+  }[build.evidence];
+  const served = rows.map((row, at) => row.via && `the ${chips[at].card.name} (${chips[at].card.arch}) uses its ${row.via} code`);
+  return make("details", { open: opened.has(key), ontoggle: ({ target }) => setOpen(key, target.open) },
+    make("summary", { "data-key": key }, "Why this build?"),
+    paragraph(`It is the newest known build that runs${found.isJit ? "" : " with machine code"} on ${chips.length > 1 ? "these cards" : "this card"}. `,
+      `It comes from ${sourceTitle(build.source)}${build.toolkit ? `, and was made with ${build.toolkit}` : ""}. ${evidence}`),
+    bullets([...served.filter(Boolean), ...(build.notes ?? [])]),
+    project.isPartlyScanned && paragraph(`Not all of ${project.title} has been scanned, so there may be a newer build.`));
+}
+
+function bestPanel(project, found) {
+  const { build, chips } = found;
+  const isDeclared = build.evidence === "declared";
+  const verb = isDeclared ? "should work" : "works";
+  return make("div", { class: `panel ${found.isJit ? "slow" : "best"}` },
+    make("h2", {}, `${releaseTitle(project, build)} ${verb} on your ${cardsTitle(chips)}${found.isJit ? ", after a slow first start" : ""}`),
+    isDeclared && paragraph("That is what its makers say. This build has not been examined yet."),
+    paragraph(`On ${platformTitle(build.platform)}, with Python ${state.python || pythonsOfCommand(project, found)}, run:`.replace("Python any version", "any Python")),
+    commandBox(found),
+    driverNeeds(found),
+    bullets([...lossesOf(found), ...(build.warnings ?? [])]),
+    betterElsewhere(project, found),
+    whyThisBuild(project, found));
+}
+
+// Says what would have to change for one card, or else why the newest build fails on it.
+function wayOut(project, chip) {
+  const [platform, anyDriver] = [platformOf(chip), { ...chip, driver: "" }];
+  const changes = [[chip, ""], [anyDriver, state.python], [anyDriver, ""]].flatMap(([card, python]) => {
+    const found = bestFor(project, [card], python);
+    if (!found) return [];
+    const onOwn = lookUp(project, found.build, chip);
+    const needs = [onOwn.outcome === "driver" && onOwn.reason, python !== state.python && `it is for Python ${pythonsOfCommand(project, found)}`];
+    return [`${releaseTitle(project, found.build)} would work, but ${listed(needs.filter(Boolean))}.`];
+  });
+  if (changes.length) return distinct(changes).slice(0, 2);
+  const [newest] = buildsFor(project, platform, "");
+  const elsewhere = project.elsewhere.filter(([on, archs]) => on === platform && new RegExp(`^(${archs})$`).test(chip.card.arch));
+  const reason = newest && (lookUp(project, newest, anyDriver).reason ?? newest.obstacle);
+  const why = newest ? `The newest is ${releaseTitle(project, newest)}: ${reason}.` : `No build of it is known for ${platformTitle(platform)}.`;
+  return [why, ...elsewhere.map(([, , where]) => `${where}.`)];
+}
+
+function nonePanel(project, chip) {
+  return make("div", { class: "panel none" },
+    make("h2", {}, `No build of ${project.title} is known to work on your ${chipTitle(chip)}`),
+    wayOut(project, chip).map((line) => paragraph(line)),
+    project.isPartlyScanned && paragraph(soft(`Not all of ${project.title} has been scanned, so there may be one.`)));
+}
+
+function answerFor(project, chips) {
+  const forAll = bestFor(project, chips, state.python);
+  if (forAll) return bestPanel(project, forAll);
+  const ofEach = chips.map((chip) => [chip, bestFor(project, [chip], state.python)]);
+  const panels = ofEach.map(([chip, found]) => (found ? bestPanel(project, found) : nonePanel(project, chip)));
+  return [chips.length > 1 && make("p", { class: "apart" }, `No one build of ${project.title} works on all of these cards, so here is each by itself.`), panels];
+}
+
+function showAnswer(project, waiting) {
+  const obstacle = whyHeldBack();
+  const isReady = state.chips.length > 0 && project;
+  refill(byId("answer"), obstacle ? make("p", { class: "panel held" }, obstacle) : (waiting ?? (isReady && answerFor(project, state.chips))));
 }

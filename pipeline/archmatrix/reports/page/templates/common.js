@@ -1,24 +1,15 @@
-"use strict";
-const [data, firstPackage] = JSON.parse(document.getElementById("data").textContent);
+// The data that came with the page, and helpers for making elements.
+const [data, firstProject] = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const distinct = (values) => [...new Set(values)];
 const listed = (words) => [words.slice(0, -1).join(", "), words.at(-1)].filter(Boolean).join(" and ");
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const whole = (pattern, text, flags = "") => new RegExp(`^(?:${pattern})$`, flags).exec(text);
-const isSubset = (some, all) => some.every((each) => all.includes(each));
-const say = (phrase, values) => data.phrases[phrase].replace(/\{(\w+)\}/g, (_, name) => values[name]);
-// A finding begins in lower case. A package's name at its start stays as it is.
-const sentence = (text) => text.replace(/^(it|its|the|this|only|a|at|on|no|not|most|with|forcing)\b/, (word) => word[0].toUpperCase() + word.slice(1)) + ".";
+const numbers = (version) => version.split(".").map(Number);
 
-// The first of the items that have the same key.
-const distinctBy = (items, keyOf) => [...Map.groupBy(items, keyOf).values()].map(([first]) => first);
-
-// Compares two lists of numbers, as Python compares tuples.
-function compare(a, b) {
-  for (let i = 0; i < Math.max(a.length, b.length); i++) {
-    if ((a[i] ?? 0) !== (b[i] ?? 0)) return (a[i] ?? 0) - (b[i] ?? 0);
-  }
-  return 0;
+// A bare branch such as 570 stands for its newest release, as it does on the command line.
+function isAtLeast(driver, floor) {
+  const [own, needed] = [numbers(driver), numbers(floor)];
+  const at = own.findIndex((number, place) => number !== (needed[place] ?? 0));
+  return at < 0 || own[at] > (needed[at] ?? 0);
 }
 
 // Strings become text nodes, so nothing from a package can turn into markup.
@@ -33,25 +24,37 @@ function make(tag, attributes, ...children) {
 }
 
 const button = (text, onclick, attributes = {}) => make("button", { type: "button", onclick, ...attributes }, text);
+const paragraph = (...children) => make("p", {}, ...children);
 const soft = (text) => make("span", { class: "soft" }, text);
+const option = (value, text) => make("option", { value }, text);
 
-// Shows `items` a page at a time, and hands the focus on so that the keyboard keeps its place.
-// How many were shown is kept under `name`, so that typing does not fold a list up again.
-const shownCounts = new Map();
-function paged(name, container, items, size, render) {
-  let shown = 0;
-  const more = make("button", { type: "button", class: "more" });
-  const show = (number) => {
-    const added = items.slice(shown, (shown += number)).map(render);
-    container.append(...added.flat());
-    more.textContent = `Show more (${(items.length - shown).toLocaleString("en")} left)`;
-    more.hidden = shown >= items.length;
-    return added.flat()[0];
-  };
-  more.onclick = () => {
-    show(Math.max(size, 25)).querySelector("summary, button")?.focus();
-    shownCounts.set(name, shown);
-  };
-  show(shownCounts.get(name) ?? size);
-  return more;
+// Replaces an element's children. The focus stays on the element with the same data-key.
+function refill(container, ...children) {
+  const key = container.contains(document.activeElement) && document.activeElement.dataset.key;
+  container.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  if (key) container.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
+
+// The keys of the rows and details that are open, so that they stay so when they are made anew.
+const opened = new Set();
+const setOpen = (key, isOpen) => (isOpen ? opened.add(key) : opened.delete(key));
+
+// A page that is opened as a file can load only scripts. Each calls addProject or addOverview.
+const loads = new Map();
+const projects = new Map(firstProject ? [[firstProject.name, firstProject]] : []);
+const overviews = new Map();
+window.addProject = (project) => projects.set(project.name, project);
+window.addOverview = (project) => overviews.set(project.name, project);
+
+// Starts to load a script if need be. Returns what to show until it has come, and then null.
+function whileLoading(path) {
+  if (!loads.has(path)) {
+    loads.set(path, "loading");
+    const finish = (outcome) => () => { loads.set(path, outcome); show(); };
+    document.head.append(make("script", { src: path, onload: finish("done"), onerror: finish("failed") }));
+  }
+  if (loads.get(path) === "done") return null;
+  if (loads.get(path) === "loading") return make("p", { class: "loading" }, "Loading…");
+  const retry = button("Try again", () => { loads.delete(path); show(); }, { "data-key": `retry ${path}` });
+  return make("p", { class: "problem" }, `${path} could not be loaded. It has to be beside this page. `, retry);
 }

@@ -1,116 +1,170 @@
-// The form. Its choices live in the URL, so that they can be shared.
-const FIELDS = ["gpu", "driver", "python", "platform", "package", "source", "search", "failing", "filter"];
-const EXAMPLES = ["GTX 1080", "V100", "T4", "RTX 4090", "H100", "RTX 5090", "MI300X", "V100, H100"];
-const OWN_PLATFORM = /Windows/.test(navigator.userAgent) ? "win-64" : "linux-64";
-const MOST_CHOICES = 8;
-let refusedFromUrl = [];
+// The choices. The cards, their drivers, the project and the platform are kept in the link.
+const LONGEST_NAME = 80;
+const state = { chips: [], project: "", platform: "", python: "", pasted: null, faults: [] };
+let [offers, arrowedTo] = [[], -1];
 
-// ---- The query
+// The offer that Enter takes, or -1. One that the text does not clearly mean has to be picked.
+const activeOffer = () => (arrowedTo < 0 && isClear(offers) ? 0 : arrowedTo);
 
-const choiceButton = (name, text) => button(name, () => { byId("gpu").value = text; update(); byId("driver").focus(); });
-
-function showHints(names, problems, platforms) {
-  const unclear = names.find((each) => each.problem);
-  const gpus = distinctBy(names.flatMap((each) => each.cards ?? []).map((card) => card.gpu), label);
-  const known = gpus.map(({ name, arch }) => (name === arch ? `Architecture ${arch}.` : `${name} has architecture ${arch}.`));
-  const onWindows = !byId("platform").value && platforms.includes("win-64") ? ["This browser is on Windows. For WSL or a server, choose linux-64."] : [];
-  byId("hint").textContent = (problems.length ? problems : [...known, ...onWindows]).join(" ") || "Try:";
-  byId("hint").className = problems.length ? "problem" : "";
-  const instead = (gpu) => names.map((each) => (each === unclear ? each.text.replace(/^[^@]*/, label(gpu)) : each.text.trim())).join(", ");
-  byId("options").replaceChildren(...(names.length
-    ? (unclear?.choices ?? []).slice(0, MOST_CHOICES).map((gpu) => choiceButton(label(gpu), instead(gpu)))
-    : EXAMPLES.map((name) => choiceButton(name, name))));
+// Says why there can be no answer yet. Nothing that the reader gave may be dropped unseen.
+function whyHeldBack() {
+  const typed = byId("search").value.trim();
+  if (state.faults.length > 0) return state.faults.join(" ");
+  if (state.pasted) return "Add the pasted cards that are yours, and then press Done.";
+  return typed && `“${typed}” is not chosen yet. Pick a card from the list, or clear the box. A driver is picked beside its card.`;
 }
 
-// It has no cards unless all of the form was understood.
-function chosenQuery() {
-  const [typed, typedDriver, platform] = ["gpu", "driver", "platform"].map((id) => byId(id).value.trim());
-  const driver = parseDriver(typedDriver);
-  const names = typed ? readCards(typed, driver, platform || OWN_PLATFORM) : [];
-  const problems = [...refusedFromUrl, typedDriver && !driver && notADriver(typedDriver), names.find((each) => each.problem)?.problem].filter(Boolean);
-  const named = problems.length ? [] : names.flatMap((each) => each.cards);
-  const showsDriver = distinct(named.map((card) => card.driver?.version)).length > 1;
-  const impliedBy = (gpu) => (gpu.arm ? "linux-aarch64" : OWN_PLATFORM);
-  const cards = distinctBy(named.map((card) => ({ ...card, showsDriver, platform: platform || impliedBy(card.gpu) })), cardKey);
-  showHints(names, problems, cards.map((card) => card.platform));
-  byId("platform").options[0].textContent = `auto: ${distinct(cards.map((card) => impliedBy(card.gpu))).join(", ") || OWN_PLATFORM}`;
-  return { cards, driver, platform: cards[0]?.platform ?? (platform || OWN_PLATFORM), python: byId("python").value, source: byId("source").value };
-}
-
-function show() {
-  const [query, entry] = [chosenQuery(), packageNamed(byId("package").value)];
-  showAnswer(query, entry);
-  showEveryPackage(query);
-  showMatrix(query, entry);
-}
-
-// ---- The URL
-
-const valueOf = (id) => (byId(id).type === "checkbox" ? (byId(id).checked ? "1" : "") : byId(id).value);
-const firstValue = (id) => byId(id).options?.[0]?.value ?? "";
-// A text field would drop the breaks, and so run two GPUs together.
-const onOneLine = (text) => text.trim().replace(/\s*[\r\n]+\s*/g, "; ");
-
-// Another package is a step that Back undoes. Typing is not.
-function update({ isAStep = false } = {}) {
-  refusedFromUrl = [];
-  const chosen = FIELDS.filter((id) => valueOf(id) !== firstValue(id)).map((id) => [id, valueOf(id)]);
-  history[isAStep ? "pushState" : "replaceState"](null, "", `#${new URLSearchParams(chosen)}`);
+function changed({ isAStep = false } = {}) {
+  const cards = state.chips.map(({ card, driver }) => ["gpu", driver ? `${card.id}@${driver}` : card.id]);
+  const link = new URLSearchParams([...cards, ["package", state.project], ["platform", state.platform]]);
+  state.faults = [];
+  history[isAStep ? "pushState" : "replaceState"]({ python: state.python }, "", `#${link}`);
   show();
 }
 
-function goToPackage(name) {
-  byId("package").value = name;
-  byId("filter").value = "";
-  update({ isAStep: true });
+function addChip(card, driver = "") {
+  const isNvidias = card.arch.startsWith("sm_");
+  if (state.chips.length === 0) byId("vendor").value = isNvidias ? "nvidia" : "amd";
+  state.chips.push({ card, driver: isNvidias ? driver : "" });
+}
+
+function choose({ card, rest }) {
+  addChip(card);
+  byId("search").value = rest;
+  arrowedTo = -1;
+  changed();
+  byId("search").focus();
+}
+
+function goToProject(name) {
+  state.project = name;
+  changed({ isAStep: true });
   byId("package").focus({ preventScroll: true });
   byId("choice").scrollIntoView();
 }
 
-function asChoice(id, typed) {
-  const text = typed.toLowerCase().trim() || firstValue(id);
-  if (id === "package") return packageNamed(text.replace(/[_.]/g, "-"))?.name ?? text;
-  return id === "python" ? text.replace(/^(?:python|py|cp)? ?(\d)\.?(\d+)(?:\.\d+)?/, "$1.$2") : text;
+function driverMenu(chip, at) {
+  const branches = data.platforms[platformOf(chip)].branches;
+  const title = (branch, place) => (place === 0 ? `${branch} or newer` : `${branch} to ${branches[place - 1] - 1}`);
+  const isOwn = chip.driver && !branches.includes(Number(chip.driver));
+  const onchange = ({ target }) => { chip.driver = target.value; changed(); };
+  const menu = make("select", { "aria-label": `Driver of the ${chip.card.name}`, "data-key": `driver ${at}`, onchange },
+    option("", "driver: not sure"), isOwn && option(chip.driver, `driver ${chip.driver}`),
+    branches.map((branch, place) => option(branch, `driver ${title(branch, place)}`)));
+  menu.value = chip.driver;
+  return menu;
+}
+
+function showChips() {
+  const remove = (at) => () => { state.chips.splice(at, 1); changed(); byId("search").focus(); };
+  refill(byId("chips"), state.chips.map((chip, at) => make("li", {},
+    make("b", {}, chip.card.name), chip.card.isOnArm && soft("on Arm"),
+    chip.card.arch.startsWith("sm_") && driverMenu(chip, at),
+    button("✕", remove(at), { "aria-label": `Remove the ${chip.card.name}`, "data-key": `remove ${at}` }))));
+}
+
+function showOffers() {
+  const typed = byId("search").value.trim();
+  offers = typed ? search(typed) : [];
+  byId("offers").replaceChildren(...offers.map((offer, at) => make("li",
+    { id: `offer-${at}`, role: "option", "aria-selected": String(at === activeOffer()), onclick: () => choose(offer) }, offer.card.name)));
+  byId("offers").hidden = offers.length === 0;
+  byId("search").setAttribute("aria-expanded", String(offers.length > 0));
+  byId("search").setAttribute("aria-activedescendant", activeOffer() >= 0 ? `offer-${activeOffer()}` : "");
+  const add = (card) => () => { addChip(card); state.pasted = state.pasted.filter((each) => each !== card); changed(); byId("hint").querySelector("button").focus(); };
+  const done = () => { state.pasted = null; show(); byId("search").focus(); };
+  const examples = data.examples.map(cardWithId).map((card) => button(card.name, () => choose({ card, rest: "" }), { "data-key": card.id }));
+  const pasted = state.pasted && [
+    state.pasted.length > 0 ? "The pasted text names these cards:" : "No further known card stands in the pasted text. Pick each driver beside its card.",
+    state.pasted.map((card) => button(`Add ${card.name}`, add(card), { "data-key": card.id })), button("Done", done, { "data-key": "done" })];
+  const unknown = typed && offers.length === 0 && "No known card has such a name. Its compute capability, such as 8.6 or gfx90a, will do too.";
+  refill(byId("hint"), pasted || unknown || (!typed && state.chips.length === 0 && ["For example:", examples]));
+}
+
+function show() {
+  const entry = data.projects.find(({ name }) => name === state.project);
+  const waiting = entry && !projects.has(entry.name) ? whileLoading(entry.script) : null;
+  for (const [id, value] of [["package", state.project], ["platform", state.platform], ["python", state.python]]) byId(id).value = value;
+  showChips();
+  showOffers();
+  showAnswer(projects.get(state.project), waiting);
+  showMatrix(projects.get(state.project));
+  showOverview();
+}
+
+// An older link has cards as they were typed. What names no one card exactly goes to the box.
+function restoreCards(text, sharedDriver) {
+  if (text.length > LONGEST_NAME * 2) {
+    state.pasted = cardsStandingIn(text);
+    return [];
+  }
+  return text.split(/[,;]/).map((part) => part.trim()).filter(Boolean).filter((part) => {
+    const [name, driver = sharedDriver, ...more] = part.split("@").map((each) => each.trim());
+    const found = cardWithId(name) ? [{ card: cardWithId(name), isExact: true }] : search(name);
+    const isChosen = isClear(found) && !found[0].rest && /^(r?\d{3}(\.\d+){0,2})?$/i.test(driver) && more.length === 0;
+    if (isChosen) addChip(found[0].card, driver.replace(/^r/i, ""));
+    return !isChosen;
+  }).map((part) => (sharedDriver && !part.includes("@") ? `${part} driver ${sharedDriver}` : part));
 }
 
 function restore() {
-  const saved = new URLSearchParams(location.hash.slice(1) || location.search);
-  refusedFromUrl = [];
-  for (const id of FIELDS) {
-    const [field, value] = [byId(id), saved.get(id) ?? firstValue(id)];
-    if (field.type === "checkbox") field.checked = Boolean(value);
-    else field.value = field.options ? asChoice(id, value) : onOneLine(value);
-    if (field.options?.length && field.selectedIndex < 0) {
-      refusedFromUrl.push(`The link asks for the ${id} “${value}”, of which no build is known here. Choose another.`);
-    }
+  const link = new URLSearchParams(location.hash.slice(1) || location.search);
+  const asked = (key) => (link.get(key) ?? "").trim().toLowerCase();
+  const name = asked("package").replace(/[_.]/g, "-");
+  const ownPlatform = link.size === 0 && /Windows/.test(navigator.userAgent) ? "win-64" : "linux-64";
+  const python = history.state?.python ?? asked("python").replace(/^(?:python|py|cp)? ?(\d)\.?(\d+)(?:\.\d+)?/, "$1.$2");
+  const choices = {
+    project: [name, data.projects.find((each) => [each.name, ...each.otherNames].includes(name))?.name, data.projects[0]?.name ?? ""],
+    platform: [asked("platform"), Object.keys(data.platforms).find((each) => each === asked("platform")), ownPlatform],
+    python: [python, data.pythons.find((each) => each === python), ""],
+  };
+  Object.assign(state, { chips: [], pasted: null, faults: [] });
+  for (const [key, [wanted, known, usual]] of Object.entries(choices)) {
+    state[key] = known ?? usual;
+    if (wanted && !known) state.faults.push(`The link asks for the ${key} “${wanted}”, which is not known here. Choose another.`);
   }
+  byId("search").value = link.getAll("gpu").flatMap((text) => restoreCards(text, asked("driver"))).join(", ");
   show();
 }
 
-function pasteOnOneLine(event) {
+function onKey(event) {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (step && offers.length > 0) arrowedTo = Math.max(0, Math.min(activeOffer() + step, offers.length - 1));
+  else if (event.key === "Escape") byId("search").value = "";
+  else if (event.key === "Enter" && activeOffer() >= 0) choose(offers[activeOffer()]);
+  else return;
   event.preventDefault();
-  const field = event.target;
-  field.setRangeText(onOneLine(event.clipboardData.getData("text")), field.selectionStart, field.selectionEnd, "end");
-  edited(event);
+  show();
 }
 
-// A choice that a link asked for in vain is blank until something is changed.
-function edited({ target }) {
-  for (const id of FIELDS) if (byId(id).selectedIndex < 0) byId(id).selectedIndex = 0;
-  update({ isAStep: target.id === "package" });
+// A short paste is as good as typing. A longer one is only searched, and is not kept.
+function onPaste(event) {
+  const text = event.clipboardData.getData("text").trim();
+  if (text.length <= LONGEST_NAME && !text.includes("\n")) return;
+  event.preventDefault();
+  state.pasted = distinct([...(state.pasted ?? []), ...cardsStandingIn(text)]);
+  show();
 }
 
-const fill = (id, values) => byId(id).append(...values.map((value) => make("option", { value }, value || "any")));
-fill("python", data.pythons);
-fill("platform", ["", ...Object.keys(data.platforms)]);
-fill("source", ["", ...data.sources]);
-byId("package").append(...data.packages.map(({ name, title }) => make("option", { value: name }, title)));
-byId("cards").append(...search.cards.map((card) => make("option", { value: label(card) })));
-for (const id of FIELDS) byId(id).addEventListener("input", edited);
-for (const id of ["gpu", "driver"]) byId(id).addEventListener("paste", pasteOnOneLine);
-for (const [id, field] of [["to-every", "search"], ["to-matrix", "filter"]]) {
-  byId(id).onclick = () => { byId(field).focus({ preventScroll: true }); byId(field).closest("section").scrollIntoView(); };
+const [ownProjects, vendorsLibraries] = [false, true].map((isVendors) => data.projects.filter((each) => each.isVendors === isVendors).map((each) => option(each.name, each.title)));
+byId("package").append(...ownProjects, make("optgroup", { label: "The vendors' libraries" }, vendorsLibraries));
+byId("platform").append(...Object.keys(data.platforms).map((name) => option(name, platformTitle(name))));
+byId("python").append(...data.pythons.toReversed().map((version) => option(version, version)));
+byId("source").append(...Object.keys(data.sources).map((name) => option(name, sourceTitle(name))));
+for (const [id, key] of [["package", "project"], ["platform", "platform"], ["python", "python"]]) {
+  byId(id).onchange = ({ target }) => { state[key] = target.value; changed(); };
 }
-byId("choice").addEventListener("submit", (event) => event.preventDefault());
+for (const id of ["vendor", "source", "running", "project-search", "lagging"]) byId(id).oninput = show;
+byId("overview").ontoggle = showOverview;
+byId("search").oninput = () => { arrowedTo = -1; show(); };
+byId("search").onkeydown = onKey;
+byId("search").onpaste = onPaste;
+byId("more").onclick = () => {
+  const firstNew = rowsShown;
+  rowsShown += ROWS_AT_A_TIME;
+  show();
+  byId("matrix").querySelectorAll(".build button")[firstNew].focus();
+};
+byId("choice").onsubmit = (event) => event.preventDefault();
 addEventListener("hashchange", restore);
 restore();
