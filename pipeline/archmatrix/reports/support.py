@@ -34,7 +34,7 @@ from archmatrix.model.versions import numbers
 from archmatrix.profiles.built_with import is_cudnn
 from archmatrix.profiles.packages import common_name, profile_of, related_names
 from archmatrix.store.candidates import Candidate
-from archmatrix.store.catalogue import Catalogue, CoInstalled
+from archmatrix.store.catalogue import Catalogue, CoInstalled, Installable
 from archmatrix.store.summary import StoredSummary
 from archmatrix.text.remedies import command_of
 from archmatrix.verdict.drivers import driver_steps
@@ -139,8 +139,15 @@ def support_tables(summary: StoredSummary) -> dict[str, list[str]]:
     return behind
 
 
-def load_support_table(summary: StoredSummary, name: str, packages: Sequence[str]) -> SupportTable:
-    return SupportTable(Catalogue(summary.select(related_names(packages)), name), name, packages)
+def load_support_table(
+    summary: StoredSummary,
+    name: str,
+    packages: Sequence[str],
+    installable: Installable | None = None,
+) -> SupportTable:
+    """Read one support table. Many pin the same framework, so they can share `installable`."""
+    catalogue = Catalogue(summary.select(related_names(packages)), name, installable)
+    return SupportTable(catalogue, name, packages)
 
 
 @cache

@@ -20,6 +20,7 @@ from archmatrix.reports.support import (
     load_support_table,
     support_tables,
 )
+from archmatrix.store.catalogue import Installable
 from archmatrix.store.summary import StoredSummary
 
 FILES_THAT_COME_AND_GO = (
@@ -43,7 +44,7 @@ def report_files(summary: StoredSummary) -> Iterator[tuple[str, str]]:
     """Yield the name and the text of each report in turn, as the largest have many megabytes."""
     pythons = PythonChoices(e for package in summary.packages.values() for e in package.pythons)
     projects = _by_project(summary)
-    work = partial(_views_of_project, summary, pythons)
+    work = partial(_views_of_project, summary, pythons, {})
     views: list[_Views] = []
     with_api = []
     size = sum(source.coverage.selected for source in summary.sources)
@@ -92,9 +93,14 @@ def _by_project(summary: StoredSummary) -> dict[str, dict[str, list[str]]]:
 
 
 def _views_of_project(
-    summary: StoredSummary, pythons: PythonChoices, names: dict[str, list[str]]
+    summary: StoredSummary,
+    pythons: PythonChoices,
+    installable: Installable,
+    names: dict[str, list[str]],
 ) -> list[_Views]:
-    of_project = [load_support_table(summary, *each) for each in names.items()]
+    of_project = [
+        load_support_table(summary, name, behind, installable) for name, behind in names.items()
+    ]
     views = []
     for table in sorted(of_project, key=lambda each: each.name != project_of(each.name)):
         lines, is_the_project = fold(table.builds), table.name == project_of(table.name)
