@@ -9,7 +9,7 @@ from typing import Any
 import zstandard
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_PACKED = ("failures", "records", "selection")
+_PACKED = ("failures", "lists", "records", "selection")
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(12, window_log=27, enable_ldm=True)
 
 

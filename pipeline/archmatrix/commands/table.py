@@ -185,6 +185,9 @@ def _show_plan(run: "Run") -> None:
     for line in aligned(rows):
         show(line)
     total = format_size(sum(size or 0 for _, size in planned))
+    if run.tally and run.tally.lists:
+        lists = f"{count(run.tally.lists, 'build')}, in about {format_size(run.tally.received)}"
+        show(f"A run would first read the lists of {lists}.")
     show(f"A run would scan {count(len(planned), 'build')} and download at most {total}.")
     if run.tally and (rest := run.tally.pending - len(planned)):
         show(f"{rest:,} more would be pending.")
@@ -199,6 +202,8 @@ def _show_result(name: str, options: "Options", run: "Run") -> None:
             f"{len(tally.failed):,} failed{received}.",
             bold=True,
         )
+        if tally.lists:
+            show(f"  read as far as their own list: {count(tally.lists, 'build')}")
         for failure in tally.failed[:_MAX_LISTED]:
             show(f"  failed: {failure.build.filename} ({failure.build.source}): {failure.reason}")
         if tally.waiting:
@@ -209,6 +214,8 @@ def _show_result(name: str, options: "Options", run: "Run") -> None:
     if run.states is not None:
         _show_states(name, options, dict(run.states))
     if tally and name in ("table", "download") and (tally.pending or tally.failed):
+        if tally.bytes_left:
+            show(f"The pending archives have at least {format_size(tally.bytes_left)}.")
         show(f"To get the rest, {_way_on(options, run)}.")
 
 

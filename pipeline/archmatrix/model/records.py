@@ -39,6 +39,11 @@ class Record(Struct, frozen=True, omit_defaults=True):
     def is_imported(self) -> bool:
         return self.engine == "imported"
 
+    @property
+    def arch_flags(self) -> tuple[str, ...]:
+        """Return the list of architectures that the build states of itself, if it has one."""
+        return max((each.arch_flags for each in self.contents.libraries), key=len, default=())
+
     def describes(self, build: Build) -> bool:
         """Tell whether it is of this build's file, and not of an earlier one of that name."""
         same_manifest = build.manifest_sha256 in ("", self.contents.manifest_sha256)

@@ -82,6 +82,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """It loads the cuDNN that is installed, even if it does not require one."""
     arch_flags_in: tuple[str, ...] = ()
     """The libraries that hold its architecture list as text."""
+    arch_flags_from: str = "0"
+    """The first release that has such a list."""
     compiles_at_run_time: str = ""
     """Which kernels it compiles on the user's machine, as words for a finding."""
     compiler: str = ""

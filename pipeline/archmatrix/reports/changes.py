@@ -7,6 +7,7 @@ from itertools import groupby
 
 from archmatrix.common.text import count, escape_markdown, listed
 from archmatrix.hardware.gpu_lists import generation_names
+from archmatrix.measure.analysis.describe import difference_from_declared
 from archmatrix.model.builds import Build, with_holders
 from archmatrix.model.rows import Row, Summary, in_table_order
 from archmatrix.profiles.packages import common_name
@@ -58,10 +59,13 @@ class Changes:
         offered = (row for row in self.summary.rows if not row.build.withdrawn)
         failed = [f"{row.build.package}: {row.reason}" for row in offered if row.state == "failed"]
         failing = [f"{s.name}: {s.sentence}" for s in self.summary.sources if s.outage]
+        differences = ((row.build.package, difference_from_declared(row.code)) for row in self.new)
+        unlike = [f"{package} {how}" for package, how in differences if how]
         for title, items in (
             ("Failing sources", failing),
             ("Lost rows", [self.reason_to_hold_back] if self.reason_to_hold_back else []),
             ("New architectures", _new_architectures(self.new)),
+            ("Unlike their own list", unlike),
             ("Support", self.shifts),
             ("Gone", [f"{r.build.package}: {r.reason or _DELETED}" for r in self.left]),
             ("New builds", [f"{row.build.package} ({row.build.source})" for row in self.new]),

@@ -13,10 +13,11 @@ from archmatrix.common.text import count, listed, markdown_table
 from archmatrix.common.text import escape_markdown as escape
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.reference import Generation, gpu_names
+from archmatrix.measure.analysis.describe import difference_from_declared
 from archmatrix.model.code import Code
 from archmatrix.model.pythons import python_range
 from archmatrix.model.rows import Row, SourceStatus
-from archmatrix.model.targets import VENDOR_TITLES, parse_target, sort_targets
+from archmatrix.model.targets import VENDOR_TITLES, sort_targets
 from archmatrix.model.versions import local_part, numbers
 from archmatrix.profiles.packages import profile_of, title_of
 from archmatrix.profiles.pytorch.declared import DECLARER
@@ -66,7 +67,9 @@ def of_project(support: SupportTable, lines: list[Line]) -> ProjectMarkdown:
         scanned=states["scanned"],
         imported=states["imported"],
         last_published=max((row.build.published for row in table), default=""),
-        unlike_declared=[_oddity(*each) for each in unlike_declared(table)],
+        unlike_declared=[
+            _oddity(row, how) for row in table if (how := difference_from_declared(row.code))
+        ],
         doubtful=[_oddity(*each) for each in lacking_beside_siblings(table)],
     )
 
@@ -327,29 +330,6 @@ def _remarks(row: Row) -> tuple[str, ...]:
     build = row.build
     folder = build.variant if build.variant not in build.package else ""
     return folder, build.label, build.withdrawn, "imported" * (row.state == "imported")
-
-
-def unlike_declared(rows: list[Row]) -> list[tuple[Row, str]]:
-    found = []
-    for row in rows:
-        if row.code.arch_flags and row.code.built_for:
-            declared, built = _comparable(row.code.arch_flags), _comparable(row.code.built_for)
-            differences = [
-                f"{verb} {', '.join(sort_targets(names))}"
-                for verb, names in (
-                    ("declares but lacks", declared - built),
-                    ("has undeclared", built - declared),
-                )
-                if names
-            ]
-            if differences:
-                found.append((row, ", and ".join(differences)))
-    return found
-
-
-def _comparable(names: tuple[str, ...]) -> set[str]:
-    """Return targets without their features, as a declared gfx90a stands for both xnack."""
-    return {name.partition(":")[0] if parse_target(name).kind == "gfx" else name for name in names}
 
 
 def lacking_beside_siblings(rows: list[Row]) -> list[tuple[Row, str]]:

@@ -7,8 +7,9 @@ from collections.abc import Collection
 from contextlib import closing
 from functools import partial
 
-from archmatrix.common.progress import Progress, say
-from archmatrix.common.text import format_size
+from archmatrix.common.progress import Progress, say, warn
+from archmatrix.common.text import count, format_size
+from archmatrix.measure.analysis.describe import describe_package, difference_from_declared
 from archmatrix.measure.package import engine_named
 from archmatrix.model.builds import Build
 from archmatrix.model.libraries import Library
@@ -16,6 +17,7 @@ from archmatrix.model.records import Record, engine_strength
 from archmatrix.model.rows import SiblingKey
 from archmatrix.runner.budget import BudgetedQueue
 from archmatrix.runner.job import Artifacts, Job, Outcome, Stages, Work, run_job
+from archmatrix.runner.lists import USUAL_BYTES, ListReader, lists_to_read
 from archmatrix.runner.order import (
     Plan,
     failure_of,
@@ -28,7 +30,7 @@ from archmatrix.runner.replaced import Replacements
 from archmatrix.runner.state import Run, Tally
 from archmatrix.runner.workers import ClusterLostError, ClusterPool, LocalPool, Pool
 from archmatrix.sources.http.client import Outages
-from archmatrix.sources.http.locations import Location
+from archmatrix.sources.http.locations import Location, is_local
 from archmatrix.sources.source import Offer
 
 _MOST_KNOWN = 400
@@ -63,30 +65,58 @@ def _groups_of(build: Build) -> list[tuple[object, ...]]:
     return [(*release, toolkit), release, (build.platform, toolkit), ()]
 
 
-def for_each_archive(run: Run, stages: Stages, done: str) -> None:
-    """Give each archive that needs a scan to a worker. `done` is the word for the log."""
-    replacements = Replacements(run)
+def for_each_archive(run: Run, stages: Stages, done: str, *, lists_first: bool = False) -> None:
+    """Give each archive that needs a scan to a worker. `done` is the word for the log.
+
+    With `lists_first`, a run that cannot scan them all begins with the lists that builds state.
+    """
+    options, replacements = run.options, Replacements(run)
     _, recorded = split_by_need(run)
     plan = make_plan(run, suspects=replacements.among(recorded))
-    if run.options.dry_run:
-        run.planned, run.tally = BudgetedQueue(plan, run).preview(), Tally(pending=plan.pending)
+    queue = BudgetedQueue(plan, run)
+    lists = lists_to_read(run, plan.queue) if lists_first and options.budget != 0 else []
+    if lists and options.deadline is None and queue.all_fits():
+        lists = []
+    if options.dry_run:
+        number = (
+            len(lists) if options.budget is None else min(len(lists), options.budget // USUAL_BYTES)
+        )
+        run.tally = Tally(pending=plan.pending, lists=number, received=number * USUAL_BYTES)
+        queue.spend(run.tally)
+        run.planned = queue.preview()
         return
-    tally = _Batch(plan, run, replacements, done).work_through(partial(run_job, stages))
+    _forecast(plan, lists, options.budget)
+    tally = ListReader(run, lists).read_all() if lists else Tally()
+    queue.spend(tally)
+    tally.reused, tally.pending, tally.waiting = plan.reused, plan.pending, plan.waiting
+    _Batch(plan, run, queue, replacements, tally).work_through(partial(run_job, stages), done)
     run.tally = tally.after(run.tally) if run.tally else tally
 
 
+def _forecast(plan: Plan, lists: list[Offer], budget: int | None) -> None:
+    remote = [offer.build for offer in plan.queue if offer.urls and not is_local(offer.urls[0])]
+    if not remote:
+        return
+    size = format_size(sum(build.size or 0 for build in remote))
+    amount = f", {size}" if all(build.size for build in remote) else ""
+    first = f"the lists of {count(len(lists), 'build')}, and then " if lists else ""
+    within = "" if budget is None else f", as far as {format_size(budget)} goes"
+    say(f"to fetch: {first}{count(len(remote), 'archive')}{amount}{within}")
+
+
 class _Batch:
-    def __init__(self, plan: Plan, run: Run, replacements: Replacements, done: str) -> None:
-        self._plan, self._run, self._replacements, self._done = plan, run, replacements, done
+    def __init__(
+        self, plan: Plan, run: Run, queue: BudgetedQueue, replacements: Replacements, tally: Tally
+    ) -> None:
+        self._plan, self._run, self._replacements = plan, run, replacements
         self._options, self._records = run.options, run.data.records
-        self._queue = BudgetedQueue(plan, run)
+        self._queue, self.tally = queue, tally
         self._known = KnownLibraries()
         self._resumable: deque[Job] = deque()
         self._outages = Outages()
         self._measured: set[SiblingKey] = set()
-        self.tally = Tally(reused=plan.reused, pending=plan.pending, waiting=plan.waiting)
 
-    def work_through(self, work: Work) -> Tally:
+    def work_through(self, work: Work, done: str) -> None:
         self._clear_cache()
         if self._plan.queue:
             engine_named(self._options.engine)  # fails early if cuobjdump is missing
@@ -99,19 +129,19 @@ class _Batch:
                 closing(self._pool(work, progress)) as pool,
             ):
                 try:
-                    self._keep_busy(pool, progress)
+                    self._keep_busy(pool, progress, done)
                 except ClusterLostError as error:
                     self._run.fault(str(error))
         self.tally.over_budget = self._queue.is_over_budget
+        self.tally.bytes_left = self._queue.bytes_waiting
         self._replacements.save_validators()
-        return self.tally
 
     def _pool(self, work: Work, progress: Progress) -> Pool:
         if self._options.scheduler:
             return ClusterPool(work, self._options.scheduler, progress.received)
         return LocalPool(work, self._options.jobs, progress.received)
 
-    def _keep_busy(self, pool: Pool, progress: Progress) -> None:
+    def _keep_busy(self, pool: Pool, progress: Progress, done: str) -> None:
         """Run jobs until none is left or the time is up. That of a dead worker is tried twice."""
         running: dict[str, Job] = {}
         retried: set[str] = set()
@@ -127,7 +157,7 @@ class _Batch:
                     retried.add(outcome.key)
                     pool.submit(running[outcome.key])
                 else:
-                    progress.finished(self._finish(running.pop(outcome.key), outcome))
+                    progress.finished(self._finish(running.pop(outcome.key), outcome, done))
             progress.tick()
         say("the time is up; what is finished has been saved")
 
@@ -161,7 +191,7 @@ class _Batch:
         earlier = self._records.records.get(build.key)
         return earlier is not None and not earlier.build.is_same_file(build)
 
-    def _finish(self, job: Job, outcome: Outcome) -> str:
+    def _finish(self, job: Job, outcome: Outcome, done: str) -> str:
         build, tally = job.build, self.tally
         self._queue.settle(build.key, outcome.received)
         tally.received += outcome.received
@@ -181,13 +211,20 @@ class _Batch:
         if outcome.validators and not build.hashes:
             self._replacements.remember(build.key, outcome.validators)
         if outcome.record:
+            self._hold_to_its_list(outcome.record)
             self._records.save(self._replacements.settled(outcome.record))
             job.artifacts.discard()
             if not self._options.rescan:
                 self._known.learn(outcome.record)
         tally.done.append(build)
         fetched = f", {format_size(outcome.received)} fetched" if outcome.received else ""
-        return f"{self._done} {build.filename} ({build.source}{fetched})"
+        return f"{done} {build.filename} ({build.source}{fetched})"
+
+    def _hold_to_its_list(self, record: Record) -> None:
+        if record.arch_flags and not record.build.code_in:
+            code = describe_package(record.contents.metadata, record.contents.libraries).code
+            if difference := difference_from_declared(code):
+                warn(f"{record.build.filename} {difference}; the table goes by the scan")
 
     def _watch_source(self, build: Build, outcome: Outcome) -> None:
         """Give up a source whose files do not come, or come with wrong hashes."""

@@ -10,11 +10,14 @@ from archmatrix.common.errors import SourceError
 from archmatrix.model.rows import SiblingKey
 from archmatrix.runner.job import Artifacts
 from archmatrix.runner.order import Plan, listed_sibling_key
-from archmatrix.runner.state import Run
+from archmatrix.runner.state import Run, Tally
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.locations import is_local
 from archmatrix.sources.http.transfer import first_found, probe
 from archmatrix.sources.source import Offer
+
+_MOST_SIZES_ASKED = 40
+"""In looking for a smaller archive, where the index gives no sizes."""
 
 
 class BudgetedQueue:
@@ -31,20 +34,62 @@ class BudgetedQueue:
         self._spent = 0
         self._sizes: dict[str, int | None] = {}
         self._was_refused = False
+        self._has_made_progress = False
 
     @property
     def is_over_budget(self) -> bool:
         return self._was_refused and bool(self._waiting)
 
+    @property
+    def bytes_waiting(self) -> int:
+        """Return the size of the waiting archives, as far as it is known."""
+        return sum(e.build.size or self._sizes.get(key) or 0 for key, e in self._waiting.items())
+
     def take(self, busy: Collection[SiblingKey] = ()) -> Offer | None:
-        """Take the next archive that is of no `busy` family, or else a free one."""
-        offer = self._first(self._waiting, busy)
-        if offer and offer.build.key not in self._free and not self._reserve(offer):
-            self._was_refused = True
-            offer = self._first(self._free, busy)
+        """Take the next archive that fits and is of no `busy` family, or else a free one."""
+        offer = self._next_that_fits(busy) or self._first(self._free, busy)
+        if offer is None and not self._has_made_progress and self._options.budget:
+            # Only a run that can do nothing else goes over its budget.
+            offer = self._first(self._waiting, busy)
         if offer:
+            self._reserve(offer)
             self._remove(offer.build.key)
         return offer
+
+    def spend(self, tally: Tally) -> None:
+        """Count what was fetched before the first archive."""
+        self._spent += tally.received
+        self._has_made_progress = tally.lists > 0
+
+    def all_fits(self) -> bool:
+        """Tell whether the whole queue is within the budget."""
+        left = self._options.budget
+        if left is None:
+            return True
+        for offer in self._waiting.values():
+            size = self._cost(offer)
+            if size is None or (left := left - size) < 0:
+                return False
+        return True
+
+    def _next_that_fits(self, busy: Collection[SiblingKey]) -> Offer | None:
+        limit, asked = self._options.budget, 0
+        for key, offer in self._waiting.items():
+            if self._families[key] in busy:
+                continue
+            if limit is None or key in self._free:
+                return offer
+            self._was_refused |= self._spent >= limit
+            asked += offer.build.size is None
+            if self._spent >= limit or asked > _MOST_SIZES_ASKED:
+                return None
+            cost = self._cost(offer) or limit
+            if self._spent + cost <= limit:
+                return offer
+            self._was_refused = True
+            if self._spent - sum(self._reserved.values()) + cost <= limit:
+                return None  # it may fit once the running ones give back what they did not need
+        return None
 
     def settle(self, key: str, received: int) -> None:
         if key in self._reserved:
@@ -59,7 +104,10 @@ class BudgetedQueue:
 
     def preview(self) -> list[tuple[Offer, int | None]]:
         """Return what a run would take, and the bytes to download if each archive came whole."""
-        taken = list(iter(self.take, None))
+        taken = []
+        while offer := self.take():
+            taken.append(offer)
+            self._reserved.clear()
         with ThreadPoolExecutor(self._options.jobs) as threads:
             return list(zip(taken, threads.map(self._cost, taken), strict=True))
 
@@ -70,19 +118,12 @@ class BudgetedQueue:
         del self._waiting[key]
         self._free.pop(key, None)
 
-    def _reserve(self, offer: Offer) -> bool:
+    def _reserve(self, offer: Offer) -> None:
         limit = self._options.budget
-        if limit is None:
-            return True
-        if self._spent >= limit:
-            return False
-        size = self._cost(offer)
-        cost = limit if size is None else size
-        if self._spent and self._spent + cost > limit:  # the first may be larger than the budget
-            return False
-        self._reserved[offer.build.key] = cost
-        self._spent += cost
-        return True
+        if limit is not None and offer.build.key not in self._free:
+            self._reserved[offer.build.key] = self._cost(offer) or limit
+            self._spent += self._reserved[offer.build.key]
+            self._has_made_progress = True
 
     def _is_free(self, offer: Offer) -> bool:
         artifacts = Artifacts.of(self._options.workspace, offer.build)

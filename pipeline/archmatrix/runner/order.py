@@ -1,6 +1,6 @@
 """Which archives a run takes, and in what order. Planning sends no request and writes nothing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +17,7 @@ from archmatrix.model.records import ScanFailure, engine_strength
 from archmatrix.model.rows import SiblingKey, sibling_key_of
 from archmatrix.model.versions import numbers, version_order
 from archmatrix.profiles.built_with import describe
-from archmatrix.profiles.packages import is_scanned_first
+from archmatrix.profiles.packages import is_scanned_first, profile_of
 from archmatrix.runner.job import Artifacts, Job, Outcome
 from archmatrix.runner.options import Options
 from archmatrix.runner.state import Run
@@ -108,6 +108,8 @@ class _Delay(NamedTuple):
     failed_before: bool
     has_a_record: bool
     is_withdrawn: bool
+    gives_no_list: bool
+    """The small half of a split conda package has its list, and so comes before any large one."""
     is_of_the_ecosystem: bool
     is_history: bool
     """In the ecosystem, every package gets one build of its newest release before any other."""
@@ -118,6 +120,7 @@ def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Record
     """Sort builds so that those with the least reason to wait come first. Equals take turns."""
     waiting = sorted(offers, key=lambda offer: _newness(offer.build), reverse=True)
     with_a_row = _measured_families(selected, records) if waiting else set()
+    rows_by_source = Counter(family.source for family in with_a_row)
     newest_with_a_row: dict[tuple[str, str, str], Version] = {}
     for family in sorted(with_a_row, key=lambda family: version_order(family.version)):
         newest_with_a_row[family.source, family.platform, family.name] = version_order(
@@ -132,6 +135,7 @@ def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Record
             failed_before=bool(records.failure(build)),
             has_a_record=bool(records.current(build)),
             is_withdrawn=bool(build.withdrawn),
+            gives_no_list=not (build.code_in and states_its_list(build)) or family in with_a_row,
             is_of_the_ecosystem=not is_scanned_first(build.name),
             is_history=is_superseded and not is_scanned_first(build.name),
             release_has_a_row=family in with_a_row,
@@ -141,12 +145,20 @@ def in_order(offers: Iterable[Offer], selected: Iterable[Build], records: Record
             with_a_row.add(family)  # it will have one, once this build has had its turn
             if not is_superseded:
                 newest_with_a_row[package] = version
-    return [offer for delay in sorted(by_delay) for offer in _in_turn(by_delay[delay])]
+    return [
+        offer for delay in sorted(by_delay) for offer in _in_turn(by_delay[delay], rows_by_source)
+    ]
 
 
 def _newness(build: Build) -> tuple[object, ...]:
     toolkit = listed_sibling_key(build).toolkit
-    return version_order(build.version), toolkit.oldest, numbers(build.python), build.key
+    return (
+        version_order(build.release),
+        toolkit.is_cuda,
+        toolkit.oldest,
+        numbers(build.python),
+        build.key,
+    )
 
 
 def _measured_families(builds: Iterable[Build], records: Records) -> set[SiblingKey]:
@@ -154,13 +166,14 @@ def _measured_families(builds: Iterable[Build], records: Records) -> set[Sibling
     return {listed_sibling_key(build) for build in builds if build.key in measured}
 
 
-def _in_turn(offers: list[Offer]) -> list[Offer]:
+def _in_turn(offers: list[Offer], rows_by_source: Counter[str]) -> list[Offer]:
     """Interleave the sources, and outside PyTorch the packages, whose versions do not compare."""
     queues = defaultdict(list)
     for offer in offers:
         build = offer.build
         queues[build.source, "" if is_scanned_first(build.name) else build.name].append(offer)
-    rounds = zip_longest(*(queues[name] for name in sorted(queues)))
+    fewest_rows_first = sorted(queues, key=lambda queue: (rows_by_source[queue[0]], queue))
+    rounds = zip_longest(*(queues[each] for each in fewest_rows_first))
     return [offer for one_each in rounds for offer in one_each if offer]
 
 
@@ -196,3 +209,10 @@ def _day(text: str) -> date | None:
 def listed_sibling_key(build: Build) -> SiblingKey:
     """Return the key of its siblings by the index alone, which a scan does not change."""
     return sibling_key_of(build, describe(metadata_of(build)).toolkit)
+
+
+def states_its_list(build: Build) -> bool:
+    """Tell whether a build has a file that lists the architectures that it is built for."""
+    profile = profile_of(build.name)
+    is_new_enough = version_order(build.release) >= version_order(profile.arch_flags_from)
+    return bool(profile.arch_flags_in) and is_new_enough

@@ -39,7 +39,7 @@ def clear_retired(run: Run) -> None:
         in_use = data.records.records.keys() | {offer.build.key for offer in run.offers}
         builds = _kept(selection, left, wanted, in_use)
         for build in set(selection.builds) - set(builds):
-            data.records.forget_failure(build)
+            data.records.forget_unfinished(build)
         # If it comes back, its builds have to be listed again.
         searched = tuple(replace(s, is_whole=False) if s in left else s for s in selection.searched)
         outage = selection.outage if config else None
@@ -60,7 +60,7 @@ def _forget_superseded(config: SourceConfig, run: Run) -> None:
     staying = (b for key, b in by_key.items() if key in keys or canonical_name(b.name) in named)
     kept = {each.key for build in staying for each in with_holders(build, by_key)}
     for key in by_key.keys() - kept:
-        data.records.forget_failure(by_key[key])
+        data.records.forget_unfinished(by_key[key])
     builds = tuple(build for key, build in by_key.items() if key in kept)
     data.update(replace(selection, builds=builds))
 

@@ -97,6 +97,11 @@ class _RecordMerger:
             if self._is_better(record, is_outdated=record.build.source in outdated):
                 self._base.save(record)
                 self.taken.add(key)
+        for record in shard.lists.values():
+            build = self._builds.get(record.build.key)
+            is_needed = build and not (self._base.current(build) or self._base.own_list(build))
+            if build and is_needed and record.describes(build):
+                self._base.save_list(record)
         for key, failure in shard.failures.items():
             is_news = failure != self._failures.get(key) and key not in self.taken
             if is_news and failure.build.source not in outdated:

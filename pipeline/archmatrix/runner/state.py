@@ -24,6 +24,9 @@ class Tally:
     waiting: int = 0
     received: int = 0
     over_budget: bool = False
+    lists: int = 0
+    """The builds that were read as far as their own list."""
+    bytes_left: int = 0
 
     def after(self, earlier: "Tally") -> "Tally":
         """Add an earlier round of the same run, whose scans this one has counted as reused."""
@@ -34,6 +37,7 @@ class Tally:
             failed=list(failed.values()),
             reused=max(self.reused - len(earlier.done), 0),
             received=self.received + earlier.received,
+            lists=self.lists + earlier.lists,
         )
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from archmatrix.common import limits
 from archmatrix.common.errors import ArchmatrixError, NotFoundError
 from archmatrix.common.text import printable
 from archmatrix.measure.archives.members import Archive
@@ -18,6 +19,9 @@ from archmatrix.sources.http.locations import is_local, local_path
 from archmatrix.sources.http.transfer import Download, probe, verify
 from archmatrix.sources.kinds import kind_of
 from archmatrix.sources.source import Offer
+
+SMALL_ARCHIVE_BYTES = 64 * limits.KIB
+"""Up to this size, fetching parts saves nothing."""
 
 
 def measure_address(client: Client, offer: Offer, copy: Path) -> tuple[Contents, dict[str, str]]:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.measure.archives.members import (
     Member,
@@ -15,14 +14,13 @@ from archmatrix.measure.archives.opening import ZipArchive, can_be_read_in_parts
 from archmatrix.measure.package import MeasuredLibraries, recall
 from archmatrix.profiles.vendors import is_vendor_library
 from archmatrix.runner.job import Job
-from archmatrix.sources.archives import download_whole
+from archmatrix.sources.archives import SMALL_ARCHIVE_BYTES, download_whole
 from archmatrix.sources.http.client import Client
 from archmatrix.sources.http.locations import is_local
 from archmatrix.sources.http.ranges import NoRangesError, RemoteFile, open_remote
 from archmatrix.sources.http.transfer import Download, first_found, verify
 from archmatrix.sources.kinds import kind_of
 
-_SMALL_BYTES = 64 * limits.KIB
 # Beyond this share, the whole file costs little more and can be checked against its hash.
 _NEARLY_ALL = 0.9
 
@@ -43,7 +41,7 @@ def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
         return download_whole(client, url, job.build, job.artifacts.whole)
     build = job.build
     whole = Download(client, url, build, job.artifacts.whole)
-    is_small = build.size is not None and build.size <= _SMALL_BYTES
+    is_small = build.size is not None and build.size <= SMALL_ARCHIVE_BYTES
     if job.in_parts and can_be_read_in_parts(build.filename) and not (is_small or whole.received):
         copy = job.artifacts.parts.with_suffix(".partial")
         # Whatever goes wrong here, the whole file and its hash have the last word.
@@ -60,7 +58,7 @@ def _download_from(job: Job, client: Client, url: str) -> dict[str, str]:
 
 def _fetch_parts(job: Job, remote: RemoteFile) -> bool:
     """Fetch the new libraries by Range. Returns False if it is better to have the whole file."""
-    if remote.size <= _SMALL_BYTES:
+    if remote.size <= SMALL_ARCHIVE_BYTES:
         return False
     archive = open_remote(remote)
     kind_of(job.build.installer).verify(archive, job.offer, in_parts=True)

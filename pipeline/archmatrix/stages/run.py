@@ -39,7 +39,7 @@ def table(run: Run) -> None:
             fetched = fetch(run, pins)
             select(run, fetched.answered, fetched.first_faults)
         clear_retired(run)
-        for_each_archive(run, scan_archive, "scanned")
+        for_each_archive(run, scan_archive, "scanned", lists_first=True)
     if run.options.writes_reports:
         summarize_and_report(run)
 

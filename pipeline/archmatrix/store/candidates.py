@@ -78,7 +78,9 @@ def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[C
     families: dict[SiblingKey, list[Row]] = defaultdict(list)
     for row in rows:
         families[row.sibling_key].append(row)
-    examined = {series_of(row.build): row for row in reversed(rows) if not is_waiting(row)}
+    # For the other patch releases of its series, a measurement outranks a build's own list.
+    examined = {series_of(row.build): row for row in reversed(rows) if _has_own_list(row)}
+    examined |= {series_of(row.build): row for row in reversed(rows) if not is_waiting(row)}
     candidates: list[Candidate] = []
     for family in families.values():
         candidates += _of_family(family, examined, summary)
@@ -90,6 +92,11 @@ def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[C
 
 def is_waiting(row: Row) -> bool:
     return row.state in ("pending", "failed")
+
+
+def _has_own_list(row: Row) -> bool:
+    """Tell whether a build waits for its scan, and has been read as far as its own list."""
+    return is_waiting(row) and bool(row.code.built_for)
 
 
 def is_all_listed(build: Build, summary: Summary) -> bool:
@@ -119,6 +126,11 @@ def _of_family(
     waiting = [row for row in family if is_waiting(row)]
     if measured:
         yield from _siblings(measured[0], waiting, family, summary)
+    elif listing := next(filter(_has_own_list, family), None):
+        alike = (row for row in waiting if _has_same_holder(row, listing) or _has_own_list(row))
+        yield from (
+            Candidate(e if _has_own_list(e) else _like(listing, e), "declared") for e in alike
+        )
     elif code := _declared_code(family[0].build, examined):
         yield from (Candidate(_with_code(row, code), "declared") for row in waiting)
 
@@ -170,7 +182,7 @@ def _declared_code(build: Build, examined: dict[tuple[object, ...], Row]) -> Cod
         return None
     if witness is None:
         return claim.code
-    return witness.code if witness.state == "scanned" else None
+    return witness.code if witness.state == "scanned" or _has_own_list(witness) else None
 
 
 def _unlisted_claim(
@@ -186,6 +198,7 @@ def _unlisted_claim(
     row = Row(build, "pending", describe(metadata_of(build)))
     listed = families.get(row.sibling_key, [])
     pythons = _without_a_file(pythons_of_release(row.distribution.metadata), listed)
-    code = _declared_code(build, examined)
+    own = next((each.code for each in listed if _has_own_list(each)), None)
+    code = own or _declared_code(build, examined)
     if code and pythons and all(is_waiting(each) and not each.build.withdrawn for each in listed):
         yield Candidate(_with_code(row, code), "declared", pythons)

@@ -1,6 +1,7 @@
-"""One small file per archive: its record, or why the last attempt to scan it failed."""
+"""One small file for each archive: its record, or until then its own list or its last failure."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -97,6 +98,8 @@ class Records:
     workspace: Workspace
     records: dict[str, Record] = field(default_factory=dict)
     failures: dict[str, ScanFailure] = field(default_factory=dict)
+    lists: dict[str, Record] = field(default_factory=dict)
+    """Of builds that wait for their scan: a record of only the file that states their list."""
     unreadable: dict[Path, DamagedError | NewerFormatError] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
     """By path, of each file as it was read or written here. It may have changed since."""
@@ -122,6 +125,11 @@ class Records:
                 store.failures[failure.build.key] = failure
             except (DamagedError, NewerFormatError):
                 continue  # the build is simply tried again
+        for path in json_files_in(workspace.data / "lists"):
+            store.stamps[path] = stamp_of(path)
+            with suppress(DamagedError, NewerFormatError):  # it is simply read again
+                record = read_stored(Path(path).read_bytes(), _RECORD_READERS)
+                store.lists[record.build.key] = record
         return store
 
     def _read_records(
@@ -152,6 +160,10 @@ class Records:
         failure = self.failures.get(build.key)
         return failure if failure and failure.build.is_same_file(build) else None
 
+    def own_list(self, build: Build) -> Record | None:
+        record = self.lists.get(build.key)
+        return record if record and record.describes(build) else None
+
     def problem(self, build: Build) -> DamagedError | NewerFormatError | None:
         """Why its record, which is on disk, could not be read."""
         return self.unreadable.get(self._path("records", build)) if self.unreadable else None
@@ -160,21 +172,27 @@ class Records:
         self._write("records", record)
         self.records[record.build.key] = record
         self.unreadable.pop(self._path("records", record.build), None)
-        self.forget_failure(record.build)
+        self.forget_unfinished(record.build)
+
+    def save_list(self, record: Record) -> None:
+        self._write("lists", record)
+        self.lists[record.build.key] = record
 
     def save_failure(self, failure: ScanFailure) -> None:
         self._write("failures", failure)
         self.failures[failure.build.key] = failure
 
-    def forget_failure(self, build: Build) -> None:
-        self.failures.pop(build.key, None)
-        if not self.dry_run:
-            self._path("failures", build).unlink(missing_ok=True)
-        self.stamps.pop(str(self._path("failures", build)), None)
+    def forget_unfinished(self, build: Build) -> None:
+        """Remove what is kept of a build until it is scanned: its failure and its list."""
+        for kind, by_key in ("failures", self.failures), ("lists", self.lists):
+            by_key.pop(build.key, None)
+            self.stamps.pop(str(self._path(kind, build)), None)
+            if not self.dry_run:
+                self._path(kind, build).unlink(missing_ok=True)
 
     def is_as_on_disk(self) -> bool:
         """Tell whether the files are as they were read, and no `git pull` has changed them."""
-        folders = (self.workspace.data / kind for kind in ("records", "failures"))
+        folders = (self.workspace.data / kind for kind in ("records", "failures", "lists"))
         paths = (path for folder in folders for path in json_files_in(folder))
         return self.stamps == {path: stamp_of(path) for path in paths}
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from archmatrix.common.cores import on_every_core
 from archmatrix.common.text import listed
-from archmatrix.measure.analysis.describe import describe_package
+from archmatrix.measure.analysis.describe import declared_code, describe_package
 from archmatrix.model.builds import Build, Selection, with_holders
-from archmatrix.model.code import NO_FATBINS, Code, Unmeasured
+from archmatrix.model.code import NO_CODE, NO_FATBINS, Code, Unmeasured
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.rows import Row, State
 from archmatrix.profiles.built_with import describe, holder_of
@@ -49,7 +49,10 @@ def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
         return Row(build, "imported", describe(metadata, code))
     if obstacle := _why_unmeasured(chain, records):
         state, reason = obstacle
-        return Row(build, state, describe(metadata), reason)
+        declaring = own or records.own_list(build)
+        is_waiting = state in ("pending", "failed")
+        code = declared_code(declaring.contents) if declaring and is_waiting else NO_CODE
+        return Row(build, state, describe(metadata, code), reason)
     measured = filter(None, map(records.current, chain))
     libraries = [library for record in measured for library in record.contents.libraries]
     return _measured_row(build, describe_package(metadata, libraries))
@@ -83,7 +86,7 @@ def _metadata_of_all(chain: list[Build], records: Records) -> Metadata:
 
 
 def _metadata(build: Build, records: Records) -> Metadata:
-    record = records.current(build)
+    record = records.current(build) or records.own_list(build)
     return metadata_of(build, record.contents.metadata if record else None)
 
 

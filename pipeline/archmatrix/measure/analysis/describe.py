@@ -17,6 +17,7 @@ from archmatrix.measure.analysis.rocm import rocm_files_of, with_kpack_archives
 from archmatrix.measure.analysis.significance import THRESHOLDS, Comparison
 from archmatrix.model.code import (
     IN_KPACK_FILES,
+    NO_CODE,
     NO_FATBINS,
     Amount,
     Code,
@@ -31,6 +32,7 @@ from archmatrix.model.code import (
 )
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.libraries import CodeSet, Library
+from archmatrix.model.records import Contents
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
 from archmatrix.model.versions import name_in, numbers
@@ -60,6 +62,26 @@ def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distri
     if rocm := rocm_files_of(not_a_vendors, libraries):
         code = with_kpack_archives(replace(code, rocm=rocm))
     return describe(metadata, code)
+
+
+def declared_code(contents: Contents) -> Code:
+    """Return the code that a package says it has, with the kernel files that its paths show."""
+    found = describe_package(contents.metadata, contents.libraries).code
+    flags = found.arch_flags
+    return Code(flags, flags, arch_flags=flags, rocm=found.rocm) if flags else NO_CODE
+
+
+def difference_from_declared(code: Code) -> str:
+    """Say how measured code differs from the list that it states, or return ""."""
+
+    def comparable(names: tuple[str, ...]) -> set[str]:
+        # A declared gfx90a stands for the code of both xnack settings.
+        return {name.partition(":")[0] for name in names}
+
+    declared, built = comparable(code.arch_flags), comparable(code.built_for)
+    differences = {"declares but lacks": declared - built, "has undeclared": built - declared}
+    found = (f"{verb} {', '.join(sort_targets(e))}" for verb, e in differences.items() if e)
+    return ", and ".join(found) if declared and built else ""
 
 
 def unless_holder_is_among(package: Distribution, names: Collection[str]) -> Distribution:

@@ -30,11 +30,15 @@ T = TypeVar("T")
 
 
 def first_found(urls: Sequence[str], use: Callable[[str], T]) -> T:
-    for url in urls[:-1]:
-        with suppress(NotFoundError, RefusedError):
-            if not is_local(url) or local_path(url).exists():
+    """Use the first address that delivers. If none does, a fault says more than "not found"."""
+    faults = []
+    for url in urls:
+        try:
+            if url == urls[-1] or not is_local(url) or local_path(url).exists():
                 return use(url)
-    return use(urls[-1])
+        except SourceError as error:
+            faults.append(error)
+    raise next((e for e in faults if not isinstance(e, NotFoundError | RefusedError)), faults[-1])
 
 
 def verify(path: Path, build: Build) -> None:
