@@ -183,8 +183,8 @@ def test_table_md_has_the_best_builds_then_the_matrix_then_the_list(site, index,
         ("jax", {"jax-cuda12-plugin", "jaxlib"}),
         ("cupy", {"cupy-cuda12x", "cupy"}),
         ("onnxruntime", {"onnxruntime-gpu"}),
-        ("faiss", {"faiss-gpu-cu12", "libfaiss"}),
-        ("xgboost", {"xgboost", "libxgboost"}),
+        ("faiss", {"faiss-gpu-cu12"}),
+        ("xgboost", {"xgboost"}),
         ("faiss-gpu-cu12", {"faiss-gpu-cu12"}),
     ],
 )
@@ -310,3 +310,58 @@ def test_publish_never_commits_a_file_that_github_would_refuse(site, index, mirr
     pushed = git(remote, "ls-tree", "-r", "--name-only", "main").split()
     assert "reports/table.csv" in pushed
     assert "data/notes.bin" not in pushed
+
+
+def forge(site, mirror, more=""):
+    text = f'[sources.forge]\nchannel = "{mirror}/conda-forge"\npackages = ["*"]\n{more}'
+    (site.root / "data/sources.toml").write_text(text)
+    assert site.run("table").status == 0
+    return site
+
+
+@pytest.mark.parametrize("pin", ["{} 2.19 {}", '{}[version="==2.19",build="{}"]'])
+@pytest.mark.parametrize("packages", ['"*"', '"tensorflow"'])
+def test_code_is_followed_through_several_pins_and_steps(site, channel, mirror, pin, packages):
+    def add(name, code, *pinned):
+        depends = [pin.format(each, "cuda128_0") for each in pinned]
+        channel.add(f"{name}-2.19-cuda128_0.conda", code, depends=depends)
+
+    add("tensorflow", {}, "tensorflow-base", "tensorflow-estimator")
+    add("tensorflow-base", {}, "libtensorflow_cc", "libtensorflow_framework")
+    add("tensorflow-estimator", {})
+    add("libtensorflow_cc", HOPPER)
+    add("libtensorflow_framework", {})
+    text = f'[sources.forge]\nchannel = "{mirror}/conda-forge"\npackages = [{packages}]'
+    (site.root / "data/sources.toml").write_text(text)
+    assert site.run("table").status == 0
+    assert site.built_for["tensorflow-2.19-cuda128_0"] == HOPPER
+    best, *_ = site.run(
+        "which", "tensorflow", "--gpu", "H100", "--platform", "linux-64", "--json"
+    ).json
+    assert best["name"] == "tensorflow"
+
+
+def test_a_package_for_cpus_is_no_holder_whatever_its_name(site, channel, mirror):
+    channel.add("pocl-cuda-7.0-h1_0.conda", HOPPER, depends=["pocl-core 7.0 h2_0", "__cuda"])
+    channel.add("pocl-core-7.0-h2_0.conda", {})
+    assert forge(site, mirror).built_for == {"pocl-cuda-7.0-h1_0": HOPPER}
+
+
+
+
+def test_the_last_gpu_build_of_a_package_is_marked_when_it_is_deleted(site, channel, mirror):
+    for name in "shop-1.0-cuda129_0", "shop-1.0-cpu_0", "other-1.0-cuda129_0":
+        channel.add(f"{name}.conda", HOPPER if "cuda" in name else {})
+    forge(site, mirror)
+    del channel.indexes["linux-64"]["packages.conda"]["shop-1.0-cuda129_0.conda"]
+    channel.write()
+    assert forge(site, mirror).column("withdrawn")["shop-1.0-cuda129_0"] == "removed"
+
+
+def test_a_build_that_has_left_latest_is_scanned_again_when_it_changes(site, channel, mirror):
+    channel.add("shop-1.0-cuda129_0.conda", HOPPER)
+    forge(site, mirror, "latest = 1")
+    channel.add("shop-2.0-cuda129_0.conda", HOPPER)
+    forge(site, mirror, "latest = 1")
+    channel.add("shop-1.0-cuda129_0.conda", AMPERE)
+    assert forge(site, mirror, "latest = 1").built_for["shop-1.0-cuda129_0"] == AMPERE

@@ -10,7 +10,6 @@ from archmatrix.model.distributions import Installer, Metadata
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.versions import release_of
 
-_MAX_CHAIN = 4  # NAME-gpu, NAME, libNAME
 _EXTENSIONS = (".whl", ".conda", ".tar.bz2")
 
 
@@ -55,7 +54,7 @@ class Build(Struct, frozen=True, omit_defaults=True):
     cpu_only: bool = False
     """The index shows that it has no GPU code. It is kept for pairing, and never downloaded."""
     code_in: str = ""
-    """The package name of the dependency that holds its kernels."""
+    """The package names of the dependencies that hold its kernels, parted by spaces."""
     code_missing: str = ""
     """Why that dependency could not be told."""
     constrains: tuple[str, ...] = ()
@@ -72,6 +71,10 @@ class Build(Struct, frozen=True, omit_defaults=True):
 
     def key_of(self, package: str) -> str:
         return f"{self.source}/{self.platform}/{self.variant}/{package}"
+
+    @property
+    def holders(self) -> list[str]:
+        return self.code_in.split()
 
     @property
     def installer(self) -> Installer:
@@ -134,14 +137,14 @@ def unlisted_wheel(
 
 
 def with_holders(build: Build, builds: Mapping[str, Build]) -> list[Build]:
-    """The build, the one that holds its kernels, and so on, as far as they are listed."""
-    chain = [build]
-    while chain[-1].code_in and len(chain) < _MAX_CHAIN:
-        holder = builds.get(build.key_of(chain[-1].code_in))
-        if holder is None:
-            break
-        chain.append(holder)
-    return chain
+    """Return a build, those that hold its kernels, and so on, as far as they are listed."""
+    found, waiting = {build.key: build}, [build]
+    while waiting:
+        for key in map(build.key_of, waiting.pop(0).holders):
+            if key in builds and key not in found:
+                found[key] = builds[key]
+                waiting.append(builds[key])
+    return list(found.values())
 
 
 class Scope(Struct, frozen=True, order=True, omit_defaults=True):

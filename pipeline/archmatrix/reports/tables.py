@@ -83,7 +83,7 @@ TABLES = {
             "size": "The archive's size in bytes.",
             "release_order": _RELEASE_ORDER,
             "project": _PROJECT,
-            "code_in": "The build whose archive holds the code, where that is another.",
+            "code_in": "The builds whose archives hold the code, where those are others.",
         },
     ),
     "targets": Table(
@@ -270,7 +270,7 @@ def _table_cells(row: Row, release_order: int) -> Cells:
         "sha256": build.sha256,
         "size": str(build.size or ""),
         "release_order": str(release_order),
-        "code_in": build.code_in,
+        "code_in": join(build.holders),
     }
 
 

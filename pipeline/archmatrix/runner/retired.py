@@ -68,7 +68,7 @@ def _forget_superseded(config: SourceConfig, run: Run) -> None:
 def _kept(
     selection: Selection, left: list[Scope], wanted: list[Scope], in_use: Collection[str]
 ) -> tuple[Build, ...]:
-    holders = {build.key_of(build.code_in) for build in selection.builds if build.code_in}
+    holders = {build.key_of(name) for build in selection.builds for name in build.holders}
 
     def stays(build: Build) -> bool:
         if _is_in(build, wanted):

@@ -1,6 +1,6 @@
 """The one interface behind which conda channels and wheel indexes differ."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -37,8 +37,12 @@ class SourceKind(Protocol):
         `allowance` is the most files whose metadata it may ask for one by one.
         """
 
-    def list_builds(self, source: Source, folder: Path) -> Listing:
-        """List the builds in what `fetch_index` left in the folder."""
+    def list_builds(self, source: Source, folder: Path, scanned: Collection[Build]) -> Listing:
+        """List the builds in what `fetch_index` left in the folder.
+
+        The `scanned` ones are listed even if they are no longer among the `latest`, so that a
+        change to one is noticed.
+        """
 
     def section_of(self, build: Build) -> str:
         """The part of an index that lists this build, and which can be out on its own."""

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.progress import say, warn
 from archmatrix.common.text import count, listed
-from archmatrix.model.builds import Scope, Selection
+from archmatrix.model.builds import Build, Scope, Selection
+from archmatrix.model.versions import canonical_name, name_in
 from archmatrix.runner.options import Options
 from archmatrix.runner.state import Run
 from archmatrix.sources.kinds import kind_of
@@ -29,7 +30,9 @@ def select(run: Run, sources: list[Source], fetch_faults: Mapping[str, str] | No
     for source in sources:
         try:
             folder = options.workspace.index_folder(source.name)
-            listing = kind_of(source.installer).list_builds(source, folder)
+            listing = kind_of(source.installer).list_builds(
+                source, folder, _scanned_unnamed(run, source)
+            )
         except DamagedError as error:
             fault(source, str(error))
             continue
@@ -39,6 +42,16 @@ def select(run: Run, sources: list[Source], fetch_faults: Mapping[str, str] | No
         _add_offers(run, source, listing)
     if fetch_faults is not None and options.shows_health:
         _note_outages(run, faults)
+
+
+def _scanned_unnamed(run: Run, source: Source) -> list[Build]:
+    """Return the builds that a census has scanned, though no spec of the source names them."""
+    earlier = run.data.selections.get(source.name)
+    if not (earlier and source.is_census):
+        return []
+    named, records = {name_in(spec) for spec in source.named}, run.data.records.records
+    unnamed = (build for build in earlier.builds if canonical_name(build.name) not in named)
+    return [build for build in unnamed if build.key in records and build.withdrawn != "removed"]
 
 
 def _note_outages(run: Run, faults: Mapping[str, str]) -> None:

@@ -191,10 +191,18 @@ class Catalogue:
 
 
 def _outermost(rows: list[Row]) -> list[Row]:
-    """Leave out the builds that only hold the kernels of another, which is the one to install."""
+    """Leave out the builds that only hold the kernels of another, which is the one to install.
+
+    Of a project that people import, a C library alone is such a build too.
+    """
     measured = (row.build for row in rows if row.state == "scanned")
-    holders = {build.key_of(build.code_in) for build in measured if build.code_in}
-    return [row for row in rows if row.build.key not in holders]
+    holders = {build.key_of(name) for build in measured for name in build.holders}
+    is_imported = any(row.build.python for row in rows)
+
+    def is_a_bare_library(build: Build) -> bool:
+        return is_imported and build.name.startswith("lib") and not build.python
+
+    return [e for e in rows if e.build.key not in holders and not is_a_bare_library(e.build)]
 
 
 def _settles_a_build(need: Need, row: Row) -> bool:

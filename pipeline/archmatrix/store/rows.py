@@ -103,8 +103,8 @@ def _why_unmeasured(chain: list[Build], records: Records) -> tuple[State, str] |
             state, reason = _why_unscanned(each, records)
             where = "" if each is build else f"its kernels are in {each.package}: "
             return state, where + reason
-    if chain[-1].code_in:
-        return "missing-dependency", f"its kernels are in {chain[-1].code_in}, which is not listed"
+    if unlisted := {name for each in chain for name in each.holders} - {e.package for e in chain}:
+        return "missing-dependency", f"its kernels are in {min(unlisted)}, which is not listed"
     return None
 
 

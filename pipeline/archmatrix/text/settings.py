@@ -141,7 +141,7 @@ def _pixi_conda(install: Install) -> Iterator[str]:
         yield f"\n[system-requirements]\ncuda = {_toml(install.driver_cuda)}"
     yield "\n[dependencies]"
     for build in install.builds:
-        for package in filter(None, (build.package, build.code_in)):
+        for package in build.package, *build.holders:
             name, version, label = package.rsplit("-", 2)
             yield f"{_key(name)} = {{ version = {_toml('==' + version)}, build = {_toml(label)} }}"
 

@@ -1,7 +1,7 @@
 """Which records of a conda index are GPU builds."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,18 @@ from archmatrix.profiles.built_with import (
 )
 from archmatrix.profiles.packages import default_packages, profiles
 from archmatrix.profiles.vendors import is_vendor_package
-from archmatrix.sources.conda.holders import HolderCandidate, with_holders, with_pinned_builds
+from archmatrix.sources.conda.holders import (
+    HolderCandidate,
+    pins_on_own_version,
+    with_holders,
+    with_pinned_builds,
+)
 from archmatrix.sources.conda.repodata import Entry, Repodata, index_path
 from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.transfer import file_stamp
 from archmatrix.sources.source import Listing, Offer, Source, of_newest_releases
 
-_LISTING_VERSION = 5
+_LISTING_VERSION = 6
 """Raise this when the same index would be listed differently, so that no cached listing is used."""
 _DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart", "cuda-arch", "hip-runtime-amd")
 _GPU_MARKS = (b"cuda", b"gpu", b"rocm", b"hip-runtime", b"nvidia-")
@@ -49,21 +54,23 @@ _BAD_RECORD = (
 )
 
 
-def list_channel(source: Source, folder: Path) -> Listing:
+def list_channel(source: Source, folder: Path, scanned: Collection[Build]) -> Listing:
     """List the wanted builds. A large index takes seconds, so an unchanged one is not read."""
     stamps = [file_stamp(index_path(folder, platform)) for platform in source.platforms]
-    identity = short_digest(repr((__version__, _LISTING_VERSION, source, stamps)))
+    identity = short_digest(
+        repr((__version__, _LISTING_VERSION, source, stamps, sorted(e.key for e in scanned)))
+    )
     cached = folder / f"listed-{identity}.json"
     listing = read_cached(Listing, cached)
     if listing is None:
-        listing = _read_channel(source, folder)
+        listing = _read_channel(source, folder, scanned)
         for outdated in folder.glob("listed-*.json"):
             outdated.unlink()
         write_cached(cached, listing)
     return listing
 
 
-def _read_channel(source: Source, folder: Path) -> Listing:
+def _read_channel(source: Source, folder: Path, scanned: Collection[Build]) -> Listing:
     specs = [parse_match_spec(typed) for typed in source.named]
     names = {read_need(typed.rpartition("::")[2]).name for typed in source.named}
     holders = {holder for name in names for holder in holder_names(name)}
@@ -79,7 +86,9 @@ def _read_channel(source: Source, folder: Path) -> Listing:
         index, subdir = Repodata.read(path), f"{source.location.url}/{platform}"
         reads_all = source.is_census or source.follow_pins
         names_here = names | index.names_that_mention(_GPU_MARKS) if reads_all else names
-        entries = index.entries(names_here, subdir)
+        names_here = names_here | {each.name for each in scanned if each.platform == platform}
+        entries, found, odd = _read_packages(index, names_here, source.name, platform, subdir)
+        unreadable += odd
         gone = sorted(index.removed_files)
         if entries:
             sections |= {f"{platform}/{name}": [] for name in names_here}
@@ -87,15 +96,8 @@ def _read_channel(source: Source, folder: Path) -> Listing:
             section = sections.setdefault(f"{platform}/{entry.record.get('name')}", [])
             section.append(strip_extension(printable(entry.filename)))
         unseen -= {entry.record.get("name") for entry in entries}
-        found = []
-        for entry in entries:
-            try:
-                if candidate := _gpu_build(source.name, platform, entry):
-                    found.append(candidate)
-            except _BAD_RECORD:
-                unreadable += 1
-        wanted = _wanted(source, specs, found)
-        for each in with_holders(wanted, found):
+        for_cpus = {str(e.record.get("name")) for e in entries} - {e.build.name for e in found}
+        for each in with_holders(_wanted(source, specs, found, scanned), found, for_cpus):
             urls = candidates(each.url, source.location, subdir, confined=source.confined)
             offers.append(Offer(each.build, urls))
         removed += [Build(source.name, platform, filename, "", "").key for filename in gone]
@@ -104,13 +106,39 @@ def _read_channel(source: Source, folder: Path) -> Listing:
     return Listing(tuple(offers), tuple(removed), warnings, sections, tuple(sorted(unseen)))
 
 
+def _read_packages(
+    index: Repodata, names: set[str], source: str, platform: str, subdir: str
+) -> tuple[list[Entry], list[HolderCandidate], int]:
+    """Read these packages, and those that could hold their kernels.
+
+    Returns their records, their GPU builds, and the number of records that could not be read.
+    """
+    entries: list[Entry] = []
+    found: list[HolderCandidate] = []
+    read, unreadable = set(), 0
+    while names:
+        read |= names
+        new = index.entries(names, subdir)
+        entries += new
+        for entry in new:
+            try:
+                if candidate := _gpu_build(source, platform, entry):
+                    found.append(candidate)
+            except _BAD_RECORD:
+                unreadable += 1
+        pinned = {name for each in found for name, _ in pins_on_own_version(each)}
+        usual = {name for e in found for name in holder_names(e.build.name) if e.pins_on(name)}
+        names = (pinned | usual) - read
+    return entries, found, unreadable
+
+
 def _wanted(
-    source: Source, specs: list[MatchSpec], found: list[HolderCandidate]
+    source: Source, specs: list[MatchSpec], found: list[HolderCandidate], scanned: Collection[Build]
 ) -> list[HolderCandidate]:
     """Return the builds to select. A named package goes by its spec, even in a census."""
     named = {read_need(typed.rpartition("::")[2]).name for typed in source.named}
     others = (each.build for each in found if each.build.name not in named and source.is_census)
-    keys = of_newest_releases(others, source.latest)
+    keys = of_newest_releases(others, source.latest) | {build.key for build in scanned}
     wanted = [e for e in found if e.build.key in keys or any(s.matches(e.record) for s in specs)]
     return with_pinned_builds(wanted, found) if source.follow_pins else wanted
 

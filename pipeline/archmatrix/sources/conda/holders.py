@@ -1,8 +1,9 @@
-"""Finds the build that holds the kernels of a package that conda has split in two."""
+"""Finds the builds that hold the kernels of a package that conda has split up."""
 
 import re
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterator, Mapping
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,8 +13,9 @@ from archmatrix.common.errors import UsageError
 from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Need
 from archmatrix.model.needs import parse_match_spec
-from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.toolkits import Toolkit, toolkit_in
 from archmatrix.profiles.built_with import holder_names, is_toolkit_package
+from archmatrix.profiles.packages import profile_of
 
 _METAPACKAGE_BYTES = 100_000  # its recipe and licence
 
@@ -30,9 +32,12 @@ class HolderCandidate(Struct, frozen=True):
 
 
 def with_holders(
-    wanted: list[HolderCandidate], found: list[HolderCandidate]
+    wanted: list[HolderCandidate], found: list[HolderCandidate], for_cpus: Container[str]
 ) -> list[HolderCandidate]:
-    """The wanted builds and their holders, each marked with its own holder or why it has none."""
+    """Return the wanted builds and their holders, each marked with its own or why it has none.
+
+    `for_cpus` are the packages that the index lists, and of which it has no GPU build.
+    """
     by_release = defaultdict(list)
     for each in found:
         by_release[each.build.name, each.build.version].append(each)
@@ -42,38 +47,63 @@ def with_holders(
         build = each.build
         if build.key in chosen:
             continue
-        if name := _name_of_holder(each, by_release):
+        names = []
+        for name in _names_of_holders(each, by_release, for_cpus):
             holders = [other for other in by_release[name, build.version] if _holds(other, each)]
             if len(holders) == 1:
                 wanted.append(holders[0])
-                build = replace(build, code_in=holders[0].build.package)
+                names.append(holders[0].build.package)
             else:
                 problem = (
                     "several builds match it" if holders else "the index has no matching build"
                 )
                 reason = f"its kernels are in {each.pins_on(name)[0]}, but {problem}"
                 build = replace(build, code_missing=reason)
-        chosen[build.key] = replace(each, build=build)
+        code_in = "" if build.code_missing else " ".join(names)
+        chosen[build.key] = replace(each, build=replace(build, code_in=code_in))
     return list(chosen.values())
 
 
-def _name_of_holder(package: HolderCandidate, releases: Container[tuple[str, str]]) -> str:
-    """Find its holder by name, or for a metapackage as the one GPU package that it pins."""
+def _names_of_holders(
+    package: HolderCandidate, releases: Mapping[tuple[str, str], object], for_cpus: Container[str]
+) -> list[str]:
+    """Return the dependencies that come of the same recipe, and so may hold its kernels.
+
+    That shows by a holder's usual name, by a pin on a GPU build of its own version, or for a
+    metapackage by any pin on its own version.
+    """
     build = package.build
-    if by_name := next(filter(package.pins_on, holder_names(build.name)), ""):
-        return by_name
-    pinned = {
-        need.name
-        for need in package.needs
-        if (need.name, build.version) in releases and _is_one_release(need)
-        if need.lowest == build.version and not is_toolkit_package(need.name)
-    }
+    own_holder = profile_of(build.name).kernels_in
+    usual = (
+        name for name in holder_names(build.name) if name == own_holder or name not in for_cpus
+    )
+    names = list(islice(filter(package.pins_on, usual), 1))
     is_metapackage = build.size is not None and build.size <= _METAPACKAGE_BYTES
-    return pinned.pop() if is_metapackage and len(pinned) == 1 else ""
+    for name, build_string in pins_on_own_version(package):
+        is_listed = bool(releases.get((name, build.version)))
+        names_a_gpu_build = "*" not in build_string and bool(toolkit_in(build_string))
+        if name not in for_cpus and (names_a_gpu_build or (is_metapackage and is_listed)):
+            names.append(name)
+    return list(dict.fromkeys(names))
 
 
-def _is_one_release(need: Need) -> bool:
-    return bool(re.fullmatch(r"(==)?[0-9][\w.+]*( \S+)?", need.constraint))
+def pins_on_own_version(package: HolderCandidate) -> Iterator[tuple[str, str]]:
+    """Yield the name and any build string of each dependency that is pinned to its own version."""
+    for need in package.needs:
+        pin = _exact_pin(need)
+        if pin and pin[0] == package.build.version and not is_toolkit_package(need.name):
+            yield need.name, pin[1]
+
+
+def _exact_pin(need: Need) -> tuple[str, str] | None:
+    """Return the version and the build string of `1.0 cuda_0` or `[version="==1.0",build="…"]`."""
+    keys = dict(re.findall(r"""(\w+)=["']?([^"',\]]*)""", need.constraint))
+    is_in_brackets = need.constraint.startswith("[")
+    text = (
+        f"{keys.get('version', '')} {keys.get('build', '')}" if is_in_brackets else need.constraint
+    )
+    match = re.fullmatch(r"(?:==)?([0-9][\w.+]*)(?: (\S+))?", text.strip())
+    return (match[1], match[2] or "") if match else None
 
 
 def with_pinned_builds(
@@ -86,7 +116,7 @@ def with_pinned_builds(
     chosen, waiting = {each.build.key: each for each in wanted}, list(wanted)
     followed: set[Need] = set()
     while waiting:
-        pins = {need for need in waiting.pop().needs if _is_one_release(need)} - followed
+        pins = {need for need in waiting.pop().needs if _exact_pin(need)} - followed
         followed |= pins
         for need in pins:
             for each in by_name[need.name]:

@@ -1,6 +1,6 @@
 """The side of `SourceKind` for conda. Reading an index needs slow imports, which wait for it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,10 +36,10 @@ class CondaKind:
 
         return fetch_channel(source, client, folder)
 
-    def list_builds(self, source: Source, folder: Path) -> Listing:
+    def list_builds(self, source: Source, folder: Path, scanned: Collection[Build]) -> Listing:
         from archmatrix.sources.conda.builds import list_channel
 
-        return list_channel(source, folder)
+        return list_channel(source, folder, scanned)
 
     def section_of(self, build: Build) -> str:
         return f"{build.platform}/{build.name}"
@@ -62,8 +62,8 @@ class CondaKind:
         is_told = install.driver_cuda and not install.build.platform.startswith("win")
         override = [f"CONDA_OVERRIDE_CUDA={install.driver_cuda}"] if is_told else []
         options = [word for channel in channels_of(install.source) for word in ("-c", channel)]
-        packages = (name for build in install.builds for name in (build.package, build.code_in))
-        pins = map(_exact_spec, filter(None, packages))
+        packages = (name for build in install.builds for name in (build.package, *build.holders))
+        pins = map(_exact_spec, packages)
         return [*override, "conda", "install", *options, *pins, *install.bounds]
 
 

@@ -38,7 +38,7 @@ class WheelFile(Struct, frozen=True, omit_defaults=True):
     """Its Requires-Dist lines, once they have been fetched."""
 
 
-def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
+def list_index(source: Source, files: Iterable[WheelFile], scanned: Iterable[Build]) -> Listing:
     offers, unreadable = [], 0
     sections: dict[str, list[str]] = {}
     for file in files:
@@ -52,6 +52,7 @@ def list_index(source: Source, files: Iterable[WheelFile]) -> Listing:
     if source.latest:
         named = {parse_spec(typed).name for typed in source.named}
         newest = of_newest_releases((each.build for each in offers), source.latest)
+        newest |= {build.key for build in scanned}
         offers = [each for each in offers if each.build.name in named or each.build.key in newest]
     warnings = [
         f"an extra adds no file to {spec.name}; to scan what {typed} brings, name those packages"

@@ -1,6 +1,6 @@
 """The side of `SourceKind` for wheels. Reading an index needs slow imports, which wait for it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,11 +69,11 @@ class WheelKind:
         write_cached(folder / _FILES, with_requirements(client, files, wanted, folder))
         return walk.faults
 
-    def list_builds(self, source: Source, folder: Path) -> Listing:
+    def list_builds(self, source: Source, folder: Path, scanned: Collection[Build]) -> Listing:
         files = read_cached(list[WheelFile], folder / _FILES)
         if files is None:
             raise DamagedError("its index is not in the cache; run `archmatrix fetch`")
-        return list_index(source, files)
+        return list_index(source, files, scanned)
 
     def section_of(self, build: Build) -> str:
         return f"{build.variant}/{build.name}"
