@@ -347,8 +347,6 @@ def test_a_package_for_cpus_is_no_holder_whatever_its_name(site, channel, mirror
     assert forge(site, mirror).built_for == {"pocl-cuda-7.0-h1_0": HOPPER}
 
 
-
-
 def test_the_last_gpu_build_of_a_package_is_marked_when_it_is_deleted(site, channel, mirror):
     for name in "shop-1.0-cuda129_0", "shop-1.0-cpu_0", "other-1.0-cuda129_0":
         channel.add(f"{name}.conda", HOPPER if "cuda" in name else {})

@@ -182,13 +182,13 @@ def test_a_login_page_is_not_an_empty_wheel_index(site, server):
 
 
 @responses.activate
-def test_a_tls_failure_names_the_setting_that_helps(site):
+def test_a_failed_handshake_is_not_blamed_on_the_certificates(site):
     responses.get(
         "https://127.0.0.1/channel/linux-64/repodata.json.zst",
         body=http.requests.exceptions.SSLError("/t/s3cret"),
     )
     ran = site.run("fetch", "--channel", "https://127.0.0.1/channel", "--platform", "linux-64")
-    assert "REQUESTS_CA_BUNDLE" in ran.err
+    assert "the TLS handshake failed" in ran.err
     assert "s3cret" not in ran.err
 
 

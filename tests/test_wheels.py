@@ -377,3 +377,40 @@ def test_a_token_that_the_page_repeats_is_not_cached(site, index, server):
     assert not [
         path for path in site.root.rglob("*.*") if path.is_file() and b"s3cret" in path.read_bytes()
     ]
+
+
+@pytest.fixture
+def signed(index, server):
+    """An index whose links carry a signature, without which its files are refused."""
+    index.add("torch-2.8.0", HOPPER)
+    page = index.root / "torch/index.html"
+    page.write_text(page.read_text().replace(".whl#", ".whl?se=1&amp;sig=S3CRET#"))
+
+    def only_if_signed(handler):
+        is_signed = handler.path.endswith("?se=1&sig=S3CRET")
+        return handler.serve(handler.content()) if is_signed else handler.reply(403, b"")
+
+    server.fail(".whl", only_if_signed, times=-1)
+
+
+def files_with_the_signature(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and "mirror" not in path.parts)
+    return [path.name for path in files if b"S3CRET" in path.read_bytes()]
+
+
+def test_a_signed_link_works_in_a_shard_and_is_written_nowhere(site, server, signed, tmp_path):
+    survey = tmp_path / "survey"
+    assert site.run("survey", "--mirror", server.url, "--hand-over", survey).status == 0
+    shard = site.sibling("shard")
+    shard.table(server.url, "--survey", survey)
+    assert list(shard.built_for.values()) == [HOPPER]
+    assert files_with_the_signature(tmp_path) == []
+
+
+def test_check_keeps_no_signed_link_either(cli, server, signed, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    asking = "--gpu", "H100", "--platform", "linux-64", "--python", "3.11"
+    ran = cli("check", "torch==2.8.0", "--mirror", server.url, *asking)
+    assert ran.status == 0, ran.text
+    assert "S3CRET" not in ran.text
+    assert files_with_the_signature(tmp_path) == []

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from pypi_simple import PYPI_SIMPLE_ENDPOINT
 from uv import find_uv_bin
 
 from archmatrix.common.programs import run_program
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.model.projects import InstallTarget, Requirements
 from archmatrix.model.pythons import python_title
+from archmatrix.profiles.pytorch.declared import INDEX
 from archmatrix.sources.http.locations import Location, without_credentials
 
 _PROGRAM = find_uv_bin()  # once, as it is not safe in threads
@@ -91,7 +93,10 @@ class Compiler:
             "overrides.txt": "\n".join(loose.overrides),
             "excludes.txt": "\n".join(loose.provided),
         }
-        has_secrets = any(without_credentials(text) != text for text in texts.values())
+        # uv's cache would keep credentials, and the signed links that a private index may give.
+        given = "\n".join(texts.values())
+        addresses = re.findall(r"https?://\S+", given)
+        has_secrets = without_credentials(given) != given or not all(map(_is_public, addresses))
         patch = f"{python_title(self.target.python).rstrip('t')}.99"  # 3.11 would mean 3.11.0
         with tempfile.TemporaryDirectory() as scratch:
             for name, text in texts.items():
@@ -106,7 +111,7 @@ class Compiler:
                 *("--index-strategy", self.strategy),
                 *("--only-binary", ":all:", "--verbose"),
                 *(["--prerelease", "allow"] if loose.allows_prereleases else []),
-                *(["--no-cache"] if has_secrets else []),  # uv's cache would keep them
+                *(["--no-cache"] if has_secrets else []),
             ]
             return ask_uv(command, {"RUST_LOG": "uv_resolver=debug", **_confinement(self.locator)})
 
@@ -162,3 +167,7 @@ def whole_address(location: Location) -> str:
         login = ":".join(quote(part, safe="") for part in location.login)
         return url.replace("://", f"://{login}@", 1)
     return url
+
+
+def _is_public(address: str) -> bool:
+    return address.startswith((PYPI_SIMPLE_ENDPOINT.rstrip("/"), INDEX))

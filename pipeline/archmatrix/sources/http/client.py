@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,12 +13,18 @@ import requests
 import urllib3
 
 from archmatrix import __version__
+from archmatrix.common import limits
 from archmatrix.common.errors import NotFoundError, SourceError, UsageError
 from archmatrix.common.streams import CHUNK_BYTES
-from archmatrix.sources.http.locations import Location
+from archmatrix.sources.http.locations import Location, is_local, local_path
+from archmatrix.sources.http.signed import signatures_on, split_mark
 
 T = TypeVar("T")
 
+_INDEX_HEADERS = {
+    "Accept": "application/vnd.pypi.simple.v1+json, */*;q=0.1",
+    "Accept-Encoding": "gzip",
+}
 _ATTEMPTS = 4
 _MAX_RESUMES = 30
 _LONGEST_WAIT = 20  # times the pause, whatever Retry-After asks for
@@ -85,6 +91,7 @@ class Client:
     ) -> None:
         self.location = location
         self.received = 0
+        self._signatures: dict[str, dict[str, str]] = {}
         self._timeouts, self._on_bytes = timeouts, on_bytes
         self._session = requests.Session() if netrc else _SessionWithoutNetrc()
         self._session.headers["User-Agent"] = _user_agent()
@@ -100,7 +107,7 @@ class Client:
 
     def get(self, url: str, headers: dict[str, str], method: str = "GET") -> requests.Response:
         """Make one attempt, from the original URL, as the target of a redirect may have expired."""
-        timeout = self._timeouts.timeout
+        timeout, url = self._timeouts.timeout, self._signed(url)
         try:
             reply = self._session.request(
                 method,
@@ -116,12 +123,32 @@ class Client:
         if status in (200, 206, 304):
             return reply
         reply.close()
+        if status in (400, 401, 403):  # a signature may have expired
+            self._signatures.clear()
         if status in (404, 410):
             raise NotFoundError(f"not found (HTTP {status})")
         if status in _PASSING_STATUSES or (status in (400, 403) and _left_its_path(reply)):
             raise PassingError(f"HTTP {status}", _retry_after(reply), status)
         is_its_own = self.location.is_own_host(reply.url)
         raise RefusedError(status, reply.headers.get("WWW-Authenticate", "") if is_its_own else "")
+
+    def _signed(self, url: str) -> str:
+        """Give a marked link the signature that its page has for it now."""
+        plain, page = split_mark(url)
+        if page is None:
+            return url
+        if (signatures := self._signatures.get(page)) is None:
+            page_url = self.location.url + page
+            if is_local(page_url):
+                text = local_path(page_url).read_text("utf-8", "replace")
+            else:
+                with self.get(page_url, _INDEX_HEADERS) as reply:
+                    chunks = bounded(self.body(reply, decode=True), limits.WHEEL_PAGE_BYTES)
+                    text = b"".join(chunks).decode(errors="replace")
+                    page_url = self.location.without_secrets(reply.url)
+            signatures = self._signatures[page] = signatures_on(text, page_url)
+        query = signatures.get(plain.removesuffix(".metadata"))
+        return f"{plain}?{query}" if query else plain
 
     def body(self, reply: requests.Response, *, decode: bool = False) -> Iterator[bytes]:
         window_start, window_bytes = time.monotonic(), 0
@@ -192,6 +219,8 @@ def _translated(error: Exception) -> SourceError:
     if isinstance(error, kinds.TooManyRedirects):
         return SourceError("redirected in a loop")
     if isinstance(error, kinds.SSLError):
+        if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+            return SourceError("the TLS handshake failed")
         return SourceError("TLS failed; set REQUESTS_CA_BUNDLE if you have a private CA")
     if isinstance(error, kinds.ProxyError):
         return PassingError("the proxy did not connect; check HTTPS_PROXY")
@@ -256,3 +285,11 @@ class Outages:
     def why_out(self, host: str) -> str:
         """Say why a host is out, or return "" while it is still worth asking."""
         return self._reasons.get(host, "")
+
+
+def bounded(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    total = 0
+    for chunk in chunks:
+        total += len(chunk)
+        limits.enforce(total, limit, "the size of the index")
+        yield chunk

@@ -19,6 +19,7 @@ from archmatrix.sources.http.client import (
     Client,
     PassingError,
     RefusedError,
+    bounded,
     content_range,
     full_size,
     just_modified,
@@ -186,7 +187,7 @@ def fetch_page(
 
     def save(page: Page, chunks: Iterable[bytes]) -> Page:
         with replacing(path) as file:
-            content = _bounded(unpack(_bounded(chunks, limit)), limit)
+            content = bounded(unpack(bounded(chunks, limit)), limit)
             file.writelines(_without(content, client.location.token_path.encode()))
             file.flush()
             check(Path(file.name))
@@ -204,7 +205,7 @@ def fetch_page(
             conditions = validators(reply)
             if just_modified(reply):
                 conditions.pop("If-Modified-Since", None)
-            final_url = client.location.without_secrets(reply.url)
+            final_url = client.location.without_secrets(reply.url).partition("?")[0]
             page = Page(url, final_url, reply.headers.get("Content-Type", ""), conditions)
             return save(page, client.body(reply, decode=True))
 
@@ -228,14 +229,6 @@ def fetch_page(
 def _cached(note: Path, path: Path, url: str) -> Page | None:
     page = read_cached(Page, note)
     return page if page and (page.url, page.stamp) == (url, file_stamp(path)) else None
-
-
-def _bounded(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
-    total = 0
-    for chunk in chunks:
-        total += len(chunk)
-        limits.enforce(total, limit, "the size of the index")
-        yield chunk
 
 
 def _without(chunks: Iterable[bytes], secret: bytes) -> Iterator[bytes]:

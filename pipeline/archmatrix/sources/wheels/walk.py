@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -19,6 +20,7 @@ from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import canonical_name
 from archmatrix.sources.http.client import Client, RefusedError
 from archmatrix.sources.http.locations import candidates, is_local, local_path
+from archmatrix.sources.http.signed import with_marks
 from archmatrix.sources.http.transfer import fetch_page
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.builds import WheelFile
@@ -81,7 +83,9 @@ class IndexWalk:
         may_be_flat = not files and f"{self._root}/" != PYPI_SIMPLE_ENDPOINT
         if self._source.variants or self._source.is_census or variants or may_be_flat:
             pages |= self._pages([""])
-            variants |= {file.name for file in pages[""] or () if _VARIANT.fullmatch(file.name)}
+            # PyTorch's front page writes cu121-full for the folder cu121_full.
+            names = (file.name.replace("-full", "_full") for file in pages[""] or ())
+            variants |= set(filter(_VARIANT.fullmatch, names))
         if _VARIANT.fullmatch(self._root.rpartition("/")[2]):
             return pages
         pages |= self._pages(f"{v}/{name}/" for v in sorted(variants) for name in projects)
@@ -111,9 +115,15 @@ class IndexWalk:
                 return [folder_entry(url, name, f"{name}.metadata" in names) for name in names]
             url += page_name
         copy = self._folder / f"{safe_name(path)}.page"
+        unsigned = partial(with_marks, page=url.removeprefix(self._root))
         try:
             page = fetch_page(
-                self._client, url, copy, limits.WHEEL_PAGE_BYTES, accept=ACCEPT_JSON_PREFERRED
+                self._client,
+                url,
+                copy,
+                limits.WHEEL_PAGE_BYTES,
+                accept=ACCEPT_JSON_PREFERRED,
+                unpack=unsigned,
             )
         except (NotFoundError, RefusedError) as error:
             # S3, and so download.pytorch.org, answers 403 for what is not there.
