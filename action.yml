@@ -28,6 +28,10 @@ runs:
       run: |
         python=python3 scripts=bin
         if [ "$RUNNER_OS" = Windows ]; then python=python scripts=Scripts; fi
+        if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+          # Ubuntu 22.04 has Python 3.10 on the path, and newer ones among the runner's tools.
+          for python in "$RUNNER_TOOL_CACHE"/Python/3.1[1-9].*/*/bin/python3; do break; done
+        fi
         "$python" -m venv "$RUNNER_TEMP/archmatrix"
         "$RUNNER_TEMP/archmatrix/$scripts/python" -m pip install --quiet \
           --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"

@@ -414,3 +414,12 @@ def test_check_keeps_no_signed_link_either(cli, server, signed, tmp_path, monkey
     assert ran.status == 0, ran.text
     assert "S3CRET" not in ran.text
     assert files_with_the_signature(tmp_path) == []
+
+
+def test_the_index_s_own_host_stands_in_for_a_file_host_that_is_down(site, index, mirror, server):
+    path = index.add("torch-2.8.0", HOPPER)
+    page = index.root / "torch/index.html"
+    elsewhere = f"https://localhost:{server.server_port}/pypi/torch/{path.name}"  # TLS fails there
+    page.write_text(re.sub(r'href="[^#"]*', f'href="{elsewhere}', page.read_text()))
+    assert site.run("table", "--index", f"{server.url}/pypi", "--strict").status == 0
+    assert list(site.built_for.values()) == [HOPPER]

@@ -3,6 +3,7 @@
 import pytest
 
 from support.archives import cuda_runtime
+from support.server import status
 from support.workflow import Workflow, git, start_remote
 
 
@@ -57,3 +58,26 @@ def test_a_lost_shard_loses_only_its_own_work(workflow, releases):
     assert len(workflow.published().records()) == len(list(day.artifacts.glob("*/records/*/*/*")))
     assert "\n### 0 builds left" not in day.summary
     assert "builds left to scan" in day.summary
+
+
+def test_a_run_fails_after_publishing_if_no_archive_comes(workflow, server, index):
+    index.add("torch-2.8.0")
+    server.fail(".whl", status(403), times=-1)
+    assert workflow.run().failed_jobs == ["publish"]
+    assert workflow.published().csv("unscanned.csv")[0]["state"] == "failed"
+
+
+def test_a_source_that_fails_raises_an_alarm_on_its_third_day(site, server, index, monkeypatch):
+    (site.root / "data/sources.toml").write_text(
+        f'[sources.pypi]\nindex = "{server.url}/pypi"\npackages = ["torch"]'
+    )
+    index.add("torch-2.8.0")
+    site.run("table")
+    server.fail("", status(503), times=-1)
+    statuses = []
+    for day in range(3):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", str(1_800_000_000 + day * 86400))
+        site.run("table")
+        statuses.append(site.run("health").status)
+    assert statuses == [0, 0, 1]
+    assert "pypi: failing since 2027-01-15" in site.run("health").out

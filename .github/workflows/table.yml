@@ -89,6 +89,9 @@ jobs:
     timeout-minutes: 45
     permissions:
       contents: write # to push data/ and reports/
+    outputs:
+      # Each attempt has its own name, as deploy-pages refuses two artifacts of one.
+      page: ${{ steps.page.outcome == 'success' && format('page-{0}', github.run_attempt) || '' }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -113,15 +116,19 @@ jobs:
           GIT_AUTHOR_EMAIL: 41898282+github-actions[bot]@users.noreply.github.com
           GIT_COMMITTER_NAME: github-actions[bot]
           GIT_COMMITTER_EMAIL: 41898282+github-actions[bot]@users.noreply.github.com
-      - uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
+      - id: page
+        uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         with:
+          name: page-${{ github.run_attempt }}
           path: reports
+      - name: Fail if the owner has to be told # last, so that what there is has been published
+        run: .venv/bin/archmatrix health "$RUNNER_TEMP/shards"
 
   # A job of its own, after the commit, so that a fork without Pages still gets its table.
   deploy:
     name: Deploy the page
     needs: publish
-    if: ${{ !cancelled() && needs.publish.result == 'success' }}
+    if: ${{ !cancelled() && needs.publish.outputs.page != '' }}
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
@@ -133,3 +140,5 @@ jobs:
     steps:
       - id: deployment
         uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0
+        with:
+          artifact_name: ${{ needs.publish.outputs.page }}

@@ -51,7 +51,7 @@ _GROUPS = {
     },
     "Make and publish the table": {
         **dict.fromkeys(("table", "survey"), "table"),
-        **dict.fromkeys(("merge", "publish", "import"), "publish"),
+        **dict.fromkeys(("merge", "publish", "health", "import"), "publish"),
     },
     "Run one stage of the table": dict.fromkeys(
         ("fetch", "select", "download", "extract", "inspect", "summarize", "report"), "table"

@@ -81,7 +81,7 @@ def test_a_month(site, server, channel, index, monkeypatch):
     assert f"pypi has been failing since {first_day}" in month.site.text("table.md")
     server.faults.clear()
     server.fail("/torch/", lambda handler: handler.reply(200, b"<html></html>"))
-    assert "forge: complete" in month.day().summary
+    assert "forge: complete" in month.day(failing=["publish"]).summary  # its third day
     assert f"pypi has been failing since {first_day}" in month.site.text("index.html")
     server.faults.clear()
     month.day()
@@ -109,6 +109,22 @@ def test_a_month(site, server, channel, index, monkeypatch):
         channel.add(f"{name}.conda", HOPPER)
         truth[name] = HOPPER, ""
 
+    month.day()
+
+    # The release that has left `latest` is replaced, and the new package's last GPU build goes.
+    channel.add("shop-1.0-cuda129_0.conda", HOPPER)
+    channel.add("cart-1.0-cpu_0.conda", {})
+    del channel.indexes["linux-64"]["packages.conda"]["cart-1.0-cuda129_0.conda"]
+    channel.write()
+    truth |= {"shop-1.0-cuda129_0": (HOPPER, ""), "cart-1.0-cuda129_0": (HOPPER, "removed")}
+
+    # A metapackage arrives whose code is two steps down.
+    for name, code, pin in ("top", {}, "middle"), ("middle", {}, "bottom"), ("bottom", HOPPER, ""):
+        channel.add(
+            f"{name}-1.0-cuda129_0.conda", code, depends=[f"{pin} 1.0 cuda129_0"] if pin else []
+        )
+        truth[f"{name}-1.0-cuda129_0"] = HOPPER, ""
+
     # A hash appears for a wheel that had none.
     release("2.8.0")
     month.day()
@@ -119,7 +135,7 @@ def test_a_month(site, server, channel, index, monkeypatch):
         release(f"3.{minor}.0")
     to_come = {name: truth.pop(name) for name in new}
     server.fail(".whl", status(403))
-    assert "its files do not come" in month.day().summary
+    assert "its files do not come" in month.day(failing=["publish"]).summary
     server.faults.clear()
     truth |= to_come
     month.day(shards=2)
@@ -129,7 +145,7 @@ def test_a_month(site, server, channel, index, monkeypatch):
     release("4.1.0", "sm_120 sm_130")
     server.log.clear()
     assert "- sm_130, in" in month.day().summary
-    for _ in range(12):
+    for _ in range(11):
         month.day()
     assert len(server.gets(f"{wheel('4.0.0')}.whl")) <= 6
 

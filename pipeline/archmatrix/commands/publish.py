@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from archmatrix.commands import options
-from archmatrix.commands.options import EXIT_USAGE
+from archmatrix.commands.options import EXIT_NO, EXIT_USAGE
 from archmatrix.common.errors import NothingFitsError, UsageError
 from archmatrix.common.text import count, mention
 from archmatrix.text.terminal import show
@@ -110,4 +110,18 @@ def publish(
         )
 
 
-COMMANDS = [import_, merge, publish]
+@click.command()
+@click.argument("shards", nargs=-1, type=click.Path(path_type=Path), metavar="[SHARD...]")
+@options.work_dir
+def health(shards: tuple[Path, ...], folder: str) -> int:
+    """Exit 1 if a source keeps failing, or if no archive came to the shards."""
+    from archmatrix.commands.upkeep import alarms
+    from archmatrix.store.workspace import workspace_in
+
+    found = alarms(workspace_in(folder), shards)
+    for line in found or ["No source has been failing for long."]:
+        show(line)
+    return EXIT_NO if found else 0
+
+
+COMMANDS = [import_, merge, publish, health]

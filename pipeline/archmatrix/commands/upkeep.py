@@ -1,11 +1,14 @@
-"""`import`, `merge` and `publish`: each works on data/, with stages 6 and 7 run again."""
+"""The work of `import`, `merge`, `publish` and `health`, which look after data/ between scans."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
+from archmatrix.common.clock import today
 from archmatrix.common.errors import DamagedError, UsageError
 from archmatrix.common.progress import warn
+from archmatrix.common.text import count
 from archmatrix.model.rows import Row
 from archmatrix.reports.markdown import lacking_beside_siblings
 from archmatrix.runner.options import Options
@@ -14,8 +17,11 @@ from archmatrix.runner.retired import clear_retired
 from archmatrix.runner.shards import merge_shards, shards_in
 from archmatrix.runner.state import Run, started
 from archmatrix.stages.run import summarize_and_report
+from archmatrix.store.records import Records
 from archmatrix.store.summary import summary_in
 from archmatrix.store.workspace import Workspace
+
+_DAYS_UNTIL_ALARM = 2
 
 
 @dataclass
@@ -74,6 +80,23 @@ def publish_data(
         return commit_reports(
             workspace.root, summary, push=push, dry_run=dry_run, allow_lost_rows=allow_lost_rows
         )
+
+
+def alarms(workspace: Workspace, folders: Iterable[Path]) -> list[str]:
+    """Say what the owner of a daily run has to be told of. One bad day of a source is not."""
+    try:
+        sources = summary_in(workspace.data).sources
+    except FileNotFoundError:
+        raise UsageError(f"{workspace.data} has no summary; run `archmatrix table` first") from None
+    long_ago = (today() - timedelta(_DAYS_UNTIL_ALARM)).isoformat()
+    failing = (e for e in sources if e.outage and not e.is_retired and e.outage.since <= long_ago)
+    found = [f"{source.name}: {source.sentence}" for source in failing]
+    shards = [Records.load(shard, warn) for folder in folders for shard in shards_in(folder)]
+    missing = [each for shard in shards for each in shard.failures.values() if each.unanswered]
+    if missing and not any(shard.records for shard in shards):
+        archives = count(len(missing), "archive")
+        found.append(f"nothing could be scanned: {archives} did not come ({missing[0].reason})")
+    return found
 
 
 def _refresh_reports(run: Run) -> None:

@@ -39,6 +39,7 @@ def lists_to_read(run: Run, queue: list[Offer]) -> list[Offer]:
         for offer in queue
         if offer.urls and not is_local(offer.urls[0]) and not offer.build.withdrawn
         if offer.build.installer == "pip" and states_its_list(offer.build)
+        if not records.failure(offer.build)
     ]
     if not wheels:
         return []

@@ -114,6 +114,11 @@ def candidates(url: str, location: Location, folder: str, *, confined: bool) -> 
         return (url,)
     inside = f"{folder}/{urlsplit(url).path.rpartition('/')[2]}"
     own = location.is_own_host(url)
-    if own or (not confined and url.startswith(("http://", "https://"))):
-        return (url, inside) if own else (url,)
-    return (inside,)
+    if own:
+        return url, inside
+    if confined or not url.startswith(("http://", "https://")):
+        return (inside,)
+    # A file host that has the index's own paths, as PyTorch's does, is a copy of the index's host.
+    path, root = urlsplit(url).path, urlsplit(location.url)
+    is_a_copy = root.path and path.startswith(f"{root.path}/") and not location.is_local
+    return (url, f"{root.scheme}://{root.netloc}{path}") if is_a_copy else (url,)
