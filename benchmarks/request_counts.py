@@ -8,17 +8,30 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from timing import ARCHMATRIX
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-_server, _archives = (importlib.import_module(f"support.{name}") for name in ("server", "archives"))
+_server, _archives, _binaries = (
+    importlib.import_module(f"support.{name}") for name in ("server", "archives", "binaries")
+)
+# A stand-in for torch is far larger than its list, as the real one is.
+_TORCH = {
+    "torch/lib/libtorch_cuda.so": _binaries.library("sm_90", weight=1_000_000),
+    "torch/lib/libtorch_python.so": _binaries.declaring("sm_80 sm_90"),
+}
+
+
+@lru_cache(maxsize=16)
+def _stand_in(filename: str) -> bytes:
+    return bytes(_archives.wheel(filename, _TORCH if filename.startswith("torch-") else {})[0])
 
 
 def made_up_wheel(handler: Any) -> None:
-    handler.serve(_archives.wheel(handler.record.path.rpartition("/")[2], {})[0])
+    handler.serve(_stand_in(handler.record.path.rpartition("/")[2]))
 
 
 def made_up_metadata(handler: Any) -> None:
@@ -41,6 +54,7 @@ def main() -> None:
         server.fail("/", page_without_metadata_hashes, times=-1)
         runs = {
             "a bounded `table`": ["table", "--dir", "laptop", "--budget", "0"],
+            "a `table` that reads the lists": ["table", "--dir", "lists", "--budget", "6MB"],
             "the first survey": ["survey", "--dir", "site", "--hand-over", "first"],
             "a quiet survey": ["survey", "--dir", "site", "--hand-over", "quiet"],
         }
@@ -52,6 +66,8 @@ def main() -> None:
             endings = Counter(request.path.rpartition(".")[2] for request in server.log)
             files = f"{endings['metadata']:,} metadata files, {endings['whl']:,} parts of wheels"
             print(f"{what}: {len(server.log):,} requests ({files})", flush=True)
+        lists = list(Path(name, "lists/data/lists").rglob("*.json"))
+        print(f"lists were read for {len(lists):,} combinations of release, toolkit and platform")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 import archmatrix
 from archmatrix.model.builds import strip_extension
@@ -144,9 +145,9 @@ def test_the_cuobjdump_engine_agrees_with_the_native_one(site, corpus, program):
     assert entries(site) == entries(native)
 
 
-def test_behind_nginx_ranges_save_bytes_and_change_no_record(
-    site, corpus, program, service, port, tmp_path
-):
+@pytest.fixture
+def bytes_sent(corpus, program, service, port, tmp_path):
+    """Start nginx on the corpus, and return a function that sums what was sent of a file."""
     temporary = "".join(
         f"{kind}_temp_path {tmp_path}/{kind};"
         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -171,6 +172,16 @@ def test_behind_nginx_ranges_save_bytes_and_change_no_record(
         tmp_path / "nginx.conf",
         port=port,
     )
+
+    def sum_up(filename):
+        log = (tmp_path / "sent.log").read_text()
+        line = rf"^/ranges/\S+/{re.escape(filename)} (\d+)$"
+        return sum(map(int, re.findall(line, log, re.MULTILINE)))
+
+    return sum_up
+
+
+def test_behind_nginx_ranges_save_bytes_and_change_no_record(site, corpus, bytes_sent, port):
     wanted = ("--package", "torch==2.14.1", "--package", "torchvision", "--strict")
     whole = site.sibling("whole")
     site.table(f"http://127.0.0.1:{port}/ranges", *wanted)
@@ -178,12 +189,25 @@ def test_behind_nginx_ranges_save_bytes_and_change_no_record(
     assert site.records()
     assert site.stored() == whole.stored()
     for second in corpus.glob("pypi/torch/torch-2.14.1-cp311-*.whl"):
-        log = re.findall(
-            rf"^/ranges/\S+/{second.name} (\d+)$", (tmp_path / "sent.log").read_text(), re.MULTILINE
-        )
-        share = sum(map(int, log)) / second.stat().st_size
+        share = bytes_sent(second.name) / second.stat().st_size
         print(f"the second Python build cost {share:.1%} of its size")
         assert share <= 0.3
+
+
+def test_behind_nginx_a_small_budget_reads_the_list_of_every_torch(site, corpus, bytes_sent, port):
+    wheels = {
+        path: Version(path.name.split("-")[1]) for path in corpus.glob("pypi/torch/torch-*.whl")
+    }
+    with_list = {path: release for path, release in wheels.items() if release >= Version("1.6")}
+    if not with_list:
+        pytest.skip("needs a corpus with torch")
+    site.table(f"http://127.0.0.1:{port}/ranges", "--package", "torch", "--budget", "150MB")
+    for path in sorted(with_list, key=with_list.get):
+        share = bytes_sent(path.name) / path.stat().st_size
+        print(f"{path.name}: {bytes_sent(path.name):,} bytes, {share:.1%}")
+        assert share < 0.03
+    rows = [row for row in site.csv("support.csv") if row["source"] == "pypi"]
+    assert {Version(row["release"]) for row in rows} >= set(with_list.values())
 
 
 def test_apptainer_parses_a_definition_and_its_install_line_resolves(
