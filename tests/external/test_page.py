@@ -104,6 +104,7 @@ def test_it_answers_as_which_does(visit):
         platform = chance.choice(["linux-64"] * 4 + ["linux-aarch64", "win-64"])
         known = CARDS + ON_ARM if platform == "linux-aarch64" else CARDS
         drivers = ["", "", "470", "525", "535", "560", "570", "570.86.10", "580", "595"]
+        drivers += ["472.12", "581.57"] if platform == "win-64" else []
         cards = []
         for name in chance.sample(known, chance.choice([1, 1, 2, 2, 3, 4])):
             driver = chance.choice(drivers) if find_gpu(name).vendor == "nvidia" else ""
@@ -148,6 +149,59 @@ def test_enter_takes_no_card_that_the_text_does_not_clearly_mean(visit, typed):
     choose(page, typed)
     assert chips(page) == []
     assert page.locator("#offers li").count() > 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "wrong"),
+    [
+        ("NVIDIA 880M", "Radeon 880M"),
+        ("AMD A10", "A10"),
+        ("RX 6800 laptop", "Radeon RX 6800"),
+        ("H100 H200", "CMP 100-200"),
+        ("2x 3090", "Tegra X2"),
+        ("Arc A770", "GeForce GTX 770"),
+        ("RTX 6000", "Quadro RTX 6000"),
+    ],
+)
+def test_no_word_is_dropped_to_make_another_card(visit, typed, wrong):
+    page = visit(PAGE)
+    choose(page, typed)
+    assert wrong not in chips(page)
+
+
+def test_a_pasted_name_may_be_cut_short_and_a_power_state_is_no_card(visit):
+    page = visit(PAGE)
+    paste(
+        page, "| 0 NVIDIA RTX PRO 6000 Blac... |\n| 30% 41C P4 20W |\nRTX 4000 SFF Ada Generation"
+    )
+    offered = page.locator("#hint").inner_text()
+    assert "RTX PRO 6000 Blackwell" in offered
+    assert "RTX 4000" in offered
+    assert "Tesla P4" not in offered
+    assert "Quadro" not in offered
+
+
+def test_a_driver_can_be_typed_into_its_menu(visit):
+    page = visit(link("GeForce RTX 5090"))
+    page.focus("#chips select")
+    page.keyboard.type("535")
+    assert (page.input_value("#chips select"), commands(page)) == ("535", [])
+    assert "needs driver 570" in page.locator("#answer").inner_text()
+
+
+@pytest.mark.parametrize("more", ["package=nosuch", "python=3.5", "gpu=GT+730"])
+def test_what_a_link_asks_for_outlasts_other_changes_and_a_reload(visit, more):
+    page = visit(f"{link('H100')}&{more}")
+    page.select_option("#chips select", "580")
+    assert commands(page) == []
+    page.reload()
+    assert commands(page) == []
+
+
+def test_the_driver_of_an_old_link_goes_to_the_card_that_is_chosen(visit):
+    page = visit(f"{PAGE}#driver=535")
+    choose(page, "RTX 5090")
+    assert page.input_value("#chips select") == "535"
 
 
 def test_every_card_is_the_first_offer_for_its_own_name(visit):

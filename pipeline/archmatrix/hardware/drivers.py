@@ -137,6 +137,14 @@ def end_of_support(capability: int) -> EndOfSupport | None:
     return next((end for end in NVIDIA.end_of_support if capability <= end.up_to), None)
 
 
+def last_driver_for(capability: int, platform: str) -> str:
+    """Return the first number of a card's last driver. On Windows it runs on within a branch."""
+    end = end_of_support(capability)
+    if end is None:
+        return ""
+    return str(end.dropped_in - 1 if platform.startswith("win") else end.last_branch)
+
+
 def newest_cuda(driver: Driver, platform: str) -> str:
     """The newest toolkit that this driver was paired with."""
     paired = [

@@ -22,7 +22,7 @@ class AdvisedBuild(Struct, frozen=True):
     source: str
     python: Annotated[tuple[str, ...], Meta(description="Such as 3.12, or 3.13t.")]
     min_driver: Annotated[str | None, Meta(description="The oldest NVIDIA driver that will do.")]
-    max_driver: Annotated[str | None, Meta(description="The last driver branch for the card.")]
+    max_driver: Annotated[str | None, Meta(description="The first number of the last driver.")]
     evidence: Annotated[str, Meta(description="scanned, sibling or declared.")]
     index_url: Annotated[str | None, Meta(description="Null for pip's default index, and conda.")]
     install: str

@@ -20,7 +20,7 @@ from archmatrix.advice.installing import (
     verdict_of_install,
 )
 from archmatrix.common.text import quote
-from archmatrix.hardware.drivers import card_floor, end_of_support, min_driver
+from archmatrix.hardware.drivers import card_floor, last_driver_for, min_driver
 from archmatrix.hardware.reference import is_beyond_generations, is_jetson, known_archs
 from archmatrix.model.code import Code, families_in
 from archmatrix.model.environments import Report
@@ -46,7 +46,7 @@ class BuildSupport(Support, frozen=True):
     """How a build does on one capability, installed with the packages that it pins."""
 
     max_driver: str = ""
-    """The last branch that drives the card, if it has one."""
+    """The first number of the last driver for the card, if there is a last."""
     reason: str = ""
     """Why it does not run, or may not."""
     caveat: str = ""
@@ -194,12 +194,11 @@ def _support_of(
             oldest = _oldest_that_runs(candidate, co_installed, report, card) or oldest
         else:
             newer_for = tuple(_companion_drivers(report, card, oldest))
-        end = end_of_support(parse_target(arch).number)
         yield (
             arch,
             BuildSupport(
                 **asdict(replace(support, min_driver=oldest)),
-                max_driver=str(end.last_branch) if end else "",
+                max_driver=last_driver_for(parse_target(arch).number, row.build.platform),
                 warnings=tuple(e.sentence for e in verdict.findings if _is_a_warning(e)),
                 bound=bound_for_card(row, co_installed, arch),
                 left_out=left_out_by(verdict),

@@ -103,19 +103,22 @@ function bestPanel(project, found) {
 // Says what would have to change for one card, or else why the newest build fails on it.
 function wayOut(project, chip) {
   const [platform, anyDriver] = [platformOf(chip), { ...chip, driver: "" }];
-  const changes = [[chip, ""], [anyDriver, state.python], [anyDriver, ""]].flatMap(([card, python]) => {
-    const found = bestFor(project, [card], python);
+  const newer = data.platforms[platform].branches.filter((branch) => chip.driver && branch > numbers(chip.driver)[0]).toReversed();
+  const withDrivers = [chip, ...newer.map((branch) => ({ ...chip, driver: String(branch) })), anyDriver];
+  const changes = distinct([state.python, ""]).flatMap((python) => {
+    const found = withDrivers.map((card) => bestFor(project, [card], python)).find(Boolean);
     if (!found) return [];
     const onOwn = lookUp(project, found.build, chip);
-    const needs = [onOwn.outcome === "driver" && onOwn.reason, python !== state.python && `it is for Python ${pythonsOfCommand(project, found)}`];
+    const fitsPython = !state.python || pythonsOf(project, found.build).includes(state.python);
+    const needs = [onOwn.outcome === "driver" && onOwn.reason, !fitsPython && `it is for Python ${pythonsOfCommand(project, found)}`];
     return [`${releaseTitle(project, found.build)} would work, but ${listed(needs.filter(Boolean))}.`];
   });
-  if (changes.length) return distinct(changes).slice(0, 2);
-  const [newest] = buildsFor(project, platform, "");
   const elsewhere = project.elsewhere.filter(([on, archs]) => on === platform && new RegExp(`^(${archs})$`).test(chip.card.arch));
+  const builds = buildsFor(project, platform, "");
+  const newest = builds.find((build) => rowOf(project, build, chip.card.arch) !== NO_CODE) ?? builds[0];
   const reason = newest && (lookUp(project, newest, anyDriver).reason ?? newest.obstacle);
   const why = newest ? `The newest is ${releaseTitle(project, newest)}: ${reason}.` : `No build of it is known for ${platformTitle(platform)}.`;
-  return [why, ...elsewhere.map(([, , where]) => `${where}.`)];
+  return [...(changes.length > 0 ? distinct(changes) : [why]), ...elsewhere.map(([, , where]) => `${where}.`)];
 }
 
 function nonePanel(project, chip) {

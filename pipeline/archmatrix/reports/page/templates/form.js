@@ -1,6 +1,7 @@
 // The choices. The cards, their drivers, the project and the platform are kept in the link.
 const LONGEST_NAME = 80;
-const state = { chips: [], project: "", platform: "", python: "", pasted: null, faults: [] };
+const MENUS = [["package", "project"], ["platform", "platform"], ["python", "python"]];
+const state = { chips: [], project: "", platform: "", python: "", pasted: null, faults: {}, driverOfLink: "" };
 let [offers, arrowedTo] = [[], -1];
 
 // The offer that Enter takes, or -1. One that the text does not clearly mean has to be picked.
@@ -9,20 +10,20 @@ const activeOffer = () => (arrowedTo < 0 && isClear(offers) ? 0 : arrowedTo);
 // Says why there can be no answer yet. Nothing that the reader gave may be dropped unseen.
 function whyHeldBack() {
   const typed = byId("search").value.trim();
-  if (state.faults.length > 0) return state.faults.join(" ");
+  if (Object.keys(state.faults).length > 0) return Object.values(state.faults).join(" ");
   if (state.pasted) return "Add the pasted cards that are yours, and then press Done.";
   return typed && `“${typed}” is not chosen yet. Pick a card from the list, or clear the box. A driver is picked beside its card.`;
 }
 
-function changed({ isAStep = false } = {}) {
+// While something is held back the link stays as it is, so that a reload does not lose that.
+function changed({ isAStep = false, keepsChips = false } = {}) {
   const cards = state.chips.map(({ card, driver }) => ["gpu", driver ? `${card.id}@${driver}` : card.id]);
   const link = new URLSearchParams([...cards, ["package", state.project], ["platform", state.platform]]);
-  state.faults = [];
-  history[isAStep ? "pushState" : "replaceState"]({ python: state.python }, "", `#${link}`);
-  show();
+  if (!whyHeldBack()) history[isAStep ? "pushState" : "replaceState"]({ python: state.python }, "", `#${link}`);
+  show({ keepsChips });
 }
 
-function addChip(card, driver = "") {
+function addChip(card, driver = state.driverOfLink) {
   const isNvidias = card.arch.startsWith("sm_");
   if (state.chips.length === 0) byId("vendor").value = isNvidias ? "nvidia" : "amd";
   state.chips.push({ card, driver: isNvidias ? driver : "" });
@@ -38,6 +39,7 @@ function choose({ card, rest }) {
 
 function goToProject(name) {
   state.project = name;
+  delete state.faults.project;
   changed({ isAStep: true });
   byId("package").focus({ preventScroll: true });
   byId("choice").scrollIntoView();
@@ -47,10 +49,10 @@ function driverMenu(chip, at) {
   const branches = data.platforms[platformOf(chip)].branches;
   const title = (branch, place) => (place === 0 ? `${branch} or newer` : `${branch} to ${branches[place - 1] - 1}`);
   const isOwn = chip.driver && !branches.includes(Number(chip.driver));
-  const onchange = ({ target }) => { chip.driver = target.value; changed(); };
+  const onchange = ({ target }) => { chip.driver = target.value; changed({ keepsChips: true }); }; // a new menu would forget what is being typed
   const menu = make("select", { "aria-label": `Driver of the ${chip.card.name}`, "data-key": `driver ${at}`, onchange },
-    option("", "driver: not sure"), isOwn && option(chip.driver, `driver ${chip.driver}`),
-    branches.map((branch, place) => option(branch, `driver ${title(branch, place)}`)));
+    option("", "not sure"), isOwn && option(chip.driver, chip.driver),
+    branches.map((branch, place) => option(branch, title(branch, place))));
   menu.value = chip.driver;
   return menu;
 }
@@ -59,7 +61,7 @@ function showChips() {
   const remove = (at) => () => { state.chips.splice(at, 1); changed(); byId("search").focus(); };
   refill(byId("chips"), state.chips.map((chip, at) => make("li", {},
     make("b", {}, chip.card.name), chip.card.isOnArm && soft("on Arm"),
-    chip.card.arch.startsWith("sm_") && driverMenu(chip, at),
+    chip.card.arch.startsWith("sm_") && [soft("driver"), driverMenu(chip, at)],
     button("✕", remove(at), { "aria-label": `Remove the ${chip.card.name}`, "data-key": `remove ${at}` }))));
 }
 
@@ -72,7 +74,7 @@ function showOffers() {
   byId("search").setAttribute("aria-expanded", String(offers.length > 0));
   byId("search").setAttribute("aria-activedescendant", activeOffer() >= 0 ? `offer-${activeOffer()}` : "");
   const add = (card) => () => { addChip(card); state.pasted = state.pasted.filter((each) => each !== card); changed(); byId("hint").querySelector("button").focus(); };
-  const done = () => { state.pasted = null; show(); byId("search").focus(); };
+  const done = () => { state.pasted = null; changed(); byId("search").focus(); };
   const examples = data.examples.map(cardWithId).map((card) => button(card.name, () => choose({ card, rest: "" }), { "data-key": card.id }));
   const pasted = state.pasted && [
     state.pasted.length > 0 ? "The pasted text names these cards:" : "No further known card stands in the pasted text. Pick each driver beside its card.",
@@ -81,11 +83,11 @@ function showOffers() {
   refill(byId("hint"), pasted || unknown || (!typed && state.chips.length === 0 && ["For example:", examples]));
 }
 
-function show() {
+function show({ keepsChips = false } = {}) {
   const entry = data.projects.find(({ name }) => name === state.project);
   const waiting = entry && !projects.has(entry.name) ? whileLoading(entry.script) : null;
-  for (const [id, value] of [["package", state.project], ["platform", state.platform], ["python", state.python]]) byId(id).value = value;
-  showChips();
+  for (const [id, key] of MENUS) byId(id).value = state.faults[key] ? "unknown" : state[key];
+  if (!keepsChips) showChips();
   showOffers();
   showAnswer(projects.get(state.project), waiting);
   showMatrix(projects.get(state.project));
@@ -94,7 +96,7 @@ function show() {
 
 // An older link has cards as they were typed. What names no one card exactly goes to the box.
 function restoreCards(text, sharedDriver) {
-  if (text.length > LONGEST_NAME * 2) {
+  if (text.includes("\n") || text.split(/[,;]/).some((part) => part.length > LONGEST_NAME)) {
     state.pasted = cardsStandingIn(text);
     return [];
   }
@@ -118,10 +120,10 @@ function restore() {
     platform: [asked("platform"), Object.keys(data.platforms).find((each) => each === asked("platform")), ownPlatform],
     python: [python, data.pythons.find((each) => each === python), ""],
   };
-  Object.assign(state, { chips: [], pasted: null, faults: [] });
+  Object.assign(state, { chips: [], pasted: null, faults: {}, driverOfLink: asked("driver").match(/^r?(\d{3}(\.\d+){0,2})$/)?.[1] ?? "" });
   for (const [key, [wanted, known, usual]] of Object.entries(choices)) {
     state[key] = known ?? usual;
-    if (wanted && !known) state.faults.push(`The link asks for the ${key} “${wanted}”, which is not known here. Choose another.`);
+    if (wanted && !known) state.faults[key] = `The link asks for the ${key} “${wanted}”, which is not known here. Choose another.`;
   }
   byId("search").value = link.getAll("gpu").flatMap((text) => restoreCards(text, asked("driver"))).join(", ");
   show();
@@ -134,7 +136,7 @@ function onKey(event) {
   else if (event.key === "Enter" && activeOffer() >= 0) choose(offers[activeOffer()]);
   else return;
   event.preventDefault();
-  show();
+  changed();
 }
 
 // A short paste is as good as typing. A longer one is only searched, and is not kept.
@@ -151,12 +153,12 @@ byId("package").append(...ownProjects, make("optgroup", { label: "The vendors' l
 byId("platform").append(...Object.keys(data.platforms).map((name) => option(name, platformTitle(name))));
 byId("python").append(...data.pythons.toReversed().map((version) => option(version, version)));
 byId("source").append(...Object.keys(data.sources).map((name) => option(name, sourceTitle(name))));
-for (const [id, key] of [["package", "project"], ["platform", "platform"], ["python", "python"]]) {
-  byId(id).onchange = ({ target }) => { state[key] = target.value; changed(); };
+for (const [id, key] of MENUS) {
+  byId(id).onchange = ({ target }) => { state[key] = target.value; delete state.faults[key]; changed(); };
 }
 for (const id of ["vendor", "source", "running", "project-search", "lagging"]) byId(id).oninput = show;
 byId("overview").ontoggle = showOverview;
-byId("search").oninput = () => { arrowedTo = -1; show(); };
+byId("search").oninput = () => { arrowedTo = -1; changed(); };
 byId("search").onkeydown = onKey;
 byId("search").onpaste = onPaste;
 byId("more").onclick = () => {

@@ -35,6 +35,7 @@ function match(card, text) {
   const isInOrder = typed.map(([each]) => each).join(" ").includes(card.model.join(" ")); // an M2000 is no 2000M
   let [score, rest, isExact] = [isInOrder ? 0.5 : 0, text, true];
   const isTyped = (word) => typed.some(([each]) => each === word);
+  const places = new Map();
   for (const word of card.words.toSorted((a, b) => isTyped(b) - isTyped(a))) {
     const scores = typed.map(([each]) => likeness(each, word));
     const best = Math.max(0, ...scores);
@@ -46,9 +47,14 @@ function match(card, text) {
     const [used] = typed.splice(scores.indexOf(best), 1);
     rest = rest.slice(0, used.index) + " ".repeat(used[0].length) + rest.slice(used.index + used[0].length);
     score += best;
+    places.set(word, used.index);
     isExact &&= used[0] === word || !isNumber(word);
   }
-  return { card, score, isExact, rest };
+  // The 100 and the 200 of "H100 H200" are no CMP 100-200, and "2x 3090" has no Tegra X2.
+  const splitsAWord = [...text.matchAll(/[a-z0-9]+/gi)].some(({ 0: word, index }) => ![word, " ".repeat(word.length)].includes(rest.slice(index, index + word.length)));
+  const order = card.words.filter((word) => places.has(word)).map((word) => places.get(word));
+  const isPieced = typed.length > 0 && (splitsAWord || order.some((place, at) => place < order[at - 1]));
+  return { card, score: isPieced ? score / 2 : score, isExact: isExact && !isPieced, rest };
 }
 
 // What is left after a card has been chosen stays in the box, unless it is only "laptop" or "24GB".
@@ -57,11 +63,23 @@ function withoutFiller(text) {
   return wordsOf(rest).length ? rest.replace(/\s+/g, " ").replace(/^[\s/,;+&@-]+|[\s/,;+&-]+$/g, "") : "";
 }
 
+// An "RTX 6000" may be the Ada as well as the Quadro, and a laptop's RX 6800 is another chip.
+function mayMeanAnother(card, text, isInLaptop) {
+  const typed = wordsOf(text).map(([word]) => word);
+  const isWhole = card.words.every((word) => typed.includes(word));
+  const adds = (other) => other.words.filter((word) => !typed.includes(word) && !card.words.includes(word));
+  const fitting = NAMED_CARDS.filter((other) => other.arch !== card.arch && typed.every((word) => other.words.includes(word)));
+  return fitting.some((other) => (adds(other).includes("m") ? isInLaptop : !isWhole && typed.length > 1 && adds(other).every((word) => word.length > 2)));
+}
+
 function search(text) {
   const byArch = cardOfArch(text);
   if (byArch) return [{ card: byArch, score: 1, isExact: true, rest: "" }];
   const plain = withoutFiller(text);
-  const found = NAMED_CARDS.map((card) => match(card, plain));
+  const prefix = { nvidia: "sm_", amd: "gfx" }[text.toLowerCase().match(/\b(nvidia|amd)\b/)?.[1]] ?? "";
+  const found = NAMED_CARDS.filter((card) => card.arch.startsWith(prefix)).map((card) => match(card, plain));
+  const isInLaptop = /laptop|mobile|notebook|max-?q/i.test(text);
+  for (const each of found.filter(({ isExact }) => isExact)) each.isExact = !mayMeanAnother(each.card, plain, isInLaptop);
   found.sort((a, b) => b.score - a.score);
   return found.filter((each) => each.score > Math.max(0.5, found[0].score * 0.4)).slice(0, MOST_OFFERS).map((each) => ({ ...each, rest: withoutFiller(each.rest) }));
 }
@@ -72,13 +90,16 @@ function isClear([best, ...others]) {
   return Boolean(best?.isExact) && rivals.every((each) => each.card.arch === best.card.arch);
 }
 
-// The cards whose whole names stand in a pasted text. Where one begins another, the longer counts.
+// The cards whose names stand in a pasted text. Where one begins another, the longer counts.
 function cardsStandingIn(text) {
-  const words = wordsOf(text).map(([word]) => word);
+  const words = wordsOf(text.replace(/\d+C +P\d+ /g, "")).map(([word]) => word); // nvidia-smi's P4 is a power state
   const byFirstWord = Map.groupBy(NAMED_CARDS, (card) => card.model[0]);
+  // After a number, a name may be cut short, or have one more word: "6000 Blac...", "4000 SFF Ada".
+  const isNear = (word, at) => word.length > 2 && !isNumber(word) && words.slice(at, at + 2).some((each) => each.length > 2 && word.startsWith(each));
   const found = [];
   for (let at = 0; at < words.length; at++) {
-    const here = (byFirstWord.get(words[at]) ?? []).filter((card) => card.model.every((word, next) => words[at + next] === word));
+    const standsHere = (word, next) => words[at + next] === word || (next > 1 && isNear(word, at + next));
+    const here = (byFirstWord.get(words[at]) ?? []).filter((card) => card.model.every(standsHere));
     const longest = Math.max(1, ...here.map((card) => card.model.length));
     found.push(...here.filter((card) => card.model.length === longest));
     at += longest - 1;
