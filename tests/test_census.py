@@ -363,3 +363,21 @@ def test_a_build_that_has_left_latest_is_scanned_again_when_it_changes(site, cha
     forge(site, mirror, "latest = 1")
     channel.add("shop-1.0-cuda129_0.conda", AMPERE)
     assert forge(site, mirror, "latest = 1").built_for["shop-1.0-cuda129_0"] == AMPERE
+
+
+@pytest.mark.parametrize("listed", ["mart-1.0-cuda128_0", "mart-1.0-cuda128_1"])
+def test_a_package_with_kernels_gets_none_from_what_it_pins(site, channel, census, listed):
+    files = {"lib/k.so": library("sm_80", weight=300_000)}
+    channel.add("shop-1.0-cuda128_0.conda", files, depends=["mart 1.0 cuda128_0"])
+    channel.add(f"{listed}.conda", "sm_90")
+    table(site)
+    assert site.built_for["shop-1.0-cuda128_0"] == "sm_80"
+
+
+def test_a_scanned_build_that_is_replaced_by_one_for_cpus_loses_its_row(site, channel, census):
+    channel.add("shop-1.0-h1_0.conda", HOPPER, depends=["__cuda"])
+    channel.add("other-1.0-cuda128_0.conda")
+    table(site)
+    channel.add("shop-1.0-h1_0.conda", {})
+    table(site)
+    assert list(site.built_for) == ["other-1.0-cuda128_0"]

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support.archives import AMPERE, HOPPER, LINUX, VariantIndex, cuda_runtime
+from support.archives import AMPERE, HOPPER, LINUX, VariantIndex, cuda_runtime, wheel
 from support.binaries import declaring, library
+from support.server import status
 
 WEIGHT = 600_000
 ASKING = "--json", "--platform", "linux-64", "--python", "3.12"
@@ -110,3 +111,42 @@ def test_lists_are_handed_over_and_merged(site, server, releases, tmp_path):
     shard.table(server.url, "--budget", "300kB", "--hand-over", tmp_path / "changes")
     assert site.run("merge", tmp_path / "changes").status == 0
     assert evidence(site)["3.1.0"] == "declared"
+
+
+def add_torch(index, files, tag=f"cp312-cp312-{LINUX}", **more):
+    return index.add("torch-3.0.0", files, cuda_runtime("12.8.90"), tag, **more)
+
+
+def test_a_list_goes_with_its_file_even_without_a_hash(site, server, index):
+    add_torch(index, torch_files(HOPPER), hashed=False)
+    for minor in range(3):
+        index.add(f"torchvision-0.{minor}.0", {"k.so": library(HOPPER, weight=200_000)})
+    site.table(server.url, "--budget", "300kB")
+    assert "3.0.0" in evidence(site)
+    add_torch(index, torch_files(AMPERE), hashed=False)
+    site.table(server.url, "--budget", "300kB")
+    assert "3.0.0" not in evidence(site)
+    assert evidence(site, "A100")["3.0.0"] == "declared"
+
+
+def test_the_list_of_the_wheel_that_pip_would_take_decides(site, server, index):
+    add_torch(index, torch_files(HOPPER))
+    add_torch(index, torch_files(AMPERE), f"1-cp312-cp312-{LINUX}")
+    for budget in "300kB", "all":
+        site.table(server.url, "--budget", budget)
+        assert "3.0.0" not in evidence(site)
+        assert "3.0.0" in evidence(site, "A100")
+
+
+def test_the_list_of_a_file_that_fails_its_hash_is_not_believed(site, server, index):
+    path = add_torch(index, torch_files(AMPERE))
+    path.write_bytes(wheel(path.name, torch_files(HOPPER), cuda_runtime("12.8.90"))[0])
+    site.table(server.url, "--budget", "300kB")
+    site.run("table", "--mirror", server.url, "--budget", "all")
+    assert "3.0.0" not in evidence(site)
+
+
+def test_an_archive_that_never_comes_does_not_hold_back_a_large_one(site, server, index):
+    index.add("torchvision-0.30.0", {"k.so": library(HOPPER, weight=WEIGHT)})
+    server.fail(index.add("torchvision-0.28.0").name, status(403), times=-1)
+    assert "1 scanned" in site.run("table", "--mirror", server.url, "--budget", "200kB").out

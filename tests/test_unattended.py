@@ -325,3 +325,12 @@ def test_a_run_with_nothing_new_still_leaves_no_stale_report(site, index, mirror
     right = "sm_80 sm_89" if name == "record" else AMPERE
     assert list(site.built_for.values()) == [right]
     assert (site.root / "data/summary/torch.json").read_text() == site.text("summary/torch.json")
+
+
+def test_the_owner_is_told_when_every_archive_is_a_block_page(site, server, index, tmp_path):
+    index.add("torch-2.8.0")
+    server.fail(".whl", lambda handler: handler.reply(200, b"<html>blocked</html>"), times=-1)
+    site.run("table", "--mirror", server.url, "--hand-over", tmp_path / "shard")
+    site.run("summarize")
+    ran = site.run("health", tmp_path / "shard")
+    assert (ran.status, "nothing could be scanned" in ran.text) == (1, True)

@@ -416,6 +416,31 @@ def test_check_keeps_no_signed_link_either(cli, server, signed, tmp_path, monkey
     assert files_with_the_signature(tmp_path) == []
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<a href="NAME?se&#x3D;1&#38;sig=S3CRET">NAME</a>',
+        '<base href="/files/"><a href=NAME?se=1&amp;sig=S3CRET>NAME</a>',
+        '<a href="/files/blob?se=1&amp;sig=S3CRET">NAME</a>',
+        r'{"files": [{"filename": "NAME", "url": "/files/blob?se\u003d1\u0026sig=S3CRET"}]}',
+    ],
+)
+def test_a_signed_link_may_be_spelled_in_any_way(site, server, index, tmp_path, page):
+    path = index.add("torch-2.8.0", HOPPER)
+    (path.parent / "index.html").write_text(page.replace("NAME", path.name))
+
+    def only_if_signed(handler):
+        is_signed = handler.path.endswith("?se=1&sig=S3CRET")
+        return handler.serve(path.read_bytes()) if is_signed else handler.reply(403, b"")
+
+    for ending in ".whl", "blob":
+        server.fail(ending, only_if_signed, times=-1)
+    site.run("survey", "--mirror", server.url, "--hand-over", tmp_path / "survey")
+    site.table(server.url, "--survey", tmp_path / "survey")
+    assert list(site.built_for.values()) == [HOPPER]
+    assert files_with_the_signature(tmp_path) == []
+
+
 def test_the_index_s_own_host_stands_in_for_a_file_host_that_is_down(site, index, mirror, server):
     path = index.add("torch-2.8.0", HOPPER)
     page = index.root / "torch/index.html"

@@ -92,10 +92,12 @@ def alarms(workspace: Workspace, folders: Iterable[Path]) -> list[str]:
     failing = (e for e in sources if e.outage and not e.is_retired and e.outage.since <= long_ago)
     found = [f"{source.name}: {source.sentence}" for source in failing]
     shards = [Records.load(shard, warn) for folder in folders for shard in shards_in(folder)]
-    missing = [each for shard in shards for each in shard.failures.values() if each.unanswered]
-    if missing and not any(shard.records for shard in shards):
-        archives = count(len(missing), "archive")
-        found.append(f"nothing could be scanned: {archives} did not come ({missing[0].reason})")
+    failures = (each for shard in shards for each in shard.failures.values())
+    # A file that has long been damaged is no news.
+    failed = [each for each in failures if each.unanswered or each.since >= long_ago]
+    if failed and not any(shard.records for shard in shards):
+        archives = count(len(failed), "archive")
+        found.append(f"nothing could be scanned: {archives} failed ({failed[0].reason})")
     return found
 
 

@@ -94,6 +94,12 @@ class Build(Struct, frozen=True, omit_defaults=True):
         return {self.sha256, self.md5} - {""}
 
     @property
+    def build_tag(self) -> tuple[()] | tuple[int, str]:
+        """Return a wheel's build tag. Of wheels that differ only in it, pip takes the highest."""
+        match = re.fullmatch(r"[^-]+-[^-]+-([0-9]+)([^-]*)-.+\.whl", self.filename)
+        return (int(match[1]), match[2]) if match else ()
+
+    @property
     def bare(self) -> "Build":
         """Return it without its requirements, for a file that keeps them in another place."""
         return replace(self, requires=None)

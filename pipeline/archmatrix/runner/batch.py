@@ -71,8 +71,9 @@ def for_each_archive(run: Run, stages: Stages, done: str, *, lists_first: bool =
     With `lists_first`, a run that cannot scan them all begins with the lists that builds state.
     """
     options, replacements = run.options, Replacements(run)
-    _, recorded = split_by_need(run)
+    wanted, recorded = split_by_need(run)
     plan = make_plan(run, suspects=replacements.among(recorded))
+    replacements.check_lists(wanted)
     queue = BudgetedQueue(plan, run)
     lists = lists_to_read(run, plan.queue) if lists_first and options.budget != 0 else []
     if lists and options.deadline is None and queue.all_fits():
@@ -193,7 +194,7 @@ class _Batch:
 
     def _finish(self, job: Job, outcome: Outcome, done: str) -> str:
         build, tally = job.build, self.tally
-        self._queue.settle(build.key, outcome.received)
+        self._queue.settle(build.key, outcome.received, is_done=not outcome.failure)
         tally.received += outcome.received
         tally.pending -= 1
         self._watch_source(build, outcome)

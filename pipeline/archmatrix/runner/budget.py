@@ -48,9 +48,14 @@ class BudgetedQueue:
     def take(self, busy: Collection[SiblingKey] = ()) -> Offer | None:
         """Take the next archive that fits and is of no `busy` family, or else a free one."""
         offer = self._next_that_fits(busy) or self._first(self._free, busy)
-        if offer is None and not self._has_made_progress and self._options.budget:
+        if (
+            offer is None
+            and self._options.budget
+            and not (self._has_made_progress or self._reserved)
+        ):
             # Only a run that can do nothing else goes over its budget.
             offer = self._first(self._waiting, busy)
+            self._has_made_progress = offer is not None  # whatever comes of it, one is enough
         if offer:
             self._reserve(offer)
             self._remove(offer.build.key)
@@ -91,9 +96,10 @@ class BudgetedQueue:
                 return None  # it may fit once the running ones give back what they did not need
         return None
 
-    def settle(self, key: str, received: int) -> None:
+    def settle(self, key: str, received: int, *, is_done: bool) -> None:
         if key in self._reserved:
             self._spent += received - self._reserved.pop(key)
+            self._has_made_progress |= is_done
 
     def postpone(self, source: str) -> bool:
         """Leave the rest of a source for another run. False if there is no rest."""
@@ -107,6 +113,7 @@ class BudgetedQueue:
         taken = []
         while offer := self.take():
             taken.append(offer)
+            self._has_made_progress |= bool(self._reserved)
             self._reserved.clear()
         with ThreadPoolExecutor(self._options.jobs) as threads:
             return list(zip(taken, threads.map(self._cost, taken), strict=True))
@@ -123,7 +130,6 @@ class BudgetedQueue:
         if limit is not None and offer.build.key not in self._free:
             self._reserved[offer.build.key] = self._cost(offer) or limit
             self._spent += self._reserved[offer.build.key]
-            self._has_made_progress = True
 
     def _is_free(self, offer: Offer) -> bool:
         artifacts = Artifacts.of(self._options.workspace, offer.build)

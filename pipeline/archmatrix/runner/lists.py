@@ -14,8 +14,8 @@ from archmatrix.common import limits
 from archmatrix.common.progress import Progress
 from archmatrix.measure.kernel_files import databases_among
 from archmatrix.measure.package import Method, measure_files
+from archmatrix.model.builds import Build
 from archmatrix.model.records import READER_VERSION, Contents, Record
-from archmatrix.model.rows import SiblingKey
 from archmatrix.profiles.packages import profile_of
 from archmatrix.runner.order import listed_sibling_key, states_its_list
 from archmatrix.runner.state import Run, Tally
@@ -39,16 +39,21 @@ def lists_to_read(run: Run, queue: list[Offer]) -> list[Offer]:
         for offer in queue
         if offer.urls and not is_local(offer.urls[0]) and not offer.build.withdrawn
         if offer.build.installer == "pip" and states_its_list(offer.build)
-        if not records.failure(offer.build)
+        if not (records.failure(offer.build) or offer.build.label)
     ]
     if not wheels:
         return []
     known = (each for each in run.data.builds() if records.current(each) or records.own_list(each))
-    settled = {listed_sibling_key(build) for build in known}
-    first_of_each: dict[SiblingKey, Offer] = {}
+    settled = set(map(_family, known))
+    first_of_each: dict[tuple[object, ...], Offer] = {}
     for offer in wheels:
-        first_of_each.setdefault(listed_sibling_key(offer.build), offer)
+        first_of_each.setdefault(_family(offer.build), offer)
     return [offer for family, offer in first_of_each.items() if family not in settled]
+
+
+def _family(build: Build) -> tuple[object, ...]:
+    """Return what the builds with one list share. A rebuilt or variant wheel has its own."""
+    return listed_sibling_key(build), build.build_tag, build.label
 
 
 class ListReader:

@@ -61,6 +61,15 @@ class Replacements:
                 self._records.save(confirmed)
         return suspects
 
+    def check_lists(self, offers: list[Offer]) -> None:
+        """Mark the builds whose file has changed since their list was read, so that it is void."""
+        due = self._due([e for e in offers if e.urls and self._records.own_list(e.build)])
+        with ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:
+            self._mark([offer.build for offer in threads.map(self._suspect, due) if offer])
+
+    def _stored(self, build: Build) -> Record:
+        return self._records.own_list(build) or self._records.records[build.key]
+
     def download_was_bad(self, build: Build) -> None:
         """Mark a build as replaced, if the failed download was to show that it is the same."""
         record = self._records.current(build)
@@ -68,13 +77,11 @@ class Replacements:
             self._mark([_with_manifest(build, _UNREADABLE)])
 
     def _due(self, offers: list[Offer]) -> list[Offer]:
-        """Return those to check today. A local file, or a hash that has newly appeared, cannot
-        wait.
-        """
+        """Return those to check today. A local file or a newly listed hash cannot wait."""
         due: list[Offer] = []
         in_turn: list[Offer] = []
         for offer in offers:
-            if not self._records.records[offer.build.key].is_vouched_for(offer.build):
+            if not self._stored(offer.build).is_vouched_for(offer.build):
                 is_urgent = offer.build.hashes or is_local(offer.urls[0])
                 (due if is_urgent else in_turn).append(offer)
         days = math.ceil(len(in_turn) * self._options.shard[1] / _DAILY_CHECKS)
@@ -122,7 +129,7 @@ class Replacements:
 
     def _compare(self, client: Client, url: str, offer: Offer) -> Offer | None:
         build = offer.build
-        record = self._records.records[build.key]
+        record = self._stored(build)
         earlier = record.validators or self._validators.get(build.key, {})
         validators = probe(client, url, earlier)[1]
         if validators and validators == earlier:

@@ -83,7 +83,7 @@ def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[C
     examined |= {series_of(row.build): row for row in reversed(rows) if not is_waiting(row)}
     candidates: list[Candidate] = []
     for family in families.values():
-        candidates += _of_family(family, examined, summary)
+        candidates += _of_family(_without_superseded(family), examined, summary)
     for claim in claims().values():
         if claim.build.name == name:
             candidates += _unlisted_claim(claim, families, examined, summary)
@@ -117,6 +117,19 @@ def _is_measured(row: Row) -> bool:
     return row.state == "scanned" or is_compiler
 
 
+def _without_superseded(family: list[Row]) -> list[Row]:
+    """Leave out the wheels that pip would pass over for one with a higher build tag."""
+    rebuilt = [row.build for row in family if row.build.build_tag and not row.build.withdrawn]
+    return [
+        row
+        for row in family
+        if not any(
+            each.python == row.build.python and each.build_tag > row.build.build_tag
+            for each in rebuilt
+        )
+    ]
+
+
 def _of_family(
     family: list[Row], examined: dict[tuple[object, ...], Row], summary: Summary
 ) -> Iterator[Candidate]:
@@ -126,11 +139,13 @@ def _of_family(
     waiting = [row for row in family if is_waiting(row)]
     if measured:
         yield from _siblings(measured[0], waiting, family, summary)
-    elif listing := next(filter(_has_own_list, family), None):
-        alike = (row for row in waiting if _has_same_holder(row, listing) or _has_own_list(row))
-        yield from (
-            Candidate(e if _has_own_list(e) else _like(listing, e), "declared") for e in alike
-        )
+    elif listings := list(filter(_has_own_list, family)):
+        for row in waiting:
+            alike = (each for each in listings if _is_for_another_python(row, each))
+            if _has_own_list(row):
+                yield Candidate(row, "declared")
+            elif listing := next(alike, None):
+                yield Candidate(_like(listing, row), "declared")
     elif code := _declared_code(family[0].build, examined):
         yield from (Candidate(_with_code(row, code), "declared") for row in waiting)
 
@@ -142,7 +157,7 @@ def _siblings(
     if len({row.code.built_for for row in family if _is_measured(row)}) > 1:
         return
     for row in waiting:
-        if row.build.python != measured.build.python and _has_same_holder(row, measured):
+        if _is_for_another_python(row, measured):
             yield Candidate(_like(measured, row), "sibling")
     if is_all_listed(measured.build, summary) or summary.why_not_offered(measured.build):
         return
@@ -154,8 +169,11 @@ def _siblings(
         yield Candidate(Row(unlisted, "pending", distribution), "sibling")
 
 
-def _has_same_holder(row: Row, measured: Row) -> bool:
-    return row.build.code_in == measured.build.code_in
+def _is_for_another_python(row: Row, known: Row) -> bool:
+    """Tell whether a build differs from a known one by nothing but its Python."""
+    new, old = row.build, known.build
+    is_alike = (new.code_in, new.build_tag, new.label) == (old.code_in, old.build_tag, old.label)
+    return is_alike and new.python != old.python
 
 
 def _like(measured: Row, row: Row) -> Row:

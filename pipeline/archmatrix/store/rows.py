@@ -14,7 +14,8 @@ from archmatrix.model.builds import Build, Selection, with_holders
 from archmatrix.model.code import NO_CODE, NO_FATBINS, Code, Unmeasured
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.rows import Row, State
-from archmatrix.profiles.built_with import describe, holder_of
+from archmatrix.model.versions import name_in
+from archmatrix.profiles.built_with import describe, holder_names, holder_of
 from archmatrix.profiles.packages import profile_of
 from archmatrix.sources.kinds import metadata_of
 from archmatrix.store.coverage import BuildState, configured_sources, source_statuses
@@ -49,7 +50,9 @@ def _row(build: Build, builds: Mapping[str, Build], records: Records) -> Row:
         return Row(build, "imported", describe(metadata, code))
     if obstacle := _why_unmeasured(chain, records):
         state, reason = obstacle
-        declaring = own or records.own_list(build)
+        failure = records.failure(build)
+        is_faulty = failure and not failure.unanswered  # then its list may be another file's
+        declaring = own or (None if is_faulty else records.own_list(build))
         is_waiting = state in ("pending", "failed")
         code = declared_code(declaring.contents) if declaring and is_waiting else NO_CODE
         return Row(build, state, describe(metadata, code), reason)
@@ -67,8 +70,10 @@ def _as_measured(build: Build, records: Records) -> Build:
     if not describe_package(metadata_of(build), record.contents.libraries).code.targets:
         return build
     said = record.contents.metadata
+    # A pin alone does not make one package of two that each have kernels.
+    required = {name_in(line) for line in build.requires or said.requires or ()}
     was_split = record.build.code_in or record.build.code_missing
-    if was_split or holder_of(said):
+    if holder_of(said) or (was_split and required.intersection(holder_names(build.name))):
         return replace(build, cpu_only=False)
     return replace(build, cpu_only=False, code_in="", code_missing="")
 

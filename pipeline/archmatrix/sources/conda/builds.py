@@ -35,7 +35,7 @@ from archmatrix.sources.http.locations import candidates
 from archmatrix.sources.http.transfer import file_stamp
 from archmatrix.sources.source import Listing, Offer, Source, of_newest_releases
 
-_LISTING_VERSION = 6
+_LISTING_VERSION = 7
 """Raise this when the same index would be listed differently, so that no cached listing is used."""
 _DRIVER_AND_RUNTIME = ("__cuda", "cuda-cudart", "cuda-arch", "hip-runtime-amd")
 _GPU_MARKS = (b"cuda", b"gpu", b"rocm", b"hip-runtime", b"nvidia-")
@@ -87,7 +87,10 @@ def _read_channel(source: Source, folder: Path, scanned: Collection[Build]) -> L
         reads_all = source.is_census or source.follow_pins
         names_here = names | index.names_that_mention(_GPU_MARKS) if reads_all else names
         names_here = names_here | {each.name for each in scanned if each.platform == platform}
-        entries, found, odd = _read_packages(index, names_here, source.name, platform, subdir)
+        known = {each.key for each in scanned}
+        entries, found, odd = _read_packages(
+            index, names_here, source.name, platform, subdir, known
+        )
         unreadable += odd
         gone = sorted(index.removed_files)
         if entries:
@@ -107,7 +110,7 @@ def _read_channel(source: Source, folder: Path, scanned: Collection[Build]) -> L
 
 
 def _read_packages(
-    index: Repodata, names: set[str], source: str, platform: str, subdir: str
+    index: Repodata, names: set[str], source: str, platform: str, subdir: str, scanned: set[str]
 ) -> tuple[list[Entry], list[HolderCandidate], int]:
     """Read these packages, and those that could hold their kernels.
 
@@ -122,7 +125,7 @@ def _read_packages(
         entries += new
         for entry in new:
             try:
-                if candidate := _gpu_build(source, platform, entry):
+                if candidate := _gpu_build(source, platform, entry, scanned):
                     found.append(candidate)
             except _BAD_RECORD:
                 unreadable += 1
@@ -164,14 +167,17 @@ def build_from(source: str, platform: str, filename: str, record: dict[str, Any]
     )
 
 
-def _gpu_build(source: str, platform: str, entry: Entry) -> HolderCandidate | None:
+def _gpu_build(
+    source: str, platform: str, entry: Entry, scanned: set[str]
+) -> HolderCandidate | None:
     filename, record = entry.filename, entry.record
     if re.search(r"[/\\]", filename) or strip_extension(filename) == filename:
         raise ValueError(filename)
     build = build_from(source, platform, filename, record)
     needs = read_needs(build.requires or ())
     toolkit = toolkit_of(build.as_metadata(build_string=record["build"]), needs)
-    if not _is_for_gpu(record, needs, toolkit):
+    # One that was scanned stays, so that a change of its file is noticed.
+    if not (_is_for_gpu(record, needs, toolkit) or build.key in scanned):
         return None
     number = int(record.get("build_number") or 0)
     build_string = BuildString.new_unchecked(record["build"])

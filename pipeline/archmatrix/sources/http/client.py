@@ -17,7 +17,7 @@ from archmatrix.common import limits
 from archmatrix.common.errors import NotFoundError, SourceError, UsageError
 from archmatrix.common.streams import CHUNK_BYTES
 from archmatrix.sources.http.locations import Location, is_local, local_path
-from archmatrix.sources.http.signed import signatures_on, split_mark
+from archmatrix.sources.http.signed import split_mark
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class Client:
     ) -> None:
         self.location = location
         self.received = 0
-        self._signatures: dict[str, dict[str, str]] = {}
+        self._signatures: dict[str, dict[tuple[str, str], str]] = {}
         self._timeouts, self._on_bytes = timeouts, on_bytes
         self._session = requests.Session() if netrc else _SessionWithoutNetrc()
         self._session.headers["User-Agent"] = _user_agent()
@@ -134,10 +134,12 @@ class Client:
 
     def _signed(self, url: str) -> str:
         """Give a marked link the signature that its page has for it now."""
-        plain, page = split_mark(url)
+        plain, page, name = split_mark(url)
         if page is None:
             return url
         if (signatures := self._signatures.get(page)) is None:
+            from archmatrix.sources.wheels.pages import parse_page
+
             page_url = self.location.url + page
             if is_local(page_url):
                 text = local_path(page_url).read_text("utf-8", "replace")
@@ -146,8 +148,12 @@ class Client:
                     chunks = bounded(self.body(reply, decode=True), limits.WHEEL_PAGE_BYTES)
                     text = b"".join(chunks).decode(errors="replace")
                     page_url = self.location.without_secrets(reply.url)
-            signatures = self._signatures[page] = signatures_on(text, page_url)
-        query = signatures.get(plain.removesuffix(".metadata"))
+            links = parse_page(text, page_url, "", lambda flaw: None)
+            signatures = self._signatures[page] = {
+                (each.url.partition("?")[0], each.name): each.url.partition("?")[2]
+                for each in links
+            }
+        query = signatures.get((plain.removesuffix(".metadata"), name))
         return f"{plain}?{query}" if query else plain
 
     def body(self, reply: requests.Response, *, decode: bool = False) -> Iterator[bytes]:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from msgspec.structs import replace
 from pypi_simple import (
     ACCEPT_JSON_PREFERRED,
     PYPI_SIMPLE_ENDPOINT,
@@ -20,7 +20,7 @@ from archmatrix.model.toolkits import toolkit_in
 from archmatrix.model.versions import canonical_name
 from archmatrix.sources.http.client import Client, RefusedError
 from archmatrix.sources.http.locations import candidates, is_local, local_path
-from archmatrix.sources.http.signed import with_marks
+from archmatrix.sources.http.signed import with_mark
 from archmatrix.sources.http.transfer import fetch_page
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.builds import WheelFile
@@ -28,6 +28,10 @@ from archmatrix.sources.wheels.pages import PageEntry, folder_entry, parse_page
 
 PARALLEL_REQUESTS = 6
 _VARIANT = re.compile(r"(cpu|xpu|cu[0-9]{2,}|rocm[0-9][0-9.]*)([_-](full|cxx11-abi|pypi_\w+))?")
+
+_LINK_WITH_QUERY = re.compile(
+    r"""(href\s*=\s*["']?|"url"\s*:\s*")[^"'\s>]*(\?|\\u003f|&#63;|&#x3f;)""", re.IGNORECASE
+)
 
 
 class IndexWalk:
@@ -115,15 +119,9 @@ class IndexWalk:
                 return [folder_entry(url, name, f"{name}.metadata" in names) for name in names]
             url += page_name
         copy = self._folder / f"{safe_name(path)}.page"
-        unsigned = partial(with_marks, page=url.removeprefix(self._root))
         try:
             page = fetch_page(
-                self._client,
-                url,
-                copy,
-                limits.WHEEL_PAGE_BYTES,
-                accept=ACCEPT_JSON_PREFERRED,
-                unpack=unsigned,
+                self._client, url, copy, limits.WHEEL_PAGE_BYTES, accept=ACCEPT_JSON_PREFERRED
             )
         except (NotFoundError, RefusedError) as error:
             # S3, and so download.pytorch.org, answers 403 for what is not there.
@@ -131,11 +129,13 @@ class IndexWalk:
                 raise
             return None
         flaws: set[str] = set()
-        entries = parse_page(
-            decode(copy.read_bytes()), page.final_url, page.content_type, flaws.add
-        )
+        text = decode(copy.read_bytes())
+        if _LINK_WITH_QUERY.search(text):  # it may be a signature, which must not stay on the disk
+            copy.unlink()
+        entries = parse_page(text, page.final_url, page.content_type, flaws.add)
         self.faults += [f"{path or 'front page'}: {flaw}" for flaw in sorted(flaws)]
-        return entries
+        below_root = url.removeprefix(self._root)
+        return [replace(e, url=with_mark(e.url, below_root, e.name)) for e in entries]
 
     def _wheels_on(self, projects: list[str], pages: dict[str, list[PageEntry]]) -> list[WheelFile]:
         """Return the wheels on pages. One that is on several comes from the first with its hash."""
