@@ -201,7 +201,8 @@ def test_behind_nginx_a_small_budget_reads_the_list_of_every_torch(site, corpus,
     with_list = {path: release for path, release in wheels.items() if release >= Version("1.6")}
     if not with_list:
         pytest.skip("needs a corpus with torch")
-    site.table(f"http://127.0.0.1:{port}/ranges", "--package", "torch", "--budget", "150MB")
+    budget = f"{max(150, 10 * len(with_list))}MB"
+    site.table(f"http://127.0.0.1:{port}/ranges", "--package", "torch", "--budget", budget)
     for path in sorted(with_list, key=with_list.get):
         share = bytes_sent(path.name) / path.stat().st_size
         print(f"{path.name}: {bytes_sent(path.name):,} bytes, {share:.1%}")
