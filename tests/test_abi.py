@@ -88,7 +88,7 @@ def test_an_extension_is_compared_wherever_it_lies(cli, files, severity):
     ran = cli("check", Image(VENV | files).saved(), "--gpu", "A100", "--json")
     findings = (each for environment in ran.json for each in environment["findings"])
     assert [each["severity"] for each in findings if each["id"] == "abi-mismatch"] == [severity]
-    assert ran.status == (severity == "fails")
+    assert ran.status == 1
 
 
 def test_the_remedy_names_all_that_the_right_wheel_must_have(cli):

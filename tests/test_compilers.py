@@ -56,7 +56,10 @@ def test_a_bundled_compiler_gives_its_whole_version(built):
         ("12.8.93", "H100", "535", "old-driver"),
     ],
 )
-def test_in_an_environment_the_installed_compiler_decides(cli, env, nvrtc, gpu, driver, verdict):
+def test_in_an_environment_the_installed_compiler_decides(
+    cli, env, monkeypatch, nvrtc, gpu, driver, verdict
+):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(env.site_packages / "nvidia"))
     env.install("shop-1.0", {"shop/_C.so": LINKS_NVRTC_12})
     itself = {"nvidia/libnvrtc.so.12": naming("nvrtcCompileProgram")}
     env.install(f"nvidia_cuda_nvrtc_cu12-{nvrtc}", itself)

@@ -273,9 +273,11 @@ def test_a_library_is_looked_for_where_the_loader_would(doctor, env, tmp_path, m
 
     (tmp_path / "ld.so.cache").unlink()
     env.install("nvidia_cublas_cu12-12.8", {"nvidia/cublas/lib/libcublas.so.12": host})
-    ran = doctor("--gpu", "H100")
-    assert ran.status == 0
-    assert "nvidia/cublas/lib on the library path" in ran.out
+    ran = doctor("--json", "--gpu", "H100")
+    assert (ran.status, verdicts(ran)) == (1, {"ctranslate2": "unknown"})
+    assert "nvidia/cublas/lib on the library path" in problems(ran)["ctranslate2"]["way_out"][0]
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(env.site_packages / "nvidia/cublas/lib"))
+    assert doctor("--gpu", "H100").status == 0
 
 
 @pytest.mark.parametrize("is_removed", [True, False])

@@ -16,6 +16,8 @@ from support.binaries import REAL, elf, kpack, kpack_host, library
 from support.verdicts import judged, outcome
 
 OWN = {"shop/lib/libshop.so": library("gfx900 gfx942 gfx1100")}
+
+PRELOADS = {"shop/__init__.py": b"import ctypes; ctypes.CDLL(find_the_sdk())"}
 LINKS_ROCBLAS = (REAL / "named/multiplies.so").read_bytes()
 NAME = "lib/libtorch_hip.so"
 HOST = {"torch/lib/libtorch_hip.so": kpack_host(NAME, "../.kpack/torch_@GFXARCH@.kpack", 30)}
@@ -69,7 +71,7 @@ def test_hipblaslt_and_aotriton_are_named_as_losses(built):
 
 def test_the_tensile_files_may_be_in_a_package_that_is_required(env, doctor):
     rocblas = {"sdk/lib/librocblas.so.5": library("gfx900 gfx942")}
-    env.install("shop-1.0", OWN | {"shop/_C.so": LINKS_ROCBLAS}, ["rocm-sdk-libraries"])
+    env.install("shop-1.0", OWN | PRELOADS | {"shop/_C.so": LINKS_ROCBLAS}, ["rocm-sdk-libraries"])
     env.install("rocm_sdk_libraries-7.0", rocblas | tensile("gfx942", folder="sdk/lib/rocblas"))
     assert doctor("gfx942").status == 0
     ran = doctor("gfx900")
@@ -134,7 +136,8 @@ def test_an_environment_needs_the_device_package_of_its_card_and_no_other(env, d
 
 def test_the_sdk_gets_its_kernels_and_tensile_files_from_its_device_packages(env, doctor):
     rocblas = kpack_host("librocblas.so.5", "../.kpack/blas_@GFXARCH@.kpack", 4)
-    env.install("shop-1.0", OWN | {"shop/_C.so": LINKS_ROCBLAS}, ["rocm"])
+    env.install("shop-1.0", OWN | PRELOADS | {"shop/_C.so": LINKS_ROCBLAS}, ["rocm"])
+    env.install("rocm-7.14.0", {}, ["rocm-sdk-libraries; extra == 'libraries'"])
     env.install("rocm_sdk_libraries-7.14.0", {"sdk/lib/librocblas.so.5": rocblas})
     for gfx in "gfx942", "gfx1100":
         files = {f"sdk/.kpack/blas_{gfx}.kpack": kpack({("librocblas.so.5", gfx): 4})}
@@ -217,7 +220,8 @@ def test_another_packages_private_rocblas_decides_nothing(env, doctor):
 
 
 def test_the_sdk_for_another_family_of_cards_fails_nothing(env, doctor):
-    env.install("shop-1.0", OWN | {"shop/_C.so": LINKS_ROCBLAS})
+    requires = [f"rocm-sdk-libraries-{gfx}; extra == '{gfx}'" for gfx in ("gfx942", "gfx1100")]
+    env.install("shop-1.0", OWN | PRELOADS | {"shop/_C.so": LINKS_ROCBLAS}, requires)
     for gfx in "gfx942", "gfx1100":
         files = {f"{gfx}/librocblas.so.5": library(gfx)} | tensile(gfx, folder=f"{gfx}/rocblas")
         env.install(f"rocm_sdk_libraries_{gfx}-7.9", files)

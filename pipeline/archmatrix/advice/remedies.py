@@ -17,11 +17,13 @@ from archmatrix.model.builds import Build
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Package, Report
 from archmatrix.model.findings import (
+    CannotBeImported,
     CompilerPredatesCard,
     Conflict,
     ContainerRefused,
     DriverLibraryForced,
     FrameworkAbi,
+    LibrariesOutOfReach,
     LoadsAlternative,
     LostFiles,
     MissingLibraries,
@@ -38,6 +40,7 @@ from archmatrix.model.remedies import (
     AddExtras,
     ChangeDriver,
     ChangeToolkit,
+    ExtendLibraryPath,
     GeneralAdvice,
     InstallLibraries,
     NoKnownBuild,
@@ -57,8 +60,10 @@ from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
 from archmatrix.model.versions import Spec, version_order
 from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import (
+    finds_wheels,
     framework_of,
     profile_of,
+    toolkit_extras_of,
     whole_of,
 )
 from archmatrix.profiles.vendors import VENDORS, is_vendor_package
@@ -161,6 +166,8 @@ def _remedies_for(
         yield Reinstall()
     elif NotExamined in kinds:
         yield GeneralAdvice("reinstall-if-damaged")
+    elif CannotBeImported in kinds:
+        yield GeneralAdvice("other-python")
     elif WrongPlatform in kinds:
         yield GeneralAdvice("other-platform")
     elif SdkMissing in kinds or (extras == {""} and is_vendor_package(problem.package.name)):
@@ -171,8 +178,8 @@ def _remedies_for(
         yield from _Replacer(problem.package, report, catalogue(), new_framework).for_failure(
             problem.verdicts
         )
-    elif kinds == {MissingLibraries}:
-        yield _install_libraries(problem, problem.package)
+    elif kinds <= {MissingLibraries, LibrariesOutOfReach}:
+        yield from _for_libraries(problem, problem.package)
     elif symbols := next((e for e in problem.findings if isinstance(e, SymbolsMissing)), None):
         replacer = _Replacer(problem.package, report, catalogue(), new_framework)
         yield from replacer.for_missing_symbols(symbols.framework)
@@ -180,11 +187,19 @@ def _remedies_for(
         yield from _Replacer(problem.package, report, catalogue(), new_framework).for_mismatch()
 
 
-def _install_libraries(problem: Problem, package: Package) -> InstallLibraries:
-    names = (n for f in problem.findings if isinstance(f, MissingLibraries) for n in f.names)
+def _for_libraries(problem: Problem, package: Package) -> Iterator[Remedy]:
+    said = package.distribution.metadata
+    names = [n for f in problem.findings if isinstance(f, MissingLibraries) for n in f.names]
     wheels = tuple(dict.fromkeys(VENDORS.wheels.get(name, "") for name in names))
-    by_pip = package.distribution.metadata.installer == "pip"
-    return InstallLibraries(wheels if all(wheels) and by_pip else ())
+    if names and (extras := toolkit_extras_of(said)):
+        with_extras = f"{said.name}[{','.join(extras)}]=={said.version}"
+        yield InstallLibraries((with_extras,), are_found_there=True)
+    elif names:
+        has_wheels = all(wheels) and said.installer == "pip"
+        yield InstallLibraries(wheels if has_wheels else (), finds_wheels(said))
+    for finding in problem.findings:
+        if isinstance(finding, LibrariesOutOfReach):
+            yield ExtendLibraryPath(finding.folders)
 
 
 class _Replacer:

@@ -75,9 +75,11 @@ class Checker:
     def _judged(self, asked: ToJudge) -> Checked:
         environment, policy = asked.environment, replace(self.policy, waivers=asked.waivers)
         if environment.kind == "file":
-            own = environment.packages[0].distribution
-            with_toolkit = replace(own, toolkit=self.toolkit or own.toolkit)
-            environment = environment_of(with_toolkit, environment.path)
+            (package,) = environment.packages
+            own = replace(
+                package.distribution, toolkit=self.toolkit or package.distribution.toolkit
+            )
+            environment = replace(environment, packages=(replace(package, distribution=own),))
             return Checked(assess(environment, asked.fleet, policy), [])
         from archmatrix.advice.remedies import stored_remedies
 

@@ -69,7 +69,7 @@ def for_projects(command: Command) -> Command:
     """Add --python, and an option for each further field of `ProjectOptions`."""
 
     every = [
-        single_option("--python", metavar="VERSION", help="The Python to check a project for."),
+        single_option("--python", metavar="VERSION", help="The Python to check for."),
         repeatable("--extra", "extras", "NAME", "Install this extra."),
         repeatable("--group", "groups", "NAME", "Install this dependency group."),
         repeatable(

@@ -13,9 +13,12 @@ from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.inputs.images.recognising import image_input, is_an_installation
 from archmatrix.inputs.projects.reading import is_project, project_files_in
 from archmatrix.model.distributions import unpackaged
-from archmatrix.model.environments import Environment, environment_of
+from archmatrix.model.environments import Environment, Package
+from archmatrix.model.findings import CannotBeImported, wrong_python
 from archmatrix.model.machines import Fleet
+from archmatrix.model.modules import extension_module
 from archmatrix.model.projects import ProjectOptions, Waiver
+from archmatrix.model.pythons import python_fits, python_title
 from archmatrix.profiles.built_with import describe
 
 if TYPE_CHECKING:
@@ -48,7 +51,30 @@ def environments_in(
     for file in project_files_in(typed)[:1]:
         mention(f"only the binaries in {typed} are checked; name {file} to check the project")
     fleet = fleet_for(Path())
-    return [ToJudge(environment_of(e.distribution, e.path), fleet) for e in measure_path(typed)]
+    return [ToJudge(_of_file(each, options.python), fleet) for each in measure_path(typed)]
+
+
+def _of_file(measured: "Measured", python: str) -> Environment:
+    """Make the environment of a file, as a Python would see it if one was named."""
+    distribution, said = measured.distribution, measured.distribution.metadata
+    conflicts = []
+    if python and not said.fits_python(python):
+        built_for = f"Python {said.requires_python}"
+        if not python_fits(said.tags, said.python, "", python):
+            built_for = f"Python {python_title(said.python)}"
+        conflicts.append(
+            CannotBeImported("wrong-python", "it", built_for, f"Python {python_title(python)}")
+        )
+    elif python and not distribution.code.unmeasured:
+        from archmatrix.measure.analysis.describe import describe_package
+
+        distribution = describe_package(replace(said, python=python), measured.libraries)
+        for library in distribution.code.libraries:
+            module = extension_module(library.file_name)
+            if library.role == "main" and module and not module.fits_python(python):
+                conflicts.append(wrong_python(library.file_name, module.python or "py3", python))
+    package = Package(distribution, "asked", conflicts=tuple(conflicts))
+    return Environment((package,), path=measured.path)
 
 
 def _installed(typed: str) -> Environment:

@@ -6,6 +6,7 @@ import stat
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import IO, Literal, NamedTuple
@@ -21,7 +22,14 @@ from archmatrix.model.platforms import local_platform
 FileKind = Literal["file", "folder", "link"]
 
 _MOST_LINKS = 40  # as Linux
+
+_CALLS_THAT_LOAD = (b"CDLL", b"LoadLibrary", b"load_library", b"_dynamic_lib", b"add_dll_directory")
 _CLOCK_TICK_SECONDS = 0.05
+
+
+def loads_libraries(source: bytes) -> bool:
+    """Tell whether Python code loads shared libraries by itself, and so needs no run path."""
+    return any(call in source for call in _CALLS_THAT_LOAD)
 
 
 class FileStatus(NamedTuple):
@@ -38,6 +46,7 @@ class FileTree(ABC):
         self.platform, self.variables = platform, variables
         self.identity = ""
         """Tells its paths from the same ones in another tree."""
+        self._linkages: dict[PurePath, Linkage] = {}
         self._real_folders: dict[PurePath, PurePath | None] = {}
 
     @abstractmethod
@@ -94,11 +103,11 @@ class FileTree(ABC):
 
     def linkage(self, path: PurePath) -> Linkage:
         """Return how a file is linked. That is empty if it is missing, or is no ELF file."""
-        try:
-            with self.open(path) as file:
-                return linkage_in(file, path.name)
-        except OSError:
-            return Linkage()
+        if path not in self._linkages:
+            self._linkages[path] = Linkage()
+            with suppress(OSError, ValueError), self.open(path) as file:
+                self._linkages[path] = linkage_in(file, path.name)
+        return self._linkages[path]
 
     def is_elf(self, path: PurePath) -> bool:
         try:
@@ -106,6 +115,9 @@ class FileTree(ABC):
                 return file.read(4) == ELF_MAGIC
         except OSError:
             return False
+
+    def loads_libraries(self, source_file: PurePath) -> bool:
+        return loads_libraries(self.read_bytes(source_file))
 
     def read_bytes(self, path: PurePath) -> bytes:
         """Return a file's bytes, or none if it is missing or cannot be read."""

@@ -24,6 +24,8 @@ class OnDisk(Struct, frozen=True):
     location: PurePath
     editable: bool = False
     has_lost_files: bool = False
+    may_be_unused: bool = False
+    """It lies in a project's folder, where nothing shows that it is ever loaded."""
 
 
 class Package(Struct, frozen=True):

@@ -5,9 +5,10 @@ own only if code tests for it. Programs rely on the ids, which docs/verdicts.md 
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from archmatrix.common.text import count, listed, some_of
 from archmatrix.model.code import KernelGroup, amount_of, own_groups
@@ -27,6 +28,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The name and version of the package that it is about. Empty for a whole environment."""
     library: str = ""
     """Set if it is about one library of that package."""
+    is_doubt: bool = False
+    """It only warns, but what it says could stop the package, so the verdict is `unknown`."""
+
+    @property
+    def rules_out_a_pass(self) -> bool:
+        return self.severity == "fails" or self.is_doubt
 
     @property
     def id(self) -> str:
@@ -46,6 +53,9 @@ class Finding(Struct, frozen=True, kw_only=True):
         """Return its message for a place where the package was not named."""
         is_named = not self.subject or self.id == "version-mismatch"
         return self.sentence if is_named else f"{self.subject}: {self.sentence}"
+
+
+AnyFinding = TypeVar("AnyFinding", bound=Finding)
 
 
 class PlainFinding(Finding, frozen=True):
@@ -356,10 +366,50 @@ class LostFiles(Conflict, frozen=True):
 class MissingLibraries(Conflict, frozen=True):
     id = "missing-library"
     names: tuple[str, ...]
+    may_come_later: bool = False
+    """The machine may still supply them, which nothing does for an image."""
 
     @property
     def message(self) -> str:
-        return f"it needs {listed(self.names)}, which neither the environment nor the system has"
+        needs = f"it needs {listed(self.names)}, which neither the environment nor the system has"
+        later = "; if a cluster's module provides that, load the module first"
+        return needs + later * self.may_come_later
+
+
+class LibrariesOutOfReach(Conflict, frozen=True, kw_only=True):
+    id = "missing-library"
+    names: tuple[str, ...]
+    folders: tuple[str, ...]
+    severity: Severity = "warns"
+    is_doubt: bool = True
+
+    @property
+    def message(self) -> str:
+        unseen = f"the loader does not look in {listed(self.folders)}"
+        unless = "it works only if another package has loaded that first"
+        return f"it needs {listed(self.names)}, and {unseen}; {unless}"
+
+
+class CannotBeImported(Conflict, frozen=True):
+    """A wheel or a module is for another Python, or a module for another processor."""
+
+    id: Literal["wrong-python", "wrong-platform"]
+    what: str
+    built_for: str
+    wanted: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.what} is built for {self.built_for}, and not for {self.wanted}"
+
+
+def wrong_python(what: str, built_for: str, wanted: str) -> CannotBeImported:
+    titles = (f"Python {python_title(label)}" for label in (built_for, wanted))
+    return CannotBeImported("wrong-python", what, *titles)
+
+
+def as_doubt(finding: AnyFinding) -> AnyFinding:
+    return replace(finding, severity="warns", is_doubt=True)
 
 
 # A whole environment

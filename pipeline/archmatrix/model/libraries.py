@@ -137,7 +137,11 @@ class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 class Linkage(Struct, frozen=True, omit_defaults=True):
     """What the dynamic loader reads in an ELF file."""
 
+    needed: tuple[str, ...] = ()
     run_paths: tuple[str, ...] = ()
+    has_rpath: bool = False
+    """Its run paths are a DT_RPATH, which outranks the library path and serves what it loads."""
+    platform: str = ""
     imports: tuple[str, ...] = ()
     """The symbols of the main framework that it needs. A weak one is not needed."""
     names: bytes | None = None

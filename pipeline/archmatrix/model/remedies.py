@@ -95,6 +95,12 @@ class RemoveCompanion(Remedy, frozen=True):
 class InstallLibraries(Remedy, frozen=True):
     wheels: tuple[str, ...]
     """Empty if no wheel is known to have them all."""
+    are_found_there: bool = False
+    """The package looks into those wheels by itself."""
+
+
+class ExtendLibraryPath(Remedy, frozen=True):
+    folders: tuple[str, ...]
 
 
 class AddExtras(Remedy, frozen=True):
@@ -112,6 +118,7 @@ class ChangeToolkit(Remedy, frozen=True):
 class GeneralAdvice(Remedy, frozen=True):
     kind: Literal[
         "other-platform",
+        "other-python",
         "newer-compiler",
         "newer-driver",
         "other-toolkit",

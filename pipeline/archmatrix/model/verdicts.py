@@ -66,8 +66,17 @@ class Verdict(Struct, frozen=True):
     def with_worst_first(self, *findings: Finding) -> "Verdict":
         if not findings:
             return self
-        failing = [each for each in findings if each.severity == "fails"]
-        return self.with_first(*failing).with_last(*(f for f in findings if f not in failing))
+        grave = [each for each in findings if each.rules_out_a_pass]
+        verdict = self.with_first(*grave).with_last(*(f for f in findings if f not in grave))
+        return verdict.unless_in_doubt()
+
+    def unless_in_doubt(self) -> "Verdict":
+        """Return it as it is, or as `unknown` if it would run and a finding doubts that."""
+        return replace(self, answer="unknown", via="") if self.runs and self.is_in_doubt else self
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return any(each.is_doubt for each in self.findings)
 
     def leaving_out(self, *kinds: type[Finding]) -> "Verdict":
         return replace(self, findings=tuple(f for f in self.findings if not isinstance(f, kinds)))

@@ -14,9 +14,14 @@ from archmatrix.model.distributions import (
     VersionFile,
 )
 from archmatrix.model.libraries import Library
-from archmatrix.model.needs import needs_of
+from archmatrix.model.needs import needs_anywhere, needs_of
 from archmatrix.model.toolkits import Toolkit, ToolkitFamily, toolkit_from, toolkit_in
-from archmatrix.model.versions import local_part, name_in
+from archmatrix.model.versions import (
+    local_part,
+    name_in,
+    numbers,
+    satisfies,
+)
 from archmatrix.profiles.packages import profile_of, profiles
 from archmatrix.profiles.vendors import (
     VENDORS,
@@ -194,3 +199,20 @@ def is_only_a_compiler(package: Distribution) -> bool:
     """Tell whether it has no kernels, and compiles them at run time."""
     compiles = package.code.compilers or profile_of(package.name).compiles_at_run_time
     return bool(compiles) and not package.code.exists
+
+
+def loaded_at_run_time(package: Distribution) -> list[str]:
+    """Return the file names of the libraries that a wheel opens by name."""
+    said, system = package.metadata, package.metadata.platform.partition("-")[0]
+    if said.installer != "pip":
+        return []
+    by_versions = profile_of(said.name).loads.get(system, {})
+    fitting = (
+        names for versions, names in by_versions.items() if satisfies(said.version, versions)
+    )
+    files = dict(VENDORS.file_names.get(f"{system}-{package.toolkit.major}", {}))
+    for need in needs_anywhere(said.requires or ()):
+        if is_cudnn(need.name) and need.lowest:  # cuDNN is numbered apart from the toolkit
+            files["cudnn"] = f"libcudnn.so.{numbers(need.lowest)[0]}"
+    names = (name if "." in name else files.get(name) for each in fitting for name in each)
+    return list(filter(None, names))

@@ -95,7 +95,14 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     is_an_extension: bool = False
     """It is built against the main framework, and has source code from which to rebuild it."""
     loads: dict[str, dict[str, tuple[str, ...]]] = {}
-    """By system and then versions, the libraries that it opens at run time without linking."""
+    """By system and then versions, the libraries that its wheels open without linking them.
+
+    Each is a file's name, or a product such as cublas, whose file goes by the toolkit.
+    """
+    finds_wheels: str = ""
+    """The versions of it that look for libraries in NVIDIA's wheels before anywhere else."""
+    optional_files: tuple[str, ...] = ()
+    """The starts of the names of modules that it imports only for a feature that it can lack."""
     marks_cuda_by_platform: bool = False
     """All its wheels share one METADATA, and one that requires no CUDA there is CPU-only."""
     scanned_by_default: dict[Installer, tuple[str, ...]] = {}
@@ -217,12 +224,13 @@ def _by_profile(name: str, release: str) -> tuple[str, ...]:
     return ()
 
 
-def loaded_at_run_time(metadata: Metadata) -> list[str]:
-    by_versions = profile_of(metadata.name).loads.get(metadata.platform.partition("-")[0], {})
-    fitting = (
-        names for versions, names in by_versions.items() if satisfies(metadata.version, versions)
-    )
-    return [name for names in fitting for name in names]
+def finds_wheels(metadata: Metadata) -> bool:
+    versions = profile_of(metadata.name).finds_wheels
+    return bool(versions) and satisfies(metadata.version, versions)
+
+
+def is_optional_file(package: str, file_name: str) -> bool:
+    return file_name.startswith(profile_of(package).optional_files)
 
 
 def toolkit_extras_of(metadata: Metadata) -> tuple[str, ...]:

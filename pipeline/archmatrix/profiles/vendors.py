@@ -37,6 +37,7 @@ class Vendors(Struct, frozen=True):
     rocm_package: str
     device_packages: tuple[str, ...]
     kernel_databases: tuple[DatabaseLayout, ...]
+    file_names: dict[str, dict[str, str]]
     wheels: dict[str, str]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from archmatrix.common.programs import run_program
 from archmatrix.inputs.installed.layout import Layout
-from archmatrix.inputs.installed.packages import Installed
+from archmatrix.inputs.installed.package import Installed
 from archmatrix.inputs.installed.symbols import frameworks_in
 from archmatrix.model.environments import Report
 from archmatrix.model.machines import Machine

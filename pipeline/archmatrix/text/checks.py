@@ -152,7 +152,7 @@ def _remarks(report: Report) -> Iterator[str]:
 
     cards_by_remark: dict[str, list[Card]] = {}
     for finding, cards in cards_by_finding(report.verdicts).items():
-        if finding.id.startswith("container-") and finding.severity != "fails":
+        if finding.id.startswith("container-") and not finding.rules_out_a_pass:
             cards_by_remark[finding.sentence] = cards
     for package in report.packages:
         for card in report.verdicts:
@@ -174,7 +174,7 @@ def _remarks_on(package: PackageReport, card: Card) -> Iterator[str]:
     if waiver := package.waivers.get(card):
         yield f"{title} is waived: {waiver.reason}"
     if not package.is_gpu_package:
-        yield from (each.with_subject for each in package.conflicts if each.severity == "warns")
+        yield from (each.with_subject for each in package.conflicts if not each.rules_out_a_pass)
     if not verdict.runs or card in package.passed_over or package.role != "decides":
         return
     if verdict.without:
@@ -218,7 +218,11 @@ def _headline(problem: Problem) -> str:
         return f"{title} {outcome} on {cards}"
     if found.LostFiles in kinds:
         return f"{title} is no longer whole"
-    if kinds == {found.MissingLibraries}:
+    if found.CannotBeImported in kinds:
+        return f"{title} is not built for this environment"
+    if kinds == {found.LibrariesOutOfReach}:
+        return f"{title} may not find a library"
+    if kinds <= {found.MissingLibraries, found.LibrariesOutOfReach}:
         return f"{title} lacks a library"
     if problem.package:
         return f"{title} does not match the packages beside it"

@@ -46,6 +46,7 @@ _PHRASES = {
 }
 _GENERAL_ADVICE = {
     "other-platform": "create the environment for the platform of the machine that has this GPU",
+    "other-python": "install it again, or rebuild it, with this environment's Python",
     "newer-compiler": "install a release of it whose compiler supports this GPU",
     "newer-driver": "update the driver, or use a build for an older CUDA",
     "other-toolkit": "install a release of it for a toolkit that supports this GPU",
@@ -156,6 +157,10 @@ def _imperative(remedy: Remedy, package: Package | None) -> str | None:
             )
         case remedy_types.InstallLibraries(()):
             return "install the toolkit that has it, or put its folder on the library path"
+        case remedy_types.InstallLibraries(wheels, True):
+            return f"install {listed(wheels)}"
+        case remedy_types.ExtendLibraryPath(folders):
+            return f"put {listed(folders)} on the library path"
         case remedy_types.InstallLibraries(wheels):
             return f"install {listed(wheels)}, and put that wheel's folder on the library path"
         case remedy_types.AddExtras(extras):
@@ -225,7 +230,7 @@ class _InstallerCommands:
                 wanted = f"{package.name}[{','.join(extras)}]=={package.version}"
                 yield self._aimed(f"pip install {quote(wanted)} --index-url <URL of that index>")
             case remedy_types.InstallLibraries(wheels) if wheels:
-                yield self._aimed(f"pip install {' '.join(wheels)}")
+                yield self._aimed(f"pip install {command_line(wheels)}")
 
     def _rebuild(self, archs: Sequence[str]) -> Iterator[str]:
         package, on_disk = self._package.distribution, self._on_disk

@@ -130,6 +130,8 @@ class _PackageJudge:
             card: _about(title, verdict).with_worst_first(*conflicts)
             for card, verdict in own.items()
         }
+        if package.on_disk and package.on_disk.may_be_unused:
+            verdicts = {card: _unless_it_is_unused(each, title) for card, each in verdicts.items()}
         role = self._roles[position]
         return PackageReport(package, as_installed, role, conflicts, verdicts)
 
@@ -186,6 +188,13 @@ class _PackageJudge:
                 waived = note("waived", f"waived: {waiver.reason}", report.package.title)
                 verdicts[card], waivers[card] = verdict.with_last(waived), waiver
         return replace(report, verdicts=verdicts, waivers=waivers)
+
+
+def _unless_it_is_unused(verdict: Verdict, title: str) -> Verdict:
+    if verdict.runs:
+        return verdict
+    doubt = warning("unsettled", "it lies outside the packages, so it may never be loaded", title)
+    return replace(verdict, answer="unknown", via="").with_last(doubt)
 
 
 def _why_unknown(package: Package) -> Finding:
@@ -255,7 +264,9 @@ def _as_a_whole(
         )
         findings.append((failure if policy.strict else warning)("not-examined", message))
     without = sorted({name for verdict in verdicts for name in verdict.without}, key=str.lower)
-    return Verdict(worst(answers), verdicts[0].via, tuple(findings), tuple(without))
+    return Verdict(
+        worst(answers), verdicts[0].via, tuple(findings), tuple(without)
+    ).unless_in_doubt()
 
 
 def _own_verdict(report: PackageReport, card: Card) -> Verdict:
@@ -293,7 +304,7 @@ def _is_all_waived(
     conflicts = (conflict for each in counting for conflict in each.conflicts)
     is_anything_else_wrong = (
         any(each.is_gpu_package for each in counting)
-        or any(conflict.severity == "fails" for conflict in conflicts)
+        or any(conflict.rules_out_a_pass for conflict in conflicts)
         or any(_doubts(environment, packages, card, policy))
     )
     return any(card in each.waivers for each in packages) and not is_anything_else_wrong

@@ -30,7 +30,7 @@ def problems_in(report: Report) -> list[Problem]:
 
 
 def _failing_conflicts(report: PackageReport) -> tuple[Conflict, ...]:
-    return tuple(each for each in report.conflicts if each.severity == "fails")
+    return tuple(each for each in report.conflicts if each.rules_out_a_pass)
 
 
 def _failure(report: PackageReport) -> Problem | None:
@@ -42,8 +42,17 @@ def _failure(report: PackageReport) -> Problem | None:
     is_framework = whole_of(report.name).is_framework
     of_others = (Conflict,) if is_framework else (Conflict, RequirementFails)
     own = {card: verdict.leaving_out(*of_others) for card, verdict in report.verdicts.items()}
-    failing = {card: each for card, each in own.items() if report.counts_on(card) and not each.runs}
+    failing = {
+        card: verdict
+        for card, verdict in own.items()
+        if report.counts_on(card) and not (verdict.runs or _is_only_doubted(report.verdicts[card]))
+    }
     return Problem(report.package, failing, conflicts) if failing else None
+
+
+def _is_only_doubted(verdict: Verdict) -> bool:
+    """Tell whether a conflict, which is a problem of its own, has made the verdict `unknown`."""
+    return verdict.answer == "unknown" and verdict.is_in_doubt
 
 
 def _with_followers(problems: list[Problem]) -> list[Problem]:
@@ -113,6 +122,7 @@ def _refused_by_container(report: Report) -> dict[Card, Verdict]:
             for each in verdict.findings
             if isinstance(each, ContainerRefused | DriverLibraryForced)
         )
-        if failing := tuple(each for each in findings if each.severity == "fails"):
-            refused[card] = Verdict("no", findings=failing)
+        if grave := tuple(each for each in findings if each.rules_out_a_pass):
+            is_certain = any(each.severity == "fails" for each in grave)
+            refused[card] = Verdict("no" if is_certain else "unknown", findings=grave)
     return refused

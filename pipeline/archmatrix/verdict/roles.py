@@ -11,6 +11,7 @@ from archmatrix.model.environments import (
     PackageRole,
 )
 from archmatrix.model.findings import (
+    LibrariesOutOfReach,
     LostFiles,
     MissingLibraries,
     SymbolsMissing,
@@ -36,7 +37,10 @@ def is_for_gpus(environment: Environment) -> bool:
     """Tell whether it is meant to use a GPU. A CPU-only framework counts, as a fault to report."""
     return any(
         each.distribution.code.uses_a_gpu
-        or any(isinstance(fault, MissingLibraries | SymbolsMissing) for fault in each.conflicts)
+        or any(
+            isinstance(fault, MissingLibraries | LibrariesOutOfReach | SymbolsMissing)
+            for fault in each.conflicts
+        )
         or profile_of(each.name).is_framework
         or profile_of(each.name).compiles_at_run_time
         for each in environment.packages

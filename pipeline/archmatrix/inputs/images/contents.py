@@ -13,7 +13,8 @@ from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import printable
 from archmatrix.inputs.installed.environment import Inspection, inspect_installation
 from archmatrix.inputs.installed.layout import Layout, read_layout
-from archmatrix.inputs.installed.packages import Installed, installed_packages
+from archmatrix.inputs.installed.package import Installed
+from archmatrix.inputs.installed.packages import importable, packages_on_disk
 from archmatrix.inputs.installed.symbols import frameworks_in
 from archmatrix.measure.archives.members import is_gpu_code_file, may_hold_gpu_code
 from archmatrix.measure.trees import FileTree
@@ -49,8 +50,9 @@ def inspect_image(tree: FileTree) -> dict[str, Inspection]:
     """Inspect each environment of an image. The keys are their prefixes, and `programs`."""
     survey = _surveyed(tree)
     layouts = _layouts(tree, survey)
-    installed = {label: installed_packages(layout) for label, layout in layouts.items()}
-    owned = {tree.resolve(path) for every in installed.values() for e in every for path in e.files}
+    on_disk = {label: packages_on_disk(layout) for label, layout in layouts.items()}
+    owned = {tree.resolve(path) for every in on_disk.values() for e in every for path in e.files}
+    installed = {label: importable(layout, on_disk[label]) for label, layout in layouts.items()}
     layouts[PROGRAMS] = Layout(
         tree, prefix=_ROOT, interpreter=None, search_path=(), python="", platform=tree.platform
     )
@@ -171,7 +173,15 @@ def _with_user_folders(layouts: dict[str, Layout]) -> dict[str, Layout]:
         shared = (f for each in systems if each.python == layout.python for f in each.search_path)
         return replace(layout, search_path=tuple(dict.fromkeys([*layout.search_path, *shared])))
 
-    return {label: joined(e) if e.prefix.name == ".local" else e for label, e in layouts.items()}
+    # The folder of the image's own user is on the path of its Pythons already.
+    seen = {
+        f for each in layouts.values() if each.prefix.name != ".local" for f in each.search_path
+    }
+    return {
+        label: joined(layout) if layout.prefix.name == ".local" else layout
+        for label, layout in layouts.items()
+        if layout.prefix.name != ".local" or not seen.issuperset(layout.search_path)
+    }
 
 
 def _without_repeats(layouts: dict[str, Layout]) -> dict[str, Layout]:

@@ -20,7 +20,7 @@ from archmatrix.inputs.images.stores import (
 )
 from archmatrix.measure.archives.tars import GZIP_MAGIC, ZSTD_MAGIC
 from archmatrix.measure.images import sif
-from archmatrix.measure.images.layers import Layer
+from archmatrix.measure.images.layers import LAYER_CACHE, Layer
 from archmatrix.measure.images.manifests import (
     ImageConfig,
     ImageManifest,
@@ -132,7 +132,19 @@ def _stacked(store: BlobStore, config: ImageConfig, blobs: list[tuple[str, str]]
             layers.append(store.layer(name, digest, diff_id))
         except DamagedError as error:
             raise DamagedError(f"layer {number} of {len(blobs)}: {error}") from error
-    return ImageTree(config.name, variables_in(config.config), layers)
+    tree = ImageTree(config.name, variables_in(config.config), layers)
+    user = (config.config and config.config.user) or "root"
+    tree.variables = {"HOME": _home_of(user.partition(":")[0], tree), **tree.variables}
+    return tree
+
+
+def _home_of(user: str, tree: FileTree) -> str:
+    """Return the HOME that a container engine sets for a user's name or number."""
+    for line in tree.read_text(_ROOT / "etc/passwd").splitlines():
+        fields = line.split(":")
+        if len(fields) == 7 and user in (fields[0], fields[2]):
+            return fields[5]
+    return "/root" if user in ("root", "0") else "/"
 
 
 def _from_sif(path: Path) -> FileTree:
@@ -140,11 +152,11 @@ def _from_sif(path: Path) -> FileTree:
         header = sif.read_header(file)
     status = ThisMachine().status(path)
     stamp = status.stamp if status else ""
-    layer = user_cache.recall(Layer, "layers", stamp) if stamp else None
+    layer = user_cache.recall(Layer, LAYER_CACHE, stamp) if stamp else None
     if layer is None:
         layer = sif.read_squashfs(path, header.squashfs_at)
         if stamp:
-            user_cache.keep("layers", stamp, layer)
+            user_cache.keep(LAYER_CACHE, stamp, layer)
     tree = ImageTree(header.platform, header.variables, [layer])
     tree.variables = _with_apptainers_variables(tree)
     return tree

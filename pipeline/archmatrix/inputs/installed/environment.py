@@ -1,34 +1,30 @@
 """An installed environment: its packages, and the libraries that they need and cannot find."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
-from archmatrix.inputs.installed.loader import Loader, system_libraries
+from archmatrix.inputs.installed.loading import Loading, MeasuredPackage, PackageLoader
+from archmatrix.inputs.installed.mapped import as_loaded
 from archmatrix.inputs.installed.measuring import Inspected, Measurer
-from archmatrix.inputs.installed.packages import Installed
+from archmatrix.inputs.installed.package import Installed
 from archmatrix.inputs.installed.symbols import Framework, frameworks_in, symbol_conflicts
-from archmatrix.measure.archives.members import is_shared_library
 from archmatrix.model.code import Code, Unmeasured
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Installation, OnDisk, Package
 from archmatrix.model.findings import (
     Conflict,
     LostFiles,
-    MissingLibraries,
-    PlainConflict,
     PythonDoesNotStart,
 )
-from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import name_in
 from archmatrix.profiles.built_with import describe
-from archmatrix.profiles.packages import loaded_at_run_time, profile_of
-from archmatrix.profiles.vendors import is_runtime_package, is_vendor_library
+from archmatrix.profiles.packages import profile_of
+from archmatrix.profiles.vendors import is_runtime_package
 
 
 class Inspection(NamedTuple):
@@ -45,38 +41,52 @@ def inspect_installation(
     layout: Layout, installed: list[Installed], frameworks: Sequence[Framework] = ()
 ) -> Inspection:
     """Inspect an environment. `frameworks` may load its extensions, if it has none itself."""
-    leftovers = _leftovers(installed)
-    loader = Loader(layout, installed)
-    measurer = Measurer(layout)
-    inspected = measurer.measure(installed)
-    pairs = list(zip(_without_shared_files(installed, leftovers), inspected, strict=True))
-    in_use = [pair for pair in pairs if pair[0].name not in leftovers]
-    pairs += system_libraries([each for _, each in in_use], layout, loader, measurer)
-    measurer.keep()
-    lost = {path.name for package, _ in in_use for path in package.lost}
-    frameworks = frameworks or frameworks_in(layout, [package for package, _ in in_use])
-    packages, shown = [], []
-    for package, measured in pairs:
-        distribution, code = measured.distribution, measured.distribution.code
-        is_used = package.name not in leftovers
-        conflicts: list[Conflict] = []
+    leftovers, measurer = _leftovers(installed), Measurer(layout)
+    installed = _without_shared_files(installed, leftovers)
+    packages = _without_strays(list(map(MeasuredPackage, installed, measurer.measure(installed))))
+    in_use = [each.installed for each in packages if each.installed.name not in leftovers]
+    frameworks = frameworks or frameworks_in(layout, in_use)
+    loader = PackageLoader(layout, packages, frameworks)
+    loadings = [
+        Loading([], []) if each.installed.name in leftovers else loader.load(each)
+        for each in packages
+    ]
+    judged, shown = [], []
+    for (package, measured), loading, is_loaded in as_loaded(layout, packages, loadings, measurer):
+        distribution, is_used = measured.distribution, is_loaded or package.name not in leftovers
+        conflicts = [*loading.conflicts]
         if is_used:
-            conflicts += _lacking_files(package, measured, loader, lost)
+            conflicts[:0] = [LostFiles(tuple(e.name for e in package.lost))] if package.lost else []
             conflicts += symbol_conflicts(layout, package, distribution, frameworks)
         # Files that no package owns count only by what they hold, and never by their name.
-        if package.installed_by or code.uses_a_gpu or conflicts:
-            packages.append(_package(layout, package, distribution, conflicts, is_used=is_used))
+        if package.installed_by or distribution.code.uses_a_gpu or conflicts:
+            judged.append(_package(layout, package, distribution, conflicts, is_used=is_used))
             shown.append(measured)
+    measurer.keep()
     environment = Environment(
-        tuple(packages),
+        tuple(judged),
         "installed",
         str(layout.prefix),
         platform=layout.platform,
-        python=parse_python(layout.python) if layout.python else "",
+        python=layout.python_label,
         findings=(PythonDoesNotStart(),) if layout.is_broken else (),
         installation=Installation(layout.prefix, layout.interpreter),
     )
     return Inspection(environment, shown)
+
+
+def _without_strays(packages: list[MeasuredPackage]) -> list[MeasuredPackage]:
+    """Leave out what no import reaches, where the packages of that folder have their own GPU code.
+
+    If they have none, their Python code may open such a library by its path.
+    """
+    imported = (each for each in packages if each.installed.use == "imported")
+    served = {e.installed.location for e in imported if e.inspected.distribution.code.exists}
+
+    def is_unused(package: Installed) -> bool:
+        return package.use == "stray" and any(map(package.location.is_relative_to, served))
+
+    return [each for each in packages if not is_unused(each.installed)]
 
 
 def _package(
@@ -92,43 +102,16 @@ def _package(
         unknown = Code(unmeasured=Unmeasured("not-examined", why))
         distribution = msgspec.structs.replace(distribution, code=unknown)
     on_disk = OnDisk(
-        installed.installed_by, installed.location, installed.editable, bool(installed.lost)
+        installed.installed_by,
+        installed.location,
+        installed.editable,
+        has_lost_files=bool(installed.lost),
+        may_be_unused=installed.use != "imported",
     )
     use: Literal["required", "unused"] = "required" if is_used else "unused"
     is_absent = installed.editable and not layout.tree.is_folder(installed.location)
     why = "it is an editable install whose folder is not there" if is_absent else ""
     return Package(distribution, use, not_examined=why, conflicts=tuple(conflicts), on_disk=on_disk)
-
-
-def _lacking_files(
-    package: Installed, inspected: Inspected, loader: Loader, lost: set[str]
-) -> Iterator[Conflict]:
-    """Yield its lost files and missing libraries, except those that another package `lost`."""
-    if package.lost:
-        yield LostFiles(tuple(path.name for path in package.lost))
-    libraries = inspected.distribution.code.libraries
-    main = next((each.path for each in libraries if each.role == "main"), "")
-    # A shared library without kernels may be a plug-in that nothing loads.
-    if package.is_program and not main and not is_shared_library(package.files[0].name):
-        main = printable(package.files[0].as_posix())
-    linked = (name for each in inspected.libraries if each.path == main for name in each.links_to)
-    opened = loaded_at_run_time(inspected.distribution.metadata)
-    missing = []
-    for name in filter(is_vendor_library, dict.fromkeys([*linked, *opened])):  # not the driver's
-        in_a_package = loader.in_a_package(name)
-        if name in lost or (in_a_package and name not in opened) or loader.find(name, main):
-            continue
-        if in_a_package:
-            yield PlainConflict(
-                "missing-library",
-                f"it opens {name} by name; put {in_a_package.parent} on the library path, "
-                "unless another package loads it first",
-                severity="warns",
-            )
-        else:
-            missing.append(name)
-    if missing:
-        yield MissingLibraries(tuple(missing))
 
 
 def _without_shared_files(packages: list[Installed], leftovers: set[str]) -> list[Installed]:
@@ -152,7 +135,8 @@ def _without_shared_files(packages: list[Installed], leftovers: set[str]) -> lis
 def _leftovers(installed: list[Installed]) -> set[str]:
     """The packages that an earlier framework has left behind, and that nothing uses."""
     by_pip = [package for package in installed if package.installed_by in ("pip", "uv")]
-    frameworks = [each for each in by_pip if profile_of(each.name).is_framework]
+    not_condas = [each for each in installed if each.installed_by != "conda"]
+    frameworks = [each for each in not_condas if profile_of(each.name).is_framework]
     by_conda = {each.name for each in installed if each.installed_by == "conda"}
     # pip's framework has overwritten conda's, and does not load conda's half with the kernels.
     replaced = by_conda & {name for each in frameworks for name in profile_of(each.name).parts}
@@ -161,7 +145,7 @@ def _leftovers(installed: list[Installed]) -> set[str]:
     requires = {each.name: set(map(name_in, each.metadata.requires or ())) for each in by_pip}
     # A framework on the system's CUDA says nothing of the toolkit wheels that stand beside it.
     chooses_its_toolkit = any(
-        any(map(is_runtime_package, requires[each.name]))
+        any(map(is_runtime_package, requires.get(each.name, ())))
         or describe(each.metadata).toolkit.family == "rocm"
         for each in frameworks
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from archmatrix.measure.trees import FileTree
+from archmatrix.model.pythons import parse_python
 
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 _PACKAGE_FOLDERS = ("local/lib/python*/*-packages", "lib*/python*/*-packages", "Lib/site-packages")
@@ -24,6 +25,10 @@ class Layout:
     is_broken: bool = False
     """Its Python was tried, and does not start."""
 
+    @property
+    def python_label(self) -> str:
+        return parse_python(self.python) if self.python else ""
+
 
 def interpreter_in(tree: FileTree, prefix: PurePath) -> PurePath | None:
     return next(filter(tree.is_file, (prefix / name for name in _INTERPRETERS)), None)
@@ -38,7 +43,8 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
     real_name = (tree.resolve(own[-1]) or own[-1]).parent.name if own else ""
     version = re.fullmatch(r"python([0-9]\.[0-9]+t?)", real_name)
     shared = []
-    if re.search(r"^include-system-site-packages *= *true", settings, re.MULTILINE):
+    sees_the_system = re.search(r"^include-system-site-packages *= *true", settings, re.MULTILINE)
+    if sees_the_system:
         home = re.search(
             r"^home *= *(.+?)\s*$", tree.read_text(prefix / "pyvenv.cfg"), re.MULTILINE
         )
@@ -46,16 +52,30 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
         shared = _package_folders(tree, programs.parent) if programs else []
         # A system may have several Pythons. Debian's python3 folder serves them all.
         shared = [each for each in shared if each.parent.name in (real_name, "python3", "Lib")]
+    user = _user_folders(tree, prefix, real_name)
+    # A venv's own packages come first, and it sees the user's only together with the system's.
+    is_a_venv = tree.is_file(prefix / "pyvenv.cfg")
+    sites = [*own, *(user + shared if sees_the_system else [])] if is_a_venv else user + own
     named = path_variable(tree, "PYTHONPATH", prefix)
-    folders = [*named, *(e for folder in own + shared for e in _with_pth_folders(tree, folder))]
+    folders = [*named, *(e for folder in sites for e in _with_pth_folders(tree, folder))]
+    interpreter = interpreter_in(tree, prefix)
     return Layout(
         tree,
         prefix,
-        interpreter=interpreter_in(tree, prefix),
+        interpreter=interpreter,
         search_path=tuple(dict.fromkeys(filter(tree.is_folder, folders))),
         python=version[1] if version else "",
-        platform=tree.platform,
+        platform=(interpreter and tree.linkage(interpreter).platform) or tree.platform,
     )
+
+
+def _user_folders(tree: FileTree, prefix: PurePath, python_folder: str) -> list[PurePath]:
+    """Return the folder that `pip install --user` fills, if this Python would look there."""
+    home = tree.variables.get("HOME")
+    base = tree.variables.get("PYTHONUSERBASE") or (home and f"{home}/.local")
+    if not base or not python_folder or tree.variables.get("PYTHONNOUSERSITE"):
+        return []
+    return [type(prefix)(base, "lib", python_folder, "site-packages")]
 
 
 def path_variable(tree: FileTree, name: str, like: PurePath) -> list[PurePath]:

@@ -1,20 +1,17 @@
-"""Finds shared libraries as the dynamic loader would, the system's CUDA and ROCm among them."""
+"""Finds shared libraries as the dynamic loader does: ld.so(8) gives the order."""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from pathlib import PurePath
+from typing import NamedTuple
 
 from archmatrix.inputs.installed.layout import Layout, path_variable
-from archmatrix.inputs.installed.measuring import Inspected, Measurer
-from archmatrix.inputs.installed.packages import Installed
-from archmatrix.measure.archives.members import is_shared_library
-from archmatrix.model.distributions import Metadata
-from archmatrix.profiles.packages import loaded_at_run_time
-from archmatrix.profiles.vendors import product_of
+from archmatrix.model.libraries import Linkage
+from archmatrix.profiles.vendors import is_gpu_runtime, is_vendor_library
 
 _LOADERS_CACHE = "/etc/ld.so.cache"
 _SYSTEM_FOLDERS = (
@@ -25,97 +22,122 @@ _SYSTEM_FOLDERS = (
     "/usr/lib/x86_64-linux-gnu",
     "/usr/lib/aarch64-linux-gnu",
 )
+# Every Linux has these, or the process has loaded them before any module.
+_ALWAYS_THERE = re.compile(
+    r"ld-linux|ld64|lib(c|m|mvec|dl|rt|util|nsl|resolv|pthread|gcc_s|stdc\+\+|z|python3[\w.]*)\.so"
+)
+
+
+class Request(NamedTuple):
+    """A library that another asks for by name."""
+
+    name: str
+    user: PurePath
+    inherited: tuple[PurePath, ...] = ()
+    """The DT_RPATH folders of the libraries that have loaded the user."""
+
+
+class Loaded(NamedTuple):
+    found: dict[str, PurePath]
+    missing: list[Request]
+
+
+Fallback = Callable[[Request], PurePath | None]
 
 
 class Loader:
-    def __init__(self, layout: Layout, packages: Sequence[Installed]) -> None:
+    def __init__(self, layout: Layout, links: Mapping[PurePath, tuple[str, ...]]) -> None:
+        """`links` has the vendors' libraries that a file needs, for a DLL, which is no ELF file."""
         self._layout, self._tree, self._path = layout, layout.tree, type(layout.prefix)
-        self._files = [file for each in packages if not each.is_program for file in each.files]
-        self._of_packages = {file.name.lower(): file for file in self._files}
-        is_windows = layout.platform.startswith("win")
-        self._path_variable = "PATH" if is_windows else "LD_LIBRARY_PATH"
-        self._prefix_folder = layout.prefix / ("Library/bin" if is_windows else "lib")
-        self._package_folders = sorted({file.parent for file in self._files})
+        self._links = links
+        self._is_windows = layout.platform.startswith("win")
+        variable = "PATH" if self._is_windows else "LD_LIBRARY_PATH"
+        self._library_path = path_variable(layout.tree, variable, layout.prefix)
+        self._files: dict[PurePath, bool] = {}
 
-    def in_a_package(self, name: str) -> PurePath | None:
-        """Find a library in some package, where a run path or a framework may lead the loader."""
-        beside = filter(self._tree.is_file, (folder / name for folder in self._package_folders))
-        as_links = (path for path in beside if self._tree.resolve(path) in self._real_files)
-        return self._of_packages.get(name.lower()) or next(as_links, None)
+    def load(
+        self, requests: list[Request], loaded: Mapping[str, PurePath], fallback: Fallback
+    ) -> Loaded:
+        """Load libraries and all that they need, breadth first. A name is loaded only once."""
+        found: dict[str, PurePath] = {}
+        missing, waiting = [], deque(requests)
+        while waiting:
+            request = waiting.popleft()
+            name = request.name
+            is_the_drivers = is_gpu_runtime(name) and not is_vendor_library(name)
+            if name in found or is_the_drivers or _ALWAYS_THERE.match(name):
+                continue
+            if path := loaded.get(name) or self._preloaded.get(name):
+                found[name] = path
+            elif path := self.find(request) or fallback(request):
+                found[name] = path
+                waiting += self.requests_of(path, self._rpath(request))
+            else:
+                missing.append(request)
+        return Loaded(found, missing)
 
-    @cached_property
-    def _real_files(self) -> set[PurePath | None]:
-        return set(map(self._tree.resolve, self._files))
+    def requests_of(self, library: PurePath, inherited: tuple[PurePath, ...] = ()) -> list[Request]:
+        needed = self._tree.linkage(library).needed or self._links.get(library, ())
+        return [Request(name, library, inherited) for name in needed]
 
-    def find(self, name: str, user: str) -> PurePath | None:
-        """Find a library as the loader would by itself, for the library at the path `user`."""
-        named = path_variable(self._tree, self._path_variable, self._layout.prefix)
-        folders = chain(named, self._own_folders(self._path(user)), [self._prefix_folder])
+    def find(self, request: Request) -> PurePath | None:
+        name, user = request.name, request.user
+        if "/" in name:
+            return next(filter(self._can_load, [self._with_origin(name, user)]), None)
+        linkage = self._tree.linkage(user)
+        if self._is_windows:
+            folders = [user.parent, self._layout.prefix / "Library/bin", *self._library_path]
+        elif linkage.run_paths and not linkage.has_rpath:
+            folders = [*self._library_path, *self._run_paths(user, linkage)]
+        else:
+            folders = [*self._rpath(request), *self._of_the_interpreter, *self._library_path]
         in_system = (self._path(folder, name) for folder in _SYSTEM_FOLDERS)
         paths = chain((folder / name for folder in folders), self._cached.get(name, ()), in_system)
-        return next(filter(self._tree.is_file, paths), None)
+        return next(filter(self._can_load, paths), None)
+
+    def _can_load(self, path: PurePath) -> bool:
+        """Tell whether a file is there. The loader passes over one for another processor."""
+        if path not in self._files:
+            self._files[path] = self._tree.is_file(path) and not self.other_platform_of(path)
+        return self._files[path]
+
+    def other_platform_of(self, path: PurePath) -> str:
+        platform = self._tree.linkage(path).platform
+        return "" if self._layout.platform.startswith(platform) else platform
+
+    def _rpath(self, request: Request) -> tuple[PurePath, ...]:
+        linkage = self._tree.linkage(request.user)
+        own = self._run_paths(request.user, linkage) if linkage.has_rpath else ()
+        return *own, *request.inherited
+
+    def _run_paths(self, library: PurePath, linkage: Linkage) -> Iterator[PurePath]:
+        folders = (self._with_origin(folder, library) for folder in linkage.run_paths)
+        return (folder for folder in folders if folder.is_absolute())
+
+    def _with_origin(self, written: str, library: PurePath) -> PurePath:
+        origin = str(library.parent)
+        return self._path(written.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
+
+    @cached_property
+    def _of_the_interpreter(self) -> tuple[PurePath, ...]:
+        """Return the DT_RPATH of Python itself. That of conda's is the prefix's lib folder."""
+        prefix, interpreter = self._layout.prefix, self._layout.interpreter
+        if self._tree.is_folder(prefix / "conda-meta"):
+            return (prefix / "lib",)
+        real = interpreter and self._tree.resolve(interpreter)
+        return self._rpath(Request("", real)) if real else ()
+
+    @cached_property
+    def _preloaded(self) -> dict[str, PurePath]:
+        paths = map(self._path, re.split("[ :]", self._tree.variables.get("LD_PRELOAD", "")))
+        return {path.name: path for path in paths if path.is_absolute() and self._can_load(path)}
 
     @cached_property
     def _cached(self) -> dict[str, list[PurePath]]:
-        """What ldconfig has found. Each path stands in its file as a C string."""
+        """Return what ldconfig has found. Each path stands in its file as a C string."""
         cache = self._tree.read_bytes(self._path(_LOADERS_CACHE))
         found = defaultdict(list)
         for written in re.findall(rb"/[^\0]+\.so[^\0/]*(?=\0)", cache):
             path = self._path(os.fsdecode(written))
             found[path.name].append(path)
         return found
-
-    def _own_folders(self, library: PurePath) -> Iterator[PurePath]:
-        """Those that were written into it when it was linked. Windows looks beside it."""
-        if library.suffix.lower() in (".dll", ".pyd"):
-            yield library.parent
-        origin = str(library.parent)
-        for folder in self._tree.linkage(library).run_paths:
-            yield self._path(folder.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
-
-
-def system_libraries(
-    users: Sequence[Inspected], layout: Layout, loader: Loader, measurer: Measurer
-) -> list[tuple[Installed, Inspected]]:
-    """One package for each product that the `users` load, or that those load in turn."""
-    found: dict[tuple[str, str, PurePath], tuple[Installed, Inspected]] = {}
-    waiting = [wanted for each in users for wanted in _loaded_by(each)]
-    while waiting:
-        name, user = waiting.pop(0)
-        path = None if loader.in_a_package(name) else loader.find(name, user)
-        real = path and layout.tree.resolve(path)
-        if real and (key := (product_of(name), _version_of(real.name), real.parent)) not in found:
-            package = _with_its_parts(layout, key[0], real)
-            found[key] = package, measurer.measure([package])[0]
-            waiting += _loaded_by(found[key][1])
-    return list(found.values())
-
-
-def _loaded_by(package: Inspected) -> Iterator[tuple[str, str]]:
-    """Each vendor's library, with the path of the one that loads it."""
-    for library in package.libraries:
-        yield from ((name, library.path) for name in library.links_to if product_of(name))
-    opened = loaded_at_run_time(package.distribution.metadata)
-    yield from ((name, "") for name in opened if product_of(name))
-
-
-def _version_of(file_name: str) -> str:
-    return file_name.partition(".so.")[2]
-
-
-def _with_its_parts(layout: Layout, product: str, library: PurePath) -> Installed:
-    """Add what a library opens by name: the parts of cuDNN, or the files beside rocBLAS."""
-    tree, folder = layout.tree, library.parent
-    version = _version_of(library.name)
-    parts = (
-        folder / name
-        for name, kind in tree.entries(folder).items()
-        if kind == "file" and is_shared_library(name)
-        if product_of(name) == product and _version_of(name) == version
-    )
-    kernel_files = tree.glob(folder, f"{product}/library/*")
-    files = tuple(dict.fromkeys([library, *parts, *filter(tree.is_file, kernel_files)]))
-    version = version if re.fullmatch("[0-9.]{1,40}", version) else ""
-    return Installed(
-        Metadata("pip", f"lib{product}", version, platform=layout.platform), "", folder, files
-    )

@@ -9,7 +9,7 @@ from archmatrix.common.errors import ArchmatrixError
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
-from archmatrix.inputs.installed.packages import Installed
+from archmatrix.inputs.installed.package import Installed
 from archmatrix.measure.analysis.describe import describe_package
 from archmatrix.measure.archives.members import Member, Wanted
 from archmatrix.measure.binaries.reader import read_library
@@ -104,9 +104,8 @@ class _InstalledFiles:
 
     def _read_unless_known(self, name: str, chunks: Iterable[bytes]) -> Library:
         stamp = self._stamp(name)
-        earlier_stamp, library = self._earlier.get(name, ("", None))
-        if library is None or earlier_stamp != stamp:
-            library = read_library(name, chunks)
+        known = self._now.get(name) or self._earlier.get(name)
+        library = known[1] if known and known[0] == stamp else read_library(name, chunks)
         if stamp and self._stamp(name) == stamp:
             self._now[name] = stamp, library
         return library

@@ -4,10 +4,12 @@ import csv
 import importlib.metadata
 import json
 import os
+import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,61 +18,79 @@ from urllib.request import url2pathname
 import msgspec
 
 from archmatrix.common.text import printable
+from archmatrix.inputs.installed.folders import binaries_under, unowned_packages, with_its_project
+from archmatrix.inputs.installed.imports import (
+    Importer,
+    is_for_installers,
+)
 from archmatrix.inputs.installed.layout import Layout
+from archmatrix.inputs.installed.package import Installed
 from archmatrix.measure.archives.conda import conda_metadata
 from archmatrix.measure.archives.members import (
-    is_always_read,
     is_shared_library,
     may_hold_gpu_code,
     parse_version_file,
     version_file_path,
 )
 from archmatrix.measure.trees import FileTree
-from archmatrix.model.distributions import Metadata, unpackaged
-from archmatrix.model.pythons import parse_python
+from archmatrix.model.distributions import Metadata
+from archmatrix.model.modules import modules_passed_over
 from archmatrix.model.versions import canonical_name, version_order
 from archmatrix.profiles.packages import profile_of
-
-_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
-
-
-@dataclass(frozen=True, slots=True)
-class Installed:
-    metadata: Metadata
-    installed_by: str
-    """pip, uv or conda; empty for files that no package owns."""
-    location: PurePath
-    files: tuple[PurePath, ...] = ()
-    editable: bool = False
-    is_requested: bool = False
-    """Whether it is known to have been installed by name, and not as a dependency."""
-    module_folder: PurePath | None = None
-    """The folder that holds its version.py, if it has one."""
-    recorded_sizes: dict[PurePath, int | None] = field(default_factory=dict)
-    """The shared libraries that its installer noted, with their sizes if it noted those too."""
-    lost: tuple[PurePath, ...] = ()
-    """Those of them that are gone, or that another package has overwritten."""
-    is_program: bool = False
-    """Whether it is a binary of an image that lies outside every environment."""
-
-    @property
-    def name(self) -> str:
-        return self.metadata.name
+from archmatrix.profiles.vendors import is_runtime_package, is_vendor_library
 
 
 def installed_packages(layout: Layout) -> list[Installed]:
+    """Return the packages that this Python would import, each with the files that it would take."""
+    return importable(layout, packages_on_disk(layout))
+
+
+def packages_on_disk(layout: Layout) -> list[Installed]:
+    """Return every package on the search path, shadowed or not."""
     tree, by_conda, conda_folders = layout.tree, [], set()
     for package, metadata_folders in _conda_packages(tree, layout.prefix):
         by_conda.append(package)
         conda_folders |= metadata_folders
-    by_pip: dict[str, Installed] = {}
-    for folder in layout.search_path:
-        for found in _pip_packages(tree, folder, conda_folders):
-            by_pip.setdefault(found.name, found)  # an earlier folder shadows a later one
+    by_pip = [
+        part
+        for folder in layout.search_path
+        for package in _pip_packages(tree, folder, conda_folders)
+        for part in (with_its_project(layout, package) if package.editable else [package])
+    ]
     # pip overwrites conda's files and leaves conda's record, so pip's claim comes first.
-    owners = _with_lost_files(tree, [*by_pip.values(), *by_conda])
-    packages = _with_one_owner_each(tree, [*owners, *_unowned(layout)])
-    return [_as_seen_from(layout, each) for each in packages if each.installed_by or each.files]
+    owners = _with_lost_files(tree, [*by_pip, *by_conda])
+    packages = _with_one_owner_each(tree, [*owners, *unowned_packages(layout)])
+    return [each for each in packages if each.installed_by or each.files]
+
+
+def importable(layout: Layout, packages: list[Installed]) -> list[Installed]:
+    """Leave out the packages that are shadowed, and the modules that Python passes over."""
+    editable = (each for each in packages if each.editable and each.use == "imported")
+    importer = Importer(layout, [each.import_path.parent for each in editable if each.import_path])
+
+    def is_shadowed(package: Installed, path: PurePath) -> bool:
+        # The loader chooses among the vendors' libraries, whatever Python imports.
+        if is_runtime_package(package.name) or is_vendor_library(path.name):
+            return False
+        folder = importer.shadowed_by(path)
+        # An editable install may keep its modules apart from its sources.
+        is_its_own = folder and package.editable and folder.is_relative_to(package.location)
+        return folder is not None and not is_its_own
+
+    shadowed = [e for e in packages if e.import_path and is_shadowed(e, e.import_path)]
+    found = []
+    for package in packages:
+        is_left_over = package.use == "stray" and any(
+            package.location.is_relative_to(each.location) for each in shadowed
+        )
+        if is_left_over or package in shadowed:
+            continue
+        files = {path.as_posix(): path for path in package.files if not is_shadowed(package, path)}
+        stale = modules_passed_over(files, layout.python_label, layout.platform)
+        taken = tuple(path for name, path in files.items() if name not in stale)
+        if package.installed_by or taken:
+            found.append(_as_seen_from(layout, replace(package, files=taken)))
+    return found
 
 
 def _pip_packages(tree: FileTree, folder: PurePath, by_conda: set[PurePath]) -> Iterator[Installed]:
@@ -131,7 +151,7 @@ def _with_one_owner_each(tree: FileTree, packages: list[Installed]) -> list[Inst
 
 def _as_seen_from(layout: Layout, package: Installed) -> Installed:
     """Add the environment's platform and Python to a package, and what its version.py says."""
-    python = parse_python(layout.python) if layout.python else ""
+    python = layout.python_label
     metadata = msgspec.structs.replace(package.metadata, platform=layout.platform, python=python)
     relative = version_file_path(profile_of(package.name).name)
     for folder in (package.location, *layout.search_path):
@@ -169,7 +189,8 @@ def _conda_packages(tree: FileTree, prefix: PurePath) -> Iterator[tuple[Installe
         libraries = (prefix / n for n in names if _is_needed_library(n) and untouched == folders)
         if metadata.name:
             sizes: dict[PurePath, int | None] = dict.fromkeys(libraries)
-            yield Installed(metadata, "conda", prefix, files, recorded_sizes=sizes), untouched
+            package = Installed(metadata, "conda", prefix, files, recorded_sizes=sizes)
+            yield replace(package, import_path=_conda_import_path(prefix, names)), untouched
 
 
 class _MetadataFolder(importlib.metadata.Distribution):
@@ -201,18 +222,22 @@ def _pip_package(tree: FileTree, path: PurePath) -> Installed | None:
     name, version = (printable(str(fields.get(key, ""))) for key in ("name", "version"))
     recorded = _recorded_files(tree.read_text(path / "RECORD"))
     files = [folder / each for each in _could_hold_code(recorded)]
-    if not recorded:  # `setup.py develop` and other eggs name only their top-level modules
-        for module in tree.read_text(path / "top_level.txt").split():
-            files += [*_binaries_under(tree, folder / module), *tree.glob(folder, f"{module}.*so")]
-    project = _editable_project(tree, path)
-    is_develop = not recorded and folder.name not in ("site-packages", "dist-packages")
+    modules = tree.read_text(path / "top_level.txt").split()
+    is_develop = not recorded and not is_for_installers(tree, folder)
+    project = _editable_project(tree, path) or (folder if is_develop else None)
+    if not recorded and not project:  # an egg names only its top-level modules
+        for module in modules:
+            files += [*binaries_under(tree, folder / module), *tree.glob(folder, f"{module}.*so")]
+    wheel_tags = tuple(re.findall(r"^Tag: *(\S+)", tree.read_text(path / "WHEEL"), re.MULTILINE))
     is_by_uv = tree.read_text(path / "INSTALLER").strip() == "uv"
     return Installed(
-        Metadata("pip", canonical_name(name), version, requires=requires),
+        Metadata("pip", canonical_name(name), version, tags=wheel_tags, requires=requires),
         "uv" if is_by_uv else "pip",
         project or folder,
-        (*files, *(_built_in_place(tree, project) if project else ())),
-        editable=bool(project) or is_develop,
+        tuple(files),
+        editable=bool(project),
+        import_path=None if project else _import_path(folder, recorded or modules),
+        import_names=tuple(modules),
         is_requested=tree.is_file(path / "REQUESTED") and not is_by_uv,  # uv marks every package
         recorded_sizes={
             folder / name: int(size) if size.isdecimal() else None
@@ -237,32 +262,18 @@ def _editable_project(tree: FileTree, dist_info: PurePath) -> PurePath | None:
     return None
 
 
-def _built_in_place(tree: FileTree, project: PurePath) -> list[PurePath]:
-    """Leave out build/, which holds stale copies, if the libraries are also in place."""
-    found = list(_binaries_under(tree, project))
-    in_place = [path for path in found if not path.is_relative_to(project / "build")]
-    names = {path.name for path in in_place}
-    return in_place + [path for path in found if path.name not in names]
+def _import_path(folder: PurePath, files: Iterable[str]) -> PurePath | None:
+    """Return the place of most of a package's code. In a namespace, that is some levels down."""
+    by_name = defaultdict(list)
+    for file in files:
+        if file.endswith((".py", ".so", ".pyd")) or file.isidentifier():
+            by_name[file.partition("/")[0]].append(file)
+    by_name.pop("..", None)
+    most = max(by_name.values(), key=len, default=None)
+    return folder / posixpath.commonpath(most) if most else None
 
 
-def _binaries_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
-    entries = tree.entries(folder)
-    if "conda-meta" in entries or "pyvenv.cfg" in entries:  # another environment
-        return
-    for name, kind in entries.items():
-        if kind != "folder" and is_always_read(name):
-            yield folder / name
-    for name, kind in entries.items():
-        is_hidden = name.startswith(".") and name not in (".libs", ".kpack")
-        if kind == "folder" and not is_hidden and name not in _SKIPPED_FOLDERS:
-            yield from _binaries_under(tree, folder / name)
-
-
-def _unowned(layout: Layout) -> Iterator[Installed]:
-    """Return the libraries on the search path that no package owns, by top-level name."""
-    for folder in layout.search_path:
-        by_name = defaultdict(list)
-        for path in _binaries_under(layout.tree, folder):
-            by_name[path.relative_to(folder).parts[0].partition(".")[0]].append(path)
-        for name, paths in by_name.items():
-            yield Installed(unpackaged(name=printable(name)), "", folder, tuple(paths))
+def _conda_import_path(prefix: PurePath, files: Iterable[str]) -> PurePath | None:
+    split = [name.partition("site-packages/") for name in files if "site-packages/" in name]
+    folder = prefix / split[0][0] / "site-packages" if split else prefix
+    return _import_path(folder, (rest for _, _, rest in split))

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
-from archmatrix.inputs.installed.packages import Installed
+from archmatrix.inputs.installed.package import Installed
 from archmatrix.measure.archives.members import is_shared_library
 from archmatrix.measure.binaries.linkage import Exports
 from archmatrix.model.distributions import Distribution, unpackaged
@@ -21,7 +21,6 @@ from archmatrix.model.findings import (
     SymbolsMissing,
 )
 from archmatrix.model.libraries import Linkage
-from archmatrix.model.pythons import parse_python
 from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import main_framework, profile_of, whole_of
 from archmatrix.profiles.vendors import is_vendor_package
@@ -49,26 +48,25 @@ class Framework:
         return self.exports.mention(_CXX11_NAMESPACE) if self.exports else None
 
     def abi(self) -> FrameworkAbi:
-        python = parse_python(self.layout.python) if self.layout.python else ""
-        return framework_abi(self.distribution, python, self.is_cxx11)
+        return framework_abi(self.distribution, self.layout.python_label, self.is_cxx11)
 
 
 def frameworks_in(layout: Layout, packages: Sequence[Installed]) -> list[Framework]:
     """The installed one, or each folder that holds its libraries, as for a program in C++."""
     parts = [each for each in packages if whole_of(each.name).is_framework]
     if named := next((each for each in parts if profile_of(each.name).is_framework), None):
-        libraries = [path for each in parts for path in each.files if _is_a_frameworks(path)]
+        libraries = [path for each in parts for path in each.files if is_a_frameworks(path.name)]
         is_whole = not any(each.lost for each in parts)
         return [Framework(layout, describe(named.metadata), libraries, is_whole)]
     by_folder = defaultdict(list)
-    for path in (path for each in packages for path in each.files if _is_a_frameworks(path)):
+    for path in (path for each in packages for path in each.files if is_a_frameworks(path.name)):
         by_folder[path.parent].append(path)
     unnamed = describe(unpackaged(layout.platform, main_framework().name))
     return [Framework(layout, unnamed, libraries) for libraries in by_folder.values()]
 
 
-def _is_a_frameworks(library: PurePath) -> bool:
-    return bool(re.match(main_framework().abi.libraries, library.name))
+def is_a_frameworks(file_name: str) -> bool:
+    return bool(re.match(main_framework().abi.libraries, file_name))
 
 
 def symbol_conflicts(
@@ -77,17 +75,14 @@ def symbol_conflicts(
     """Yield a conflict unless one of the frameworks has all that the package imports."""
     if whole_of(package.name).is_framework or is_vendor_package(package.name):
         return
-    shared = (p for p in package.files if is_shared_library(p.name) and not _is_a_frameworks(p))
+    shared = (p for p in package.files if is_shared_library(p.name) and not is_a_frameworks(p.name))
     linkages = {path: layout.tree.linkage(path) for path in shared}
     users = [path for path, each in linkages.items() if each.imports]
     if users and not frameworks:
-        file_name = printable(users[0].name)
-        yield PlainConflict(
-            "abi-mismatch",
-            f"its {file_name} needs {main_framework().name}, which was not found, "
-            "so it may not load",
-            severity="warns",
-        )
+        path, is_needed = _most_needed(users, users, len(linkages), distribution)
+        absent = f"{main_framework().name}, which was not found"
+        message = f"its {printable(path.name)} needs {absent}, so it may not load"
+        yield PlainConflict("abi-mismatch", message, severity="warns", is_doubt=is_needed)
     elif users and all(lacking := [_missing_symbols(linkages, each) for each in frameworks]):
         path, is_needed = _most_needed(list(lacking[0]), users, len(linkages), distribution)
         severity: Severity = "fails" if is_needed else "warns"
@@ -114,7 +109,7 @@ def _most_needed(
 ) -> tuple[PurePath, bool]:
     """Choose the library to report, and tell whether the package needs it.
 
-    And whether the package needs it. Some bring a library for each release of the framework.
+    Some packages bring a library for each release of the framework.
     """
     matching = {_without_release(path) for path in users if path not in mismatched}
     mains = [each.path for each in package.code.libraries if each.role == "main"]

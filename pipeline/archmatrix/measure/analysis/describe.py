@@ -32,6 +32,7 @@ from archmatrix.model.code import (
 )
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.libraries import CodeSet, Library
+from archmatrix.model.modules import modules_passed_over
 from archmatrix.model.records import Contents
 from archmatrix.model.targets import parse_target, sort_targets
 from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
@@ -52,6 +53,8 @@ _CodeByPath = dict[str, list[CodeSet]]
 
 def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distribution:
     """Work out a package's code from its libraries. Every command gets it from here."""
+    stale = modules_passed_over((e.path for e in libraries), metadata.python, metadata.platform)
+    libraries = [library for library in libraries if library.path not in stale]
     own = own_libraries(libraries, metadata.name)
     own_paths = {library.path for library in own}
     bundled = (each for each in libraries if each.has_gpu_code and each.path not in own_paths)

@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 
 import stringzilla
 import zstandard
+from msgspec.structs import replace
 
 from archmatrix.common import limits
 from archmatrix.model.libraries import Linkage
@@ -21,6 +22,8 @@ Read = Callable[[int, int], bytes]
 """Takes an offset and a size. It gives fewer bytes where the rest cannot be had."""
 
 _ELF_64 = b"\x7fELF\x02\x01"
+
+_PLATFORMS = {21: "linux-ppc64le", 62: "linux-64", 183: "linux-aarch64"}  # by e_machine
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE, _PF_WRITE = 1, 2, 4, 2
 _DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 1, 4, 5, 6, 10
 _DT_RPATH, _DT_RUNPATH, _DT_GNU_HASH = 15, 29, 0x6FFFFEF5
@@ -113,16 +116,29 @@ class _DynamicTable:
         self._values = dict(self._entries)
 
     def linkage(self, name: str) -> Linkage:
-        written = self.texts(_DT_RUNPATH) or self.texts(_DT_RPATH)
-        run_paths = tuple(folder for text in written for folder in text.split(":") if folder)
+        run_path, rpath = self.texts(_DT_RUNPATH), self.texts(_DT_RPATH)
         notes = map(_COMPAT_NOTE.search, self._contents_of(_PT_NOTE))
-        note = next((match[0].decode() for match in notes if match), "")
+        (machine,) = struct.unpack("<H", self._read(18, 2))
+        found = Linkage(
+            needed=tuple(self.texts(_DT_NEEDED)),
+            run_paths=tuple(each for text in run_path or rpath for each in text.split(":") if each),
+            has_rpath=bool(rpath and not run_path),
+            platform=_PLATFORMS.get(machine, "") if self._headers else "",
+            compat_note=next((match[0].decode() for match in notes if match), ""),
+        )
+        with suppress(*_ODD_FILE):
+            return self._with_symbols(found, name)
+        return found
+
+    def _with_symbols(self, linkage: Linkage, name: str) -> Linkage:
+        """Add the framework's symbols. An extension may use them without linking to it."""
         abi = main_framework().abi
-        if not any(re.match(abi.libraries, each) for each in (name, *self.texts(_DT_NEEDED))):
-            return Linkage(run_paths, compat_note=note)
+        is_linked = any(re.match(abi.libraries, each) for each in (name, *linkage.needed))
         names = self._whole(self._values[_DT_STRTAB], self._values[_DT_STRSZ])
-        imports = tuple(each for each in self._imports(names) if re.match(abi.symbols, each))
-        return Linkage(run_paths, imports, zstandard.compress(names, 1))
+        imports = tuple(self._imports(names, re.compile(abi.symbols.encode())))
+        if not (is_linked or imports):
+            return linkage
+        return replace(linkage, imports=imports, names=zstandard.compress(names, 1))
 
     def _contents_of(self, kind: int) -> Iterator[bytes]:
         segments = (each for each in self._headers if each.kind == kind)
@@ -143,13 +159,15 @@ class _DynamicTable:
         places = [self._values[_DT_STRTAB] + at for tag, at in self._entries if tag == wanted]
         return [_text_at(self._at(place, _LONGEST_TEXT), 0) for place in places]
 
-    def _imports(self, names: bytes) -> Iterator[str]:
+    def _imports(self, names: bytes, wanted: re.Pattern[bytes]) -> Iterator[str]:
         """Return the undefined symbols, which come before the first in GNU's hash table."""
         table_at = self._values.get(_DT_GNU_HASH) or self._values[_DT_HASH]
         (number,) = struct.unpack("<4xI", self._at(table_at, 8))
+        if number == 1:  # so GNU ld writes it where nothing is exported; the names come next
+            number = max(self._values[_DT_STRTAB] - self._values[_DT_SYMTAB], 0) // _SYMBOL.size
         symbols = self._whole(self._values[_DT_SYMTAB], number * _SYMBOL.size)
         for name_at, info, section in _SYMBOL.iter_unpack(symbols):
-            if section == _SHN_UNDEF and info >> 4 == _STB_GLOBAL:
+            if section == _SHN_UNDEF and info >> 4 == _STB_GLOBAL and wanted.match(names, name_at):
                 yield _text_at(names, name_at)
 
 

@@ -25,13 +25,17 @@ from archmatrix.measure.archives.tars import (
 from archmatrix.measure.binaries.headers import ELF_MAGIC, HEAD_BYTES
 from archmatrix.measure.binaries.linkage import StreamedLinkage
 from archmatrix.measure.binaries.reader import is_binary, read_library
+from archmatrix.measure.trees import loads_libraries
 from archmatrix.model.libraries import Library, Linkage
+
+LAYER_CACHE = "layers-2"
+"""Their section of the user's cache. Raise the number when more is noted of a file."""
 
 # All that is ever read as text, when installed packages are listed.
 _KEPT_AS_TEXT = re.compile(
-    r"\.(dist|egg)-info/(METADATA|PKG-INFO|RECORD|INSTALLER|direct_url\.json|(top_level|requires)\.txt)$"
+    r"\.(dist|egg)-info/(METADATA|PKG-INFO|RECORD|WHEEL|INSTALLER|direct_url\.json|(top_level|requires)\.txt)$"
     r"|\.egg-info$|\.pth$|/(pyvenv\.cfg|version\.py|ld\.so\.cache)$|/conda-meta/[^/]+\.json$"
-    r"|^/\.singularity\.d/env/"
+    r"|^/etc/passwd$|^/\.singularity\.d/env/"
 )
 _ENOUGH_TO_TELL = 4 * limits.KIB
 _LARGEST_PTH = 64 * limits.KIB  # a model's weights have that ending too
@@ -47,6 +51,8 @@ class FileContents(Struct, frozen=True, omit_defaults=True):
     text: bytes | None = None
     """Compressed."""
     is_elf: bool = False
+    loads_libraries: bool = False
+    """It is Python code that does so."""
 
 
 class LayerEntry(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -143,6 +149,8 @@ def contents_of(path: str, size: int, head: bytes, chunks: Iterable[bytes]) -> F
     """Measure a layer's binaries by their content, as a hard link may rename one later."""
     if is_shared_library(path) or is_binary(head):
         return _measured(path, chunks)
+    if path.endswith(".py") and size <= limits.METADATA_BYTES and not is_kept_as_text(path):
+        return FileContents(loads_libraries=True) if loads_libraries(b"".join(chunks)) else None
     if not is_kept_as_text(path) or (path.endswith(".pth") and size > _LARGEST_PTH):
         return None
     limits.enforce(size, limits.METADATA_BYTES, f"the size of {printable(path)}")

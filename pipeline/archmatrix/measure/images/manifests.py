@@ -68,6 +68,7 @@ class SavedImage(Struct, frozen=True, rename="pascal"):
 
 class RunSettings(Struct, frozen=True, rename="pascal"):
     env: list[str] | None = None
+    user: str | None = None
 
 
 class _RootFs(Struct, frozen=True):

@@ -125,6 +125,9 @@ class ImageTree(FileTree):
     def is_elf(self, path: PurePath) -> bool:
         return self._contents(path).is_elf
 
+    def loads_libraries(self, source_file: PurePath) -> bool:
+        return self._contents(source_file).loads_libraries
+
     def library(self, path: PurePath) -> Library | None:
         """Return the measurement of a file, or None if it is no binary."""
         contents, name = self._contents(path), printable(path.as_posix())

@@ -1,0 +1,112 @@
+"""The packages that no installer lists: in an editable install, or loose on the path."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import PurePath
+
+import msgspec
+
+from archmatrix.common.text import printable
+from archmatrix.inputs.installed.imports import (
+    FolderContents,
+    contents_of,
+    is_for_installers,
+)
+from archmatrix.inputs.installed.layout import Layout
+from archmatrix.inputs.installed.package import Installed
+from archmatrix.measure.archives.members import (
+    is_always_read,
+)
+from archmatrix.measure.trees import FileTree
+from archmatrix.model.distributions import unpackaged
+from archmatrix.model.modules import extension_module
+
+_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+
+
+def with_its_project(layout: Layout, package: Installed) -> list[Installed]:
+    """Add the binaries of an editable install's folder. Each package in it is judged apart."""
+    tree, project, names = layout.tree, package.location, package.import_names
+    binaries = list(binaries_under(tree, project))
+    folders = [each for each in layout.search_path if each.is_relative_to(project)]
+    if not folders:  # a finder of its own leads Python to the places of its names
+        named = (e for path in binaries for e in (path, *path.parents) if e.is_relative_to(project))
+        places = (e.parent for e in named if e.name.partition(".")[0] in names and e != project)
+        built = (each for each in places if not each.is_relative_to(project / "build"))
+        folders = [min(built, key=lambda each: len(each.parts), default=project)]
+    others = [p for p in binaries if not any(p.is_relative_to(each) for each in folders)]
+    found = list(_as_packages(FolderContents({}, {}, _by_folder(others)), project))
+    for folder in folders:
+        inside = (path for path in binaries if path.is_relative_to(folder))
+        found += _as_packages(contents_of(tree, folder, inside), folder)
+
+    def is_its_own(part: Installed) -> bool:
+        top = part.import_path and part.import_path.relative_to(part.location).parts[0]
+        return part.use == "imported" and (not names or top in names)
+
+    own = sorted(filter(is_its_own, found), key=lambda part: part.name != package.name)
+    rest = [replace(e, use="far down") if e.use == "imported" else e for e in found if e not in own]
+    if not own:  # meson-python, for one, imports its modules from build/
+        in_build = (path for path in binaries if path.is_relative_to(project / "build"))
+        modules = [path for path in in_build if extension_module(path.name) and not package.files]
+        return [replace(package, files=(*package.files, *modules)), *rest]
+    first = replace(package, files=(*package.files, *own[0].files), import_path=own[0].import_path)
+    further = (
+        replace(
+            package,
+            metadata=msgspec.structs.replace(package.metadata, name=part.name),
+            files=part.files,
+            import_path=part.import_path,
+            recorded_sizes={},
+        )
+        for part in own[1:]
+    )
+    return [first, *further, *rest]
+
+
+def _by_folder(paths: Iterable[PurePath]) -> dict[PurePath, list[PurePath]]:
+    found = defaultdict(list)
+    for path in paths:
+        found[path.parent].append(path)
+    return found
+
+
+def _as_packages(contents: FolderContents, location: PurePath) -> Iterator[Installed]:
+    def unowned(place: PurePath, files: list[PurePath]) -> Installed:
+        return Installed(unpackaged(name=printable(place.name)), "", location, tuple(files))
+
+    for place, files in contents.packages.items():
+        yield replace(unowned(place, files), import_path=place)
+    for place, files in contents.far_down.items():
+        yield replace(unowned(place, files), import_path=place, use="far down")
+    for place, files in contents.strays.items():
+        yield replace(unowned(place, files), use="stray")
+
+
+def binaries_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
+    entries = tree.entries(folder)
+    if "conda-meta" in entries or "pyvenv.cfg" in entries:  # another environment
+        return
+    for name, kind in entries.items():
+        if kind != "folder" and is_always_read(name):
+            yield folder / name
+    for name, kind in entries.items():
+        is_hidden = name.startswith(".") and name not in (".libs", ".kpack")
+        if kind == "folder" and not is_hidden and name not in _SKIPPED_FOLDERS:
+            yield from binaries_under(tree, folder / name)
+
+
+def unowned_packages(layout: Layout) -> Iterator[Installed]:
+    """Return the libraries on the search path that no package owns, by the name to import."""
+    for folder in layout.search_path:
+        binaries = binaries_under(layout.tree, folder)
+        if not is_for_installers(layout.tree, folder):
+            yield from _as_packages(contents_of(layout.tree, folder, binaries), folder)
+            continue
+        by_place = defaultdict(list)
+        for path in binaries:
+            by_place[folder / path.relative_to(folder).parts[0].partition(".")[0]].append(path)
+        yield from _as_packages(FolderContents(by_place, {}, {}), folder)
