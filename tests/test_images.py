@@ -239,7 +239,7 @@ def test_a_libcuda_that_the_image_puts_first(cli, path, gpu, severity):
     image = Image(TORCH, files, variables=[f"LD_LIBRARY_PATH={path}"]).saved()
     (result,) = cli("check", image, "--gpu", gpu, "--json").json
     found = [each["severity"] for each in result["findings"] if each["id"] == "container-driver"]
-    assert (found, result["runs"]) == ([severity] if severity else [], severity != "fails")
+    assert (found, result["runs"]) == ([severity] if severity else [], not severity)
     assert ("ahead of the machine's" in cli("check", image, "--gpu", gpu).out) == bool(severity)
 
 
@@ -263,6 +263,9 @@ REQUIRE = "NVIDIA_REQUIRE_CUDA=cuda>=12.8 brand=tesla,driver>=535,driver<536"
         ([REQUIRE], "A100", "notes"),
         ([REQUIRE, "NVIDIA_DISABLE_REQUIRE=true"], "A100@550", None),
         (["CUDA_VERSION=12.8.1"], "A100@550", "fails"),
+        (["CUDA_VERSION=13.5.0"], "A100@620.70.06", None),
+        (["CUDA_VERSION=19.9.0"], "A100@595", "fails"),
+        (["CUDA_VERSION=19.9.0"], "A100@990", "warns"),
     ],
 )
 def test_what_the_image_requires_of_the_driver(cli, variables, gpu, severity):
@@ -273,10 +276,10 @@ def test_what_the_image_requires_of_the_driver(cli, variables, gpu, severity):
     ]
     assert (found, result["verdict"], result["runs"]) == (
         [severity] if severity else [],
-        "native",
-        severity != "fails",
+        "unknown" if severity == "warns" else "native",
+        severity in (None, "notes"),
     )
-    assert ("asks for cuda>=12.8" in cli("check", image, "--gpu", gpu).out) == bool(severity)
+    assert ("asks for cuda>=1" in cli("check", image, "--gpu", gpu).out) == bool(severity)
 
 
 @pytest.mark.parametrize(
@@ -288,6 +291,54 @@ def test_a_bundled_cuda_compat_is_credited_by_its_own_note(cli, gpu, verdict):
     note = b'{"format":1,"CUDA version":"13.0","driver":[535,570,580],"device":[1,2]}'
     image = Image(torch, {"usr/local/cuda/compat/libcuda.so.580.65.06": linking(note=note)})
     assert verdicts(cli("check", image.saved(), "--gpu", gpu, "--json")) == {"/opt/venv": verdict}
+
+
+@pytest.mark.parametrize(
+    ("gpu", "runs", "ids"),
+    [
+        ("RTX 4090@580", False, ["container-driver"]),
+        ("RTX 4090@595.44.01", False, ["container-driver"]),
+        ("RTX 4090@595", True, []),
+        ("8.9@580", False, ["container-driver"]),
+        ("RTX PRO 6000 Blackwell@570", True, ["cuda-compat"]),
+        ("H100@575", False, ["old-driver"]),
+    ],
+)
+def test_cuda_compat_is_selected_by_the_driver_and_works_by_the_brand(cli, gpu, runs, ids):
+    code = library("sm_80 sm_90 sm_120")
+    torch = VENV | installed("torch-2.9.0+cu130", {"torch/lib/libtorch_cuda.so": code})
+    note = b'{"format":1,"driver":[535,570,580,590,595],"device":[1,2,7,8,9,10,11,12,13,14]}'
+    image = Image(torch, {"usr/local/cuda/compat/libcuda.so.595.45.04": linking(note=note)}).saved()
+    (result,) = cli("check", image, "--gpu", gpu, "--json").json
+    assert (result["runs"], [each["id"] for each in result["findings"]]) == (runs, ids)
+    assert "can stand in" not in str(result)
+    assert "NVIDIA_DISABLE_REQUIRE" not in str(result)
+
+
+def test_an_image_for_another_processor_fails(cli):
+    image = Image(TORCH, architecture="arm64").saved()
+    (result,) = cli("check", image, "--gpu", "T4", "--json").json
+    assert (result["verdict"], result["findings"][0]["id"]) == ("no", "wrong-platform")
+    assert cli("check", image, "--gpu", "T4", "--platform", "linux-aarch64").status == 0
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"artifactType": "application/vnd.amazon.soci.index.v2+json"}]
+)
+def test_of_two_entries_for_one_platform_the_first_image_is_taken(on_a_t4, more):
+    files = Image(TORCH).as_oci(Image(TORCH, FLASH))
+    first, second = json.loads(files["index.json"])["manifests"]
+    entries = [second | more, first] if more else [first, second]
+    both = as_archive(files | {"index.json": json.dumps({"manifests": entries}).encode()})
+    assert on_a_t4(both) == {"/opt/venv": "native"}
+
+
+def test_docker_save_of_several_platforms_gives_each_machine_its_own(cli):
+    arm = VENV | installed("kernels-1", {"kernels/_C.so": library("sm_90")})
+    usual = Image(TORCH)
+    saved = as_archive(usual.as_docker_25_saves() | usual.as_oci(Image(arm, architecture="arm64")))
+    ran = cli("check", saved, "--gpu", "T4,GH200", "--json")
+    assert (ran.status, [e["platform"] for e in ran.json]) == (0, ["linux-64", "linux-aarch64"])
 
 
 def test_an_index_gives_each_machine_the_image_for_its_platform(cli):

@@ -18,6 +18,7 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Package, Report
 from archmatrix.model.findings import (
     CannotBeImported,
+    CompatRefusesCard,
     CompilerPredatesCard,
     Conflict,
     ContainerRefused,
@@ -158,6 +159,8 @@ def _remedies_for(
             yield GeneralAdvice("new-environment")
         elif DriverLibraryForced in kinds:
             yield GeneralAdvice("container-driver")
+        elif CompatRefusesCard in kinds:
+            yield GeneralAdvice("container-compat")
         elif ContainerRefused in kinds:
             yield GeneralAdvice("container-requirement")
         elif report.environment.installation:

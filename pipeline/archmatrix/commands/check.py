@@ -15,7 +15,7 @@ from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, answer_each, mentio
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode, mention
 from archmatrix.hardware.arch_lists import parse_arch_list
-from archmatrix.hardware.machines import machines_for, with_gpus
+from archmatrix.hardware.machines import machines_for, usual_platform, with_gpus
 from archmatrix.inputs.typed import ToJudge, environments_in
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
@@ -83,7 +83,10 @@ class Checker:
             return Checked(assess(environment, asked.fleet, policy), [])
         from archmatrix.advice.remedies import stored_remedies
 
-        report = assess(environment, asked.fleet, policy)
+        fleet = asked.fleet
+        if environment.container:  # its cards chose the image for the usual platform
+            fleet = [replace(card, platform=card.platform or usual_platform()) for card in fleet]
+        report = assess(environment, fleet, policy)
         return Checked(report, stored_remedies(report, self.options.folder))
 
 

@@ -172,8 +172,16 @@ def jetson_driver_steps() -> set[str]:
 
 
 def has_cuda_compat(driver: Driver, needed: DriverFloor) -> bool:
-    """Whether NVIDIA makes a cuda-compat that brings this driver up to that one."""
+    """Tell whether NVIDIA makes a cuda-compat that brings this driver up to that one."""
     compat = NVIDIA.cuda_compat
-    is_supported = driver.branch in compat.long_term_branches
-    is_supported = is_supported or driver.branch >= compat.every_branch_from
-    return is_supported or needed.branch < compat.for_branches_from
+    if needed.branch < compat.for_branches_from:
+        return True
+    if driver.branch < compat.every_branch_from and driver.branch not in compat.long_term_branches:
+        return False
+    nearest = min((e for e in compat.notes if e >= needed.branch), default=max(compat.notes))
+    return driver.branch in compat.notes[nearest] or driver.branch > nearest
+
+
+def is_newer_than_known(driver: Driver) -> bool:
+    """Tell whether a driver may support a later toolkit than any in the reference data."""
+    return driver.branch > driver_branches("linux")[-1]

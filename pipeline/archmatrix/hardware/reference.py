@@ -41,6 +41,8 @@ class CudaCompat(Struct, frozen=True):
     for_branches_from: int
     long_term_branches: tuple[int, ...]
     every_branch_from: int
+    notes: dict[int, tuple[int, ...]]
+    brands: dict[str, int]
 
 
 class CudnnLimit(Struct, frozen=True):

@@ -70,6 +70,8 @@ class BundledCompat(Struct, frozen=True):
     version: str
     branches: tuple[int, ...] | None
     """Of the drivers that it works with, by its own note. None if it has none."""
+    brands: tuple[int, ...] | None = None
+    """Of the cards that it works with, by the same note."""
 
 
 class ForcedLibcuda(Struct, frozen=True):

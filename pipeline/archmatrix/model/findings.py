@@ -462,10 +462,20 @@ class DriverLibraryForced(Finding, frozen=True):
         first = f"the image's LD_LIBRARY_PATH puts {self.path} ahead of the machine's driver"
         fault = {
             "stub": "that is a stub, which finds no GPU",
-            "card": "that cuda-compat is for data-centre cards only (error 804)",
+            "card": "that cuda-compat does not serve every kind of card (error 804)",
             "driver": "that cuda-compat does not work with this driver (error 803)",
         }[self.fault]
         return f"{first}, and {fault}"
+
+
+class CompatRefusesCard(Finding, frozen=True):
+    id = "container-driver"
+    version: str
+
+    @property
+    def message(self) -> str:
+        selected = f"NVIDIA's container toolkit selects the image's cuda-compat {self.version}"
+        return f"with this driver {selected}, which fails on GeForce and TITAN cards (error 804)"
 
 
 class RunsThroughCudaCompat(_Warning, frozen=True):

@@ -129,6 +129,7 @@ class GeneralAdvice(Remedy, frozen=True):
         "other-environment",
         "container-requirement",
         "container-driver",
+        "container-compat",
         "own-files",
     ]
 

@@ -20,7 +20,7 @@ from archmatrix.verdict.kernels import one_library_of
 
 Json = dict[str, Any]
 
-_NOTES_ON_THE_WHOLE = ("missing-kernels", "waived", "container-requirement")
+_NOTES_ON_THE_WHOLE = ("missing-kernels", "waived", "container-requirement", "container-driver")
 
 
 def findings_json(findings: Iterable[tuple[Finding, str]]) -> list[Json]:

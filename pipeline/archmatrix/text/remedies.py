@@ -45,7 +45,7 @@ _PHRASES = {
     "partial": "Not all of {name} has been scanned in {sources}, so there may be more.",
 }
 _GENERAL_ADVICE = {
-    "other-platform": "create the environment for the platform of the machine that has this GPU",
+    "other-platform": "build it for the machine's platform, or name another with --platform",
     "other-python": "install it again, or rebuild it, with this environment's Python",
     "newer-compiler": "install a release of it whose compiler supports this GPU",
     "newer-driver": "update the driver, or use a build for an older CUDA",
@@ -55,6 +55,7 @@ _GENERAL_ADVICE = {
     "rocm-sdk": "install rocm[libraries,device-all] from the ROCm build's index, not from PyPI",
     "container-requirement": "update the driver, or set NVIDIA_DISABLE_REQUIRE=1 in the container",
     "container-driver": "take that folder out of LD_LIBRARY_PATH in the image",
+    "container-compat": "update the driver to that version, or take cuda-compat out of the image",
     "own-files": "no installer put it there, so rebuild it or copy another build into its place",
     "new-environment": "create the environment again",
     "other-environment": "if this is the wrong environment, name yours with --env",

@@ -147,6 +147,10 @@ class _PackageJudge:
                 ]
                 if verdict.kernels_load:
                     yield card, verdict.with_last(RunsThroughCudaCompat(seen.driver.compat))
+            elif self._environment.container and self._environment.container.compat:
+                # The image has one, and it does not help.
+                others = tuple(each for each in own[card].findings if each.id != "cuda-compat")
+                yield card, replace(own[card], findings=others)
 
     def _without_rocm_files(self, package: Distribution) -> Iterator[tuple[Card, Verdict]]:
         """Yield the verdicts for missing ROCm files: `unknown` if they could still come."""

@@ -9,10 +9,18 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from archmatrix.hardware.arch_lists import capability
-from archmatrix.hardware.drivers import newest_cuda
+from archmatrix.hardware.drivers import driver_branches, is_newer_than_known, newest_cuda
 from archmatrix.hardware.gpu_names import is_for_data_centres
+from archmatrix.hardware.reference import NVIDIA
 from archmatrix.model.environments import BundledCompat, Container, ForcedLibcuda, PackageReport
-from archmatrix.model.findings import ContainerRefused, DriverLibraryForced, Finding, Severity, note
+from archmatrix.model.findings import (
+    CompatRefusesCard,
+    ContainerRefused,
+    DriverLibraryForced,
+    Finding,
+    as_doubt,
+    note,
+)
 from archmatrix.model.machines import Card, Driver, Fleet, Gpu
 from archmatrix.model.versions import numbers
 
@@ -28,14 +36,30 @@ _COMPARISONS = {
 
 
 def with_bundled_compat(card: Card, container: Container | None) -> Card:
-    """Return the card with the image's cuda-compat, if NVIDIA's toolkit would select it."""
-    compat, driver = container and container.compat, card.driver
-    if not (compat and driver and is_for_data_centres(card.gpu)):
-        return card
-    is_newer = numbers(compat.version)[0] > driver.user_mode.branch
-    if is_newer and _works_with(compat, driver):
-        return replace(card, driver=Driver(driver.version, compat.version))
+    """Return the card with the image's cuda-compat, if that is selected and works on it."""
+    compat = _selected_compat(card, container)
+    if compat and card.driver and _serves(compat, card.gpu):
+        return replace(card, driver=Driver(card.driver.version, compat.version))
     return card
+
+
+def _selected_compat(card: Card, container: Container | None) -> BundledCompat | None:
+    """Return the cuda-compat that NVIDIA's toolkit would put first. It never looks at the card."""
+    compat, driver = container and container.compat, card.driver
+    if not (compat and driver and _works_with(compat, driver)):
+        return None
+    if compat.branches is None:
+        return compat if numbers(compat.version)[0] > driver.user_mode.branch else None
+    return None if driver.user_mode.is_at_least(compat.version) else compat
+
+
+def _serves(compat: BundledCompat, gpu: Gpu) -> bool | None:
+    """Tell whether a cuda-compat works on a card, or return None if its brand is not known."""
+    if not (brands := _brands(gpu)):
+        return None
+    if compat.brands is None:
+        return is_for_data_centres(gpu)
+    return any(NVIDIA.cuda_compat.brands[brand] in compat.brands for brand in brands)
 
 
 def _works_with(compat: BundledCompat, driver: Driver) -> bool:
@@ -47,22 +71,51 @@ def _works_with(compat: BundledCompat, driver: Driver) -> bool:
 def container_findings(card: Card, container: Container | None) -> Iterator[Finding]:
     if container and card.gpu.vendor == "nvidia":
         yield from _on_requirements(card, container)
-        yield from _on_forced_libcuda(card, container.forced_libcuda)
+        if container.forced_libcuda:
+            yield from _on_forced_libcuda(card, container.forced_libcuda)
+        elif container.is_enforced:
+            yield from _on_selected_compat(card, container)
 
 
-def _on_forced_libcuda(card: Card, forced: ForcedLibcuda | None) -> Iterator[Finding]:
-    if forced is None:
+def oldest_driver_for(card: Card, container: Container | None) -> str:
+    """Return the branch from which on the image itself stands in no driver's way, if it has one."""
+
+    def is_refused(branch: int) -> bool:
+        findings = container_findings(replace(card, driver=Driver(str(branch))), container)
+        return any(each.rules_out_a_pass for each in findings)
+
+    branches = driver_branches("linux")
+    last = max(filter(is_refused, branches), default=None)
+    return "" if last is None else str(next((e for e in branches if e > last), last + 1))
+
+
+def _on_selected_compat(card: Card, container: Container) -> Iterator[Finding]:
+    compat = container.compat
+    if not compat or _serves(compat, card.gpu):
         return
-    severity: Severity = "fails" if forced.is_certain else "warns"
-    driver = card.driver
-    if forced.compat is None:
-        yield DriverLibraryForced(forced.path, "stub", severity=severity)
-    elif driver and driver.branch == numbers(forced.compat.version)[0]:
+    is_known = _serves(compat, card.gpu) is not None
+    if _selected_compat(card, container):
+        refused = CompatRefusesCard(compat.version)
+        yield refused if is_known else as_doubt(refused)
+    elif not card.driver and is_known:
+        risk = f"with a driver older than {compat.version}, the image's cuda-compat may be selected"
+        yield note("container-driver", f"{risk}, and that does not work on this card")
+
+
+def _on_forced_libcuda(card: Card, forced: ForcedLibcuda) -> Iterator[Finding]:
+    driver, compat, is_certain = card.driver, forced.compat, forced.is_certain
+    if compat is None:
+        fault = DriverLibraryForced(forced.path, "stub")
+    elif driver and driver.branch == numbers(compat.version)[0]:
         return  # it may be the very release that the machine has
-    elif _brands(card.gpu) and not is_for_data_centres(card.gpu):
-        yield DriverLibraryForced(forced.path, "card", severity=severity if driver else "warns")
-    elif driver and not _works_with(forced.compat, driver):
-        yield DriverLibraryForced(forced.path, "driver", severity=severity)
+    elif driver and not _works_with(compat, driver):
+        fault = DriverLibraryForced(forced.path, "driver")
+    elif not _serves(compat, card.gpu):
+        fault = DriverLibraryForced(forced.path, "card")
+        is_certain = is_certain and bool(driver and _brands(card.gpu))
+    else:
+        return
+    yield fault if is_certain else as_doubt(fault)
 
 
 def _on_requirements(card: Card, container: Container) -> Iterator[Finding]:
@@ -74,6 +127,8 @@ def _on_requirements(card: Card, container: Container) -> Iterator[Finding]:
         condition = value.split()[0][:80]
         if None not in outcomes and container.is_enforced:
             yield ContainerRefused(variable, condition)
+        elif card.driver and container.is_enforced:
+            yield as_doubt(ContainerRefused(variable, condition))
         elif card.driver or None not in outcomes:
             yield ContainerRefused(variable, condition, severity="warns")
         else:
@@ -99,6 +154,9 @@ def _holds(condition: str, card: Card) -> bool | None:
         "cuda": newest_cuda(card.driver, "linux-64") if card.driver else "",
     }[key]
     if not own:
+        return None
+    is_open_ended = key == "cuda" and card.driver and is_newer_than_known(card.driver)
+    if is_open_ended and numbers(wanted) > numbers(own):
         return None
     # A bare branch stands for its newest release.
     digits = min(len(numbers(own)), len(numbers(wanted)))

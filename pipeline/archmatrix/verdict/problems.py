@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from archmatrix.model.environments import PackageReport, Report
 from archmatrix.model.findings import (
+    CompatRefusesCard,
     Conflict,
     ContainerRefused,
     DriverLibraryForced,
@@ -120,7 +121,7 @@ def _refused_by_container(report: Report) -> dict[Card, Verdict]:
         findings = (
             each
             for each in verdict.findings
-            if isinstance(each, ContainerRefused | DriverLibraryForced)
+            if isinstance(each, ContainerRefused | DriverLibraryForced | CompatRefusesCard)
         )
         if grave := tuple(each for each in findings if each.rules_out_a_pass):
             is_certain = any(each.severity == "fails" for each in grave)

@@ -120,7 +120,8 @@ def _requirements(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 
 
 class _CompatNote(Struct):
-    driver: tuple[int, ...]
+    driver: tuple[int, ...] | None = None
+    device: tuple[int, ...] | None = None
 
 
 def _compat(tree: FileTree) -> BundledCompat | None:
@@ -134,10 +135,10 @@ def _compat_in(tree: FileTree, path: PurePath) -> BundledCompat | None:
         return None
     note = tree.linkage(path).compat_note
     try:
-        branches = msgspec.json.decode(note, type=_CompatNote).driver if note else None
+        said = msgspec.json.decode(note or "{}", type=_CompatNote)
     except msgspec.DecodeError:  # a note that is not understood promises nothing
         return None
-    return BundledCompat(version[1], branches)
+    return BundledCompat(version[1], said.driver, said.device)
 
 
 def _forced_libcuda(tree: FileTree) -> ForcedLibcuda | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -56,11 +56,23 @@ def open_image(given: ImageInput, platform: str) -> Image:
     if given.kind == "sif":
         return Image(_from_sif(path))
     store = FolderStore(path) if given.kind == "folder" else _tar_store(path)
-    if store.has("manifest.json"):  # Docker writes index.json too, but has left entries out of it
-        return Image(_saved_by_docker(store, given.tag))
+    if not store.has("manifest.json"):
+        return Image(_by_index(store, platform, given.tag))
+    # Docker writes index.json too, and has left entries out of it. But manifest.json has only the
+    # platform of the machine that saved it.
+    saved, config = _saved_by_docker(store, given.tag)
+    if config.name != (platform or usual_platform()) and store.has("index.json"):
+        with suppress(UsageError, DamagedError):  # the other platforms were not saved with it
+            return Image(_by_index(store, platform, given.tag.rpartition(":")[2]))
+    # In the old format a layer's name is no digest of it.
+    digests = (_digest_in(name) if name.startswith("blobs/") else "" for name in saved.layers)
+    return Image(_stacked(store, config, list(zip(saved.layers, digests, strict=True))))
+
+
+def _by_index(store: BlobStore, platform: str, tag: str) -> FileTree:
     index = decoded(ImageManifest, store.small("index.json"), "its index.json")
-    manifest = manifest_for(index, platform, given.tag, lambda each: store.small(blob_name(each)))
-    return Image(_by_manifest(store, manifest))
+    manifest = manifest_for(index, platform, tag, lambda each: store.small(blob_name(each)))
+    return _by_manifest(store, manifest)
 
 
 def _tar_store(path: Path) -> BlobStore:
@@ -83,7 +95,7 @@ def _from_registry(typed: str, platform: str) -> Image:
         )
 
 
-def _saved_by_docker(store: BlobStore, tag: str) -> FileTree:
+def _saved_by_docker(store: BlobStore, tag: str) -> tuple[SavedImage, ImageConfig]:
     every = decoded(list[SavedImage], store.small("manifest.json"), "its manifest.json")
     chosen = [
         each
@@ -93,10 +105,7 @@ def _saved_by_docker(store: BlobStore, tag: str) -> FileTree:
     if len({each.config for each in chosen}) != 1:
         raise choose_one([name for each in every for name in each.repo_tags or ()], len(chosen))
     data = store.small(chosen[0].config)
-    config = decoded(ImageConfig, data, "its configuration", _digest_in(chosen[0].config))
-    # In the old format a layer's name is no digest of it.
-    digests = (_digest_in(name) if name.startswith("blobs/") else "" for name in chosen[0].layers)
-    return _stacked(store, config, list(zip(chosen[0].layers, digests, strict=True)))
+    return chosen[0], decoded(ImageConfig, data, "its configuration", _digest_in(chosen[0].config))
 
 
 def _is_named(repo_tag: str, typed: str) -> bool:

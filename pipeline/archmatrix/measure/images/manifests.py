@@ -23,6 +23,11 @@ MANIFEST_TYPES = (
     "application/vnd.oci.image.manifest.v1+json",
     "application/vnd.docker.distribution.manifest.v2+json",
 )
+_CONFIG_TYPES = (
+    "application/vnd.oci.image.config.v1+json",
+    "application/vnd.docker.container.image.v1+json",
+)
+
 _TAG = "org.opencontainers.image.ref.name"
 _DEEPEST_INDEX, _MOST_MANIFESTS = 4, 256
 
@@ -43,6 +48,7 @@ class ImagePlatform(Struct, frozen=True):
 class Descriptor(Struct, frozen=True, rename="camel"):
     digest: str
     media_type: str = ""
+    artifact_type: str = ""
     platform: ImagePlatform | None = None
     annotations: dict[str, str] | None = None
 
@@ -124,6 +130,7 @@ def manifest_for(
 def _chosen(entries: list[Descriptor], platform: str, tag: str) -> Descriptor:
     images = [each for each in entries if each.media_type in ("", *INDEX_TYPES, *MANIFEST_TYPES)]
     images = [each for each in images if each.platform is None or each.platform.name]
+    images = [each for each in images if each.artifact_type in ("", *_CONFIG_TYPES)]
     tags = {each.digest: (each.annotations or {}).get(_TAG, "") for each in images}
     if tag:
         images = [each for each in images if (each.annotations or {}).get(_TAG) == tag]
@@ -134,7 +141,8 @@ def _chosen(entries: list[Descriptor], platform: str, tag: str) -> Descriptor:
         if len(images) > 1:
             raise UsageError(f"it has no image for {wanted}, only for {listed(offered)}")
         fitting = images  # its verdict then says that it is for another platform
-    distinct = {each.digest: each for each in fitting}
+    # Of several entries for one platform and tag, the specification takes the first.
+    distinct = {tags[each.digest] if each.platform else each.digest for each in fitting}
     if len(distinct) != 1:
         raise choose_one(list(filter(None, tags.values())), len(distinct))
     return fitting[0]
