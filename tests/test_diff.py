@@ -1,5 +1,7 @@
 """`diff` says which cards a change gains or loses."""
 
+import itertools
+import random
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import archmatrix
 from support.archives import LINUX, wheel
 from support.binaries import elf, fatbin, library, linking
+from support.images import VENV, Image, installed
 from support.projects import add_sdist, add_wheel, lock_of, write
 
 
@@ -181,3 +184,69 @@ def test_a_wheel_for_another_platform_loses_every_card(cli):
     path = Path("kernels-2-py3-none-manylinux_2_28_aarch64.whl")
     path.write_bytes(wheel(path.name, {"kernels/_C.so": library("sm_90")})[0])
     assert changes(cli("diff", built("kernels-1", "sm_90"), path, "--json")) == {"sm_90": "lost"}
+
+
+def test_a_package_that_goes_cpu_only_beside_another_is_a_loss(cli, env, tmp_path):
+    other = type(env)(tmp_path / "other")
+    env.install("search_gpu-1", {"search/_C.so": library("sm_90")})
+    other.install("search_cpu-2", {"search/_C.so": elf({})})
+    for each in env, other:
+        each.install_torch()
+    ran = cli("diff", env.root, other.root, "--gpu", "H100", "--strict", "--json")
+    assert (ran.status, changes(ran)) == (1, {"sm_90": "worse"})
+
+
+def test_a_git_pin_that_moves_is_a_change(cli, mirror):
+    add_wheel(mirror, "kernels-1.0", "sm_80")
+    files = [
+        write(f"requirements-{commit}.txt", f"kernels\nplain @ git+https://127.0.0.1:9/p@{commit}")
+        for commit in ("1234567", "89abcde")
+    ]
+    ran = cli("diff", *files, "--gpu", "A100", "--mirror", mirror, "--json")
+    assert changes(ran) == {"sm_80": "unknown"}
+
+
+def test_an_image_that_asks_for_a_newer_driver_is_worse(cli):
+    files = VENV | installed("kernels-1+cu126", {"k/_C.so": library("sm_86")})
+    old, new = (
+        Image(files, variables=[f"NVIDIA_REQUIRE_CUDA=cuda>={cuda}"]).saved(f"{cuda}.tar")
+        for cuda in ("12.6", "12.8")
+    )
+    ran = cli("diff", old, new, "--gpu", "RTX 3090", "--strict")
+    assert (ran.status, "the oldest driver goes from 560 to 570" in ran.out) == (1, True)
+
+
+@pytest.mark.parametrize(("code", "change"), [("sm_90", {}), ("sm_80", {"sm_90": "worse"})])
+def test_a_library_that_moves_is_a_loss_only_if_it_drops_the_card(cli, code, change):
+    main = {"k/_C.so": library("sm_80 sm_90", weight=90_000)}
+    old = built("kernels-1", main | {"k/_C_attention.so": library("sm_90")})
+    new = built("kernels-2", main | {"k/attention/_C.so": library(code)})
+    assert changes(cli("diff", old, new, "--gpu", "H100", "--json")) == change
+
+
+def test_a_spec_and_a_wheel_are_compared_as_two_builds(cli, mirror):
+    add_wheel(mirror, "base-1.0", "sm_90")
+    add_wheel(mirror, "kernels-1.0", "sm_80 sm_90", requires=["base"])
+    new = built("kernels-2", "sm_80 sm_90")
+    ran = cli("diff", "kernels==1.0", new, "--gpu", "A100,H100", "--mirror", mirror, "--json")
+    assert [each["before"]["name"] for each in ran.json["packages"]] == ["kernels"]
+    assert changes(ran) == {"sm_80": "unknown"}  # what it requires fails there
+
+
+def test_inputs_on_which_check_disagrees_are_never_the_same(cli, tmp_path):
+    chance, inputs = random.Random(31), []
+    for number in range(10):
+        code = library(chance.choice(["sm_80", "sm_86", "sm_90", "sm_80 compute_80"]))
+        name = chance.choice(["_C.so", "_C.so", "_C.cpython-38-x86_64-linux-gnu.so"])
+        files = {f"k/{name}": linking(*chance.choice([[], [], ["libcudart.so.99"]]), code=code)}
+        variables = chance.choice([[], ["NVIDIA_REQUIRE_CUDA=cuda>=12.8"]])
+        image = Image(VENV | installed("k-1", files), variables=variables)
+        inputs.append(
+            image.saved(f"{number}.tar") if number % 3 else built("k-1", files, folder=str(number))
+        )
+    gpu = "--gpu", "RTX 3090@550"
+    passing = [each for each in inputs if cli("check", each, *gpu).status == 0]
+    assert 2 < len(passing) < 8
+    for good, bad in itertools.product(passing, set(inputs) - set(passing)):
+        for pair in (good, bad), (bad, good):
+            assert changes(cli("diff", *pair, *gpu, "--json")), pair

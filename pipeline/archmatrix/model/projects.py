@@ -47,6 +47,9 @@ class Pin(Struct, frozen=True):
     """Set where the file holds several builds of it, and does not say which is installed."""
 
     form: Literal["built", "sdist", "folder", "repository"] = "built"
+    revision: str = ""
+    subdirectory: str = ""
+    """These two are for a repository. Without a revision, its default branch is meant."""
     extras: tuple[str, ...] = ()
     """Those that are asked of a package which is given by its address, or pinned by another."""
 

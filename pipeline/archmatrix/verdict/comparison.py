@@ -5,19 +5,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
+from archmatrix.hardware.drivers import driver_branches
 from archmatrix.hardware.matching import best_target
 from archmatrix.model.code import families_in
 from archmatrix.model.environments import Environment, Package, Policy
 from archmatrix.model.findings import Conflict, MissingLibraries
 from archmatrix.model.machines import Card, Fleet
+from archmatrix.model.projects import Pin
 from archmatrix.model.targets import sort_targets
+from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
+from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import common_name
 from archmatrix.profiles.vendors import is_runtime_package
 from archmatrix.verdict.assess import assess
+from archmatrix.verdict.containers import oldest_driver_for
 from archmatrix.verdict.support import Change, Support, change_between, support_in
 
 # What changes in a library's name from one release to the next: auditwheel's hash, the tags of a
@@ -92,20 +98,29 @@ def compare(
     before: Environment, after: Environment, cards: Mapping[Card, Card], policy: Policy
 ) -> Difference:
     """Compare two environments. `cards` gives each card as it is afterwards."""
+    wholes = before, after
+    before, after = _cut_down_to(before, after), _cut_down_to(after, before)
     # What a package that was not examined brings is not known, and so is neither gone nor new.
     packages = [
         each
-        for each in _package_changes(_gpu_packages(before), _gpu_packages(after))
+        for each in _package_changes(before, after)
         if (each.before or not _may_bring_more(before))
         and (each.after or not _may_bring_more(after))
     ]
     lacking = _missing_libraries(before) & _missing_libraries(after)
     old = _sides(_as_if_it_had(before, lacking), list(cards), policy, ())
-    new = _sides(_as_if_it_had(after, lacking), list(cards.values()), policy, _emptied(packages))
+    new = _sides(_as_if_it_had(after, lacking), list(cards.values()), policy, packages)
     is_driver_kept = all(card.driver == later.driver for card, later in cards.items())
     unseen_before, unseen_after = _unexamined(before), _unexamined(after)
-    is_all_compared = unseen_before == unseen_after and (is_driver_kept or not unseen_after)
-    changes = [_card_change(old[card], new[cards[card]], is_all_compared) for card in cards]
+    is_all_seen = unseen_before == unseen_after and (is_driver_kept or not unseen_after)
+
+    def is_all_compared(card: Card) -> bool:
+        """Tell whether nothing that was left out, or not examined, decides on this card."""
+        sides = zip(wholes, (before, after), (card, cards[card]), strict=True)
+        left_out = (assess(whole, [on], policy) for whole, part, on in sides if whole is not part)
+        return is_all_seen and all(report.passes() for report in left_out)
+
+    changes = [_card_change(old[card], new[cards[card]], is_all_compared(card)) for card in cards]
     return Difference(
         before,
         after,
@@ -114,6 +129,22 @@ def compare(
         target_bytes=_target_bytes(packages),
         lacking=sorted(lacking),
     )
+
+
+def _cut_down_to(environment: Environment, other: Environment) -> Environment:
+    """Keep only the package that a single file on the other side is a build of."""
+    if environment.kind == "file" or other.kind != "file":
+        return environment
+    for package in environment.packages:
+        if _identity(package) == _identity(other.packages[0]):
+            alone = replace(package, use="asked")
+            return Environment((alone,), path=environment.path, platform=environment.platform)
+    return environment
+
+
+def _identity(package: Package) -> str:
+    """Return what stays the same over its releases, its toolkits and its build for CPUs."""
+    return common_name(package.name.removesuffix("-cpu"))
 
 
 def as_parts_of_one(parts: Sequence[Difference]) -> list[Difference]:
@@ -153,18 +184,25 @@ def _as_if_it_had(environment: Environment, libraries: set[str]) -> Environment:
     return replace(environment, packages=tuple(packages))
 
 
-def _emptied(changes: list[PackageChange]) -> tuple[str, ...]:
-    """The libraries that have no GPU code any more, where no new one may have taken it over."""
-    names: list[str] = []
+def _emptied(changes: Sequence[PackageChange], card: Card) -> Iterator[str]:
+    """Yield the libraries whose GPU code is gone, where no new one may serve the card instead."""
     for change in changes:
         libraries = [each for each in change.code if not each.is_vendored]
-        if all(each.before is not None for each in libraries):
-            names += (each.name for each in libraries if each.after is None)
-    return tuple(names)
+        toolkit = change.after.distribution.toolkit if change.after else Toolkit()
+        new = (each.after for each in libraries if each.before is None and each.after)
+        if not any(best_target(targets, card.gpu.target, toolkit) for targets in new):
+            yield from (each.name for each in libraries if each.after is None)
 
 
-def _unexamined(environment: Environment) -> set[str]:
-    return {each.title for each in environment.packages if each.not_examined}
+def _unexamined(environment: Environment) -> set[tuple[str, ...]]:
+    """Return what tells each package that was not examined from another build of it."""
+
+    def origin(pin: Pin | None) -> tuple[str, ...]:
+        if pin and pin.form == "repository":
+            return pin.url, pin.revision, pin.subdirectory
+        return (pin.filename, pin.sha256, pin.build_string) if pin else ()
+
+    return {(each.title, *origin(each.pin)) for each in environment.packages if each.not_examined}
 
 
 def _may_bring_more(environment: Environment) -> bool:
@@ -179,20 +217,23 @@ def _card_change(before: Side, after: Side, is_all_compared: bool) -> CardChange
 
 
 def _sides(
-    environment: Environment, fleet: Fleet, policy: Policy, emptied: tuple[str, ...]
+    environment: Environment, fleet: Fleet, policy: Policy, changes: Sequence[PackageChange]
 ) -> dict[Card, Side]:
     on_any_driver = {card: replace(card, driver=None) for card in fleet}
     report = assess(environment, list(dict.fromkeys([*fleet, *on_any_driver.values()])), policy)
     sides = {}
     for card in fleet:
         verdict = report.verdicts[card]
-        floor = support_in(report.verdicts[on_any_driver[card]], ()).min_driver
+        of_code = support_in(report.verdicts[on_any_driver[card]], ()).min_driver
+        floor = max(of_code, oldest_driver_for(card, environment.container), key=numbers)
+        if environment.container and not floor:  # else a new requirement would be no change
+            floor = str(driver_branches("linux")[0])
         counting = [each.package for each in report.gpu_packages if each.counts_on(card)]
         families = (name for each in counting for name in _families(each))
         support = replace(
             support_in(verdict, dict.fromkeys(families)),
             min_driver=floor,
-            without=(*verdict.without, *emptied),
+            without=(*verdict.without, *_emptied(changes, card)),
         )
         is_examined = verdict.answer != "unknown" or not any(
             verdict.has(kind) for kind in ("not-examined", "builds-from-source")
@@ -222,9 +263,14 @@ def _families(package: Package) -> dict[str, tuple[str, ...]]:
 def _libraries(package: Package) -> dict[str, tuple[str, ...]]:
     """The targets of each, by a name that stays the same from one release to the next."""
     found: dict[str, list[str]] = defaultdict(list)
-    for library in package.distribution.code.libraries:
-        name = library.path if library.role == "kernel-files" else library.file_name
-        found[_CHANGING_PARTS.sub("", name)] += library.built_for or library.targets
+    folders: dict[str, PurePosixPath] = {}
+    for library in sorted(package.distribution.code.libraries, key=lambda e: e.path.count("/")):
+        path = PurePosixPath(library.path)
+        name = _CHANGING_PARTS.sub("", path.name)
+        # The folders above differ from one venv to the next.
+        if library.role == "kernel-files" or folders.setdefault(name, path.parent) != path.parent:
+            name = f"{path.parent.name}/{name}".lstrip("/")
+        found[name] += library.built_for or library.targets
     return {name: sort_targets(targets) for name, targets in found.items()}
 
 
@@ -232,18 +278,25 @@ def _gpu_packages(environment: Environment) -> list[Package]:
     return [each.package for each in assess(environment, []).gpu_packages]
 
 
-def _package_changes(before: list[Package], after: list[Package]) -> Iterator[PackageChange]:
-    """Pair the packages. nvidia-cudnn-cu13 takes the place of nvidia-cudnn-cu12."""
+def _package_changes(earlier: Environment, later: Environment) -> Iterator[PackageChange]:
+    """Pair the GPU packages. nvidia-cudnn-cu13 takes the place of nvidia-cudnn-cu12."""
+    before, after = _gpu_packages(earlier), _gpu_packages(later)
+    are_two_files = earlier.kind == later.kind == "file"
     unpaired = list(before)
     for new in after:
-        alike = [old for old in unpaired if common_name(old.name) == common_name(new.name)]
-        alike.sort(key=lambda old: old.name != new.name)
-        old = next(iter(before if len(before) == len(after) == 1 else alike), None)
+        alike = [old for old in unpaired if are_two_files or _identity(old) == _identity(new)]
+        old = min(alike, key=lambda old: old.name != new.name, default=None)
         if old:
             unpaired.remove(old)
         if old is None or _what_is_compared(old) != _what_is_compared(new):
             yield PackageChange(old, new, tuple(_code_changes(old, new)) if old else ())
-    yield from (PackageChange(old, None, ()) for old in unpaired)
+    without_code = {
+        _identity(e): e for e in later.packages if e not in after and not e.not_examined
+    }
+    for old in unpaired:
+        for_cpus = without_code.get(_identity(old))
+        gone = (CodeChange(name, False, code, None) for name, code in _libraries(old).items())
+        yield PackageChange(old, for_cpus, tuple(gone) if for_cpus else ())
 
 
 def _what_is_compared(package: Package) -> tuple[object, ...]:

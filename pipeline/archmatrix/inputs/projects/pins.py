@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urldefrag
+from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
 from msgspec.structs import replace
 
@@ -112,7 +112,13 @@ def wheel_pin(name: str, version: str, address: str, folder: Path) -> Pin:
     pin, filename = Pin("pip", canonical_name(name), version), filename_in(url)
     if not (filename.endswith(".whl") or is_sdist(filename)):
         is_here = is_local(url) or not (is_url(url) or url.startswith("git@"))
-        return folder_pin(pin, url, folder) if is_here else repository_pin(pin)
+        if is_here and not url.startswith("git+"):
+            return folder_pin(pin, url, folder)
+        parts = urlsplit(url)  # an @ before the path belongs to the login
+        revision = parts.path.partition("@")[2] if parts.scheme else ""
+        place = url.removesuffix(f"@{revision}")
+        subdirectory = parse_qs(fragment).get("subdirectory", [""])[0]
+        return repository_pin(pin, place, unquote(revision), subdirectory)
     claim = next((part for part in fragment.split("&") if re.match("sha256|md5", part)), "")
     if is_sdist(filename):
         pin = replace(pin, form="sdist")
@@ -127,7 +133,8 @@ def folder_pin(pin: Pin, where: str, folder: Path) -> Pin:
     return replace(pin, form="folder", url=as_url(where, folder))
 
 
-def repository_pin(pin: Pin) -> Pin:
+def repository_pin(pin: Pin, url: str, revision: str, subdirectory: str) -> Pin:
+    pin = replace(pin, url=url, revision=revision, subdirectory=subdirectory)
     return replace(pin, form="repository", obstacle=FROM_A_REPOSITORY)
 
 

@@ -126,8 +126,11 @@ class _PoetryLock:
         places = (where,) if kind == "legacy" else ()
         pin = Pin("pip", _name(package), package["version"], places=places)
         pin = replace(pin, requires=_requires(package))
-        if kind in ("git", "directory"):
-            return [repository_pin(pin) if kind == "git" else folder_pin(pin, where, self._folder)]
+        if kind == "git":
+            commit, inner = source.get("resolved_reference", ""), source.get("subdirectory", "")
+            return [repository_pin(pin, f"git+{where}", commit, inner)]
+        if kind == "directory":
+            return [folder_pin(pin, where, self._folder)]
         if kind in ("url", "file"):
             local = (self._folder / where).resolve()
             pin = replace(pin, url=where if kind == "url" else local.as_uri())

@@ -8,6 +8,7 @@ from packaging.pylock import Pylock, PylockValidationError
 
 from archmatrix.common.errors import UsageError
 from archmatrix.inputs.projects.pins import (
+    as_url,
     folder_pin,
     forked,
     is_a_lock_alone,
@@ -87,8 +88,9 @@ def _bare(package: dict[str, Any]) -> Pin:
 
 def _pins_of(package: dict[str, Any], folder: Path, target: InstallTarget) -> list[Pin]:
     pin = _bare(package)
-    if "vcs" in package:
-        return [repository_pin(pin)]
+    if vcs := package.get("vcs"):
+        url = f"{vcs.get('type', 'git')}+{vcs.get('url') or as_url(vcs.get('path', ''), folder)}"
+        return [repository_pin(pin, url, vcs.get("commit-id", ""), vcs.get("subdirectory", ""))]
     if "directory" in package:
         path = package["directory"]["path"]
         return [] if is_a_lock_alone(path, folder) else [folder_pin(pin, path, folder)]
