@@ -41,6 +41,7 @@ def judged(cli, env):
 
 def torch(code, **linked):
     lib = {"torch/lib/libtorch_cuda.so": linking(code=library(code), **linked)}
+    lib["torch/lib/libc10.so"] = linking()
     return {"torch/__init__.py": b""} | lib
 
 
@@ -115,6 +116,25 @@ MODULES = {
         {"_C.so": library(HOPPER), "dnn.so": linking("libcudnn.so.9")},
         ("native", "missing-library"),
     ),
+    "a binding that lacks another library": (
+        {
+            "_C.so": linking("libk.so", "libmpi.so.40", run_path="$ORIGIN"),
+            "libk.so": library(HOPPER),
+        },
+        ("unknown", "missing-library"),
+    ),
+    "a stale binding beside another module": (
+        {
+            f"_C.{STALE}": linking("libk.so", run_path="$ORIGIN"),
+            "_util.abi3.so": linking(),
+            "libk.so": library(HOPPER),
+        },
+        ("unknown", "wrong-python"),
+    ),
+    "code that loads only the C library": (
+        {"_C.so": linking("libk.so"), "lib/libk.so": library(HOPPER), "a.py": b"CDLL('libc.so.6')"},
+        ("unknown", "missing-library"),
+    ),
     "its own library, out of reach": (
         {"_C.so": linking("libk.so"), "lib/libk.so": library(HOPPER)},
         ("unknown", "missing-library"),
@@ -183,6 +203,11 @@ def test_the_library_path_outranks_a_wheel_that_a_run_path_leads_to(
 
 PROJECTS = {
     "an unused library": ({"third_party/old/libdemo.so": library(AMPERE, weight=9000)}, "runs"),
+    "a library that its code may open": (
+        {"out/libk.so": library(AMPERE), "ops/a.py": b"ctypes.CDLL(path)"},
+        "unknown",
+    ),
+    "an earlier build": ({"build_old/_C.so": library(AMPERE)}, "runs"),
     "a second package": ({"more/__init__.py": b"", "more/_C.so": library(AMPERE)}, "no"),
     "a module far down": ({"vendor/old/demo/_C.so": library(AMPERE)}, "unknown"),
 }
@@ -202,3 +227,47 @@ def test_a_project_s_folder_holds_packages(judged, env, tmp_path, monkeypatch, w
         (record / "direct_url.json").write_text(json.dumps(origin))
         (record / "top_level.txt").write_text("ops\nmore\n")
     assert judged()[0] == outcome
+
+
+def test_a_module_beside_a_shadowed_package_is_still_imported(judged, env, tmp_path, monkeypatch):
+    env.install_torch()
+    env.install("ops-1", PACKAGE | {"ops/a.py": b"", "ops_cuda.so": library(AMPERE)})
+    monkeypatch.setenv("PYTHONPATH", str(as_folder(PACKAGE, tmp_path / "checkout")))
+    assert judged() == ("no", "no-code")
+
+
+def test_a_package_that_pkgutil_shares_shadows_nothing(judged, env, tmp_path, monkeypatch):
+    shared = {"ns/__init__.py": b"__path__ = __import__('pkgutil').extend_path(__path__, __name__)"}
+    env.install_torch()
+    env.install("ops-1", shared | {"ns/ops/_C.so": library(AMPERE)})
+    monkeypatch.setenv("PYTHONPATH", str(as_folder(shared, tmp_path / "more")))
+    assert judged() == ("no", "no-code")
+
+
+def test_what_an_earlier_python_or_pip_has_left_does_not_count(judged, env):
+    env.install_torch()
+    as_folder(torch(AMPERE), env.root / "lib/python3.9/site-packages")
+    as_folder({"~orch/lib/libtorch_cuda.so": library(AMPERE)}, env.site_packages)
+    assert judged() == ("runs",)
+
+
+def test_code_that_changes_the_path_is_not_guessed_at(judged, env):
+    env.install_torch()
+    (env.site_packages / "a.pth").write_text("import sys; sys.path.insert(0, '/elsewhere')")
+    assert judged() == ("unknown", "not-examined")
+
+
+def test_the_finder_of_setuptools_says_which_copy_is_meant(judged, env, tmp_path):
+    copies = {"old/ops/_C.so": library(HOPPER), "bindings/python/ops/_C.so": library(AMPERE)}
+    project = as_folder(copies, tmp_path / "project")
+    finder = f"MAPPING: dict[str, str] = {{'ops': '{project}/bindings/python/ops'}}\n"
+    record = env.install("ops-1", {"__editable___ops_1_finder.py": finder.encode()})
+    origin = {"url": project.as_uri(), "dir_info": {"editable": True}}
+    (record / "direct_url.json").write_text(json.dumps(origin))
+    assert judged() == ("no", "no-code")
+
+
+def test_an_extension_needs_the_libraries_of_torch_that_it_links_to(judged, env):
+    env.install("torch-2.8.0", torch(HOPPER))
+    env.install("ops-1", {"ops/_C.so": linking("libtorch_hip.so", code=library(HOPPER))})
+    assert judged() == ("unknown", "missing-library")

@@ -139,6 +139,7 @@ class Generated:
         ran = subprocess.run(
             command, env=self.variables, capture_output=True, text=True, check=False
         )
+        self.error = ran.stderr
         paths = (Path(line) for line in ran.stdout.splitlines() if line.startswith(str(self.root)))
         return None if ran.returncode else {e for e in paths if e.read_bytes() in self.code}
 
@@ -170,6 +171,12 @@ def test_the_files_that_are_judged_are_those_that_python_maps(cli, compiled, tmp
         (image,) = cli("check", made.as_image(), *asking).json
         assert (image["verdict"], image["runs"]) == (folder["verdict"], folder["runs"]), seed
         assert folder["runs"] == (examined.status == 0), seed
+        if mapped is None and folder["runs"]:
+            # Its libkernels.so is nowhere, so nothing shows that it is a package for GPUs.
+            assert "libkernels.so: cannot open" in made.error, seed
+            assert not any("shop" in each["name"] for each in folder["packages"]), seed
+            outcomes["does not import, and shows no use of a GPU"] += 1
+            continue
         if mapped is None:
             assert not folder["runs"], seed
             outcomes["does not import"] += 1
@@ -178,13 +185,6 @@ def test_the_files_that_are_judged_are_those_that_python_maps(cli, compiled, tmp
         judged = {Path(each["path"]).resolve() for each in libraries}
         # A wheel of the toolkit is judged even if nothing links to it, as it may be opened by name.
         unlinked = {path for path in judged - mapped if path.name == CUBLAS}
-        if strays := {path for path in judged if path.name == "libdemo.so"}:
-            # Its project has no GPU code of its own, and so might open this by its path.
-            assert not any(path.is_relative_to(e.parents[2]) for path in mapped for e in strays), (
-                seed
-            )
-            outcomes["a stray library counts"] += 1
-            continue
         assert judged - unlinked == mapped, seed
         assert not (unlinked and any(path.name == CUBLAS for path in mapped)), seed
         runs = all(made.code[path.read_bytes()] == GOOD for path in mapped | unlinked)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 import time
 from abc import ABC, abstractmethod
@@ -24,12 +25,22 @@ FileKind = Literal["file", "folder", "link"]
 _MOST_LINKS = 40  # as Linux
 
 _CALLS_THAT_LOAD = (b"CDLL", b"LoadLibrary", b"load_library", b"_dynamic_lib", b"add_dll_directory")
+
+_LOADS = re.compile(
+    rb"""(%s)\((?!\s*(None|[\w.]*find_library|["'](lib(c|m|dl|cuda|nvidia)[.-]|kernel32|nvcuda)))"""
+    % b"|".join(_CALLS_THAT_LOAD)
+)
 _CLOCK_TICK_SECONDS = 0.05
 
 
 def loads_libraries(source: bytes) -> bool:
-    """Tell whether Python code loads shared libraries by itself, and so needs no run path."""
-    return any(call in source for call in _CALLS_THAT_LOAD)
+    """Tell whether Python code loads shared libraries other than the system's or the driver's."""
+    return any(call in source for call in _CALLS_THAT_LOAD) and bool(_LOADS.search(source))
+
+
+def shares_its_name(source: bytes) -> bool:
+    """Tell whether an __init__.py joins the packages of its name in all folders of the path."""
+    return b"extend_path(" in source or b"declare_namespace(" in source
 
 
 class FileStatus(NamedTuple):

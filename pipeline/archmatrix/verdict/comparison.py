@@ -20,7 +20,7 @@ from archmatrix.model.targets import sort_targets
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.model.verdicts import Verdict
 from archmatrix.model.versions import numbers
-from archmatrix.profiles.packages import common_name
+from archmatrix.profiles.packages import common_name, project_of
 from archmatrix.profiles.vendors import is_runtime_package
 from archmatrix.verdict.assess import assess
 from archmatrix.verdict.containers import oldest_driver_for
@@ -294,7 +294,8 @@ def _package_changes(earlier: Environment, later: Environment) -> Iterator[Packa
         _identity(e): e for e in later.packages if e not in after and not e.not_examined
     }
     for old in unpaired:
-        for_cpus = without_code.get(_identity(old))
+        # jax without its plug-in is a build for CPUs too.
+        for_cpus = without_code.get(_identity(old)) or without_code.get(project_of(old.name))
         gone = (CodeChange(name, False, code, None) for name, code in _libraries(old).items())
         yield PackageChange(old, for_cpus, tuple(gone) if for_cpus else ())
 

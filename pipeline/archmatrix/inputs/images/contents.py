@@ -129,8 +129,6 @@ def _layouts(tree: FileTree, survey: _Survey) -> dict[str, Layout]:
     found: dict[str, Layout] = {}
     for prefix in sorted(survey.prefixes):
         layout = read_layout(tree, prefix)
-        if layout and tree.is_link(prefix / "bin/python") and not layout.interpreter:
-            layout = replace(layout, is_broken=True)  # as when it is copied to another base image
         every = list(_one_for_each_python(layout)) if layout else []
         for each in every:
             found[str(prefix) if len(every) == 1 else f"{prefix} for Python {each.python}"] = each

@@ -24,6 +24,7 @@ from archmatrix.measure.images.layers import LAYER_CACHE, Layer
 from archmatrix.measure.images.manifests import (
     ImageConfig,
     ImageManifest,
+    RunSettings,
     SavedImage,
     check_digest,
     choose_one,
@@ -142,8 +143,9 @@ def _stacked(store: BlobStore, config: ImageConfig, blobs: list[tuple[str, str]]
         except DamagedError as error:
             raise DamagedError(f"layer {number} of {len(blobs)}: {error}") from error
     tree = ImageTree(config.name, variables_in(config.config), layers)
-    user = (config.config and config.config.user) or "root"
-    tree.variables = {"HOME": _home_of(user.partition(":")[0], tree), **tree.variables}
+    settings = config.config or RunSettings()
+    home = _home_of((settings.user or "root").partition(":")[0], tree)
+    tree.variables = {"HOME": home, **tree.variables, "PWD": settings.working_dir or "/"}
     return tree
 
 

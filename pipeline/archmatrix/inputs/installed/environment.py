@@ -1,12 +1,13 @@
 """An installed environment: its packages, and the libraries that they need and cannot find."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.loading import Loading, MeasuredPackage, PackageLoader
 from archmatrix.inputs.installed.mapped import as_loaded
@@ -18,8 +19,11 @@ from archmatrix.model.distributions import Distribution
 from archmatrix.model.environments import Environment, Installation, OnDisk, Package
 from archmatrix.model.findings import (
     Conflict,
+    Finding,
     LostFiles,
     PythonDoesNotStart,
+    as_doubt,
+    warning,
 )
 from archmatrix.model.versions import name_in
 from archmatrix.profiles.built_with import describe
@@ -43,7 +47,7 @@ def inspect_installation(
     """Inspect an environment. `frameworks` may load its extensions, if it has none itself."""
     leftovers, measurer = _leftovers(installed), Measurer(layout)
     installed = _without_shared_files(installed, leftovers)
-    packages = _without_strays(list(map(MeasuredPackage, installed, measurer.measure(installed))))
+    packages = list(map(MeasuredPackage, installed, measurer.measure(installed)))
     in_use = [each.installed for each in packages if each.installed.name not in leftovers]
     frameworks = frameworks or frameworks_in(layout, in_use)
     loader = PackageLoader(layout, packages, frameworks)
@@ -69,24 +73,18 @@ def inspect_installation(
         str(layout.prefix),
         platform=layout.platform,
         python=layout.python_label,
-        findings=(PythonDoesNotStart(),) if layout.is_broken else (),
+        findings=tuple(_findings_on(layout)),
         installation=Installation(layout.prefix, layout.interpreter),
     )
     return Inspection(environment, shown)
 
 
-def _without_strays(packages: list[MeasuredPackage]) -> list[MeasuredPackage]:
-    """Leave out what no import reaches, where the packages of that folder have their own GPU code.
-
-    If they have none, their Python code may open such a library by its path.
-    """
-    imported = (each for each in packages if each.installed.use == "imported")
-    served = {e.installed.location for e in imported if e.inspected.distribution.code.exists}
-
-    def is_unused(package: Installed) -> bool:
-        return package.use == "stray" and any(map(package.location.is_relative_to, served))
-
-    return [each for each in packages if not is_unused(each.installed)]
+def _findings_on(layout: Layout) -> Iterator[Finding]:
+    if layout.is_broken:
+        yield PythonDoesNotStart()
+    if layout.path_code:
+        changes = f"{printable(layout.path_code)} changes the search path by code"
+        yield as_doubt(warning("not-examined", f"{changes}, which only `doctor` runs"))
 
 
 def _package(

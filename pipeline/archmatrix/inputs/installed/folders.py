@@ -18,6 +18,7 @@ from archmatrix.inputs.installed.imports import (
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.package import Installed
 from archmatrix.measure.archives.members import (
+    Wanted,
     is_always_read,
 )
 from archmatrix.measure.trees import FileTree
@@ -32,11 +33,14 @@ def with_its_project(layout: Layout, package: Installed) -> list[Installed]:
     tree, project, names = layout.tree, package.location, package.import_names
     binaries = list(binaries_under(tree, project))
     folders = [each for each in layout.search_path if each.is_relative_to(project)]
-    if not folders:  # a finder of its own leads Python to the places of its names
-        named = (e for path in binaries for e in (path, *path.parents) if e.is_relative_to(project))
-        places = (e.parent for e in named if e.name.partition(".")[0] in names and e != project)
-        built = (each for each in places if not each.is_relative_to(project / "build"))
-        folders = [min(built, key=lambda each: len(each.parts), default=project)]
+    folders = folders or list(package.mapped_folders) or [project]
+    # A module that the install has put beside its record outranks a copy among the sources.
+    recorded = {module.name for e in package.files if (module := extension_module(e.name))}
+    binaries = [
+        e
+        for e in binaries
+        if not ((module := extension_module(e.name)) and module.name in recorded)
+    ]
     others = [p for p in binaries if not any(p.is_relative_to(each) for each in folders)]
     found = list(_as_packages(FolderContents({}, {}, _by_folder(others)), project))
     for folder in folders:
@@ -51,7 +55,8 @@ def with_its_project(layout: Layout, package: Installed) -> list[Installed]:
     rest = [replace(e, use="far down") if e.use == "imported" else e for e in found if e not in own]
     if not own:  # meson-python, for one, imports its modules from build/
         in_build = (path for path in binaries if path.is_relative_to(project / "build"))
-        modules = [path for path in in_build if extension_module(path.name) and not package.files]
+        is_by_meson = tree.is_file(project / "meson.build")
+        modules = [path for path in in_build if is_by_meson and extension_module(path.name)]
         return [replace(package, files=(*package.files, *modules)), *rest]
     first = replace(package, files=(*package.files, *own[0].files), import_path=own[0].import_path)
     further = (
@@ -87,16 +92,24 @@ def _as_packages(contents: FolderContents, location: PurePath) -> Iterator[Insta
 
 
 def binaries_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
+    return _files_under(tree, folder, is_always_read)
+
+
+def sources_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
+    return _files_under(tree, folder, lambda name: name.endswith(".py"))
+
+
+def _files_under(tree: FileTree, folder: PurePath, is_wanted: Wanted) -> Iterator[PurePath]:
     entries = tree.entries(folder)
     if "conda-meta" in entries or "pyvenv.cfg" in entries:  # another environment
         return
     for name, kind in entries.items():
-        if kind != "folder" and is_always_read(name):
+        if kind != "folder" and is_wanted(name):
             yield folder / name
     for name, kind in entries.items():
         is_hidden = name.startswith(".") and name not in (".libs", ".kpack")
         if kind == "folder" and not is_hidden and name not in _SKIPPED_FOLDERS:
-            yield from binaries_under(tree, folder / name)
+            yield from _files_under(tree, folder / name, is_wanted)
 
 
 def unowned_packages(layout: Layout) -> Iterator[Installed]:
@@ -108,5 +121,7 @@ def unowned_packages(layout: Layout) -> Iterator[Installed]:
             continue
         by_place = defaultdict(list)
         for path in binaries:
-            by_place[folder / path.relative_to(folder).parts[0].partition(".")[0]].append(path)
+            name = path.relative_to(folder).parts[0].partition(".")[0]
+            if not name.startswith("~"):  # what pip has failed to remove
+                by_place[folder / name].append(path)
         yield from _as_packages(FolderContents(by_place, {}, {}), folder)

@@ -1,15 +1,18 @@
 """Python's view of an environment: whose an import name is, and what is a package."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from archmatrix.inputs.installed.layout import Layout
-from archmatrix.measure.trees import FileTree
+from archmatrix.measure.trees import FileTree, shares_its_name
 from archmatrix.model.modules import extension_module
 
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+
+_BUILD_FOLDER = re.compile("_?(sk)?build|cmake")  # with stale copies
 
 
 class Importer:
@@ -40,7 +43,13 @@ class Importer:
     def _defines(self, folder: PurePath, name: str) -> bool:
         if (folder, name) not in self._defined:
             is_a_package = bool(name) and "__init__" in self._modules_in(folder / name)
-            self._defined[folder, name] = is_a_package or name in self._modules_in(folder)
+            # pkgutil's way of sharing a package among several folders
+            is_shared = is_a_package and shares_its_name(
+                self._tree.read_bytes(folder / name / "__init__.py")
+            )
+            self._defined[folder, name] = (
+                is_a_package and not is_shared
+            ) or name in self._modules_in(folder)
         return self._defined[folder, name]
 
     def _modules_in(self, folder: PurePath) -> set[str]:
@@ -95,10 +104,10 @@ def _package_around(tree: FileTree, folder: PurePath, path: PurePath) -> PurePat
     here = folder
     for name in path.relative_to(folder).parts[:-1]:
         here /= name
-        if not name.isidentifier() or here == folder / "build":  # build/ has stale copies
-            return None
-        if _is_a_package(tree, here):
+        if name.isidentifier() and _is_a_package(tree, here):
             return here
+        if not name.isidentifier() or _BUILD_FOLDER.match(name):
+            return None
     if module := extension_module(path.name):
         return folder / module.name if here == folder else here
     return None

@@ -1,5 +1,6 @@
 """Where a Python environment keeps its packages, as its own files show."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from archmatrix.model.pythons import parse_python
 
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 _PACKAGE_FOLDERS = ("local/lib/python*/*-packages", "lib*/python*/*-packages", "Lib/site-packages")
+
+_CHANGES_THE_PATH = re.compile(r"(?m)^import\s.*\bsys\.path(\.insert|\[:0\]|\[0:0\])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +26,9 @@ class Layout:
     """Its version, such as 3.11.7, with a t if it is free-threaded."""
     platform: str
     is_broken: bool = False
-    """Its Python was tried, and does not start."""
+    """Its Python does not start."""
+    path_code: str = ""
+    """A .pth file whose code may put other folders first. That code was not run."""
 
     @property
     def python_label(self) -> str:
@@ -40,7 +45,10 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
     if not own and not tree.is_folder(prefix / "conda-meta"):
         return None
     settings = tree.read_text(prefix / "pyvenv.cfg").lower()
-    real_name = (tree.resolve(own[-1]) or own[-1]).parent.name if own else ""
+    interpreter = interpreter_in(tree, prefix)
+    if stated := _folder_of_its_python(tree, prefix, interpreter):  # another's may be left over
+        own = [each for each in own if each.parent.name.rstrip("t") in (stated, "Lib")]
+    real_name = (tree.resolve(own[-1]) or own[-1]).parent.name if own else stated
     version = re.fullmatch(r"python([0-9]\.[0-9]+t?)", real_name)
     shared = []
     sees_the_system = re.search(r"^include-system-site-packages *= *true", settings, re.MULTILINE)
@@ -58,7 +66,8 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
     sites = [*own, *(user + shared if sees_the_system else [])] if is_a_venv else user + own
     named = path_variable(tree, "PYTHONPATH", prefix)
     folders = [*named, *(e for folder in sites for e in _with_pth_folders(tree, folder))]
-    interpreter = interpreter_in(tree, prefix)
+    pth_files = (file for folder in sites for file in tree.glob(folder, "*.pth"))
+    with_code = (each.name for each in pth_files if _CHANGES_THE_PATH.search(tree.read_text(each)))
     return Layout(
         tree,
         prefix,
@@ -66,7 +75,22 @@ def read_layout(tree: FileTree, prefix: PurePath) -> Layout | None:
         search_path=tuple(dict.fromkeys(filter(tree.is_folder, folders))),
         python=version[1] if version else "",
         platform=(interpreter and tree.linkage(interpreter).platform) or tree.platform,
+        # as when it is copied to another machine, or to another base image
+        is_broken=tree.is_link(prefix / "bin/python") and not interpreter,
+        path_code=next(with_code, ""),
     )
+
+
+def _folder_of_its_python(tree: FileTree, prefix: PurePath, interpreter: PurePath | None) -> str:
+    """Return a name such as python3.12 for a venv or a conda prefix. A system may have several."""
+    if not (tree.is_file(prefix / "pyvenv.cfg") or tree.is_folder(prefix / "conda-meta")):
+        return ""
+    real = interpreter and tree.resolve(interpreter)
+    by_name = re.match(r"python([0-9]\.[0-9]+)", real.name if real else "")
+    stated = re.search(
+        r"(?m)^version\w* *= *([0-9]\.[0-9]+)", tree.read_text(prefix / "pyvenv.cfg")
+    )
+    return f"python{found[1]}" if (found := by_name or stated) else ""
 
 
 def _user_folders(tree: FileTree, prefix: PurePath, python_folder: str) -> list[PurePath]:
@@ -81,8 +105,8 @@ def _user_folders(tree: FileTree, prefix: PurePath, python_folder: str) -> list[
 def path_variable(tree: FileTree, name: str, like: PurePath) -> list[PurePath]:
     separator = ";" if tree.platform.startswith("win") else ":"
     folders = (type(like)(each) for each in tree.variables.get(name, "").split(separator) if each)
-    # An image has no current folder until it is started.
-    return [each for each in folders if each.is_absolute() or not tree.identity]
+    here = tree.variables.get("PWD") if tree.identity else os.getcwd()  # noqa: PTH109
+    return [type(like)(here or "", each) for each in folders if here or each.is_absolute()]
 
 
 def _package_folders(tree: FileTree, prefix: PurePath) -> list[PurePath]:

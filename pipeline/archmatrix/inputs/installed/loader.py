@@ -98,7 +98,8 @@ class Loader:
     def _can_load(self, path: PurePath) -> bool:
         """Tell whether a file is there. The loader passes over one for another processor."""
         if path not in self._files:
-            self._files[path] = self._tree.is_file(path) and not self.other_platform_of(path)
+            status = self._tree.status(path)
+            self._files[path] = bool(status and status.size) and not self.other_platform_of(path)
         return self._files[path]
 
     def other_platform_of(self, path: PurePath) -> str:
@@ -130,7 +131,9 @@ class Loader:
     @cached_property
     def _preloaded(self) -> dict[str, PurePath]:
         paths = map(self._path, re.split("[ :]", self._tree.variables.get("LD_PRELOAD", "")))
-        return {path.name: path for path in paths if path.is_absolute() and self._can_load(path)}
+        files = (path for path in paths if path.is_absolute() and self._can_load(path))
+        # libcublas.so.12.8.4 answers to libcublas.so.12
+        return {re.sub(r"(\.so\.[0-9]+)[.0-9]+$", r"\1", path.name): path for path in files}
 
     @cached_property
     def _cached(self) -> dict[str, list[PurePath]]:

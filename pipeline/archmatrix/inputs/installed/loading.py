@@ -1,5 +1,6 @@
 """What importing a package loads, and what it needs and would not find."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -7,8 +8,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from archmatrix.common.text import printable
+from archmatrix.inputs.installed.folders import sources_under
 from archmatrix.inputs.installed.layout import Layout
-from archmatrix.inputs.installed.loader import Loader, Request
+from archmatrix.inputs.installed.loader import Loaded, Loader, Request
 from archmatrix.inputs.installed.measuring import Inspected
 from archmatrix.inputs.installed.package import Installed
 from archmatrix.inputs.installed.symbols import Framework, is_a_frameworks
@@ -27,6 +29,8 @@ from archmatrix.model.versions import name_in
 from archmatrix.profiles.built_with import loaded_at_run_time
 from archmatrix.profiles.packages import finds_wheels, is_optional_file, profile_of, whole_of
 from archmatrix.profiles.vendors import is_runtime_package, is_vendor_library, is_vendor_package
+
+_FOR_GPUS = re.compile(r"(?<![a-z])(lib)?(cuda|gpu|hip|rocm)(?![a-z])")
 
 
 class MeasuredPackage(NamedTuple):
@@ -71,39 +75,46 @@ class PackageLoader:
 
     def load(self, package: MeasuredPackage) -> Loading:
         installed = package.installed
+        modules, kernels = self._modules_of(installed), self._kernel_libraries_of(package)
+        opened = loaded_at_run_time(package.inspected.distribution)
         loaded = dict(self._of_the_framework() if self._uses_framework(installed) else {})
         fallback = partial(self._found_by_its_own_code, installed)
-        opened = loaded_at_run_time(package.inspected.distribution)
-        if finds_wheels(installed.metadata):  # and loads them before its modules
-            wheels = {name: self._in_a_wheel(name) for name in opened}
-            first = [Request(name, path) for name, path in wheels.items() if path]
-            loaded |= {request.name: request.user for request in first}
-        else:
-            first = []
-        found: list[tuple[str, PurePath]] = [(each.name, each.user) for each in first]
-        missing: list[Request] = []
 
-        def load(requests: list[Request]) -> None:
-            result = self._loader.load(requests, loaded, fallback)
-            found.extend(result.found.items())
-            missing.extend(result.missing)
+        def load(requests: list[Request]) -> Loaded:
+            return self._loader.load(requests, loaded, fallback)
 
-        for request in first:
-            load(self._loader.requests_of(request.user))
-        modules, kernels = self._modules_of(installed), self._kernel_libraries_of(package)
-        for module in modules:
-            load(self._loader.requests_of(module))
-        reached = {self._tree.resolve(path) for path in (*modules, *(path for _, path in found))}
-        for library in kernels or ([] if modules else self._plain_libraries_of(package)):
-            if self._tree.resolve(library) not in reached:
-                load(self._loader.requests_of(library))
-        if user := next(iter(kernels or modules), None):
-            load([Request(name, user) for name in opened])
+        wheels = {}
+        if finds_wheels(installed.metadata):  # it loads those before its modules
+            wheels = {name: path for name in opened if (path := self._in_a_wheel(name))}
+            loaded |= wheels
+        by_root = {
+            root: load(self._loader.requests_of(root)) for root in (*wheels.values(), *modules)
+        }
+        reached = {self._tree.resolve(path) for e in by_root.values() for path in e.found.values()}
+        for root in kernels or ([] if modules else self._plain_libraries_of(package)):
+            if self._tree.resolve(root) not in reached:
+                by_root[root] = load(self._loader.requests_of(root))
+        by_name = load(
+            [Request(name, user) for user in (kernels or modules)[:1] for name in opened]
+        )
+
+        def reaches_kernels(root: PurePath) -> bool:
+            found = by_root[root].found.values()
+            if kernels:
+                return root in kernels or any(
+                    path.name == e.name for path in found for e in kernels
+                )
+            names = (*by_root[root].found, *(each.name for each in by_root[root].missing))
+            return root in modules and any(map(is_vendor_library, names))
+
+        vital = set(filter(reaches_kernels, by_root))
+        missing = [(e, root in vital) for root in by_root for e in by_root[root].missing]
         conflicts = [
-            *self._cannot_be_imported(package, modules, kernels),
-            *self._lacking(package, missing, kernels),
+            *self._cannot_be_imported(package, modules, kernels, vital),
+            *self._lacking(package, [*missing, *((each, True) for each in by_name.missing)]),
         ]
-        return Loading(list(dict.fromkeys(found)), conflicts)
+        found = (pair for each in (*by_root.values(), by_name) for pair in each.found.items())
+        return Loading(list(dict.fromkeys([*wheels.items(), *found])), conflicts)
 
     # Where loading begins
 
@@ -148,7 +159,7 @@ class PackageLoader:
         for package in self._packages:
             if whole_of(package.installed.name).is_framework:
                 loaded |= dict(self.load(package).found)
-        for framework in self._frameworks[:1]:
+        for framework in reversed(self._frameworks):
             loaded |= {path.name: path for path in framework.libraries}
             requests = [e for path in framework.libraries for e in self._loader.requests_of(path)]
             loaded |= self._loader.load(requests, loaded, lambda _: None).found
@@ -191,17 +202,10 @@ class PackageLoader:
             return in_a_wheel
         return next(iter(own or [path for owner, path in copies if owner.name in required]), None)
 
-    def _has_code_that_loads(self, folder: PurePath | None) -> bool:
+    def _has_code_that_loads(self, place: PurePath | None) -> bool:
         """Tell whether any of a package's Python code loads shared libraries."""
-        waiting = [folder if self._tree.is_folder(folder) else folder.parent] if folder else []
-        for each in waiting:
-            entries = self._tree.entries(each).items()
-            sources = (each / name for name, _ in entries if name.endswith(".py"))
-            if any(map(self._tree.loads_libraries, sources)):
-                return True
-            if each not in self._layout.search_path:
-                waiting += (each / name for name, kind in entries if kind == "folder")
-        return False
+        sources = (place, *sources_under(self._tree, place)) if place else ()
+        return any(self._tree.loads_libraries(each) for each in sources if each.suffix == ".py")
 
     def _required_by(self, package: Installed) -> set[str]:
         """Return what a package requires with any extra, and what that requires in turn."""
@@ -216,18 +220,24 @@ class PackageLoader:
     # What is wrong
 
     def _lacking(
-        self, package: MeasuredPackage, requests: list[Request], kernels: list[PurePath]
+        self, package: MeasuredPackage, requests: list[tuple[Request, bool]]
     ) -> Iterator[Conflict]:
-        """Yield the missing libraries that are a vendor's, or that its kernels depend on."""
+        """Yield the missing libraries that matter to GPUs.
+
+        Each request comes with whether the package's kernels depend on it.
+        """
         with_code = {path.name for path in package.libraries_with_code()}
         absent: list[str] = []
         others: list[str] = []
         elsewhere = {}
-        for name, user, _ in requests:
-            is_for_kernels = user.name in (each.name for each in kernels) or name in with_code
-            if name in self._lost or is_a_frameworks(name):  # these are reported as such
-                continue
-            if not (is_vendor_library(name) or is_for_kernels):
+        for (name, user, _), is_vital in requests:
+            is_by_symbols = self._tree.linkage(user).imports and not self._frameworks
+            if name in self._lost or (is_a_frameworks(name) and is_by_symbols):
+                continue  # these are reported as such
+            is_for_gpus = name in with_code or (
+                _FOR_GPUS.search(name) and not is_a_frameworks(name)
+            )
+            if not (is_vital or is_vendor_library(name) or is_for_gpus):
                 continue
             if copies := self._copies_of(name):
                 elsewhere[printable(name)] = printable(str(copies[0][1].parent))
@@ -243,7 +253,11 @@ class PackageLoader:
             yield LibrariesOutOfReach(names=tuple(elsewhere), folders=folders)
 
     def _cannot_be_imported(
-        self, package: MeasuredPackage, modules: list[PurePath], kernels: list[PurePath]
+        self,
+        package: MeasuredPackage,
+        modules: list[PurePath],
+        kernels: list[PurePath],
+        vital: set[PurePath],
     ) -> Iterator[Conflict]:
         """Yield a conflict if a GPU package was built for another Python or processor."""
         inspected, said = package.inspected, package.installed.metadata
@@ -257,10 +271,12 @@ class PackageLoader:
             if fault and (path in kernels or not has_a_working_module):
                 yield fault
                 return
-            if fault and path in with_code:  # it may be left over from an earlier build
+            if fault and (
+                path in with_code or path in vital
+            ):  # it may be left over from an earlier build
                 yield as_doubt(fault)
                 return
-        is_tagged = any(e and e.is_tagged for e in (extension_module(p.name) for p in modules))
+        is_tagged = any(e and e.python for e in (extension_module(p.name) for p in modules))
         if modules and not is_tagged and said.python and not said.fits_python(said.python):
             built_for = python_label(expand_tags(said.tags))
             yield as_doubt(wrong_python("its wheel", built_for, said.python))

@@ -31,6 +31,8 @@ class Installed:
     """The folder or the module that Python imports for it."""
     import_names: tuple[str, ...] = ()
     """Those of its top_level.txt, if it has one."""
+    mapped_folders: tuple[PurePath, ...] = ()
+    """Where the finder of an editable install leads Python."""
     use: Literal["imported", "far down", "stray"] = "imported"
     """In a project's folder, not every binary is in a package. See `FolderContents`."""
 

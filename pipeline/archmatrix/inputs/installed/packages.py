@@ -1,5 +1,6 @@
 """The packages of an environment, and the files of each that could hold GPU code."""
 
+import ast
 import csv
 import importlib.metadata
 import json
@@ -10,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,7 +20,12 @@ from urllib.request import url2pathname
 import msgspec
 
 from archmatrix.common.text import printable
-from archmatrix.inputs.installed.folders import binaries_under, unowned_packages, with_its_project
+from archmatrix.inputs.installed.folders import (
+    binaries_under,
+    sources_under,
+    unowned_packages,
+    with_its_project,
+)
 from archmatrix.inputs.installed.imports import (
     Importer,
     is_for_installers,
@@ -75,20 +82,27 @@ def importable(layout: Layout, packages: list[Installed]) -> list[Installed]:
         folder = importer.shadowed_by(path)
         # An editable install may keep its modules apart from its sources.
         is_its_own = folder and package.editable and folder.is_relative_to(package.location)
-        return folder is not None and not is_its_own
+        return folder is not None and not (
+            is_its_own and not is_for_installers(layout.tree, folder)
+        )
 
-    shadowed = [e for e in packages if e.import_path and is_shadowed(e, e.import_path)]
+    @cache
+    def may_open_by_path(folder: PurePath) -> bool:
+        """Tell whether a project may load a library that lies outside its packages."""
+        sources = list(sources_under(layout.tree, folder))
+        has_packages = any(e.location == folder and e.use == "imported" for e in packages)
+        return any(map(layout.tree.loads_libraries, sources)) or not (sources or has_packages)
+
     found = []
     for package in packages:
-        is_left_over = package.use == "stray" and any(
-            package.location.is_relative_to(each.location) for each in shadowed
-        )
-        if is_left_over or package in shadowed:
-            continue
         files = {path.as_posix(): path for path in package.files if not is_shadowed(package, path)}
         stale = modules_passed_over(files, layout.python_label, layout.platform)
         taken = tuple(path for name, path in files.items() if name not in stale)
-        if package.installed_by or taken:
+        is_hidden = package.import_path and is_shadowed(package, package.import_path)
+        # What has another import name, as flash_attn_2_cuda has, is imported all the same.
+        is_gone = is_hidden and (not taken or profile_of(package.name).is_framework)
+        is_unused = package.use == "stray" and not may_open_by_path(package.location)
+        if (package.installed_by or taken) and not (is_gone or is_unused):
             found.append(_as_seen_from(layout, replace(package, files=taken)))
     return found
 
@@ -238,6 +252,7 @@ def _pip_package(tree: FileTree, path: PurePath) -> Installed | None:
         editable=bool(project),
         import_path=None if project else _import_path(folder, recorded or modules),
         import_names=tuple(modules),
+        mapped_folders=_mapped_folders(tree, folder, recorded),
         is_requested=tree.is_file(path / "REQUESTED") and not is_by_uv,  # uv marks every package
         recorded_sizes={
             folder / name: int(size) if size.isdecimal() else None
@@ -245,6 +260,16 @@ def _pip_package(tree: FileTree, path: PurePath) -> Installed | None:
             if _is_needed_library(name)
         },
     )
+
+
+def _mapped_folders(tree: FileTree, folder: PurePath, files: Iterable[str]) -> tuple[PurePath, ...]:
+    """Return the folders in which setuptools' finder has an editable install's packages."""
+    for name in filter(re.compile(r"__editable___\w+_finder\.py").fullmatch, files):
+        if written := re.search(r"(?m)^MAPPING\b[^=]*= *(\{.*\})$", tree.read_text(folder / name)):
+            with suppress(ValueError, SyntaxError, TypeError, AttributeError):
+                places = ast.literal_eval(written[1]).values()
+                return tuple(dict.fromkeys(type(folder)(place).parent for place in places))
+    return ()
 
 
 def _recorded_files(record: str) -> dict[str, str]:
@@ -255,7 +280,7 @@ def _recorded_files(record: str) -> dict[str, str]:
 
 
 def _editable_project(tree: FileTree, dist_info: PurePath) -> PurePath | None:
-    with suppress(ValueError, KeyError, TypeError):
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
         origin = json.loads(tree.read_text(dist_info / "direct_url.json"))
         if origin["dir_info"]["editable"]:
             return type(dist_info)(url2pathname(urlsplit(origin["url"]).path))

@@ -25,7 +25,7 @@ from archmatrix.measure.archives.tars import (
 from archmatrix.measure.binaries.headers import ELF_MAGIC, HEAD_BYTES
 from archmatrix.measure.binaries.linkage import StreamedLinkage
 from archmatrix.measure.binaries.reader import is_binary, read_library
-from archmatrix.measure.trees import loads_libraries
+from archmatrix.measure.trees import loads_libraries, shares_its_name
 from archmatrix.model.libraries import Library, Linkage
 
 LAYER_CACHE = "layers-2"
@@ -35,7 +35,7 @@ LAYER_CACHE = "layers-2"
 _KEPT_AS_TEXT = re.compile(
     r"\.(dist|egg)-info/(METADATA|PKG-INFO|RECORD|WHEEL|INSTALLER|direct_url\.json|(top_level|requires)\.txt)$"
     r"|\.egg-info$|\.pth$|/(pyvenv\.cfg|version\.py|ld\.so\.cache)$|/conda-meta/[^/]+\.json$"
-    r"|^/etc/passwd$|^/\.singularity\.d/env/"
+    r"|/__editable___\w+_finder\.py$|^/etc/passwd$|^/\.singularity\.d/env/"
 )
 _ENOUGH_TO_TELL = 4 * limits.KIB
 _LARGEST_PTH = 64 * limits.KIB  # a model's weights have that ending too
@@ -150,7 +150,10 @@ def contents_of(path: str, size: int, head: bytes, chunks: Iterable[bytes]) -> F
     if is_shared_library(path) or is_binary(head):
         return _measured(path, chunks)
     if path.endswith(".py") and size <= limits.METADATA_BYTES and not is_kept_as_text(path):
-        return FileContents(loads_libraries=True) if loads_libraries(b"".join(chunks)) else None
+        source = b"".join(chunks)
+        text = zstandard.compress(source, 1) if shares_its_name(source) else None
+        does_load = loads_libraries(source)
+        return FileContents(text=text, loads_libraries=does_load) if text or does_load else None
     if not is_kept_as_text(path) or (path.endswith(".pth") and size > _LARGEST_PTH):
         return None
     limits.enforce(size, limits.METADATA_BYTES, f"the size of {printable(path)}")

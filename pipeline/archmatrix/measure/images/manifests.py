@@ -75,6 +75,7 @@ class SavedImage(Struct, frozen=True, rename="pascal"):
 class RunSettings(Struct, frozen=True, rename="pascal"):
     env: list[str] | None = None
     user: str | None = None
+    working_dir: str | None = None
 
 
 class _RootFs(Struct, frozen=True):
