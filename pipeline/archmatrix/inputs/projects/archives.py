@@ -156,14 +156,15 @@ class Archives:
             self._done |= self._from_sources(unknown)
 
     def _without_network(self, pin: Pin) -> Package | None:
-        is_pure = hints.is_taken_for_pure_python(pin, self._known.scanned_names)
         is_cpu_build = hints.is_labelled_cpu(pin) and pin.form == "built"
-        if is_pure or (is_cpu_build and not pin.obstacle):
+        if is_cpu_build and not pin.obstacle:
             return _package(pin, describe(hints.metadata_by_name(pin)))
         if pin.obstacle:
             return self._unexamined(pin, pin.obstacle)
         if pin.form == "folder":
             return self._in_folder(pin)
+        if pin.form == "repository":
+            return self._in_repository(pin)
         if pin.form == "sdist":
             listing = known_listing(pin)
             return self._as_source(pin, listing) if listing else None
@@ -179,6 +180,15 @@ class Archives:
             return self._unexamined(pin, "its folder holds no project")
         return self._as_source(pin, list_folder(folder))
 
+    def _in_repository(self, pin: Pin) -> Package:
+        """List a repository. git itself keeps to this machine if it has to."""
+        from archmatrix.inputs.projects.repositories import list_repository
+
+        try:
+            return self._as_source(pin, list_repository(pin, is_confined=self._locator.is_confined))
+        except ArchmatrixError as error:
+            return self._unexamined(pin, f"its repository was not read: {error}")
+
     def _as_source(self, pin: Pin, listing: SourceListing) -> Package:
         if listing.gpu_source:
             why = f"it comes as source code for a GPU ({listing.gpu_source}), which is not built"
@@ -187,6 +197,10 @@ class Archives:
         if listing.binary:
             why = f"it comes as source code that holds the library {listing.binary}"
             return self._unexamined(replace(pin, is_suspect=True), why)
+        if listing.unseen:
+            return self._unexamined(
+                pin, f"the files of its submodule {listing.unseen} are not there"
+            )
         if pin.form == "sdist" and (is_vendor_package(pin.name) or whole_of(pin.name).is_framework):
             return self._unexamined(pin, "its sdist is only a placeholder for its wheels")
         return _package(pin, describe(hints.metadata_by_name(pin)))
@@ -232,9 +246,7 @@ class Archives:
         return _package(pin, describe_package(said, measurement.contents.libraries), "scanned")
 
     def _unexamined(self, pin: Pin, why: str) -> Package:
-        """Mark a pin as unexamined. Only source that was never to be had is judged by its name."""
-        is_harmless = pin.form in ("folder", "repository") and not self.is_likely(pin)
-        code = Code(unmeasured=None if is_harmless else Unmeasured("not-examined", why))
+        code = Code(unmeasured=Unmeasured("not-examined", why))
         distribution = describe(hints.metadata_by_name(pin), code)
         return Package(distribution, evidence="", not_examined=why, pin=pin)
 

@@ -46,9 +46,3 @@ def suggests_gpu_code(pin: Pin, scanned_names: Collection[str] = ()) -> bool:
 
 def _is_for_a_gpu(name: str) -> bool:
     return name in (_DRIVER, "__cuda") or is_vendor_package(name) or whole_of(name).is_framework
-
-
-def is_taken_for_pure_python(pin: Pin, scanned_names: Collection[str]) -> bool:
-    """Tell whether a wheel is for any platform and small. A large one may be full of kernels."""
-    is_small = pin.size is not None and pin.size < SMALL_BYTES
-    return is_small and is_for_any_platform(pin) and not suggests_gpu_code(pin, scanned_names)

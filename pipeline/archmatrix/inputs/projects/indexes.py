@@ -73,6 +73,10 @@ class IndexLocator:
             "conda", _DEFAULTS if name == "defaults" and not is_configured else name
         )
 
+    @property
+    def is_confined(self) -> bool:
+        return self.offline or bool(self.mirror)
+
     def _source(self, installer: Installer, where: str) -> Location:
         configured = (each for each in self.configs if each.where.lower() == where.lower())
         config = next(configured, SourceConfig(where, installer, where, (), base=Path(os.devnull)))

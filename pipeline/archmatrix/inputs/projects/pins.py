@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode, suggestion
 from archmatrix.inputs.projects.source_code import is_project_folder
-from archmatrix.inputs.projects.wheels import FROM_A_REPOSITORY, digests, filename_in, is_sdist
+from archmatrix.inputs.projects.wheels import digests, filename_in, is_sdist
 from archmatrix.model.builds import strip_extension
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment
 from archmatrix.model.versions import canonical_name, name_in
@@ -108,7 +108,7 @@ def conda_pin(address: str, folder: Path) -> Pin:
 
 def wheel_pin(name: str, version: str, address: str, folder: Path) -> Pin:
     """Make the pin of an address that may end in #sha256=HASH, and may be of source code."""
-    url, fragment = urldefrag(address.removeprefix("direct+"))
+    url, _, fragment = address.removeprefix("direct+").partition("#")
     pin, filename = Pin("pip", canonical_name(name), version), filename_in(url)
     if not (filename.endswith(".whl") or is_sdist(filename)):
         is_here = is_local(url) or not (is_url(url) or url.startswith("git@"))
@@ -134,8 +134,7 @@ def folder_pin(pin: Pin, where: str, folder: Path) -> Pin:
 
 
 def repository_pin(pin: Pin, url: str, revision: str, subdirectory: str) -> Pin:
-    pin = replace(pin, url=url, revision=revision, subdirectory=subdirectory)
-    return replace(pin, form="repository", obstacle=FROM_A_REPOSITORY)
+    return replace(pin, form="repository", url=url, revision=revision, subdirectory=subdirectory)
 
 
 def is_a_lock_alone(where: str, folder: Path) -> bool:

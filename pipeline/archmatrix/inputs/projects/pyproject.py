@@ -131,7 +131,11 @@ class _Pyproject:
 
     def _address(self, source: _Table) -> str:
         if "git" in source:
-            return f"git+{source['git']}"
+            revision = "".join(
+                f"@{source[key]}" for key in ("rev", "tag", "branch") if key in source
+            )
+            inner = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
+            return f"git+{source['git'].removeprefix('git+')}{revision}{inner}"
         return as_url(source.get("url") or source["path"], self._folder)
 
 

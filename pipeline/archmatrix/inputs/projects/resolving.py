@@ -140,6 +140,8 @@ def _by_uv(
     }
     with tempfile.TemporaryDirectory(prefix="stand-ins-") as folder:
         stand_ins = StandIns(Path(folder), finder, timeouts, direct)
+        for pin in [pin for pin in direct.values() if pin.form == "repository"]:
+            direct[pin.name] = stand_ins.for_repository(pin, is_confined=locator.is_confined)
         addresses = {name: _address_for_uv(pin, stand_ins, finder) for name, pin in direct.items()}
         lines = [
             f"{name}[{','.join(direct[name].extras)}] @ {url}"
@@ -157,7 +159,11 @@ def _by_uv(
             pinned, loose, stand_ins, Compiler(target, locator, strategy, Path(folder))
         )
     chosen = (_as_installed(pin, loose, target) for pin in found if pin.name not in direct)
-    given = (pin for pin in pinned.pins if pin.installer == "conda" or pin.url or pin.obstacle)
+    given = [
+        direct[pin.name] if pin.form == "repository" else pin
+        for pin in pinned.pins
+        if pin.installer == "conda" or pin.url or pin.obstacle
+    ]
     note = f"a conflict made uv take older releases of {some_of(older)}; pip may choose others"
     notes = (*pinned.notes, note) if older and strategy == AS_PIP else pinned.notes
     return PinnedEnvironment(pinned.label, (*given, *chosen), notes)
@@ -167,7 +173,7 @@ def _address_for_uv(pin: Pin, stand_ins: StandIns, finder: WheelFinder) -> str:
     """Return the address to give uv, or "" for what is not to be had."""
     if pin.obstacle or (pin.form == "folder" and not is_project_folder(local_path(pin.url))):
         return ""
-    if pin.form in ("sdist", "folder"):
+    if pin.form != "built":
         return stand_ins.for_address(pin)
     found = finder.find(pin)
     if not found.addresses:

@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterable
 from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from archmatrix.common import limits
 from archmatrix.common.errors import ArchmatrixError, SourceError
 from archmatrix.inputs.projects.finding_wheels import WheelFinder
 from archmatrix.inputs.projects.indexes import LocatedPin
+from archmatrix.inputs.projects.repositories import list_repository
 from archmatrix.inputs.projects.source_code import (
     SourceListing,
     keep_listing,
@@ -68,6 +71,7 @@ class StandIns:
         """By the file name of the stand-in."""
         self._asked: set[str] = set()
         self._listed: set[Pin] = set()
+        self._repositories: dict[Pin, SourceListing] = {}
 
     def offer(self, wanted: Iterable[Pin], *, first_index_only: bool) -> bool:
         """Offer sdists to uv, at first without their requirements. Returns whether any is new."""
@@ -78,10 +82,23 @@ class StandIns:
                 self._write(sdist, ())
         return len(self._sdists) > before
 
+    def for_repository(self, pin: Pin, *, is_confined: bool) -> Pin:
+        """List a repository, and return its pin, with an obstacle if uv cannot be told of it."""
+        try:
+            listing = list_repository(pin, is_confined=is_confined)
+        except ArchmatrixError as error:
+            return replace(pin, obstacle=f"its repository was not read: {error}")
+        if listing.requires is None and not listing.gpu_source:
+            return replace(pin, obstacle="only building it would show what it requires")
+        self._repositories[pin] = replace(listing, requires=listing.requires or ())
+        return pin
+
     def for_address(self, pin: Pin) -> str:
         """The address of a stand-in for a folder, or for an sdist that is given by its address."""
         if pin.form == "folder":
             listing = list_folder(local_path(pin.url))
+        elif pin.form == "repository":
+            listing = self._repositories[pin]
         else:
             listing = listing_of(self._finder.find(pin), self._timeouts)
         self._listed.add(pin)

@@ -1,11 +1,13 @@
 """What an sdist or a project's folder holds and requires. It is only read, and never built."""
 
+import ast
 import configparser
 import io
 import os
 import re
 import tarfile
 import tomllib
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +21,7 @@ from msgspec import Struct
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.text import decode
+from archmatrix.common.text import decode, printable
 from archmatrix.measure.archives.members import is_gpu_code_file, is_shared_library
 from archmatrix.model.projects import Pin
 from archmatrix.model.versions import canonical_name
@@ -37,8 +39,8 @@ _NOT_INSTALLED_AT_THE_TOP = {"benchmarks", "build", "dist", "doc", "docs", "exam
 _NEVER_INSTALLED = {"node_modules", "test", "tests"}
 _LARGEST_TEXT = 1 * limits.MIB
 
-_File = tuple[PurePosixPath, Callable[[], IO[bytes] | None]]
-"""Its path below the top folder, and how to open it."""
+SourceFile = tuple[PurePosixPath, Callable[[], IO[bytes] | None] | None]
+"""Its path below the top folder, and how to open it. None is for a submodule that is not there."""
 
 
 class SourceListing(Struct, frozen=True):
@@ -51,6 +53,8 @@ class SourceListing(Struct, frozen=True):
     binary: str
     """A library that is compiled already."""
     has_uv_sources: bool
+    unseen: str = ""
+    """A submodule whose files are not there."""
 
 
 def is_project_folder(folder: Path) -> bool:
@@ -58,27 +62,31 @@ def is_project_folder(folder: Path) -> bool:
 
 
 def list_folder(folder: Path) -> SourceListing:
-    return _listing(_in_folder(folder))
+    return list_files(_in_folder(folder))
 
 
 def list_sdist(path: Path) -> SourceListing:
     try:
-        return _listing(_in_zip(path) if zipfile.is_zipfile(path) else _in_tar(path))
+        return list_files(_in_zip(path) if zipfile.is_zipfile(path) else _in_tar(path))
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
         raise DamagedError("its sdist is damaged") from error
 
 
-def _is_left_out(folder: PurePath) -> bool:
+def is_left_out(folder: PurePath) -> bool:
     at_the_top = _NOT_INSTALLED_AT_THE_TOP.intersection(folder.parts[:1])
     return bool(at_the_top or _NEVER_INSTALLED.intersection(folder.parts))
 
 
-def _in_folder(top: Path) -> Iterator[_File]:
+def _in_folder(top: Path) -> Iterator[SourceFile]:
+    modules = decode((top / ".gitmodules").read_bytes()) if (top / ".gitmodules").is_file() else ""
+    for name in re.findall(r"(?m)^\s*path *= *(.+?)\s*$", modules):
+        if not (is_left_out(PurePosixPath(name)) or any((top / name).glob("[!.]*"))):
+            yield PurePosixPath(printable(name)), None
     for folder, subfolders, names in os.walk(top):
         subfolders[:] = sorted(
             name
             for name in subfolders
-            if not (name.startswith(".") or _is_left_out(Path(folder, name).relative_to(top)))
+            if not (name.startswith(".") or is_left_out(Path(folder, name).relative_to(top)))
             if not any(Path(folder, name, mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
         )
         for path in filter(Path.is_file, (Path(folder, name) for name in sorted(names))):
@@ -89,23 +97,26 @@ def _below_the_top(name: str) -> PurePosixPath:
     return PurePosixPath(*PurePosixPath(name).parts[1:])
 
 
-def _in_zip(path: Path) -> Iterator[_File]:
+def _in_zip(path: Path) -> Iterator[SourceFile]:
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             yield _below_the_top(name), partial(archive.open, name)
 
 
-def _in_tar(path: Path) -> Iterator[_File]:
+def _in_tar(path: Path) -> Iterator[SourceFile]:
     with tarfile.open(path) as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             limits.enforce(member.offset, limits.ARCHIVE_BYTES, "the size of the unpacked sdist")
             yield _below_the_top(member.name), partial(archive.extractfile, member)
 
 
-def _listing(files: Iterable[_File]) -> SourceListing:
-    gpu_source, binary, texts = "", "", {}
+def list_files(files: Iterable[SourceFile]) -> SourceListing:
+    gpu_source, binary, unseen, texts = "", "", "", {}
     for path, open_file in files:
-        if _is_left_out(path.parent):
+        if is_left_out(path.parent):
+            continue
+        if open_file is None:
+            unseen = unseen or str(path)
             continue
         is_metadata = _is_own_metadata(path)
         text = _text(open_file) if is_metadata or path.name in _BUILD_FILES else ""
@@ -122,7 +133,13 @@ def _listing(files: Iterable[_File]) -> SourceListing:
     except (ValueError, TypeError, AttributeError, RecursionError):  # its pyproject.toml is faulty
         name, version, requires = "", "", None
     return SourceListing(
-        name, version, requires, gpu_source, binary=binary, has_uv_sources=has_sources
+        name,
+        version,
+        requires,
+        gpu_source,
+        binary=binary,
+        has_uv_sources=has_sources,
+        unseen=unseen,
     )
 
 
@@ -160,6 +177,13 @@ def _requirements(
         return tuple(built or _in_requires_txt(texts.get("egg/requires.txt", "")))
     in_poetry = pyproject.get("tool", {}).get("poetry", {}).get("dependencies", {}).keys()
     in_setup = "install_requires" in texts.get("setup.py", "")
+    is_by_setup = "setup.py" in texts and "install_requires" not in texts.get("setup.cfg", "")
+    if (
+        is_by_setup
+        and not (project or in_poetry)
+        and (written := _in_setup_py(texts["setup.py"])) is not None
+    ):
+        return written
     if is_dynamic or in_setup or in_poetry - {"python"}:
         return None
     if "install_requires" in texts.get("setup.cfg", ""):
@@ -186,6 +210,21 @@ def _in_requires_txt(text: str) -> Iterator[str]:
             conditions = list(filter(None, [extra and f"extra == '{extra}'", marker]))
         else:
             yield reduce(_only_if, conditions, line)
+
+
+def _in_setup_py(text: str) -> tuple[str, ...] | None:
+    """Return the requirements of a setup() call that writes them out, and None for any other."""
+    with suppress(SyntaxError, ValueError, TypeError, AttributeError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of its escapes, which are not our concern
+        calls = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call))
+        (call,) = (each for each in calls if ast.unparse(each.func).rpartition(".")[2] == "setup")
+        given = {each.arg: each.value for each in call.keywords}
+        if None not in given and "pbr" not in given:  # None stands for **arguments
+            required = ast.literal_eval(given.get("install_requires", "[]"))
+            extras = ast.literal_eval(given.get("extras_require", "{}"))
+            is_plain = not isinstance(required, str) and not any(":" in name for name in extras)
+            return _with_extras(required, extras) if is_plain else None
+    return None
 
 
 def _in_setup_cfg(text: str) -> tuple[str, ...] | None:

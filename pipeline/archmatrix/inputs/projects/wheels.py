@@ -23,7 +23,6 @@ from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.pythons import abis_of, expand_tags, python_title
 from archmatrix.model.versions import numbers, version_order
 
-FROM_A_REPOSITORY = "it comes from a repository, which is not fetched"
 UNKNOWN_MARKER = "its marker is not understood, so it may or may not be installed"
 _NEWEST_GLIBC = 50  # a machine's own is not known, so the newest wheel is taken
 _MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
