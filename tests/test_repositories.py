@@ -1,35 +1,13 @@
 """Dependencies that come from git."""
 
-import subprocess
-
 import pytest
 
 from support.archives import AMPERE, HOPPER
 from support.images import as_folder
-from support.projects import add_wheel, write
+from support.projects import add_wheel, commit, git, write
 
 PLAIN = {"setup.py": b"from setuptools import setup\nsetup(name='ext', version='1')"}
 KERNELS = {"csrc/kernel.cu": b""}
-
-
-def git(folder, *arguments):
-    settings = "-c", "user.name=test", "-c", "user.email=test@example.org"
-    return subprocess.check_output(["git", "-C", folder, *settings, *arguments], text=True).strip()
-
-
-def commit(folder, files, submodule=None):
-    """Commit files, and perhaps a submodule, which is given as its address and its commit."""
-    as_folder(files, folder)
-    git(folder, "init", "-q", "-b", "main")
-    if submodule:
-        (folder / ".gitmodules").write_text(
-            f'[submodule "s"]\npath = vendor/s\nurl = {submodule[0]}'
-        )
-    git(folder, "add", "-A")
-    if submodule:
-        git(folder, "update-index", "--add", "--cacheinfo", f"160000,{submodule[1]},vendor/s")
-    git(folder, "commit", "-q", "-m", "files")
-    return git(folder, "rev-parse", "HEAD")
 
 
 @pytest.fixture

@@ -23,9 +23,9 @@ def install(tmp_path):
     variables |= {"POETRY_KEYRING_ENABLED": "false"}
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", env], check=True)
 
-    def run(*commands):
+    def run(*commands, **more):
         for command in commands:
-            done = subprocess.run(command, env=variables, capture_output=True, text=True)
+            done = subprocess.run(command, env=variables | more, capture_output=True, text=True)
             if done.returncode:
                 pytest.skip(f"the installer refuses it: {' '.join(done.stderr.split())[:90]}")
         folders = map(str, env.glob("lib/*/site-packages"))
@@ -50,12 +50,14 @@ def assert_judged(entries, installed, generated):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("tool", ["pip", "uv"])
-def test_requirements(site, server, mirror, install, tmp_path, tool, seed):
+def test_requirements(site, server, mirror, install, tmp_path, monkeypatch, tool, seed):
     generated = Generated(f"{tool} requirements {seed}", mirror, server.url)
     generated.write_requirements(tmp_path)
     pip = [sys.executable, "-m", "pip", "--python", ".venv"]
     program = pip if tool == "pip" else [find_uv_bin(), "pip"]
-    installed = install([*program, "install", "-r", "requirements.txt"])
+    installed = install([*program, "install", "-r", "requirements.txt"], **generated.variables)
+    for name, value in generated.variables.items():
+        monkeypatch.setenv(name, value)
     entries = site.run("check", "requirements.txt", "--json", "--gpu=A100").json
     own = [each for each in entries if {tool, "default"} & {each["environment"], *each["alike"]}]
     assert_judged(own, installed, generated)
@@ -75,6 +77,9 @@ def test_projects(site, server, mirror, install, program, tmp_path, file, seed):
     else:
         installed = install([find_uv_bin(), "pip", "install", "-r", file, *choice])
     asking = choice or ["--environment=default"]
-    assert_judged(
-        site.run("check", file, "--json", "--gpu=A100", *asking).json, installed, generated
-    )
+    entries = site.run("check", file, "--json", "--gpu=A100", *asking).json
+    assert "stale-lock" not in str(entries)
+    assert_judged(entries, installed, generated)
+    if file.endswith(".lock") and generated.outdate_the_lock(tmp_path):
+        entries = site.run("check", file, "--json", "--gpu=A100", *asking).json
+        assert {entry["verdict"] for entry in entries} == {"unknown"}

@@ -91,7 +91,10 @@ def wheel(filename, files, requires=(), claims=None):
     lines = [
         f"Name: {name}",
         f"Version: {version}",
-        *(f"Requires-Dist: {line}" for line in requires),
+        *(
+            line if line.startswith("Requires-Python") else f"Requires-Dist: {line}"
+            for line in requires
+        ),
         *(f"Provides-Extra: {extra}" for extra in extras),
     ]
     metadata = "\n".join(["Metadata-Version: 2.1", *lines, ""]).encode()

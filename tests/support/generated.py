@@ -5,7 +5,7 @@ import json
 import random
 
 from support.archives import AMPERE, LINUX, Index, tar, wheel
-from support.projects import list_files
+from support.projects import commit, git, list_files
 
 NAMES = "abcdefg"
 MARKERS = [
@@ -35,7 +35,10 @@ def source_files(name, version, requires):
 class Generated:
     def __init__(self, seed, root, url):
         self.chance, self.root, self.url = random.Random(seed), root, url
-        self.from_source = {"demo", "local"}
+        # Drawn apart, so that a seed keeps the project that it had without these.
+        self.more = random.Random(f"more {seed}")
+        self.has_more = self.more.random() < 0.7 and not seed.endswith(" 64")
+        self.from_source, self.variables = {"demo", "local", "cloned"}, {}
         for position, name in enumerate(NAMES):
             for version in range(1, self.chance.randint(2, 3) + 1):
                 self._publish(name, version, NAMES[position + 1 :])
@@ -52,6 +55,8 @@ class Generated:
     def _publish(self, name, version, later):
         requires = self.requirements(2, later) if later and self.chance.random() < 0.6 else []
         requires += [self.requirement(later, "more")] if later else []
+        if self.has_more and version > 1 and self.more.random() < 0.1:
+            requires.append("Requires-Python: <3.11")
         if self.chance.random() < 0.15:
             files, metadata = source_files(name, version, requires)
             files |= {"PKG-INFO": metadata, "pyproject.toml": BUILD_SYSTEM.encode()}
@@ -82,6 +87,26 @@ class Generated:
             f"optional-dependencies.gpu = {json.dumps(optional)}\n"
         )
 
+    def write_repository(self, folder):
+        """Return a requirement on a commit, after which the branch has moved on."""
+        for _ in range(2):
+            requires = [self.more.choice(NAMES)]
+            files = source_files("cloned", 1, requires)[0]
+            project = f"[project]\nname = 'cloned'\nversion = '1'\ndependencies = {requires}"
+            commit(folder, files | {"pyproject.toml": f"{BUILD_SYSTEM}{project}".encode()})
+        return f"cloned @ git+{folder.as_uri()}@{git(folder, 'rev-parse', 'HEAD~')}"
+
+    def outdate_the_lock(self, folder):
+        """Perhaps require one more thing than was locked. Return whether it did."""
+        if not (self.has_more and self.more.random() < 0.3):
+            return False
+        text = (folder / "pyproject.toml").read_text()
+        line = f"{self.more.choice(NAMES)}!={self.more.randint(2, 4)}"
+        (folder / "pyproject.toml").write_text(
+            text.replace("dependencies = [", f"dependencies = ['{line}', ", 1)
+        )
+        return True
+
     def write_requirements(self, folder):
         self.write_folder(folder / "local")
         (folder / "more.txt").write_text("\n".join(self.requirements(2)))
@@ -90,6 +115,11 @@ class Generated:
         perhaps += [self.chance.choice(["./local", "-e ./local", "./local[gpu]"])]
         lines = [*self.requirements(3), *(e for e in perhaps if self.chance.random() < 0.5)]
         self.chance.shuffle(lines)
+        if self.has_more and self.more.random() < 0.4:
+            lines.append(self.write_repository(folder / "cloned"))
+        if self.has_more and self.more.random() < 0.4:
+            (folder / "mine.txt").write_text(f"{self.more.choice(NAMES)}<3")
+            self.variables = dict.fromkeys(["PIP_CONSTRAINT", "UV_CONSTRAINT"], "mine.txt")
         text = "\n".join([f"--index-url {self.url}/pypi", *lines])
         (folder / "requirements.txt").write_text(text)
 

@@ -1,9 +1,11 @@
 """Small projects on a loopback index. locks/write.py made the files."""
 
 import gzip
+import subprocess
 from pathlib import Path
 
 from support.archives import LINUX, Index, sha256, tar
+from support.images import as_folder
 
 LOCKS = Path(__file__).parents[1] / "locks"
 
@@ -61,3 +63,23 @@ def add_sdist(mirror, release, files=None, requires=()):
     path.write_bytes(gzip.compress(content, mtime=0))
     list_files(path.parent)
     return path
+
+
+def git(folder, *arguments):
+    settings = "-c", "user.name=test", "-c", "user.email=test@example.org"
+    return subprocess.check_output(["git", "-C", folder, *settings, *arguments], text=True).strip()
+
+
+def commit(folder, files, submodule=None):
+    """Commit files, and perhaps a submodule, which is given as its address and its commit."""
+    as_folder(files, folder)
+    git(folder, "init", "-q", "-b", "main")
+    if submodule:
+        (folder / ".gitmodules").write_text(
+            f'[submodule "s"]\npath = vendor/s\nurl = {submodule[0]}'
+        )
+    git(folder, "add", "-A")
+    if submodule:
+        git(folder, "update-index", "--add", "--cacheinfo", f"160000,{submodule[1]},vendor/s")
+    git(folder, "commit", "-q", "--allow-empty", "-m", "files")
+    return git(folder, "rev-parse", "HEAD")

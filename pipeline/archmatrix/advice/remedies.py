@@ -30,6 +30,7 @@ from archmatrix.model.findings import (
     MissingLibraries,
     NoKpackArchive,
     NotExamined,
+    NotWhatIsInstalled,
     PythonDoesNotStart,
     RequirementFails,
     SdkMissing,
@@ -44,6 +45,7 @@ from archmatrix.model.remedies import (
     ExtendLibraryPath,
     GeneralAdvice,
     InstallLibraries,
+    Lock,
     NoKnownBuild,
     Problem,
     Rebuild,
@@ -155,7 +157,9 @@ def _remedies_for(
     extras = {each.extra for each in on_cards if isinstance(each, NoKpackArchive)}
     kinds = {type(finding) for finding in (*problem.findings, *on_cards)}
     if problem.package is None:
-        if PythonDoesNotStart in kinds:
+        if unsettled := [e for e in problem.findings if isinstance(e, NotWhatIsInstalled)]:
+            yield Lock(unsettled[0].command)
+        elif PythonDoesNotStart in kinds:
             yield GeneralAdvice("new-environment")
         elif DriverLibraryForced in kinds:
             yield GeneralAdvice("container-driver")

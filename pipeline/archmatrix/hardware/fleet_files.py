@@ -13,12 +13,14 @@ from archmatrix.common.text import decode, printable, suggestion
 from archmatrix.hardware.drivers import parse_driver
 from archmatrix.hardware.gpu_lists import find_gpus, implied_by, split_names
 from archmatrix.hardware.gpu_names import find_gpu
-from archmatrix.model.machines import Gpu, Machine
+from archmatrix.model.machines import Driver, Gpu, Machine
 from archmatrix.model.platforms import parse_platform
 from archmatrix.model.projects import Waiver
 from archmatrix.model.versions import canonical_name
 
 PYPROJECT = Path("pyproject.toml")
+
+_LARGEST = 64 << 20
 _EVERY_GPU = "linux-aarch64"  # the one platform that has them all
 _Table = dict[str, Any]
 
@@ -26,7 +28,13 @@ _Table = dict[str, Any]
 def read_fleet(typed: str, platform: str) -> list[Machine]:
     """Read the machines of a fleet file. `platform` is that of a machine which names none."""
     with naming(typed):
-        text = decode(Path(typed).expanduser().read_bytes())
+        with Path(typed).expanduser().open("rb") as file:
+            saved = file.read(_LARGEST + 1)
+        if len(saved) > _LARGEST:
+            raise UsageError(
+                f"it is larger than the {_LARGEST >> 20} MiB that a fleet file may have"
+            )
+        text = decode(saved)
         if re.search(r"^\s*(\[\[?[\w.\"' ]+\]|machines? *=)", text, re.MULTILINE):
             table = _lowered(tomllib.loads(text))
             is_pyproject = "tool" in table and not table.keys() & {"machine", "machines", "driver"}
@@ -202,7 +210,8 @@ def _machine_in_row(columns: list[str], cells: list[str], usual: str) -> Machine
     if (
         row.get("capability") and is_one_gpu
     ):  # the driver knows it even for a card that is too new to be listed
-        target = find_gpu(row["capability"]).target
+        # A spreadsheet writes 12.0 as 12.
+        target = find_gpu(re.sub(r"^(1?[0-9])$", r"\1.0", row["capability"])).target
         gpus: tuple[Gpu, ...] = (Gpu(printable(row.get("gpu") or target), target),)
     else:
         gpus = tuple(find_gpus(row.get("gpu", ""), platform or usual))
@@ -211,4 +220,6 @@ def _machine_in_row(columns: list[str], cells: list[str], usual: str) -> Machine
     if "driver" in columns and not row.get("driver"):
         raise UsageError("it has no driver version")
     driver = parse_driver(row["driver"]) if "driver" in row else None
+    if driver and re.fullmatch(r"[0-9]+\.[0-9]", driver.version) and not implied_by(gpus):
+        driver = Driver(f"{driver.version}0")  # and 525.60 as 525.6
     return Machine(gpus, driver, platform or implied_by(gpus), name=printable(row.get("host", "")))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import mention, printable
+from archmatrix.common.text import printable
 from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.inputs.images.recognising import image_input, is_an_installation
-from archmatrix.inputs.projects.reading import is_project, project_files_in
+from archmatrix.inputs.projects.reading import holds_binaries, is_project, project_files_in
 from archmatrix.model.distributions import unpackaged
 from archmatrix.model.environments import Environment, Package
 from archmatrix.model.findings import CannotBeImported, wrong_python
@@ -20,6 +20,7 @@ from archmatrix.model.modules import extension_module
 from archmatrix.model.projects import ProjectOptions, Waiver
 from archmatrix.model.pythons import python_fits, python_title
 from archmatrix.profiles.built_with import describe
+from archmatrix.verdict.roles import is_for_gpus
 
 if TYPE_CHECKING:
     from archmatrix.inputs.files import Measured
@@ -40,17 +41,25 @@ def environments_in(
     if image := image_input(typed):
         from archmatrix.inputs.images.environments import image_environments
 
-        found = image_environments(typed, image, fleet_for(Path()), options)
-        return [ToJudge(*each, tuple(waivers_in(Path()))) for each in found]
+        in_image = image_environments(typed, image, fleet_for(Path()), options)
+        return [ToJudge(*each, tuple(waivers_in(Path()))) for each in in_image]
     if is_an_installation(Path(typed).expanduser()):
         return [ToJudge(_installed(typed), fleet_for(Path()))]
-    if is_project(typed):
-        return list(_of_project(typed, fleet_for, options))
+    if not is_project(typed):
+        return _of_files(typed, fleet_for(Path()), options)
+    found = list(_of_project(typed, fleet_for, options))
+    if not (project_files_in(typed) and holds_binaries(Path(typed).expanduser())):
+        return found
+    # Beside wheels, a project's file need not install anything for GPUs.
+    for_gpus = (
+        e for e in found if e.environment.resolution == "failed" or is_for_gpus(e.environment)
+    )
+    return [*_of_files(typed, fleet_for(Path()), options), *for_gpus]
+
+
+def _of_files(typed: str, fleet: Fleet, options: ProjectOptions) -> list[ToJudge]:
     from archmatrix.inputs.files import measure_path
 
-    for file in project_files_in(typed)[:1]:
-        mention(f"only the binaries in {typed} are checked; name {file} to check the project")
-    fleet = fleet_for(Path())
     return [ToJudge(_of_file(each, options.python), fleet) for each in measure_path(typed)]
 
 

@@ -425,6 +425,16 @@ class PythonDoesNotStart(Finding, frozen=True):
     message = "its Python does not start, so only its own folders were read"
 
 
+class NotWhatIsInstalled(_Warning, frozen=True, kw_only=True):
+    """The installer may take other packages than those that were judged."""
+
+    id: Literal["stale-lock", "not-locked"]
+    message: str
+    command: str = ""
+    """The one that would settle it."""
+    is_doubt: bool = True
+
+
 class LockedForOtherPlatforms(Finding, frozen=True):
     id = "wrong-platform"
     locked_for: tuple[str, ...]

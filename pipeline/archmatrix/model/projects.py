@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from archmatrix.model.distributions import Installer
+from archmatrix.model.findings import Finding
 
 DEFAULT = "default"
 """The label of what is installed when nothing is chosen."""
@@ -41,6 +42,8 @@ class Pin(Struct, frozen=True):
     is_unlisted: bool = False
     is_suspect: bool = False
     """Its archive is not the one that was promised, or there is none that could be installed."""
+    is_chosen_here: bool = False
+    """Its release was not resolved, and is only the newest that the data has."""
     lacks_wheel: bool = False
     """It has wheels, but none for this Python and platform."""
     fork: str = ""
@@ -72,6 +75,9 @@ class IndexSettings(Struct, frozen=True):
     torch_backend: str = ""
     notes: tuple[str, ...] = ()
     """Which settings were followed, and which were not."""
+    constraint_files: tuple[str, ...] = ()
+    not_followed: tuple[str, ...] = ()
+    """Those that can make the installer choose other releases."""
 
 
 class Requirements(Struct, frozen=True):
@@ -93,6 +99,10 @@ class Requirements(Struct, frozen=True):
     provided: tuple[str, ...] = ()
     """The names of packages that are installed in another way."""
     never_binary: tuple[str, ...] = ()
+    not_followed: tuple[str, ...] = ()
+    """The user's settings that the resolver is not told of."""
+    is_for_uv: bool = False
+    """The project has uv's settings, so pip is not what installs it."""
     torch_backend: str = ""
 
     @property
@@ -120,6 +130,10 @@ class PinnedEnvironment(Struct, frozen=True):
     loose: Requirements | None = None
     resolution: Resolution = "complete"
     loose_conda: CondaSpecs | None = None
+    taken_back: tuple[str, ...] = ()
+    """The packages of which a conflict made uv take an older release."""
+    doubts: tuple[Finding, ...] = ()
+    """Why other packages than these may be installed."""
 
 
 class ProjectOptions(Struct, frozen=True):
@@ -147,6 +161,10 @@ class InstallTarget(Struct, frozen=True):
     settings: IndexSettings = IndexSettings()
     cuda: str = ""
     """The newest that the machine's driver supports. Empty if the driver is not known."""
+    capability: str = ""
+    """That of the machine's card, such as 8.6, for conda's __cuda_arch."""
+    glibc: int = 0
+    """The minor version of the machine's. 0 stands for the newest."""
 
 
 @dataclass(frozen=True, slots=True)

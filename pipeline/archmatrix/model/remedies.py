@@ -88,6 +88,10 @@ class Reinstall(Remedy, frozen=True):
     pass
 
 
+class Lock(Remedy, frozen=True):
+    command: str
+
+
 class RemoveCompanion(Remedy, frozen=True):
     framework: str
 

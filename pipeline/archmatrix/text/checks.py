@@ -29,6 +29,9 @@ from archmatrix.text.terminal import (
 
 _BRANDS = ("NVIDIA ", "GeForce ", "Tesla ", "Instinct ", "Radeon ")
 
+_MOST_UNEXAMINED = 3
+"""More share one row of the grid."""
+
 
 class ProblemText(NamedTuple):
     problem: str
@@ -97,15 +100,20 @@ def _grid(report: Report) -> list[list[str]]:
     """Return a row for each package, and one for the whole. Like toolkit libraries share one."""
     rows = []
     libraries: dict[tuple[str, ...], list[PackageReport]] = {}
+    unexamined: dict[tuple[str, ...], list[PackageReport]] = {}
+    is_crowded = sum(bool(each.package.not_examined) for each in report.packages) > _MOST_UNEXAMINED
     for package in report.gpu_packages:
         cells = tuple(_cell(package, card) for card in report.verdicts)
-        if is_runtime_package(package.name):
+        if is_crowded and package.package.not_examined and not package.package.gpu_source:
+            unexamined.setdefault(cells, []).append(package)
+        elif is_runtime_package(package.name):
             libraries.setdefault(cells, []).append(package)
         else:
             rows.append([_row_name(package.package), *cells])
-    for cells, alike in libraries.items():
-        name = _row_name(alike[0].package) if len(alike) == 1 else f"{len(alike)} toolkit libraries"
-        rows.append([name, *cells])
+    for groups, what in (libraries, "toolkit libraries"), (unexamined, "packages not examined"):
+        for cells, alike in groups.items():
+            name = _row_name(alike[0].package) if len(alike) == 1 else f"{len(alike):,} {what}"
+            rows.append([name, *cells])
     whole = (
         _word(v) if report.counts_on(card) else "waived" for card, v in report.verdicts.items()
     )
@@ -211,6 +219,8 @@ def _headline(problem: Problem) -> str:
     cards = names_of_cards(list(problem.verdicts))
     if found.NoGpuPackage in kinds:
         return "no package with GPU code was found, so nothing was checked"
+    if found.NotWhatIsInstalled in kinds:
+        return "other packages may be installed than those that were judged"
     if found.NoGpuCode in kinds:
         return f"{title} is a CPU-only build, and cannot use {cards}"
     if problem.verdicts:

@@ -151,6 +151,8 @@ def _imperative(remedy: Remedy, package: Package | None) -> str | None:
             return f"install a build of {name} for {framework.in_words()}"
         case remedy_types.Reinstall():
             return "install it again"
+        case remedy_types.Lock(command):
+            return f"run `{command}`, and check and install that lock"
         case remedy_types.RemoveCompanion(framework):
             return (
                 f"take {name} from the same index as {framework}, or remove it, "

@@ -84,6 +84,11 @@ class _PackageJudge:
             for package in environment.packages
         ]
         self._in_use = [each.distribution for each in self._packages if each.use != "unused"]
+        self._settled = [
+            each.distribution
+            for each in self._packages
+            if each.use != "unused" and not _is_chosen_here(each)
+        ]
         self._roles = roles_of(self._packages, self._in_use)
         self._positions = {each.distribution: at for at, each in enumerate(self._packages)}
         self._done: dict[int, PackageReport] = {}
@@ -103,8 +108,12 @@ class _PackageJudge:
         return [package.distribution] if package.use == "unused" else self._in_use
 
     def _conflicts(self, package: Package) -> tuple[Conflict, ...]:
-        found = [*conflicts_with(package.distribution, self._beside(package)), *package.conflicts]
-        found += label_conflicts(package, self._beside(package), self._environment.python)
+        # A release that was only chosen here says nothing of what an installer would combine.
+        beside = self._settled if self._beside(package) is self._in_use else []
+        found = list(package.conflicts)
+        if beside and not _is_chosen_here(package):
+            found[:0] = conflicts_with(package.distribution, beside)
+            found += label_conflicts(package, beside, self._environment.python)
         if package.use != "asked" and package.evidence and is_placeholder(package.distribution):
             found.append(Placeholder(severity="warns"))
         return tuple(replace(each, subject=package.title) for each in found)
@@ -192,6 +201,10 @@ class _PackageJudge:
                 waived = note("waived", f"waived: {waiver.reason}", report.package.title)
                 verdicts[card], waivers[card] = verdict.with_last(waived), waiver
         return replace(report, verdicts=verdicts, waivers=waivers)
+
+
+def _is_chosen_here(package: Package) -> bool:
+    return package.pin is not None and package.pin.is_chosen_here
 
 
 def _unless_it_is_unused(verdict: Verdict, title: str) -> Verdict:
@@ -283,7 +296,8 @@ def _own_verdict(report: PackageReport, card: Card) -> Verdict:
 
 def _without_gpu_packages(environment: Environment, packages: Sequence[PackageReport]) -> Verdict:
     is_all_seen = not any(each.package.not_examined for each in packages)
-    if is_all_seen and environment.resolution == "complete":
+    is_settled = not any(each.is_doubt for each in environment.findings)
+    if is_all_seen and is_settled and environment.resolution == "complete":
         return Verdict("no", findings=(NoGpuPackage(),))
     doubt = "no GPU code was found, but not all that it installs was seen"
     return Verdict("unknown", findings=(warning("not-examined", doubt),))
@@ -310,5 +324,6 @@ def _is_all_waived(
         any(each.is_gpu_package for each in counting)
         or any(conflict.rules_out_a_pass for conflict in conflicts)
         or any(_doubts(environment, packages, card, policy))
+        or any(each.rules_out_a_pass for each in environment.findings)
     )
     return any(card in each.waivers for each in packages) and not is_anything_else_wrong

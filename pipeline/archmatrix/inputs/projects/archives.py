@@ -22,10 +22,11 @@ from archmatrix.measure.analysis.describe import describe_package
 from archmatrix.model.code import NO_CODE, Code, Unmeasured
 from archmatrix.model.distributions import Distribution, Metadata
 from archmatrix.model.environments import Package
+from archmatrix.model.needs import CondaNeed, read_needs
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.rows import Row
-from archmatrix.model.versions import canonical_name, satisfies, version_order
+from archmatrix.model.versions import canonical_name, numbers, satisfies, version_order
 from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import whole_of
 from archmatrix.profiles.vendors import is_vendor_package
@@ -72,7 +73,12 @@ class KnownBuilds:
         without_code = (Candidate(row, "scanned") for row in self._catalogue.rows(pin.name))
         for candidate in *candidates, *(each for each in without_code if _is_settled(each.row)):
             if candidate.fits_python(target.python) and self._is_it(candidate.row, pin, target):
-                return _as_known(candidate.row, candidate.evidence)
+                known = _as_known(candidate.row, candidate.evidence)
+                # A loose spec stands for the other half of a split package too.
+                is_loose = pin.installer == "conda" and not pin.build_string
+                return (
+                    known._replace(distribution=candidate.row.distribution) if is_loose else known
+                )
         return None
 
     def _is_it(self, row: Row, pin: Pin, target: InstallTarget) -> bool:
@@ -81,6 +87,8 @@ class KnownBuilds:
             return False
         if pin.installer == "conda":
             is_in_its_channel = not pin.places or source.home in pin.places
+            if not pin.build_string:
+                return is_in_its_channel and _is_admitted(row, pin)
             return (
                 is_in_its_channel
                 and build.package == f"{pin.name}-{pin.version}-{pin.build_string}"
@@ -88,6 +96,15 @@ class KnownBuilds:
         its_indexes = [place.rstrip("/") for place in pin.places or [""]]
         is_in_its_index = index_url(build, source) in its_indexes
         return is_in_its_index and satisfies(build.version, pin.specifier)
+
+
+def _is_admitted(row: Row, pin: Pin) -> bool:
+    """Tell whether a conda build meets a loose spec, and the toolkit that stands beside it."""
+    said = row.distribution.metadata
+    is_named = CondaNeed(pin.name, pin.specifier).admits(said.version, said.build_string)
+    asked = [numbers(each.lowest) for each in read_needs(pin.requires) if each.is_bounded]
+    own = row.toolkit.oldest if row.toolkit else ()
+    return is_named and all(own[: len(each[:2])] == each[:2] for each in asked)
 
 
 def _is_settled(row: Row) -> bool:
@@ -237,6 +254,8 @@ class Archives:
         if row is None or (pin.hashes and row.sha256 not in ("", *pin.hashes)):
             return None
         named = replace(pin, version=row.distribution.version, sha256=row.sha256)
+        is_left_open = not pin.version if pin.installer == "pip" else not pin.build_string
+        named = replace(named, is_chosen_here=is_left_open)
         return _package(replace(named, filename=row.filename), row.distribution, row.evidence)
 
     def _measured(self, pin: Pin, measurement: Measurement) -> Package:

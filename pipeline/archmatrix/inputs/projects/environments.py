@@ -9,17 +9,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import decode, listed, printable, some_of, suggestion
+from archmatrix.common.text import decode, listed, printable, quote, some_of, suggestion
+from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import newest_cuda
 from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.hardware.machines import usual_platform
 from archmatrix.inputs.projects.archives import Archives, KnownBuilds
 from archmatrix.inputs.projects.indexes import IndexLocator
+from archmatrix.inputs.projects.pins import NeedsItsLockError
 from archmatrix.inputs.projects.reading import folder_of, is_spec, project_files_in, read_project
 from archmatrix.inputs.projects.settings import index_settings, joined, on_the_command_line
 from archmatrix.model.distributions import Distribution, Need
 from archmatrix.model.environments import Environment, Package
-from archmatrix.model.findings import LockedForOtherPlatforms
+from archmatrix.model.findings import Finding, LockedForOtherPlatforms, NotWhatIsInstalled
 from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.needs import applying_needs
 from archmatrix.model.projects import (
@@ -32,7 +34,7 @@ from archmatrix.model.projects import (
     Waiver,
 )
 from archmatrix.model.pythons import RELEASED_PYTHONS, parse_python, python_fits, python_title
-from archmatrix.model.versions import numbers
+from archmatrix.model.versions import numbers, satisfies
 from archmatrix.profiles.packages import profile_of, related_names, whole_of
 from archmatrix.sources.http.locations import without_credentials
 from archmatrix.store.lookup import stored_catalogue, stored_sources
@@ -49,12 +51,16 @@ def project_environments(
     typed, notes = _chosen_file(typed)
     shown = printable(without_credentials(typed))
     try:
-        project = read_project(typed)
+        try:
+            project = read_project(typed)
+        except NeedsItsLockError as error:
+            if not (lock := folder_of(typed) / error.lock).is_file():
+                raise
+            typed, notes = str(lock), (*notes, f"the {error.lock} beside it was checked")
+            project = read_project(typed)
         cards_by_environment: dict[Environment, list[Card]] = {}
-        for (platform, cuda), cards in _by_target(fleet, project).items():
-            for each in _on_platform(
-                typed, project, InstallTarget(platform, "", cuda=cuda), options
-            ):
+        for target, cards in _by_target(fleet, project).items():
+            for each in _on_platform(typed, project, target, options):
                 named = replace(each, path=shown, notes=(*notes, *each.notes))
                 cards_by_environment.setdefault(named, []).extend(cards)
         return list(cards_by_environment.items())
@@ -80,18 +86,20 @@ def waivers_for(typed: str) -> tuple[Waiver, ...]:
     return tuple(waivers_in(settings_folder(typed)) or waivers_in(Path()))
 
 
-def _by_target(fleet: Fleet, project: Project) -> dict[tuple[str, str], list[Card]]:
+def _by_target(fleet: Fleet, project: Project) -> dict[InstallTarget, list[Card]]:
     """Group cards by what is installed for them. The platform is the usual one, or the file's."""
     usual = usual_platform()
     if project.platforms and usual not in project.platforms:
         usual = next((p for p in project.platforms if not p.startswith("osx")), usual)
-    found: dict[tuple[str, str], list[Card]] = {}
+    found: dict[InstallTarget, list[Card]] = {}
     for card in fleet:
         platform = card.platform or usual
-        cuda = (
-            newest_cuda(card.driver, platform) if card.driver and project.depends_on_driver else ""
-        )
-        found.setdefault((platform, cuda), []).append(replace(card, platform=platform))
+        target = InstallTarget(platform, "")
+        if project.depends_on_driver:
+            cuda = newest_cuda(card.driver, platform) if card.driver else ""
+            own = capability(card.gpu.arch) if card.gpu.vendor == "nvidia" else ""
+            target = replace(target, cuda=cuda, capability=own)
+        found.setdefault(target, []).append(replace(card, platform=platform))
     return found
 
 
@@ -104,6 +112,8 @@ def _on_platform(
         return [Environment((), "project", findings=(refusal,))]
     locator = IndexLocator(stored_sources(options.folder), options.mirror, options.offline)
     settings = index_settings(folder_of(typed), has_mirror=locator.mirrors_default_index)
+    if options.offline:  # no index is asked, so there is nothing to say of them
+        settings = replace(settings, notes=())
     asked = replace(
         machine,
         python=options.python,
@@ -116,10 +126,16 @@ def _on_platform(
     pinned = _named(pinned, options.environments)
     if pinned and pinned[0].loose_conda:
         target, pinned = _solved(project, pinned[0], target, locator)
-    pinned = _resolved(pinned, target, locator)
-    names = related_names(pin.name for each in pinned for pin in each.pins)
+    solutions = [(each, _resolved(each, target, locator)) for each in pinned]
+    names = related_names(pin.name for _, found in solutions for e in found for pin in e.pins)
     archives = Archives(KnownBuilds(stored_catalogue(options.folder, names)), locator, target)
-    environments = [_environment(each, archives, target) for each in _examined(pinned, archives)]
+    archives.examine(
+        pin for _, found in solutions for each in found if not each.loose for pin in each.pins
+    )
+    pinned = [
+        e for loose, found in solutions for e in _as_pip_chooses(loose, found, archives, locator)
+    ]
+    environments = [_environment(each, archives, typed) for each in _examined(pinned, archives)]
     if is_spec(typed):
         _refuse_if_unknown(environments[0].packages)
     return _with_cpus_marked(_with_like_ones_joined(environments))
@@ -161,20 +177,51 @@ def _solved(
 
 
 def _resolved(
-    environments: list[PinnedEnvironment], target: InstallTarget, locator: IndexLocator
+    pinned: PinnedEnvironment, target: InstallTarget, locator: IndexLocator
 ) -> list[PinnedEnvironment]:
-    if not any(pinned.loose for pinned in environments):
-        return environments
+    if not pinned.loose:
+        return [pinned]
     from archmatrix.inputs.projects.resolving import resolved
 
-    return [each for pinned in environments for each in resolved(pinned, target, locator)]
+    return resolved(pinned, target, locator)
+
+
+def _as_pip_chooses(
+    loose: PinnedEnvironment,
+    solutions: list[PinnedEnvironment],
+    archives: Archives,
+    locator: IndexLocator,
+) -> list[PinnedEnvironment]:
+    """Hold the first solution, which stands for pip, to what pip would really do."""
+    first, *others = solutions
+    if not loose.loose or first.resolution != "complete" or loose.loose.torch_backend:
+        return solutions
+    from archmatrix.inputs.projects.pip_choices import PipChoices
+
+    return [PipChoices(loose, archives, locator).instead_of(first), *others]
+
+
+def _with_its_command(doubt: Finding, typed: str) -> Finding:
+    """Add the command that locks a file, where the doubt has none."""
+    if not isinstance(doubt, NotWhatIsInstalled) or doubt.command:
+        return doubt
+    is_a_file = Path(typed).suffix in (".txt", ".in", ".toml") and not is_spec(typed)
+    name = quote(printable(typed)) if is_a_file else "requirements.txt"
+    return replace(doubt, command=f"uv pip compile {name} -o pylock.toml")
+
+
+def _with_what_is_pinned(pinned: PinnedEnvironment, archives: Archives) -> PinnedEnvironment:
+    added = list(_also_pinned(pinned, archives))
+    names = {pin.name for pin in added}
+    kept = (pin for pin in pinned.pins if pin.installer != "pip" or pin.name not in names)
+    return replace(pinned, pins=(*kept, *added))
 
 
 def _examined(environments: list[PinnedEnvironment], archives: Archives) -> list[PinnedEnvironment]:
     """Examine the pins, the GPU packages that their archives pin, and so on."""
     while True:
         archives.examine(pin for pinned in environments for pin in pinned.pins)
-        grown = [replace(c, pins=(*c.pins, *_also_pinned(c, archives))) for c in environments]
+        grown = [_with_what_is_pinned(each, archives) for each in environments]
         if grown == environments:
             return environments
         environments = grown
@@ -183,7 +230,15 @@ def _examined(environments: list[PinnedEnvironment], archives: Archives) -> list
 def _also_pinned(pinned: PinnedEnvironment, archives: Archives) -> Iterator[Pin]:
     is_resolved = pinned.resolution == "complete"
     present = {name for pin in pinned.pins for name in profile_of(pin.name).names}
-    for pin in (pin for pin in pinned.pins if pin.installer == "pip"):
+    wheels = [pin for pin in pinned.pins if pin.installer == "pip"]
+    left_open = {
+        pin.name: pin for pin in wheels if (own := archives[pin].pin) and own.is_chosen_here
+    }
+    settled = set()
+    # What the file has pinned comes first, as its own pins settle what the file left open.
+    for pin in sorted(wheels, key=lambda pin: pin.name in left_open):
+        if pin.name in settled:
+            continue
         for need in _needs_with_extras(archives[pin].distribution, pin, archives.target):
             wanted = Pin(
                 "pip",
@@ -193,9 +248,13 @@ def _also_pinned(pinned: PinnedEnvironment, archives: Archives) -> Iterator[Pin]
                 places=pin.places,
                 extras=need.extras,
             )
-            if need.name in present or not archives.is_likely(wanted):
+            if need.names_a_release and need.name in left_open:
+                if satisfies(need.lowest, left_open.pop(need.name).specifier):
+                    settled.add(need.name)
+                    yield wanted
+            elif need.name in present or not archives.is_likely(wanted):
                 continue
-            if need.names_a_release and not is_resolved:
+            elif need.names_a_release and not is_resolved:
                 yield wanted
             elif need.is_exact or (profile_of(need.name).is_framework and not is_resolved):
                 why = "the file does not list it" if is_resolved else "it was not resolved"
@@ -218,9 +277,8 @@ def _refuse_if_unknown(packages: Sequence[Package]) -> None:
         raise UsageError("there is no such file, and no index lists such a package")
 
 
-def _environment(
-    pinned: PinnedEnvironment, archives: Archives, target: InstallTarget
-) -> Environment:
+def _environment(pinned: PinnedEnvironment, archives: Archives, typed: str) -> Environment:
+    target = archives.target
     packages = tuple(dict.fromkeys(archives[pin] for pin in pinned.pins))
     notes = [*pinned.notes, *filter(None, map(archives.notes.get, pinned.pins))]
     measured = (e.pin for e in packages if e.evidence == "scanned" and e.distribution.code.exists)
@@ -233,6 +291,7 @@ def _environment(
         platform=target.platform,
         python=_own_python(pinned) or target.python,
         resolution=pinned.resolution,
+        findings=tuple(_with_its_command(each, typed) for each in pinned.doubts),
         notes=tuple(dict.fromkeys(notes)),
     )
 
@@ -250,7 +309,9 @@ def _with_like_ones_joined(environments: list[Environment]) -> list[Environment]
     alike: dict[object, list[Environment]] = {}
     for environment in environments:
         with_gpus = frozenset(map(_identity, filter(bears_on_gpus, environment.packages)))
-        alike.setdefault((with_gpus, environment.resolution), []).append(environment)
+        alike.setdefault((with_gpus, environment.resolution, environment.findings), []).append(
+            environment
+        )
     return [
         replace(first, alike=tuple(e.label for e in others)) for first, *others in alike.values()
     ]

@@ -1,6 +1,6 @@
 """Finds the wheel of a pin: at its own address, on the page of an index, or in a mirror."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -61,6 +61,14 @@ class WheelFinder:
         listings = [files for index in self._indexes(pin) if (files := self._listing(index, pin))]
         files = [file for each in listings[: 1 if first_index_only else None] for file in each]
         return list(sdists_without_a_wheel(pin, files, self._target))
+
+    def refuses_python(self, pin: Pin) -> bool:
+        """Tell whether an index says that a file is not for the target's Python."""
+        with suppress(ArchmatrixError):
+            files = (e for index in self._indexes(pin) for e in self._page(index, pin.name))
+            stated = next((each.requires_python for each in files if each.name == pin.filename), "")
+            return not python_fits((), "", stated, self._target.python)
+        return False
 
     def _own_address(self, pin: Pin) -> Address:
         """Return a pin's own address, with the credentials that the lock has for its index."""

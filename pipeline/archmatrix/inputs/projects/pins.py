@@ -71,6 +71,14 @@ def forked(label: str, pins: Sequence[Pin]) -> Iterator[PinnedEnvironment]:
         )
 
 
+class NeedsItsLockError(UsageError):
+    """Only a project's own tool can resolve it."""
+
+    def __init__(self, tool: str, why: str = "it is not locked") -> None:
+        self.lock = f"{tool}.lock"
+        super().__init__(f"{why}; run `{tool} lock`, and check its {self.lock}")
+
+
 def truncated(what_is_missing: str) -> UsageError:
     return UsageError(f"it is cut short or damaged: {what_is_missing}")
 

@@ -13,12 +13,12 @@ from archmatrix.inputs.projects.pins import (
     ExtrasAndGroups,
     folder_pin,
     forked,
-    missing_from_lock,
     repository_pin,
     selections,
     too_new,
     truncated,
 )
+from archmatrix.inputs.projects.stale_locks import stale_poetry_lock
 from archmatrix.inputs.projects.wheels import (
     UNKNOWN_MARKER,
     digests,
@@ -49,6 +49,7 @@ class _PoetryLock:
         self._extras: dict[str, list[str]] = table.get("extras", {})
         self._files_apart = table["metadata"].get("files", {})  # in version 1
         self._folder, self._direct = folder, _named_beside(folder)
+        self._doubts = tuple(stale_poetry_lock(table["metadata"]["content-hash"], folder))
 
     def environments(self, target: InstallTarget) -> list[PinnedEnvironment]:
         groups = {name for package in self._packages for name in _groups(package)}
@@ -56,10 +57,9 @@ class _PoetryLock:
         found: list[PinnedEnvironment] = []
         for selection in selections(target, self._extras, groups):
             found += forked(selection.label, list(self._pins(selection, target)))
-        return found
+        return [replace(each, doubts=self._doubts) for each in found]
 
     def _pins(self, selection: ExtrasAndGroups, target: InstallTarget) -> Iterator[Pin]:
-        yield from missing_from_lock(self._folder, list(map(_name, self._packages)))
         optional = self._brought_by(selection.extras)
         applying = []
         for package in self._packages:

@@ -9,7 +9,7 @@ from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import Requirement
 
 from archmatrix.common.errors import UsageError
-from archmatrix.inputs.projects.pins import ExtrasAndGroups, as_url, selections
+from archmatrix.inputs.projects.pins import ExtrasAndGroups, NeedsItsLockError, as_url, selections
 from archmatrix.inputs.projects.requirements import read_requirements
 from archmatrix.inputs.projects.settings import joined, uv_settings
 from archmatrix.inputs.projects.wheels import holds
@@ -22,11 +22,11 @@ _Table = dict[str, Any]
 def read_pyproject(table: _Table, folder: Path) -> Project:
     tools = table.get("tool", {})
     if "pixi" in tools or "workspace" in table or "channels" in table.get("project", ()):
-        raise UsageError("it is not locked; run `pixi lock`, and check its pixi.lock")
+        raise NeedsItsLockError("pixi")
     if tools.get("poetry", {}).keys() & {"dependencies", "source", "group"}:
-        raise UsageError("it is not locked; run `poetry lock`, and check its poetry.lock")
+        raise NeedsItsLockError("poetry")
     if "workspace" in tools.get("uv", ()):
-        raise UsageError("it is a workspace; run `uv lock`, and check its uv.lock")
+        raise NeedsItsLockError("uv", "it is a workspace")
     if "source" in tools.get("pdm", ()):
         raise UsageError("it names pdm's indexes; check the output of `pdm export -f pylock`")
     environments = _Pyproject(table, folder).environments
@@ -83,10 +83,11 @@ class _Pyproject:
         }
         loose = replace(
             pinned.loose,
-            constraints=tuple(self._uv.get("constraint-dependencies", ())),
+            constraints=(*pinned.loose.constraints, *self._uv.get("constraint-dependencies", ())),
             overrides=tuple(self._uv.get("override-dependencies", ())),
             provided=tuple(self._uv.get("exclude-dependencies", ())),
             own_indexes=tuple(own.items()),
+            is_for_uv=bool(self._uv),
         )
         pins = (_in_its_index(pin, own) for pin in pinned.pins)
         return replace(pinned, label=selection.label, pins=tuple(pins), loose=loose)

@@ -59,11 +59,21 @@ def project_files_in(typed: str) -> list[Path]:
     if typed == STANDARD_INPUT or is_spec(typed) or not folder.is_dir():
         return []
     known = [name for name in _PROJECT_FILES if (folder / name).is_file()]
-    others = sorted(path.name for path in folder.glob("requirements?*.txt")) if known else []
+    others = sorted(path.name for path in folder.glob("requirements?*.txt"))
+    if not known:
+        others += sorted(path.name for path in folder.glob("*.y*ml") if _is_an_environment(path))
     return [Path(typed, name) for name in (*known, *others)]
 
 
-def _holds_binaries(folder: Path) -> bool:
+def _is_an_environment(path: Path) -> bool:
+    """Tell whether a YAML file is one of conda's, which may have any name."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _has_line(r"dependencies:\s*(#.*\s*)*[-\[]", decode(file.read(_HEAD_BYTES)))
+
+
+def holds_binaries(folder: Path) -> bool:
     names = (path.name for path in folder.iterdir())
     return any(name.lower().endswith(ARCHIVE_ENDINGS) or is_shared_library(name) for name in names)
 
@@ -74,7 +84,7 @@ def is_project(typed: str) -> bool:
     if typed == STANDARD_INPUT or is_spec(typed):
         return True
     if project_files_in(typed):
-        return not _holds_binaries(path)
+        return True
     if (
         not path.is_file()
         or path.name.lower().endswith(ARCHIVE_ENDINGS)
@@ -133,6 +143,10 @@ def _has_line(pattern: str, text: str) -> bool:
 
 def _by_content(text: str, typed: str) -> Project:
     folder = folder_of(typed)
+    if _has_line(r"\{% *set |(build|requirements): *$", text) and _has_line(
+        "(package|recipe): *$", text
+    ):
+        raise UsageError("it is a conda recipe; build it, and check the package that it makes")
     if _has_line(r"\[\[?[a-z][\w.-]*\]\]? *(#.*)?$|(lock-)?version = ", text):
         return _from_toml(text, folder)
     if text.lstrip().startswith(("{", "[")):
@@ -234,7 +248,7 @@ def _from_lines(text: str, folder: Path, typed: str) -> Project:
     if re.match(r"Package +Version.*\n-+ -+", text):
         return requirements.read_pip_list(text, folder)
     # Any one word is a requirement to pip, so the file has to show more than that.
-    is_named_so = re.search(r"req|constraint|\.in$", Path(typed).name.lower())
+    is_named_so = re.search(r"req|constraint|\.in$", "/".join(Path(typed).parts[-2:]).lower())
     if not (is_named_so or _has_line(r"-[-a-z]+ |[\w.\[\], -]+([<>=~!]=| @ |[<>] ?[0-9])", text)):
         raise UsageError(_NOT_A_PROJECT)
     return requirements.read_requirements(text, folder)

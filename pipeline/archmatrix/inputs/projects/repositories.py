@@ -99,7 +99,7 @@ class _Clone:
             "GIT_ALLOW_PROTOCOL": transports,
             "GIT_TERMINAL_PROMPT": "0",
             # In a variable, as a command line would show its credentials to every user.
-            "ARCHMATRIX_REMOTE": url,
+            "URL_TO_FETCH": url,
         }
         self.git("init", "--quiet", "--bare", "--template=")
 
@@ -107,7 +107,7 @@ class _Clone:
         settings = (
             "-c",
             f"core.hooksPath={os.devnull}",
-            "--config-env=remote.pin.url=ARCHMATRIX_REMOTE",
+            "--config-env=remote.pin.url=URL_TO_FETCH",
         )
         ran = run_program(
             ["git", *settings, *arguments],

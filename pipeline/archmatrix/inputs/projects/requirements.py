@@ -159,6 +159,8 @@ def _as_line(requirement: Any) -> str:
 
 def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
     selections(target)
+    for name in () if is_complete else target.settings.constraint_files:
+        _include(name, Path(), gathered, are_constraints=True)
     installed = _Applying(gathered, target, follows_folders=not is_complete)
     for requirement, folder in gathered.requirements:
         installed.add(requirement, folder, "")
@@ -180,6 +182,7 @@ def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> Pi
         ),
         torch_backend=settings.torch_backend,
         never_binary=tuple(sorted(gathered.never_binary)),
+        not_followed=settings.not_followed,
     )
     notes = tuple(f"it names no index for its pins, so {url} is assumed" for url in inferred)
     notes += settings.notes if lines else ()

@@ -3,14 +3,13 @@
 import re
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from archmatrix.common.errors import ArchmatrixError, SourceError
-from archmatrix.common.text import some_of
 from archmatrix.inputs.projects.finding_wheels import WheelFinder
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.inputs.projects.pylock import pins_in
@@ -75,6 +74,18 @@ def resolved(
         replace(as_pip, label=_by("pip", pinned), notes=notes),
         replace(as_uv, label=_by("uv", pinned), notes=notes),
     ]
+
+
+def resolved_with(
+    bounds: Sequence[str], pinned: PinnedEnvironment, target: InstallTarget, locator: IndexLocator
+) -> PinnedEnvironment | None:
+    """Resolve as for pip, with more constraints. None if there is then no solution."""
+    if loose := pinned.loose:
+        provided = *loose.provided, *_from_conda(pinned)
+        loose = replace(loose, provided=provided, constraints=(*loose.constraints, *bounds))
+        with suppress(ArchmatrixError):
+            return _by_uv(pinned, loose, target, locator, AS_PIP)
+    return None
 
 
 def _from_conda(pinned: PinnedEnvironment) -> Iterator[str]:
@@ -164,9 +175,7 @@ def _by_uv(
         for pin in pinned.pins
         if pin.installer == "conda" or pin.url or pin.obstacle
     ]
-    note = f"a conflict made uv take older releases of {some_of(older)}; pip may choose others"
-    notes = (*pinned.notes, note) if older and strategy == AS_PIP else pinned.notes
-    return PinnedEnvironment(pinned.label, (*given, *chosen), notes)
+    return PinnedEnvironment(pinned.label, (*given, *chosen), pinned.notes, taken_back=tuple(older))
 
 
 def _address_for_uv(pin: Pin, stand_ins: StandIns, finder: WheelFinder) -> str:

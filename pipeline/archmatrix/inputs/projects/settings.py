@@ -20,8 +20,8 @@ from archmatrix.sources.http.locations import is_url
 
 _Named = tuple[str, IndexSettings]
 _NOT_FOLLOWED = (
-    *("PIP_CONSTRAINT", "PIP_NO_BINARY", "PIP_PRE", "UV_CONSTRAINT", "UV_EXCLUDE_NEWER"),
-    *("UV_INDEX_STRATEGY", "UV_OVERRIDE", "UV_PRERELEASE", "UV_RESOLUTION"),
+    *("PIP_NO_BINARY", "PIP_PRE", "UV_EXCLUDE_NEWER", "UV_INDEX_STRATEGY", "UV_OVERRIDE"),
+    *("UV_PRERELEASE", "UV_RESOLUTION"),
 )
 _NOT_FOLLOWED_KEYS = {"exclude-newer", "index-strategy", "prerelease", "resolution"}
 
@@ -29,13 +29,11 @@ _NOT_FOLLOWED_KEYS = {"exclude-newer", "index-strategy", "prerelease", "resoluti
 def index_settings(folder: Path, *, has_mirror: bool) -> IndexSettings:
     """Join the settings. The first default index wins, and all other indexes add up."""
     in_variables, in_files = list(_in_variables()), [*_in_uv_files(folder), *_in_pip_files()]
-    merged, notes = (
-        IndexSettings(),
-        [f"{n} was not followed" for n in _NOT_FOLLOWED if os.getenv(n)],
-    )
+    merged = IndexSettings(not_followed=tuple(filter(os.getenv, _NOT_FOLLOWED)))
+    notes = []
     for name, each in *in_variables, *in_files:
-        notes += each.notes
-        if replace(each, notes=()) == IndexSettings():
+        if replace(each, not_followed=()) == IndexSettings():
+            merged = joined(merged, each)
             continue
         if each.index and has_mirror:
             notes.append(f"the index in {name} was not followed, as a mirror stands in for it")
@@ -43,7 +41,9 @@ def index_settings(folder: Path, *, has_mirror: bool) -> IndexSettings:
         elif each.index and merged.index not in ("", each.index):
             notes.append(f"the index in {name} was not followed, as another setting comes first")
         else:
-            notes.append(f"the index settings in {name} were followed")
+            notes.append(
+                f"the {'index ' * (not each.constraint_files)}settings in {name} were followed"
+            )
         merged = joined(merged, each)
     return replace(merged, notes=tuple(dict.fromkeys(notes)))
 
@@ -56,6 +56,8 @@ def joined(first: IndexSettings, second: IndexSettings) -> IndexSettings:
         uses_indexes=first.uses_indexes and second.uses_indexes,
         torch_backend=first.torch_backend or second.torch_backend,
         notes=(*first.notes, *second.notes),
+        constraint_files=(*first.constraint_files, *second.constraint_files),
+        not_followed=(*first.not_followed, *second.not_followed),
     )
 
 
@@ -77,6 +79,8 @@ def _in_variables() -> Iterator[_Named]:
         yield name, IndexSettings(extra_indexes=_addresses(os.getenv(name, "")))
     for name in "UV_FIND_LINKS", "PIP_FIND_LINKS":
         yield name, IndexSettings(find_links=_addresses(os.getenv(name, "")))
+    for name in "PIP_CONSTRAINT", "UV_CONSTRAINT":
+        yield name, IndexSettings(constraint_files=tuple(os.getenv(name, "").split()))
     yield "PIP_NO_INDEX", IndexSettings(uses_indexes=not _is_on(os.getenv("PIP_NO_INDEX", "")))
     yield BACKEND_VARIABLE, IndexSettings(torch_backend=os.getenv(BACKEND_VARIABLE, "").lower())
 
@@ -109,7 +113,7 @@ def uv_settings(table: dict[str, Any], path: Path) -> IndexSettings:
         find_links=_addresses([*flat, *table.get("find-links", ())], folder),
         uses_indexes=not table.get("no-index"),
         torch_backend=table.get(BACKEND_KEY, ""),
-        notes=tuple(f"{key} in {path.name} was not followed" for key in ignored),
+        not_followed=tuple(f"{key} in {path.name}" for key in ignored),
     )
 
 
@@ -136,6 +140,8 @@ def _in_pip_files() -> Iterator[_Named]:
             _addresses(values.get("extra-index-url", "")),
             _addresses(values.get("find-links", "")),
             not _is_on(values.get("no-index", "")),
+            constraint_files=tuple(values.get("constraint", "").split()),
+            not_followed=tuple(f"{key} in {name}" for key in ("pre", "no-binary") if key in values),
         ),
     )
 

@@ -19,8 +19,11 @@ from rattler import (
 from archmatrix.common.errors import ArchmatrixError, SourceError
 from archmatrix.hardware.reference import NVIDIA
 from archmatrix.inputs.projects.finding_conda import CondaFinder
+from archmatrix.inputs.projects.hints import suggests_gpu_code
 from archmatrix.inputs.projects.indexes import IndexLocator
+from archmatrix.model.needs import read_need
 from archmatrix.model.projects import CondaSpecs, InstallTarget, Pin, PinnedEnvironment
+from archmatrix.profiles.built_with import is_toolkit_package
 from archmatrix.sources.http.client import Timeouts
 from archmatrix.sources.http.locations import without_credentials
 from archmatrix.store import user_cache
@@ -46,9 +49,24 @@ def solved(
         pins = tuple(_solution(pinned.loose_conda, replace(target, cuda=cuda), locator))
     except ArchmatrixError as error:
         why = f"its conda packages were not solved: {str(error)[:_LONGEST_COMPLAINT]}"
-        pins = *pinned.loose_conda.exact, *pinned.pins
+        named = _named_pins(pinned.loose_conda) if locator.offline else ()
+        pins = *pinned.loose_conda.exact, *named, *pinned.pins
         return replace(pinned, pins=pins, notes=(*pinned.notes, why), resolution="failed")
     return replace(pinned, pins=(*pins, *pinned.pins), notes=(*pinned.notes, *notes))
+
+
+def _named_pins(loose: CondaSpecs) -> Iterator[Pin]:
+    """Yield the GPU packages that a file names without their builds, to be looked up by name."""
+    needs = [(read_need(spec.rpartition("::")[2]), spec) for spec in loose.specs]
+    toolkits = tuple(
+        spec.rpartition("::")[2] for need, spec in needs if is_toolkit_package(need.name)
+    )
+    exact = {pin.name for pin in loose.exact}
+    for need, spec in needs:
+        places = (spec.partition("::")[0],) if "::" in spec else loose.channels
+        pin = Pin("conda", need.name, specifier=need.constraint, places=places)
+        if suggests_gpu_code(pin) and need.name not in exact and not is_toolkit_package(need.name):
+            yield replace(pin, requires=toolkits)
 
 
 def _solution(loose: CondaSpecs, target: InstallTarget, locator: IndexLocator) -> Iterator[Pin]:
@@ -61,6 +79,8 @@ def _solution(loose: CondaSpecs, target: InstallTarget, locator: IndexLocator) -
     finder = CondaFinder(locator, target.platform, folder, Timeouts.from_environment())
     indexes = [(name, *each) for name in channels for each in _indexes_of(name, finder)]
     system = {**_SYSTEMS[target.platform.partition("-")[0]], "__cuda": target.cuda}
+    if target.capability:
+        system["__cuda_arch"] = target.capability
     try:
         records = asyncio.run(
             solve_with_sparse_repodata(

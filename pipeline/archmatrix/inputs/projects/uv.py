@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 from uv import find_uv_bin
 
-from archmatrix.common.programs import run_program
+from archmatrix.common.programs import Ran, run_program
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.model.projects import InstallTarget, Requirements
 from archmatrix.model.pythons import python_title
@@ -51,11 +51,14 @@ class UvAnswer(NamedTuple):
         return self.complaint[:_LONGEST_COMPLAINT]
 
 
-def ask_uv(arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> UvAnswer:
-    command = [_PROGRAM, *arguments, "--format", "pylock.toml", "--color", "never"]
-    command += ["--no-config", "--no-python-downloads"]
+def run_uv(arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> Ran:
+    command = [_PROGRAM, *arguments, "--color", "never", "--no-python-downloads"]
     hidden = {name for name in os.environ if name.startswith("UV_")} - set(_HARMLESS_VARIABLES)
-    ran = run_program(command, _SECONDS, without=hidden, variables=variables)
+    return run_program(command, _SECONDS, without={*hidden, "RUST_LOG"}, variables=variables)
+
+
+def ask_uv(arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> UvAnswer:
+    ran = run_uv([*arguments, "--format", "pylock.toml", "--no-config"], variables)
     return UvAnswer(ran.output if ran.status == 0 else None, ran.errors)
 
 
@@ -75,6 +78,8 @@ _PLATFORMS = {
     "osx-64": "x86_64-apple-darwin",
     "osx-arm64": "aarch64-apple-darwin",
 }
+
+_GLIBCS = (17, 28, *range(31, 41))  # those that uv can resolve for
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +111,7 @@ class Compiler:
                 *(["pyproject.toml"] if loose.own_indexes else []),
                 *("--constraints", "constraints.txt", "--overrides", "overrides.txt"),
                 *("--excludes", "excludes.txt", "--find-links", str(self.stand_ins)),
-                *("--python-platform", _PLATFORMS.get(self.target.platform, self.target.platform)),
+                *("--python-platform", self._platform),
                 *("--python-version", patch, "--python", sys.executable),
                 *("--index-strategy", self.strategy),
                 *("--only-binary", ":all:", "--verbose"),
@@ -114,6 +119,12 @@ class Compiler:
                 *(["--no-cache"] if has_secrets else []),
             ]
             return ask_uv(command, {"RUST_LOG": "uv_resolver=debug", **_confinement(self.locator)})
+
+    @property
+    def _platform(self) -> str:
+        name, glibc = _PLATFORMS.get(self.target.platform, self.target.platform), self.target.glibc
+        known = max((each for each in _GLIBCS if each <= glibc), default=_GLIBCS[0])
+        return name.replace("2_40", f"2_{known}") if glibc else name
 
     def _address(self, index: str) -> str:
         return whole_address(self.locator.index(index))

@@ -78,7 +78,7 @@ def _parsed(marker: str) -> Marker:
     return Marker(marker)
 
 
-def _platform_tags(platform: str) -> Iterator[str]:
+def _platform_tags(platform: str, glibc: int) -> Iterator[str]:
     system, processor = system_and_processor(platform)
     machine = "x86_64" if processor == "64" else processor
     if system == "win":
@@ -88,7 +88,7 @@ def _platform_tags(platform: str) -> Iterator[str]:
     elif platform.endswith("musl"):
         yield from (f"musllinux_1_2_{machine}", f"musllinux_1_1_{machine}", f"linux_{machine}")
     else:
-        for minor in range(_NEWEST_GLIBC, 4, -1):
+        for minor in range(glibc or _NEWEST_GLIBC, 4, -1):
             yield f"manylinux_2_{minor}_{machine}"
             if minor in _MANYLINUX_ALIASES:
                 yield f"{_MANYLINUX_ALIASES[minor]}_{machine}"
@@ -96,8 +96,8 @@ def _platform_tags(platform: str) -> Iterator[str]:
 
 
 @cache
-def _selector(platform: str, python: str) -> Callable[..., Iterator[Pin]]:
-    version, platforms = numbers(python_title(python)), list(_platform_tags(platform))
+def _selector(platform: str, python: str, glibc: int) -> Callable[..., Iterator[Pin]]:
+    version, platforms = numbers(python_title(python)), list(_platform_tags(platform, glibc))
     own = cpython_tags(version, abis_of(version, python.endswith("t")), platforms)
     general = compatible_tags(version, f"cp{version[0]}{version[1]}", platforms)
     return create_compatible_tags_selector([*own, *general])
@@ -112,7 +112,7 @@ def fitting_wheels(files: Iterable[Pin], target: InstallTarget) -> list[Pin]:
             build_number = numbers(parts[2]) if len(parts) == 6 else ()
             wheels.append((build_number, file, expand_tags(("-".join(parts[-3:]),))))
     wheels.sort(key=lambda wheel: wheel[0])
-    select = _selector(target.platform, target.python)
+    select = _selector(target.platform, target.python, target.glibc)
     return list(select((file, tags) for _, file, tags in reversed(wheels)))
 
 
