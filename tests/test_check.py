@@ -245,7 +245,9 @@ def test_no_name_in_the_catalogue_is_taken_for_another_architecture():
     listed = [(name, arch) for arch, names in gpu_names().items() for name in names]
     for name, arch in listed:
         try:
-            assert judged("8.0", name)["arch"] == arch, name
+            found = archmatrix.check(archs=arch, gpu=name)
+            assert arch in [each["arch"] for each in found], name
+            assert len(found) == 1 or len({each["runs"] for each in found}) == 1
         except archmatrix.ArchmatrixError as error:
             assert f"{name} ({arch})" in str(error)
 
@@ -261,7 +263,7 @@ def test_no_name_in_the_catalogue_is_taken_for_another_architecture():
     ],
 )
 def test_a_doubtful_name_is_never_guessed(cli, typed, said):
-    ran = cli("check", "--archs", "8.0", "--gpu", typed)
+    ran = cli("check", "--archs", "3.5;6.1;8.9", "--gpu", typed)
     assert (ran.status, ran.out) == (2, "")
     assert all(each in ran.err for each in said)
 
@@ -457,3 +459,40 @@ def test_python_values_as_people_pass_them():
     assert archmatrix.which(gpu="T4", source=None, platform="linux-64")
     with pytest.raises(archmatrix.ArchmatrixError, match="as a string"):
         archmatrix.which(gpu="T4", python=3.10)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("RTX 3090 / GTX 1080", [("sm_86", None), ("sm_61", None)]),
+        ("RTX 3090 (driver 570)", [("sm_86", "570")]),
+        ("GT 730M (sm_35)", [("sm_35", None)]),
+        ("RTX 3090 (Ampere)", [("sm_86", None)]),
+        ("GT 730M", [("sm_30", None), ("sm_35", None)]),
+        ("NVIDIA A800 80GB PCIe LC", [("sm_80", None)]),
+        ("AMD radeon AI max+395", [("gfx1151", None)]),
+        ("nvidia-h100-mega-80gb", [("sm_90", None)]),
+        ("MI455X", [("gfx1250", None)]),
+    ],
+)
+def test_every_word_of_a_name_counts(cli, typed, meant):
+    found = cli("check", "--archs", "9.0", "--gpu", typed, "--json").json
+    assert [(each["arch"], each["driver"]) for each in found] == meant
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("RTX 3090 (sm_61)", "RTX 3090 (and an old one)", "RTX 3090 / other", "H100 MIG and more"),
+        *("H100 MIG driver 470", "p3.2xlarge 470", "Ryzen AI Max+ 395 RTX 3090"),
+    ],
+)
+def test_a_word_that_is_left_over_is_an_error(cli, typed):
+    assert cli("check", "--archs", "7.0;8.0;9.0;gfx1151", "--gpu", typed).status == 2
+
+
+def test_an_rtx_spark_is_a_machine_with_windows_on_arm(cli, built):
+    (result,) = cli(
+        "check", built({"k.so": library("sm_120")}), "--gpu", "RTX Spark N1X", "--json"
+    ).json
+    assert "this machine is win-arm64" in result["notes"][0]

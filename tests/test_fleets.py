@@ -148,4 +148,4 @@ def test_a_text_gives_all_of_its_gpus_or_an_error(cli, typed, archs):
 
 def test_a_floor_on_arm_has_the_jetsons(cli):
     ran = cli("check", *ARCHS, "--platform=linux-aarch64", "--gpu=10.3+")
-    assert [each["arch"] for each in ran.json] == ["sm_103", "sm_110", "sm_120", "sm_121"]
+    assert [each["arch"] for each in ran.json] == ["sm_103", "sm_107", "sm_110", "sm_120", "sm_121"]

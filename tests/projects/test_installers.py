@@ -110,7 +110,7 @@ def test_a_group_that_adds_nothing_can_still_be_asked_for(check, mirror):
     assert check("uv.lock", "--gpu=H100", "--group=old").status == 0
 
 
-def test_a_conflict_that_pip_may_settle_otherwise_is_named(check, mirror):
+def test_a_conflict_with_one_solution_leaves_no_doubt(check, mirror):
     add_wheel(mirror, "app-1", {})
     add_wheel(mirror, "app-2", {}, ["torch<2"])
-    assert "older releases of app;" in check(write("r.in", "app\ntorch>2"), "--gpu=H100").out
+    assert check(write("r.in", "app\ntorch>2"), "--gpu=H100").status == 0

@@ -234,9 +234,7 @@ def test_includes_variables_and_a_label_without_its_index(check, monkeypatch):
     monkeypatch.setenv("FLAVOUR", "cu126")
     Path("sub").mkdir()
     write("sub/gpu.txt", "Torch==2.8.0+${FLAVOUR}  # for the old rack\n-r ../requirements.txt")
-    ran = check(
-        write("requirements.txt", "-r sub/gpu.txt\n-e .\nwinonly; os_name=='nt'"), "--gpu=P100"
-    )
+    ran = check(write("requirements.txt", "-r sub/gpu.txt\nwinonly; os_name=='nt'"), "--gpu=P100")
     assert ran.status == 0
     assert "whl/cu126 is assumed" in ran.out
 

@@ -81,11 +81,11 @@ def test_a_compiled_wheel_that_does_not_come_is_unknown(project, check, server, 
     ]
 
 
-def test_a_pass_says_what_it_does_not_cover(check):
-    ran = check(write("r.in", "torch\ngit+https://git.example/tools.git"), "--gpu=H100")
-    assert ran.status == 0
-    assert re.search(r"altogether \(1 package not examined\) +native", ran.out)
-    assert ran.out.endswith("with 1 package not examined.\n")
+@pytest.mark.parametrize("line", ["git+https://git.example/tools.git", "-e ./gone"])
+def test_source_code_that_is_not_to_be_had_is_unknown(check, line):
+    ran = check(write("r.in", f"torch\n{line}"), "--gpu=H100")
+    assert ran.status == 1
+    assert re.search(r"altogether +unknown", ran.out)
 
 
 @pytest.mark.parametrize("name", ["uv.lock", "poetry.lock", "requirements.txt", "r.in"])

@@ -26,6 +26,7 @@ from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.remedies import Problem
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
+from archmatrix.model.verdicts import refuse_if_namesakes_differ
 from archmatrix.text.as_json import Json, check_json
 from archmatrix.text.checks import (
     problem_text,
@@ -80,13 +81,15 @@ class Checker:
                 package.distribution, toolkit=self.toolkit or package.distribution.toolkit
             )
             environment = replace(environment, packages=(replace(package, distribution=own),))
-            return Checked(assess(environment, asked.fleet, policy), [])
-        from archmatrix.advice.remedies import stored_remedies
-
         fleet = asked.fleet
         if environment.container:  # its cards chose the image for the usual platform
             fleet = [replace(card, platform=card.platform or usual_platform()) for card in fleet]
         report = assess(environment, fleet, policy)
+        refuse_if_namesakes_differ(report.verdicts)
+        if environment.kind == "file":
+            return Checked(report, [])
+        from archmatrix.advice.remedies import stored_remedies
+
         return Checked(report, stored_remedies(report, self.options.folder))
 
 

@@ -17,6 +17,7 @@ from archmatrix.inputs.installed.interpreter import ProbeStep, find_layout, run_
 from archmatrix.inputs.installed.packages import installed_packages
 from archmatrix.model.environments import Report
 from archmatrix.model.machines import driver_title, fleet_of
+from archmatrix.model.verdicts import refuse_if_namesakes_differ
 from archmatrix.profiles.packages import main_framework
 from archmatrix.profiles.pytorch.bug_report import PROBE
 from archmatrix.text.as_json import Json, installed_json
@@ -56,6 +57,7 @@ def examine(
     machines = machines_for(gpus, driver, file=fleet_file)
     installed = installed_packages(layout)
     report = assess(installed_environment(layout, installed), fleet_of(machines))
+    refuse_if_namesakes_differ(report.verdicts)
     problems = [problem_text(each, report.environment) for each in stored_remedies(report, folder)]
     if not report.verdicts:
         way_out = ["Name one with --gpu to get verdicts."]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from archmatrix.common.errors import UsageError
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import driver_branches
-from archmatrix.hardware.gpu_names import find_gpu, is_only_on_arm, says_nothing
+from archmatrix.hardware.gpu_names import find_gpu, gpus_meant_by, is_only_on_arm, says_nothing
 from archmatrix.hardware.reference import generations, places
 from archmatrix.model.machines import Gpu
 from archmatrix.model.pastes import PastedGpu
@@ -16,12 +16,14 @@ from archmatrix.profiles.pastes import Paste
 
 # Not inside brackets, as in "(8, 6)", and not the plus of "Ryzen AI Max+ 395".
 _BETWEEN_NAMES = re.compile(
-    r"(?:[,;&\n]|\s(?:and|or|\+)\s|(?<=\w)\+(?=\w)|(?<=\))\s(?=gpu [0-9]+:))(?![^(]*\))",
+    r"(?:[,;&\n]|\s(?:and|or|\+)\s|(?<=\w)(?<!max)\+(?=\w)|(?<=\))\s(?=gpu [0-9]+:))(?![^(]*\))",
     re.IGNORECASE,
 )
 _SHORTEST_REPORT, _MOST_BESIDE = 15, 64
 _ONE_CAPABILITY = re.compile(r"\W*[0-9]{1,2}, ?[0-9](@.*)?\W*")
 _DRIVER_IN_A_LIST = re.compile(r"(driver:? *|r)?([0-9]{3})((?:\.[0-9]+){0,2})", re.IGNORECASE)
+_DRIVER_IN_BRACKETS = re.compile(r" *\(driver:? *r?([0-9]{3}[.0-9]*)\)", re.IGNORECASE)
+
 _FLOOR = re.compile(r"(?:>=|≥) *(.+)|(.+[0-9]) *\+")
 
 
@@ -32,13 +34,21 @@ def find_gpus(text: str, platform: str) -> list[Gpu]:
 
 def split_names(text: str) -> list[str]:
     """Split a list of GPUs. A comma may also belong to one name, as in "A100, 40GB"."""
-    parts = [part.strip() for part in _BETWEEN_NAMES.split(text.strip().strip("'\""))]
+    listed = _DRIVER_IN_BRACKETS.sub(r"@\1", text.strip().strip("'\""))
+    parts = [each.strip() for part in _BETWEEN_NAMES.split(listed) for each in _at_slashes(part)]
     names = [part for part in parts if not says_nothing(part)]
     if in_report := _names_in_a_report(text, names):
         return in_report
     if len(names) < 2 or _ONE_CAPABILITY.fullmatch(text):
-        return [text]
+        return [listed]
     return _with_their_drivers(names)
+
+
+def _at_slashes(text: str) -> list[str]:
+    """Split "RTX 3090 / GTX 1080". In lspci's brackets, a slash joins the cards of one chip."""
+    parts = text.split("/")
+    are_names = len(parts) > 1 and all(_is_a_name(each.partition("@")[0]) for each in parts)
+    return parts if are_names and "[" not in text else [text]
 
 
 def _names_in_a_report(text: str, parts: list[str]) -> list[str]:
@@ -86,7 +96,7 @@ def _is_a_name(text: str) -> bool:
 def _gpus_of(name: str, platform: str) -> list[Gpu]:
     archs = _of_generation(name, platform) or _from_floor(name, platform)
     absent = () if platform.endswith(("aarch64", "arm64")) else places().beside_arm_processors
-    return [Gpu(arch, arch) for arch in archs if arch not in absent] or [find_gpu(name)]
+    return [Gpu(arch, arch) for arch in archs if arch not in absent] or gpus_meant_by(name)
 
 
 def _of_generation(name: str, platform: str) -> list[str]:
@@ -113,6 +123,9 @@ def _from_floor(name: str, platform: str) -> list[str]:
 
 
 def implied_by(gpus: tuple[Gpu, ...]) -> str:
+    """Return the platform of a machine with these GPUs, if they come with only one."""
+    if any(gpu.name in places().only_on_windows_on_arm for gpu in gpus):
+        return "win-arm64"
     return "linux-aarch64" if any(map(is_only_on_arm, gpus)) else ""
 
 

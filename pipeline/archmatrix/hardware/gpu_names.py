@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from archmatrix.common.errors import UsageError
-from archmatrix.hardware.reference import AMD, NVIDIA, gpu_names, is_jetson, places
+from archmatrix.hardware.reference import AMD, NVIDIA, generations, gpu_names, is_jetson, places
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
 
@@ -34,17 +34,21 @@ _MAKERS_AND_THEIR_LINES = re.compile(
 )
 
 
+_AROUND_A_PROCESSOR = r"\b(ryzen|processor|apu|w/|with)(?!\w)"
+
+
 def bare_name(pasted: str) -> str:
     """Reduce a GPU's name to its model, in lower case. What no pattern knows is left as it is."""
     text = " ".join(pasted.lower().split())
     for pattern, name in places().instances.items():
-        if re.fullmatch(pattern, text.removeprefix("ml.")):
+        if " " not in text and re.fullmatch(pattern, text.removeprefix("ml.")):
             return name.lower()
     for wrapping in _WRAPPINGS:
         if match := re.fullmatch(wrapping, text):
             text = match[1].strip()
     for pattern, name in places().processors.items():
-        if re.search(rf"\b{pattern}\b", text):
+        rest, found = re.subn(rf"\b({pattern})\b", " ", text)
+        if found and _split(re.sub(_AROUND_A_PROCESSOR, " ", rest))[1] in ("", _split(name)[1]):
             return name.lower()
     return _MAKERS_AND_THEIR_LINES.sub(" ", text).strip()
 
@@ -57,7 +61,7 @@ _NOISE = re.compile(
        |corporation|oem
        |series|edition|workstation|server|pci-?e?|active|sxm[0-9]?|dgxs|hgx|fhhl|hbm[0-9]e?|nvl[0-9]*|cnx|sff|ac
        |oam|vf|hf|mxgpu|vgpu|lhr|lite\shash\srate|gddr[0-9]x?|refresh|v2|mac|dual\sslot
-       |developer|dev|kit|devkit|founders|fe|accelerator)\b""",
+       |mega|developer|dev|kit|devkit|founders|fe|accelerator)\b""",
     re.VERBOSE,
 )
 # Words that people leave out. They narrow a search, but the model's number identifies the card.
@@ -79,6 +83,15 @@ _SERIES = BRANDS | {
 _SUGGESTIONS = 4
 _VENDORS = frozenset({"nvidia", "amd"})
 _GLUED = re.compile(r"(nvidia|geforce|tesla|quadro|radeon|jetson|gtx|rtx)(?=[a-z])")
+
+
+# What `_NOISE` and `_find` pass over: text in brackets, after MIG, and after lspci's brackets.
+_REMARKS = re.compile(r"\(([^)]*)\)|\bmig\b([^(]*)|\]([^][(]+)$")
+_IDLE_REMARK = re.compile(
+    r"""r|tm|nvgpu|(rev|uuid|s|idx|prog-if)\b.*|(g[a-z]|tu|ad)[0-9]{3}\w*|x?[0-9]x?
+    |[- _]*([0-9]c\.)?[0-9]g[._][0-9]+gb(\s+device\s+[0-9]+:?)?""",
+    re.VERBOSE,
+)
 
 
 class _NamedGpu(NamedTuple):
@@ -159,6 +172,49 @@ def _completed(start: str, typed: str) -> Gpu:
     return find_gpu(re.sub(r"(?<=\w)[ -]+\w*$", "", start))
 
 
+class AmbiguousGpuError(UsageError):
+    def __init__(self, message: str, gpus: list[Gpu]) -> None:
+        super().__init__(message)
+        self.gpus = gpus
+
+
+def _not_understood(words: str, typed: str) -> UsageError:
+    way_out = "put a comma between GPUs, and give a driver as in V100@535"
+    return UsageError(f"{words.strip()!r} in {typed!r} is not understood; {way_out}")
+
+
+def gpus_meant_by(typed: str) -> list[Gpu]:
+    """Find the GPU that a person has typed, or each that the name may mean.
+
+    Every word has to be accounted for. `find_gpu` is more lenient, as it reads what programs print.
+    """
+    try:
+        gpus = [find_gpu(typed)]
+    except AmbiguousGpuError as error:
+        if len({gpu.vendor for gpu in error.gpus}) > 1:
+            raise
+        gpus = error.gpus
+    for remark in () if _as_target(typed.strip().lower()) else _REMARKS.findall(typed.lower()):
+        words = "".join(remark).strip()
+        if says_nothing(words) or _IDLE_REMARK.fullmatch(words):
+            continue
+        archs = _archs_named_by(re.sub(r"^(compute|cuda) (capability|cap\.?) *", "", words))
+        gpus = [gpu for gpu in gpus if gpu.arch in archs]
+        if not gpus:
+            raise _not_understood(words, typed)
+    return gpus if len(gpus) > 1 else [Gpu(gpus[0].name, gpus[0].target)]
+
+
+def _archs_named_by(words: str) -> set[str]:
+    """Return what a remark stands for: an architecture, a generation or another card."""
+    every = *generations("nvidia", "linux-aarch64"), *generations("amd", "linux-aarch64")
+    named = (
+        each for each in every if each.name.lower().startswith(words.removesuffix(" lovelace"))
+    )
+    archs = {arch for each in named for arch in each.archs}
+    return archs | {_as_target(words), *(card.arch for card in _matching(words))}
+
+
 class _UnknownError(UsageError):
     pass
 
@@ -173,13 +229,18 @@ def _find(text: str, typed: str) -> Gpu:
     if cards and others:
         brand = re.match(r"\D*\s", first.strip())
         for other in others:
-            cards += _matching(f"{brand[0] if brand else ''}{other}")
+            further = _matching(f"{brand[0] if brand else ''}{other}")
+            if not (further or bracketed or says_nothing(other)):
+                raise _not_understood(other, typed)
+            cards += further
     if len({card.arch for card in cards}) == 1:
         return Gpu(cards[0].name, cards[0].arch)
     if cards:
         options = ", ".join(dict.fromkeys(f"{card.name} ({card.arch})" for card in cards))
         choice = "the full name or " if len({card.name for card in cards}) > 1 else ""
-        raise UsageError(f"{typed!r} could be {options}; give {choice}the architecture")
+        message = f"{typed!r} could be {options}; give {choice}the architecture"
+        by_arch = {card.arch: Gpu(card.name, card.arch, message) for card in reversed(cards)}
+        raise AmbiguousGpuError(message, list(reversed(by_arch.values())))
     near = _models_like(_split(first)[1])
     names = ", ".join(_catalogue()[model][0].name for model in near)
     hint = f"did you mean {names}? You can also" if near else "you can"

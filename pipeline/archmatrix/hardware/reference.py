@@ -65,12 +65,14 @@ class Nvidia(Struct, frozen=True):
 
 
 class Amd(Struct, frozen=True):
+    kpack_tries_the_next_from: str
     integrated: tuple[str, ...]
     generic: dict[str, tuple[str, ...]]
     compiled_from: dict[str, tuple[str, ...]]
 
 
 class Instances(Struct, frozen=True):
+    only_on_windows_on_arm: tuple[str, ...]
     only_on_arm: tuple[str, ...]
     beside_arm_processors: tuple[str, ...]
     data_centre: str

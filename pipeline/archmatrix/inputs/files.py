@@ -10,7 +10,11 @@ from msgspec.structs import replace
 from archmatrix.common.errors import DamagedError, naming
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
-from archmatrix.measure.analysis.describe import describe_package, unless_holder_is_among
+from archmatrix.measure.analysis.describe import (
+    describe_package,
+    platform_of_library,
+    unless_holder_is_among,
+)
 from archmatrix.measure.archives import opening
 from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary
@@ -19,7 +23,6 @@ from archmatrix.measure.package import Engine, Method, engine_named, measure_pac
 from archmatrix.model.distributions import Distribution, Metadata, unpackaged
 from archmatrix.model.libraries import Library
 
-_WINDOWS_BINARIES = (".dll", ".pyd", ".exe")
 _UNREAD_ARCHIVES = (
     *(".deb", ".rpm", ".appimage", ".run", ".msi", ".jar", ".nupkg", ".sif", ".zip", ".7z"),
     *(".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.zst", *opening.EXTENSIONS),
@@ -82,9 +85,7 @@ def _measure_file(path: Path, shown: str, engine: Engine) -> Measured:
 
 
 def _measured(shown: str, metadata: Metadata, libraries: tuple[Library, ...]) -> Measured:
-    if not metadata.platform and any(
-        library.path.lower().endswith(_WINDOWS_BINARIES) for library in libraries
-    ):
+    if not metadata.platform and set(map(platform_of_library, libraries)) - {""} == {"win-64"}:
         metadata = replace(metadata, platform="win-64")
     distribution = unless_holder_is_among(describe_package(metadata, libraries), ())
     return Measured(shown, distribution, libraries)

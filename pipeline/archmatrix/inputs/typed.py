@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,15 +11,16 @@ from msgspec.structs import replace
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import printable
 from archmatrix.hardware.fleet_files import waivers_in
+from archmatrix.hardware.machines import usual_platform
 from archmatrix.inputs.images.recognising import image_input, is_an_installation
 from archmatrix.inputs.projects.reading import holds_binaries, is_project, project_files_in
 from archmatrix.model.distributions import unpackaged
 from archmatrix.model.environments import Environment, Package
-from archmatrix.model.findings import CannotBeImported, wrong_python
-from archmatrix.model.machines import Fleet
+from archmatrix.model.findings import wrong_python
+from archmatrix.model.machines import Card, Fleet
 from archmatrix.model.modules import extension_module
 from archmatrix.model.projects import ProjectOptions, Waiver
-from archmatrix.model.pythons import python_fits, python_title
+from archmatrix.model.pythons import python_fits
 from archmatrix.profiles.built_with import describe
 from archmatrix.verdict.roles import is_for_gpus
 
@@ -60,27 +62,33 @@ def environments_in(
 def _of_files(typed: str, fleet: Fleet, options: ProjectOptions) -> list[ToJudge]:
     from archmatrix.inputs.files import measure_path
 
-    return [ToJudge(_of_file(each, options.python), fleet) for each in measure_path(typed)]
+    found: list[ToJudge] = []
+    for measured in measure_path(typed):
+        # A file for any platform may have libraries for several.
+        cards_by_view: dict[Environment, list[Card]] = {}
+        view_on = cache(partial(_of_file, measured, options.python))
+        for card in fleet:
+            cards_by_view.setdefault(view_on(card.platform or usual_platform()), []).append(card)
+        found += (ToJudge(view, cards) for view, cards in cards_by_view.items())
+    return found
 
 
-def _of_file(measured: "Measured", python: str) -> Environment:
-    """Make the environment of a file, as a Python would see it if one was named."""
+def _of_file(measured: "Measured", python: str, platform: str) -> Environment:
+    """Make the environment of a file, as a machine and perhaps a named Python would see it."""
+    from archmatrix.measure.analysis.describe import describe_package
+
     distribution, said = measured.distribution, measured.distribution.metadata
     conflicts = []
     if python and not said.fits_python(python):
-        built_for = f"Python {said.requires_python}"
-        if not python_fits(said.tags, said.python, "", python):
-            built_for = f"Python {python_title(said.python)}"
-        conflicts.append(
-            CannotBeImported("wrong-python", "it", built_for, f"Python {python_title(python)}")
-        )
-    elif python and not distribution.code.unmeasured:
-        from archmatrix.measure.analysis.describe import describe_package
-
-        distribution = describe_package(replace(said, python=python), measured.libraries)
+        fits_its_tags = python_fits(said.tags, said.python, "", python)
+        built_for = said.requires_python if fits_its_tags else said.python
+        conflicts.append(wrong_python("it", built_for, python))
+    elif not distribution.code.unmeasured:
+        said = replace(said, python=python or said.python)
+        distribution = describe_package(said, measured.libraries, platform)
         for library in distribution.code.libraries:
             module = extension_module(library.file_name)
-            if library.role == "main" and module and not module.fits_python(python):
+            if python and library.role == "main" and module and not module.fits_python(python):
                 conflicts.append(wrong_python(library.file_name, module.python or "py3", python))
     package = Package(distribution, "asked", conflicts=tuple(conflicts))
     return Environment((package,), path=measured.path)

@@ -169,6 +169,10 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True, rename=_STO
     """As its own code, or the libraries that it links to, show."""
     compilers: tuple[RuntimeCompiler, ...] = ()
     rocm: RocmFiles | None = None
+    text_ptx: str = ""
+    """The version of the PTX that its own libraries keep as text, for the driver to compile."""
+    built_in_compiler: str = ""
+    """The compiler with which it makes most of its kernels at run time, if its code shows one."""
 
     @property
     def architectures(self) -> tuple[str, ...]:

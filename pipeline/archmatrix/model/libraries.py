@@ -128,6 +128,10 @@ class Library(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """Set if it stands for several files of one folder, as in kernels/*.cubin."""
     database: KernelDatabase | None = None
     """Set if those files are a kernel database. They are known by name, and are not read."""
+    text_ptx: str = ""
+    """The newest version of the PTX that it keeps as text, outside its fatbins."""
+    platform: str = ""
+    """That of an ELF file, by its header. Older records do not have it."""
 
     @property
     def has_gpu_code(self) -> bool:

@@ -14,6 +14,8 @@ class Gpu(Struct, frozen=True):
     name: str
     target: str
     """sm_86 or gfx90a, with an AMD card's feature settings where they are known."""
+    ambiguity: str = ""
+    """Set if it is one of several that a name may mean. It is the error for when they disagree."""
 
     @property
     def arch(self) -> str:

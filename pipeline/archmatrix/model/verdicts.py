@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from archmatrix.common.errors import UsageError
 from archmatrix.model.findings import Finding
-from archmatrix.model.machines import Card, names_of_cards
+from archmatrix.model.machines import Card, Driver, names_of_cards
 
 Answer = Literal["native", "jit", "old-driver", "unknown", "no"]
 BEST_TO_WORST: tuple[Answer, ...] = ("native", "jit", "old-driver", "unknown", "no")
@@ -94,6 +95,18 @@ def worst_answer(verdicts: Verdicts) -> Answer:
 
 def runs_on_all(verdicts: Verdicts) -> bool:
     return bool(verdicts) and all(verdict.runs for verdict in verdicts.values())
+
+
+def refuse_if_namesakes_differ(verdicts: Verdicts) -> None:
+    """Raise if the cards that one name may mean do not all run, or all fail."""
+    outcomes: dict[tuple[str, Driver | None], bool] = {}
+    for card, verdict in verdicts.items():
+        ambiguity = card.gpu.ambiguity
+        if (
+            ambiguity
+            and outcomes.setdefault((ambiguity, card.driver), verdict.runs) != verdict.runs
+        ):
+            raise UsageError(ambiguity)
 
 
 def cards_by_finding(verdicts: Verdicts) -> dict[Finding, list[Card]]:

@@ -21,11 +21,20 @@ class DatabaseLayout(Struct, frozen=True, forbid_unknown_fields=True):
     entry_point: str = ""
     is_needed: bool = False
     dropped: dict[str, tuple[str, ...]] = {}
+    built_again: str = ""
+
+
+class BuiltInCompiler(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    kernels: str
+    share: float
 
 
 class Vendors(Struct, frozen=True):
     runtime_libraries: tuple[str, ...]
     other_libraries: tuple[str, ...]
+    tied_to_their_cards: tuple[str, ...]
+    built_in_compilers: tuple[BuiltInCompiler, ...]
     driver_libraries: tuple[str, ...]
     package_prefixes: tuple[str, ...]
     kernel_folders: tuple[str, ...]

@@ -19,6 +19,9 @@ from archmatrix.model.records import READER_VERSION, Contents
 
 T = TypeVar("T")
 
+_REVISION = 1
+"""Raise this when more is noted of a file, and the published records need no new scan."""
+
 
 class Measurement(Struct, frozen=True):
     filename: str
@@ -54,7 +57,7 @@ def _stand_in() -> Path:
 def _path(section: str, key: str) -> Path:
     """Return the path of an entry. A better reader has others, and no key becomes a path."""
     name = key if key.isalnum() and key.isascii() and len(key) <= 64 else short_digest(key)
-    return cache_folder() / f"reader-{READER_VERSION}" / section / f"{name}.json"
+    return cache_folder() / f"reader-{READER_VERSION}.{_REVISION}" / section / f"{name}.json"
 
 
 def recall(kind: type[T], section: str, key: str) -> T | None:

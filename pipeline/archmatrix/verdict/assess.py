@@ -46,7 +46,7 @@ from archmatrix.verdict.rocm import (
     lacks_kpack_archive,
     without_kpack_archive,
 )
-from archmatrix.verdict.roles import roles_of
+from archmatrix.verdict.roles import bears_on_gpus, roles_of
 from archmatrix.verdict.together import (
     as_installed_with,
     conflicts_with,
@@ -83,12 +83,15 @@ class _PackageJudge:
             replace(package, distribution=unless_holder_is_among(package.distribution, names))
             for package in environment.packages
         ]
-        self._in_use = [each.distribution for each in self._packages if each.use != "unused"]
-        self._settled = [
-            each.distribution
+        # Most packages of a large project cannot bear on another's verdict.
+        in_use = [
+            each
             for each in self._packages
-            if each.use != "unused" and not _is_chosen_here(each)
+            if each.use != "unused"
+            if bears_on_gpus(each) or is_vendor_package(each.name) or each.use == "asked"
         ]
+        self._in_use = [each.distribution for each in in_use]
+        self._settled = [each.distribution for each in in_use if not _is_chosen_here(each)]
         self._roles = roles_of(self._packages, self._in_use)
         self._positions = {each.distribution: at for at, each in enumerate(self._packages)}
         self._done: dict[int, PackageReport] = {}

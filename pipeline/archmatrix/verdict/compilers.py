@@ -59,10 +59,12 @@ def _compiler_for(package: Distribution, gpu: Target) -> RuntimeCompiler | None:
 def with_its_compiler(verdict: Verdict, package: Distribution, gpu: Target) -> Verdict:
     """Add what its compiler means to a package whose fatbins fit, as far as its profile tells."""
     profile, compiler = profile_of(package.name), _compiler_for(package, gpu)
-    toolkit = package.toolkit_of(compiler) if compiler and not profile.compiler else package.toolkit
+    built_in = package.code.built_in_compiler
+    name = profile.compiler or built_in
+    toolkit = package.toolkit_of(compiler) if compiler and not name else package.toolkit
     needed = first_toolkit_for(gpu) if gpu.vendor == "nvidia" else Toolkit()
     predates_card = bool(needed) and toolkit.is_cuda and toolkit.is_before(needed.oldest)
-    kernels, name = profile.compiles_at_run_time, profile.compiler
+    kernels = profile.compiles_at_run_time or ("most of its kernels" if built_in else "")
     name = name or (compiler.name if compiler else "")
     if not kernels:
         is_only_a_list = not package.code.libraries  # so nothing shows that it does not use NVRTC

@@ -130,6 +130,8 @@ def _highest_requirement(package: Distribution, gpu: Target) -> DriverRequiremen
         version = max((group.ptx_version for group in coverage.by_jit), key=numbers)
         floor = ptx_floor(version, toolkit, platform) if version else None
         found += [DriverRequirement("ptx", floor, groups=coverage.by_jit)] if floor else []
+    if code.text_ptx and (floor := ptx_floor(code.text_ptx, toolkit, platform)):
+        found.append(DriverRequirement("ptx", floor))
     if floor := toolkit_floor(toolkit, platform):
         found.append(DriverRequirement("toolkit", floor, package.toolkit))
     if coverage.own_in_zstd.is_significant or coverage.all_in_zstd.is_significant:

@@ -19,6 +19,7 @@ from archmatrix.model.findings import (
     OldDriver,
     Placeholder,
     WrongPlatform,
+    as_doubt,
     failure,
     note,
     warning,
@@ -30,7 +31,13 @@ from archmatrix.model.verdicts import Verdict, worst
 from archmatrix.model.versions import numbers
 from archmatrix.profiles.built_with import is_only_a_compiler
 from archmatrix.profiles.packages import profile_of, whole_of
-from archmatrix.profiles.vendors import is_device_package, is_special_purpose_library, use_of_family
+from archmatrix.profiles.vendors import (
+    VENDORS,
+    is_device_package,
+    is_special_purpose_library,
+    product_of,
+    use_of_family,
+)
 from archmatrix.verdict.compilers import judge_compiler, only_compiles_for, with_its_compiler
 from archmatrix.verdict.coverage import kernel_coverage
 from archmatrix.verdict.drivers import dropped_by_driver, older_than_card
@@ -137,6 +144,7 @@ def _judge_code(
         verdict = _with_every_library(verdict, package, gpu, driver)
     verdict = verdict.with_first(*_on_cudnn(package.cudnn, gpu))
     verdict = _with_static_libraries(verdict, package, gpu)
+    verdict = verdict.with_worst_first(*_on_closed_libraries(package, gpu))
     return with_its_compiler(verdict, package, gpu) if verdict.kernels_load else verdict
 
 
@@ -155,6 +163,16 @@ def _with_static_libraries(verdict: Verdict, package: Distribution, gpu: Target)
             )
             verdict = replace(verdict, answer="unknown").with_first(warning("unsettled", doubt))
     return verdict
+
+
+def _on_closed_libraries(package: Distribution, gpu: Target) -> Iterator[Finding]:
+    """Doubt a bundled library that chooses its kernels by card, on a newer generation."""
+    for library in package.code.libraries:
+        if product_of(library.file_name) in VENDORS.tied_to_their_cards:
+            newest = max(parse_target(name).number for name in library.targets)
+            if gpu.number // 10 > newest // 10:
+                older = f"NVIDIA's {library.file_name} in it is older than this generation of cards"
+                yield as_doubt(warning("unsettled", f"{older}, and may refuse the card"))
 
 
 def _with_every_library(

@@ -53,7 +53,12 @@ def _failure(report: PackageReport) -> Problem | None:
 
 def _is_only_doubted(verdict: Verdict) -> bool:
     """Tell whether a conflict, which is a problem of its own, has made the verdict `unknown`."""
-    return verdict.answer == "unknown" and verdict.is_in_doubt
+    doubts = [each for each in verdict.findings if each.is_doubt]
+    return (
+        verdict.answer == "unknown"
+        and all(isinstance(e, Conflict) for e in doubts)
+        and bool(doubts)
+    )
 
 
 def _with_followers(problems: list[Problem]) -> list[Problem]:

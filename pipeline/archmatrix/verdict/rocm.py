@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from archmatrix.hardware.matching import best_target, serves
+from archmatrix.hardware.reference import AMD
 from archmatrix.measure.analysis.rocm import (
     is_found_by,
     kpack_fills,
@@ -133,10 +134,10 @@ def with_kpack_fills(verdict: Verdict, package: Distribution, gpu: Target) -> Ve
         return Verdict(
             "no", findings=(failure("missing-kernels", _how_full(fullest, *fitting[fullest])),)
         )
-    for name, fill in fitting.items():
+    goes_on = package.toolkit.oldest >= numbers(AMD.kpack_tries_the_next_from)
+    for name, fill in () if goes_on else fitting.items():
         if name.count(":") > fullest.count(":") and not fill.is_enough and verdict.kernels_load:
-            # Later loaders go on to the next archive, but it is not known from which release.
-            hides = f"and ROCm 7.14 takes them in place of those for {fullest}"
+            hides = f"and this ROCm may take them in place of those for {fullest}"
             doubt = warning("missing-kernels", f"{_how_full(name, *fill)}, {hides}")
             return replace(verdict, answer="unknown").with_first(doubt)
     found, wanted = fitting[fullest]
@@ -186,5 +187,7 @@ def _covers(name: str, gpu: Target) -> bool:
 
 def _dropped_in(layout: DatabaseLayout, package: Distribution, gpu: Target) -> str:
     """Return the ROCm release that dropped the card, unless the package is surely older."""
+    if layout.built_again and package.toolkit.oldest >= numbers(layout.built_again):
+        return ""
     releases = (release for release, cards in layout.dropped.items() if gpu.processor in cards)
     return next((each for each in releases if not package.toolkit.is_before(numbers(each))), "")

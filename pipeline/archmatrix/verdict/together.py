@@ -28,7 +28,7 @@ from archmatrix.verdict.rocm import only_serves_others, with_rocm_files_of
 
 def as_installed_with(package: Distribution, others: Sequence[Distribution]) -> Distribution:
     """Add the toolkit, libraries and kernels that it finds among `others`, itself included."""
-    if len(others) == 1:
+    if list(others[:2]) == [package]:
         return package
     toolkit, cudnn = _toolkit(package, others), _cudnn(package, others)
     code = with_rocm_files_of(others, _with_nvrtc(package, others))
@@ -98,7 +98,7 @@ def gpu_requirements(package: Distribution, others: Sequence[Distribution]) -> l
 
 
 def conflicts_with(package: Distribution, others: Sequence[Distribution]) -> tuple[Conflict, ...]:
-    if len(others) == 1:
+    if list(others[:2]) == [package]:
         return ()
     return tuple(_other_toolkit(package, others)) or tuple(_other_versions(package, others))
 

@@ -20,7 +20,7 @@ from archmatrix.inputs.images.stores import (
 )
 from archmatrix.measure.archives.tars import GZIP_MAGIC, ZSTD_MAGIC
 from archmatrix.measure.images import sif
-from archmatrix.measure.images.layers import LAYER_CACHE, Layer
+from archmatrix.measure.images.layers import Layer
 from archmatrix.measure.images.manifests import (
     ImageConfig,
     ImageManifest,
@@ -163,11 +163,11 @@ def _from_sif(path: Path) -> FileTree:
         header = sif.read_header(file)
     status = ThisMachine().status(path)
     stamp = status.stamp if status else ""
-    layer = user_cache.recall(Layer, LAYER_CACHE, stamp) if stamp else None
+    layer = user_cache.recall(Layer, "layers", stamp) if stamp else None
     if layer is None:
         layer = sif.read_squashfs(path, header.squashfs_at)
         if stamp:
-            user_cache.keep(LAYER_CACHE, stamp, layer)
+            user_cache.keep("layers", stamp, layer)
     tree = ImageTree(header.platform, header.variables, [layer])
     tree.variables = _with_apptainers_variables(tree)
     return tree

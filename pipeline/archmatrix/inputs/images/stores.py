@@ -15,7 +15,7 @@ from archmatrix.common.streams import Cursor, chunks_of, read_ahead
 from archmatrix.common.text import printable
 from archmatrix.measure.archives.members import damage
 from archmatrix.measure.archives.tars import tar_entries, unpacked_by_content
-from archmatrix.measure.images.layers import LAYER_CACHE, Layer, read_layer
+from archmatrix.measure.images.layers import Layer, read_layer
 from archmatrix.measure.images.manifests import small_file
 from archmatrix.measure.trees import RootFolder, ThisMachine
 from archmatrix.store import user_cache
@@ -54,13 +54,13 @@ class BlobStore(ABC):
         """Measure a layer. The old format of `docker save` has no `digest`, only the `diff_id`."""
         if not self.has(name):
             raise DamagedError("it is missing, so the image is cut short or incomplete")
-        known = user_cache.recall(Layer, LAYER_CACHE, diff_id)
+        known = user_cache.recall(Layer, "layers", diff_id)
         if known and self._is_unchanged(name, digest or diff_id, diff_id):
             return known
         stamp, layer = self.stamp(name), self._read(name)
         if digest not in ("", layer.digest) or layer.diff_id != diff_id:
             raise DamagedError("it does not have the digest that is listed for it")
-        user_cache.keep(LAYER_CACHE, diff_id, layer)
+        user_cache.keep("layers", diff_id, layer)
         for key in filter(None, [layer.digest, stamp and f"{stamp} {digest or diff_id}"]):
             user_cache.keep("blobs", key, diff_id)
         return layer

@@ -262,7 +262,11 @@ class Archives:
         if not _is_release(pin, measurement.contents.metadata):
             return self._unexamined(pin, "its archive holds another package or version")
         said = replace(measurement.contents.metadata, python=self.target.python)
-        return _package(pin, describe_package(said, measurement.contents.libraries), "scanned")
+        return _package(
+            pin,
+            describe_package(said, measurement.contents.libraries, self.target.platform),
+            "scanned",
+        )
 
     def _unexamined(self, pin: Pin, why: str) -> Package:
         code = Code(unmeasured=Unmeasured("not-examined", why))

@@ -13,6 +13,7 @@ from archmatrix.inputs.projects.pins import (
     ExtrasAndGroups,
     folder_pin,
     forked,
+    missing_from_lock,
     repository_pin,
     selections,
     too_new,
@@ -60,6 +61,7 @@ class _PoetryLock:
         return [replace(each, doubts=self._doubts) for each in found]
 
     def _pins(self, selection: ExtrasAndGroups, target: InstallTarget) -> Iterator[Pin]:
+        yield from missing_from_lock(self._folder, list(map(_name, self._packages)))
         optional = self._brought_by(selection.extras)
         applying = []
         for package in self._packages:

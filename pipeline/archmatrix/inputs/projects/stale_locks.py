@@ -62,7 +62,7 @@ def stale_poetry_lock(content_hash: str, folder: Path) -> Iterator[Finding]:
     except (OSError, tomllib.TOMLDecodeError):
         return
     is_a_project = "project" in table or "poetry" in table.get("tool", ())
-    if not is_a_project or content_hash in _content_hashes(table):
+    if not is_a_project or len(content_hash) != 64 or content_hash in _content_hashes(table):
         return
     if (poetry := shutil.which("poetry")) and (folder / "poetry.lock").is_file():
         with tempfile.TemporaryDirectory() as scratch:  # away from the project's own plug-ins

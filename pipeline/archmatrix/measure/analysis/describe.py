@@ -39,6 +39,7 @@ from archmatrix.model.toolkits import Toolkit, toolkit_from, toolkit_in
 from archmatrix.model.versions import name_in, numbers
 from archmatrix.profiles.built_with import compilers_of, describe, holder_of
 from archmatrix.profiles.vendors import (
+    VENDORS,
     cuda_major_of,
     family_of_kernels,
     is_vendor_library,
@@ -46,13 +47,21 @@ from archmatrix.profiles.vendors import (
 )
 
 _KERNEL_RESOURCES = ".cask_resource"  # cuBLASLt and cuDNN keep kernels here
+
+_FOR_WINDOWS = (".dll", ".pyd", ".exe")
 _TOOLKIT_LABEL = re.compile(r"[_-](cuda|cu|rocm)[0-9]{2,}(?=[._-])")
 
 _CodeByPath = dict[str, list[CodeSet]]
 
 
-def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distribution:
-    """Work out a package's code from its libraries. Every command gets it from here."""
+def describe_package(
+    metadata: Metadata, libraries: Sequence[Library], platform: str = ""
+) -> Distribution:
+    """Work out a package's code from its libraries. Every command gets it from here.
+
+    `platform` is the machine's, for a package that installs on any.
+    """
+    libraries = _for_platform(libraries, metadata.platform or platform)
     stale = modules_passed_over((e.path for e in libraries), metadata.python, metadata.platform)
     libraries = [library for library in libraries if library.path not in stale]
     own = own_libraries(libraries, metadata.name)
@@ -62,9 +71,36 @@ def describe_package(metadata: Metadata, libraries: Sequence[Library]) -> Distri
     not_a_vendors = [e for e in libraries if e.path in own_paths or not is_vendor_library(e.path)]
     compilers = () if metadata.is_labelled_cpu else compilers_of(not_a_vendors, libraries)
     code = _code_of(tuple(own), tuple(bundled), arch_flags, compilers)
+    if code.targets:
+        text_ptx = max((each.text_ptx for each in not_a_vendors), key=numbers, default="")
+        compiler = _built_in_compiler(own)
+        if text_ptx or compiler:
+            code = replace(code, text_ptx=text_ptx, built_in_compiler=compiler)
     if rocm := rocm_files_of(not_a_vendors, libraries):
         code = with_kpack_archives(replace(code, rocm=rocm))
     return describe(metadata, code)
+
+
+def platform_of_library(library: Library) -> str:
+    """Return the platform of a host's binary, and "" for kernel files or where it is not known."""
+    return library.platform or ("win-64" if library.path.lower().endswith(_FOR_WINDOWS) else "")
+
+
+def _for_platform(libraries: Sequence[Library], platform: str) -> Sequence[Library]:
+    """Leave out the libraries for other systems, if the package has some for this one."""
+    wanted = platform.removesuffix("-musl")
+    if not wanted or wanted not in map(platform_of_library, libraries):
+        return libraries
+    return [each for each in libraries if platform_of_library(each) in ("", wanted)]
+
+
+def _built_in_compiler(libraries: Sequence[Library]) -> str:
+    named = [each for library in libraries for code in library.code for each in code.kernels]
+    for compiler in VENDORS.built_in_compilers:
+        own = amount_of(each for each in named if re.match(compiler.kernels, each.name)).fatbins
+        if own > 1 and own >= compiler.share * amount_of(named).fatbins:
+            return compiler.name
+    return ""
 
 
 def declared_code(contents: Contents) -> Code:

@@ -44,6 +44,12 @@ class _ProgramHeader(NamedTuple):
     size: int
 
 
+def elf_platform(head: bytes) -> str:
+    """Return the platform of a host's ELF file that starts so, and "" for anything else."""
+    machine = int.from_bytes(head[18:20], "little") if head.startswith(_ELF_64) else 0
+    return _PLATFORMS.get(machine, "")
+
+
 def linkage_in(file: IO[bytes], name: str) -> Linkage:
     def read(offset: int, size: int) -> bytes:
         file.seek(offset)
@@ -118,12 +124,11 @@ class _DynamicTable:
     def linkage(self, name: str) -> Linkage:
         run_path, rpath = self.texts(_DT_RUNPATH), self.texts(_DT_RPATH)
         notes = map(_COMPAT_NOTE.search, self._contents_of(_PT_NOTE))
-        (machine,) = struct.unpack("<H", self._read(18, 2))
         found = Linkage(
             needed=tuple(self.texts(_DT_NEEDED)),
             run_paths=tuple(each for text in run_path or rpath for each in text.split(":") if each),
             has_rpath=bool(rpath and not run_path),
-            platform=_PLATFORMS.get(machine, "") if self._headers else "",
+            platform=elf_platform(self._read(0, 20)) if self._headers else "",
             compat_note=next((match[0].decode() for match in notes if match), ""),
         )
         with suppress(*_ODD_FILE):

@@ -26,8 +26,9 @@ from archmatrix.measure.binaries.headers import (
     Section,
     is_pe,
 )
-from archmatrix.measure.binaries.linkage import StreamedLinkage
+from archmatrix.measure.binaries.linkage import StreamedLinkage, elf_platform
 from archmatrix.measure.binaries.nvidia import STORED_BYTES, Payload, sample_of
+from archmatrix.measure.binaries.text_ptx import TextPtx
 from archmatrix.model.libraries import (
     CODE_SECTIONS,
     KPACK_FILES,
@@ -106,10 +107,12 @@ class Gap:
         cursor.position = stop
 
 
-def find_fatbins(cursor: Cursor, calls: CompilerCalls) -> tuple[list[Fatbin], list[Gap]]:
+def find_fatbins(
+    cursor: Cursor, calls: CompilerCalls, ptx: TextPtx
+) -> tuple[list[Fatbin], list[Gap]]:
     """Read to the end. Gap `i` lies before fatbin `i`, and the last gap after them all.
 
-    `calls` is shown the bytes that are searched, which spares it most of those in the fatbins.
+    `calls` and `ptx` are shown the bytes that are searched, which leaves out most of the fatbins.
     """
     fatbins: list[Fatbin] = []
     gaps, sampler = [Gap()], Sampler()
@@ -119,6 +122,7 @@ def find_fatbins(cursor: Cursor, calls: CompilerCalls) -> tuple[list[Fatbin], li
         if buffer is not searched:
             searched, hits = buffer, dict.fromkeys(MAGICS, -1)
             calls.search(buffer, cursor.position)
+            ptx.search(buffer, cursor.position, cursor.buffer_offset)
         for magic, hit in hits.items():
             if hit < cursor.position:
                 # SIMD search: ten times the speed of bytes.find, which would outweigh inflating.
@@ -166,6 +170,7 @@ class _Object(NamedTuple):
     links_to: tuple[str, ...] = ()
     compiler_calls: tuple[str, ...] = ()
     kpack: KpackReference | None = None
+    text_ptx: str = ""
 
 
 def is_packed(head: bytes) -> bool:
@@ -191,6 +196,7 @@ def read_library(path: str, chunks: Iterable[bytes]) -> Library:
     if cursor.peek(len(kpack.MAGIC)) == kpack.MAGIC:
         code = kpack.read_archive(cursor)
         return Library(path, cursor.offset, code=code)
+    platform = elf_platform(cursor.peek(20))
     if cursor.peek(len(_AR_MAGIC)) == _AR_MAGIC:
         objects = [_read_object(Cursor(member)) for member in _ar_members(cursor)]
     else:
@@ -204,6 +210,8 @@ def read_library(path: str, chunks: Iterable[bytes]) -> Library:
         compiler_calls=tuple(sorted({name for each in objects for name in each.compiler_calls})),
         kpack=objects[0].kpack if len(objects) == 1 else None,
         arch_flags=arch_flags.targets(),
+        text_ptx=max((each.text_ptx for each in objects), key=numbers, default=""),
+        platform=platform,
     )
 
 
@@ -257,10 +265,10 @@ def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
 
 def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
     links = PeImports(head) if is_pe(head) else StreamedLinkage(head)
-    calls = CompilerCalls()
+    calls, ptx = CompilerCalls(), TextPtx()
     chunks = links.watch(cursor.rest())
     table = _section_table(head)
-    fatbins, gaps = find_fatbins(Cursor(table.watch(chunks) if table else chunks), calls)
+    fatbins, gaps = find_fatbins(Cursor(table.watch(chunks) if table else chunks), calls, ptx)
     sections = table.sections() if table else []
     if head.startswith(MAGICS):
         sections = [Section(WHOLE_FILE, 0, cursor.offset)]
@@ -276,7 +284,14 @@ def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
     gpu_links = tuple(printable(name) for name in links.needed() if is_gpu_runtime(name))
     labelled = list(_labelled(fatbins, sections))
     reference = kpack.read_reference(sections, table.contents) if table else None
-    return _Object(labelled, max(found, default=""), gpu_links, tuple(calls.names), reference)
+    return _Object(
+        labelled,
+        max(found, default=""),
+        gpu_links,
+        tuple(calls.names),
+        reference,
+        ptx.newest_version(fatbins),
+    )
 
 
 def _section_table(head: bytes) -> ElfSections | PeSections | None:

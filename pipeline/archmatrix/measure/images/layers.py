@@ -28,9 +28,6 @@ from archmatrix.measure.binaries.reader import is_binary, read_library
 from archmatrix.measure.trees import loads_libraries, shares_its_name
 from archmatrix.model.libraries import Library, Linkage
 
-LAYER_CACHE = "layers-2"
-"""Their section of the user's cache. Raise the number when more is noted of a file."""
-
 # All that is ever read as text, when installed packages are listed.
 _KEPT_AS_TEXT = re.compile(
     r"\.(dist|egg)-info/(METADATA|PKG-INFO|RECORD|WHEEL|INSTALLER|direct_url\.json|(top_level|requires)\.txt)$"

@@ -10,10 +10,10 @@ from archmatrix.common.files import in_parts, safe_name
 from archmatrix.common.templating import fill
 from archmatrix.hardware.arch_lists import capability
 from archmatrix.hardware.drivers import driver_choices
-from archmatrix.hardware.gpu_names import BRANDS, is_only_on_arm
+from archmatrix.hardware.gpu_lists import implied_by
+from archmatrix.hardware.gpu_names import BRANDS
 from archmatrix.hardware.reference import generations, gpu_names, known_archs
 from archmatrix.model.machines import Gpu
-from archmatrix.model.platforms import DEFAULT_PLATFORMS
 from archmatrix.model.rows import SourceStatus
 from archmatrix.model.targets import VENDOR_TITLES
 from archmatrix.profiles.packages import main_framework, title_of
@@ -30,6 +30,7 @@ _PLATFORM_TITLES = {
     "linux-64": "Linux or WSL",
     "linux-aarch64": "Linux on Arm",
     "win-64": "Windows",
+    "win-arm64": "Windows on Arm",
 }
 # Words that say nothing of which card is meant.
 _FILLER = (
@@ -47,7 +48,7 @@ def render(
     lines = [f"addOverview({each.overview});\n" for each in shown]
     overviews = dict(in_parts(f"{FOLDER}/every.project.js", lines, limits.COMMITTED_FILE_BYTES))
     yield from ((path, "".join(part)) for path, part in overviews.items())
-    platforms = dict.fromkeys([*DEFAULT_PLATFORMS, *(e for each in shown for e in each.platforms)])
+    platforms = dict.fromkeys([*_PLATFORM_TITLES, *(e for each in shown for e in each.platforms)])
     common = {
         "cards": list(_cards()),
         "examples": _EXAMPLES,
@@ -76,17 +77,17 @@ def script() -> str:
 
 
 def _cards() -> Iterator[tuple[object, ...]]:
-    """Yield each card's id in a link, its architecture, whether it is on Arm, and any title."""
+    """Yield each card's id in a link, its architecture, any platform of its own, and any title."""
     uses = Counter(name for names in gpu_names().values() for name in names)
     for arch, names in gpu_names().items():
         for name in names:
             yield (
                 name if uses[name] == 1 else f"{name} ({arch})",
                 arch,
-                is_only_on_arm(Gpu(name, arch)),
+                implied_by((Gpu(name, arch),)),
             )
     for arch in known_archs():
-        yield arch, arch, is_only_on_arm(Gpu(arch, arch)), f"{capability(arch)} card"
+        yield arch, arch, implied_by((Gpu(arch, arch),)), f"{capability(arch)} card"
 
 
 def _of_platform(platform: str) -> dict[str, object]:

@@ -60,7 +60,7 @@ function driverMenu(chip, at) {
 function showChips() {
   const remove = (at) => () => { state.chips.splice(at, 1); changed(); byId("search").focus(); };
   refill(byId("chips"), state.chips.map((chip, at) => make("li", {},
-    make("b", {}, chip.card.name), chip.card.isOnArm && soft("on Arm"),
+    make("b", {}, chip.card.name), Boolean(chip.card.platform) && soft("on Arm"),
     chip.card.arch.startsWith("sm_") && [soft("driver"), driverMenu(chip, at)],
     button("✕", remove(at), { "aria-label": `Remove the ${chip.card.name}`, "data-key": `remove ${at}` }))));
 }

@@ -2,7 +2,7 @@
 const RUNS = ["native", "jit"];
 const NO_CODE = { outcome: "no", reason: "it has no code for this maker's cards" };
 
-const platformOf = (chip) => (chip.card.isOnArm ? "linux-aarch64" : state.platform);
+const platformOf = (chip) => chip.card.platform || state.platform;
 const rowOf = (project, build, arch) => project.rows[project.columns[build.column][project.archs.indexOf(arch)]] ?? NO_CODE;
 
 // The row of a build on a chosen card, with the outcome "driver" if its driver is out of range.

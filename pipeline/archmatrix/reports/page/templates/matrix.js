@@ -58,7 +58,7 @@ function matrixBuilds(project, platform, chips, vendor) {
 }
 
 function showMatrix(project) {
-  const platform = state.chips.length > 0 && state.chips.every((chip) => chip.card.isOnArm) ? "linux-aarch64" : state.platform;
+  const platform = distinct(state.chips.map(platformOf)).length === 1 ? platformOf(state.chips[0]) : state.platform;
   const [chips, vendor] = [state.chips.filter((chip) => platformOf(chip) === platform), byId("vendor").value];
   const builds = project ? matrixBuilds(project, platform, chips, vendor) : [];
   const named = data.platforms[platform].generations.filter((each) => each.vendor === vendor);

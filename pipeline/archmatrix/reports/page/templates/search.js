@@ -3,11 +3,11 @@ const MOST_OFFERS = 8;
 const wordsOf = (text) => [...text.toLowerCase().matchAll(/[a-z]+|[0-9]+/g)];
 const isNumber = (word) => /^[0-9]/.test(word);
 
-const CARDS = data.cards.map(([id, arch, isOnArm, name = id]) => {
+const CARDS = data.cards.map(([id, arch, platform, name = id]) => {
   const words = wordsOf(name).map(([word]) => word);
   const model = words.filter((word) => !data.brands.includes(word));
   // A number alone, as that of the Quadro 4000, is no name.
-  return { id, name, arch, isOnArm, words, model: model.every(isNumber) ? words : model };
+  return { id, name, arch, platform, words, model: model.every(isNumber) ? words : model };
 });
 const NAMED_CARDS = CARDS.filter((card) => card.id !== card.arch);
 const cardWithId = (id) => CARDS.find((card) => card.id === id);
