@@ -354,7 +354,7 @@ def test_it_reads_again_only_the_files_that_have_changed(doctor, env, monkeypatc
     monkeypatch.setattr(trees, "_CLOCK_TICK_SECONDS", -1)
     assert doctor("--gpu", "H100").status == 0
     with monkeypatch.context() as patch:
-        patch.setattr(measuring, "read_library", None)
+        patch.setattr(measuring._InstalledFiles, "_chunks", None)
         assert doctor("--gpu", "H100").status == 0
 
     path = env.site_packages / "torch/lib/libtorch_cuda.so"

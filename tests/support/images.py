@@ -14,7 +14,7 @@ from support.archives import sha256, tar, wheel
 from support.binaries import REAL
 
 SITE = "opt/venv/lib/python3.12/site-packages"
-VENV = {"opt/venv/pyvenv.cfg": b"home = /usr/bin\n"}
+VENV = {"opt/venv/pyvenv.cfg": b"home = /usr/bin\n", "etc/os-release": b"ID=debian\n"}
 OCI = "application/vnd.oci.image"
 
 

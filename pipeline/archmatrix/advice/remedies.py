@@ -167,6 +167,8 @@ def _remedies_for(
             yield GeneralAdvice("container-compat")
         elif ContainerRefused in kinds:
             yield GeneralAdvice("container-requirement")
+        elif any(not card.gpu.is_identified for card in problem.verdicts):
+            yield GeneralAdvice("name-the-gpu")
         elif report.environment.installation:
             yield GeneralAdvice("other-environment")
     elif LostFiles in kinds:
@@ -221,7 +223,8 @@ class _Replacer:
     ) -> None:
         """`new_framework` is the build that an earlier remedy advises, which this one must keep."""
         self._package, self._environment, self._catalogue = package, report.environment, catalogue
-        self._fleet, self._name = list(report.verdicts), whole_of(package.name).name
+        self._fleet = [card for card in report.verdicts if card.gpu.is_identified]
+        self._name = whole_of(package.name).name
         self._is_framework = whole_of(package.name).is_framework
         self._is_editable = bool(package.on_disk and package.on_disk.editable)
         self._is_unowned = bool(package.on_disk and not package.on_disk.installed_by)

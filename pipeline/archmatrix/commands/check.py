@@ -1,9 +1,11 @@
 """The command `check`: does this file, project or list of architectures run on these GPUs?"""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,14 @@ from msgspec.structs import replace
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, answer_each, mention_detection
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import decode, mention
+from archmatrix.common.text import complain, decode, mention
 from archmatrix.hardware.arch_lists import parse_arch_list
 from archmatrix.hardware.machines import machines_for, usual_platform, with_gpus
 from archmatrix.inputs.typed import ToJudge, environments_in
 from archmatrix.model.code import Code
 from archmatrix.model.distributions import Distribution, unpackaged
 from archmatrix.model.environments import Policy, Report, environment_of
-from archmatrix.model.machines import Fleet
+from archmatrix.model.machines import Fleet, Machine, fleet_of
 from archmatrix.model.platforms import local_platform
 from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
@@ -35,6 +37,8 @@ from archmatrix.text.checks import (
     show_file_reports_in_markdown,
     show_report,
 )
+from archmatrix.text.overview import reason_of, show_csv, show_overview
+from archmatrix.text.scheduling import refusal, restriction
 from archmatrix.text.terminal import MarkdownStyle, TextStyle, show, show_json
 from archmatrix.text.why import why_json, why_lines
 from archmatrix.verdict.assess import assess
@@ -48,7 +52,7 @@ class Checked:
 
     @property
     def is_file(self) -> bool:
-        return self.report.environment.kind == "file"
+        return self.report.environment.kind == "file" and not self.report.environment.is_in_a_tree
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +90,7 @@ class Checker:
             fleet = [replace(card, platform=card.platform or usual_platform()) for card in fleet]
         report = assess(environment, fleet, policy)
         refuse_if_namesakes_differ(report.verdicts)
-        if environment.kind == "file":
+        if environment.kind == "file" or environment.is_in_a_tree:
             return Checked(report, [])
         from archmatrix.advice.remedies import stored_remedies
 
@@ -111,7 +115,10 @@ def show_checks(
     results: Sequence[Checked], required: Sequence[str], *, markdown: bool, why: bool
 ) -> None:
     files = [each.report for each in results if each.is_file]
-    projects = [each for each in results if not each.is_file]
+    in_trees = [each.report for each in results if each.report.environment.is_in_a_tree]
+    projects = [e for e in results if not (e.is_file or e.report.environment.is_in_a_tree)]
+    for _, reports in groupby(in_trees, key=lambda report: report.environment.path):
+        show_overview(list(reports), required, MarkdownStyle() if markdown else TextStyle())
     if markdown:
         show_file_reports_in_markdown(files)
     else:
@@ -130,6 +137,36 @@ def show_checks(
         show(f"There are problems in {failing} of {len(projects)} environments.")
     for line in (line for each in results if why for line in why_lines(each.report)):
         show(f"    {line}".rstrip() if markdown else line)  # indented, it is a block of code
+
+
+@contextmanager
+def _refusing_on_failure(scheduler: str) -> Iterator[None]:
+    """Print what no node meets after any error, as `sbatch $(…)` never sees the exit code."""
+    try:
+        yield
+    except BaseException:
+        click.echo(refusal(scheduler))
+        raise
+
+
+def _show_restriction(
+    scheduler: str, results: Sequence[Checked], nodes: Sequence[Machine], required: Sequence[str]
+) -> int:
+    """Print what keeps a job to the nodes on which every input runs, and why the rest are out."""
+    unfit: dict[str, None] = {}
+    for report in (each.report for each in results):
+        for card, verdict in report.verdicts.items():
+            if report.counts_on(card) and (reason := reason_of(verdict, required)):
+                unfit |= {name: None for _, name in card.hosts}
+                mention(f"not on {card.name}: {reason}")
+    if any(gpu.vendor == "nvidia" for node in nodes if not node.driver for gpu in node.gpus):
+        mention("a driver that is not known was not checked; give it with --driver")
+    fit = {each.name for each in nodes} - unfit.keys()
+    if not fit:
+        complain("IT RUNS ON NO NODE. What is printed makes the scheduler refuse the job.")
+    if text := restriction(scheduler, nodes, fit) if fit else refusal(scheduler):
+        click.echo(text)
+    return 0 if fit else EXIT_NO
 
 
 @click.command()
@@ -154,6 +191,13 @@ def show_checks(
 @click.option("--every-library", is_flag=True, help="Fail if any library lacks a GPU.")
 @click.option("--strict", is_flag=True, help="Fail if any package was not examined.")
 @click.option("--why", is_flag=True, help="Show how much of the code is native, JIT or missing.")
+@click.option(
+    "--for",
+    "scheduler",
+    type=click.Choice(["slurm", "kubernetes"], case_sensitive=False),
+    help="Print only what keeps a job to the nodes of --fleet on which it runs.",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @options.markdown
 @options.json
 def check(
@@ -169,36 +213,50 @@ def check(
     every_library: bool,
     strict: bool,
     why: bool,
+    scheduler: str | None,
+    as_csv: bool,
     markdown: bool,
     as_json: bool,
     **for_projects: Any,
 ) -> int:
     """Say whether wheels, libraries, lock files, packages or images run on your GPUs."""
 
-    if markdown and as_json:
-        raise UsageError("give either --markdown or --json")
-    archs = decode(sys.stdin.buffer.read()) if archs == "-" else archs
+    if sum(map(bool, (markdown, as_json, as_csv, scheduler))) > 1:
+        raise UsageError("give only one of --markdown, --json, --csv and --for")
 
     @cache
-    def fleet_for(folder: Path) -> Fleet:
-        cards = with_gpus(machines := machines_for(gpus, driver, platform, fleet, folder))
+    def machines_in(folder: Path) -> list[Machine]:
+        machines = machines_for(gpus, driver, platform, fleet, folder)
+        with_gpus(machines)
         mention_detection(machines)
-        return cards
+        return machines
 
-    named = fleet_for(Path()) if gpus or fleet else None  # a fault in these is said only once
-    checker = Checker(
-        lambda folder: named or fleet_for(folder),
-        Policy(strict=strict, every_library=every_library),
-        ProjectOptions(parse_python(python) if python else "", **for_projects),
-        parse_toolkit(cuda) if cuda else Toolkit(),
-    )
-    expect_one_kind_of_input(paths, archs)
-    if archs is None:
-        results, all_read = answer_each(paths, checker.check)
-    else:
-        results, all_read = checker.check_list(archs), True
+    def checked() -> tuple[list[Checked], bool]:
+        named = machines_in(Path()) if gpus or fleet else None  # a fault in these is said only once
+        checker = Checker(
+            cache(lambda folder: fleet_of(named or machines_in(folder))),
+            Policy(strict=strict, every_library=every_library),
+            ProjectOptions(parse_python(python) if python else "", **for_projects),
+            parse_toolkit(cuda) if cuda else Toolkit(),
+        )
+        expect_one_kind_of_input(paths, archs)
+        if archs is None:
+            return answer_each(paths, checker.check)
+        return checker.check_list(decode(sys.stdin.buffer.read()) if archs == "-" else archs), True
+
+    if scheduler:
+        with _refusing_on_failure(scheduler):
+            if not fleet:
+                raise UsageError("--for needs the scheduler's nodes; give them with --fleet")
+            results, all_read = checked()
+            if not all_read:
+                raise UsageError("not every input could be read")
+            return _show_restriction(scheduler, results, machines_in(Path()), require)
+    results, all_read = checked()
     if as_json:
         show_json(checks_json(results, why=why))
+    elif as_csv:
+        show_csv([each.report for each in results], require)
     else:
         show_checks(results, require, markdown=markdown, why=why)
     for report in (each.report for each in results if not each.is_file):

@@ -20,6 +20,7 @@ from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import canonical_name, local_part
 from archmatrix.text.comparisons import closing_sentence, diff_json, show_comparison
+from archmatrix.text.overview import show_changes_of_tree
 from archmatrix.text.terminal import MarkdownStyle, TextStyle, show, show_json
 from archmatrix.verdict.comparison import Difference, as_parts_of_one, compare
 
@@ -128,7 +129,7 @@ def _by_key(judged: list[ToJudge]) -> dict[tuple[object, ...], ToJudge]:
 
 def _keys_of(judged: ToJudge) -> list[tuple[object, ...]]:
     environment = judged.environment
-    if environment.kind != "file":
+    if environment.kind != "file" or environment.is_in_a_tree:
         return [(label, *judged.fleet) for label in (environment.label, *environment.alike)]
     said = environment.packages[0].distribution.metadata
     return [(canonical_name(said.name), said.platform, said.python, local_part(said.version))]
@@ -180,8 +181,12 @@ def diff(
     if as_json:
         show_json(diff_json(comparisons))
     else:
-        for each in comparisons:
-            show_comparison(each, MarkdownStyle() if markdown else TextStyle())
+        style = MarkdownStyle() if markdown else TextStyle()
+        if any(each.before.is_in_a_tree for each in comparisons):
+            show_changes_of_tree(comparisons, style)
+        else:
+            for each in comparisons:
+                show_comparison(each, style)
         show(closing_sentence(comparisons))
     return 0 if all(each.passes(strict=strict) for each in comparisons) else EXIT_NO
 

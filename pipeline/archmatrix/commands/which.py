@@ -36,6 +36,9 @@ def ask(
     tool: str | None = None,
 ) -> Advice:
     """Answer `which` for the options as the user typed them."""
+    fleet = [card for card in fleet if card.gpu.is_identified]  # the others have been named
+    if not fleet:
+        raise UsageError("the GPU of no node is identified")
     if tool and tool not in TOOLS:
         raise UsageError(f"there are no settings for {tool!r}; {suggestion(tool, TOOLS)}")
     if re.fullmatch(r"[0-9.]+(\+[\w.]+)?", spec):  # a version alone means that series of torch

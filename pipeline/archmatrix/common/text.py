@@ -22,6 +22,10 @@ def decode(saved: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
 def printable(text: str) -> str:
     """Escape whatever could break a line or steer a terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
@@ -112,3 +116,8 @@ def mention(message: str) -> None:
 
 def complain(message: str) -> None:
     click.echo("error: " + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def without_formula(cell: str) -> str:
+    """Keep a spreadsheet from taking a cell of a CSV file for a formula."""
+    return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell

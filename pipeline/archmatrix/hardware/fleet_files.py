@@ -13,6 +13,7 @@ from archmatrix.common.text import decode, printable, suggestion
 from archmatrix.hardware.drivers import parse_driver
 from archmatrix.hardware.gpu_lists import find_gpus, implied_by, split_names
 from archmatrix.hardware.gpu_names import find_gpu
+from archmatrix.hardware.schedulers import nodes_in
 from archmatrix.model.machines import Driver, Gpu, Machine
 from archmatrix.model.platforms import parse_platform
 from archmatrix.model.projects import Waiver
@@ -35,6 +36,8 @@ def read_fleet(typed: str, platform: str) -> list[Machine]:
                 f"it is larger than the {_LARGEST >> 20} MiB that a fleet file may have"
             )
         text = decode(saved)
+        if nodes := nodes_in(text, platform):
+            return nodes
         if re.search(r"^\s*(\[\[?[\w.\"' ]+\]|machines? *=)", text, re.MULTILINE):
             table = _lowered(tomllib.loads(text))
             is_pyproject = "tool" in table and not table.keys() & {"machine", "machines", "driver"}

@@ -33,6 +33,9 @@ def machines_for(
     for pyproject in folder / PYPROJECT, PYPROJECT:
         if not (named or written) and (written := fleet_in_pyproject(pyproject, meant)):
             written[0] = replace(written[0], notes=(f"the machines are those of {pyproject}",))
+    if unknown := [e.name for e in written if not all(gpu.is_identified for gpu in e.gpus)]:
+        note = f"the GPUs of {count(len(unknown), 'node')} are not identified: {listed(unknown)}"
+        written[0] = replace(written[0], notes=(*written[0].notes, note))
     fleet = [*named, *(_with_driver(written, driver) if driver else written)]
     fleet = fleet or [_without_integrated(this_machine(driver))]
     if platform:

@@ -13,6 +13,7 @@ from archmatrix.common.text import printable
 from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.hardware.machines import usual_platform
 from archmatrix.inputs.images.recognising import image_input, is_an_installation
+from archmatrix.inputs.installations import Found, installations_in
 from archmatrix.inputs.projects.reading import holds_binaries, is_project, project_files_in
 from archmatrix.model.distributions import unpackaged
 from archmatrix.model.environments import Environment, Package
@@ -48,6 +49,8 @@ def environments_in(
     if is_an_installation(Path(typed).expanduser()):
         return [ToJudge(_installed(typed), fleet_for(Path()))]
     if not is_project(typed):
+        if (top := Path(typed).expanduser()).is_dir() and (inside := installations_in(top)):
+            return _of_tree(typed, inside, fleet_for(Path()), options)
         return _of_files(typed, fleet_for(Path()), options)
     found = list(_of_project(typed, fleet_for, options))
     if not (project_files_in(typed) and holds_binaries(Path(typed).expanduser())):
@@ -57,6 +60,25 @@ def environments_in(
         e for e in found if e.environment.resolution == "failed" or is_for_gpus(e.environment)
     )
     return [*_of_files(typed, fleet_for(Path()), options), *for_gpus]
+
+
+def _of_tree(
+    typed: str, inside: list[Found], fleet: Fleet, options: ProjectOptions
+) -> list[ToJudge]:
+    from archmatrix.inputs.software_tree import tree_environments
+
+    def read_alone(path: Path) -> list[tuple[Environment, Fleet]]:
+        alone = environments_in(str(path), lambda _: fleet, replace(options, environments=()))
+        return [(each.environment, each.fleet) for each in alone]
+
+    top, waivers = Path(typed).expanduser(), tuple(waivers_in(Path()))
+    found = [
+        ToJudge(replace(environment, path=printable(typed)), cards, waivers)
+        for environment, cards in tree_environments(top, inside, fleet, read_alone)
+    ]
+    if all(each.environment.is_for_cpus for each in found):  # finding nothing is no pass
+        return [ToJudge(replace(e.environment, is_for_cpus=False), e.fleet) for e in found]
+    return found
 
 
 def _of_files(typed: str, fleet: Fleet, options: ProjectOptions) -> list[ToJudge]:

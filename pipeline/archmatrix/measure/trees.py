@@ -57,6 +57,8 @@ class FileTree(ABC):
         self.platform, self.variables = platform, variables
         self.identity = ""
         """Tells its paths from the same ones in another tree."""
+        self.unreadable: set[PurePath] = set()
+        """The folders that could not be listed, for lack of permission."""
         self._linkages: dict[PurePath, Linkage] = {}
         self._real_folders: dict[PurePath, PurePath | None] = {}
 
@@ -115,10 +117,13 @@ class FileTree(ABC):
     def linkage(self, path: PurePath) -> Linkage:
         """Return how a file is linked. That is empty if it is missing, or is no ELF file."""
         if path not in self._linkages:
-            self._linkages[path] = Linkage()
-            with suppress(OSError, ValueError), self.open(path) as file:
-                self._linkages[path] = linkage_in(file, path.name)
+            self._linkages[path] = self._read_linkage(path)
         return self._linkages[path]
+
+    def _read_linkage(self, path: PurePath) -> Linkage:
+        with suppress(OSError, ValueError), self.open(path) as file:
+            return linkage_in(file, path.name)
+        return Linkage()
 
     def is_elf(self, path: PurePath) -> bool:
         try:
@@ -149,9 +154,19 @@ class FileTree(ABC):
 
 
 class ThisMachine(FileTree):
-    def __init__(self) -> None:
+    def __init__(self, linkages: dict[str, Linkage] | None = None) -> None:
+        """`linkages` is shared by the installations of one tree, and goes by the files' stamps."""
         super().__init__(local_platform(), os.environ)
         self._started = time.time()
+        self._by_stamp = {} if linkages is None else linkages
+
+    def _read_linkage(self, path: PurePath) -> Linkage:
+        status = self.status(path)
+        if not (status and status.stamp):
+            return super()._read_linkage(path) if status else Linkage()
+        if status.stamp not in self._by_stamp:
+            self._by_stamp[status.stamp] = super()._read_linkage(path)
+        return self._by_stamp[status.stamp]
 
     def _list(self, folder: PurePath) -> dict[str, FileKind]:
         try:
@@ -164,6 +179,9 @@ class ThisMachine(FileTree):
                     else "file"
                     for each in entries
                 }
+        except PermissionError:
+            self.unreadable.add(folder)
+            return {}
         except (OSError, ValueError):
             return {}
 

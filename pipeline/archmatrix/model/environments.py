@@ -54,7 +54,8 @@ class Package(Struct, frozen=True):
     @property
     def title(self) -> str:
         said = self.distribution.metadata
-        return self.pin.title if self.pin else f"{said.name} {said.version}".strip()
+        by_place = self.on_disk.location.name if self.on_disk else ""
+        return self.pin.title if self.pin else f"{said.name} {said.version}".strip() or by_place
 
 
 class Installation(Struct, frozen=True):
@@ -113,6 +114,8 @@ class Environment(Struct, frozen=True):
     """What had to be assumed in reading it."""
     is_for_cpus: bool = False
     """It is a project's environment for machines without a GPU, and so fails no check."""
+    is_in_a_tree: bool = False
+    """It is one of the installations below a folder, and its label is its path there."""
     installation: Installation | None = None
     container: Container | None = None
 

@@ -9,6 +9,9 @@ from archmatrix.common.text import listed
 from archmatrix.model.targets import parse_target
 from archmatrix.model.versions import numbers
 
+UNIDENTIFIED = "unknown"
+"""The target of a GPU of which a scheduler does not say enough."""
+
 
 class Gpu(Struct, frozen=True):
     name: str
@@ -16,6 +19,10 @@ class Gpu(Struct, frozen=True):
     """sm_86 or gfx90a, with an AMD card's feature settings where they are known."""
     ambiguity: str = ""
     """Set if it is one of several that a name may mean. It is the error for when they disagree."""
+
+    @property
+    def is_identified(self) -> bool:
+        return self.target != UNIDENTIFIED
 
     @property
     def arch(self) -> str:
@@ -73,6 +80,8 @@ class Machine(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     """Remarks on how its GPUs were found."""
     name: str = ""
+    features: tuple[str, ...] = ()
+    """By which a job can ask for it: Slurm's features, or Kubernetes' labels as KEY=VALUE."""
 
 
 class Card(Struct, frozen=True, cache_hash=True):

@@ -135,6 +135,7 @@ class GeneralAdvice(Remedy, frozen=True):
         "container-driver",
         "container-compat",
         "own-files",
+        "name-the-gpu",
     ]
 
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
 from archmatrix.common.files import Where
-from archmatrix.common.text import decode, printable
+from archmatrix.common.text import FORMULA_STARTS, decode, printable
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code, Unmeasured
 from archmatrix.model.rows import Row, ScanCoverage, SourceStatus, Summary
 from archmatrix.model.targets import sort_targets
 from archmatrix.profiles.built_with import describe
-from archmatrix.reports.tables import FORMULA_STARTS, TABLES
+from archmatrix.reports.tables import TABLES
 from archmatrix.sources.kinds import metadata_of
 from archmatrix.sources.source import load_config
 from archmatrix.store.summary import FILENAME, open_summary

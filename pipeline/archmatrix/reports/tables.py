@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from archmatrix.common import limits
 from archmatrix.common.files import in_parts
+from archmatrix.common.text import without_formula
 from archmatrix.hardware.drivers import min_driver
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
@@ -41,8 +42,6 @@ NAME_LIST_COLUMNS = ("families", "without")
 VERSION_COLUMNS = ("version", "release", "min_driver", "previous", "last_release")
 INTEGER_COLUMNS = ("count", "empty", "bytes", "size", "release_order")
 TYPES = dict.fromkeys(INTEGER_COLUMNS, "integer") | {"published": "date", "runs": "boolean"}
-# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 _PACKAGE = "The file name without its extension."
 _NAME = "The package's name."
@@ -349,7 +348,7 @@ def _line(cells: Iterable[str]) -> str:
 def _as_cell(value: str) -> str:
     """Quote a value if need be, and keep it from being a formula."""
     text = io.StringIO()
-    csv.writer(text).writerow(["'" + value if value.startswith(FORMULA_STARTS) else value, ""])
+    csv.writer(text).writerow([without_formula(value), ""])
     return text.getvalue().removesuffix(",\r\n")
 
 

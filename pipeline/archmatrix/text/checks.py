@@ -49,7 +49,7 @@ def show_report(
         return
     if report.verdicts:
         show()
-        style.grid(list(map(_heading, report.verdicts)), _grid(report))
+        style.grid(list(map(card_heading, report.verdicts)), _grid(report))
     if remarks := list(_remarks(report)):
         show()
         style.notes(remarks)
@@ -86,7 +86,7 @@ def project_title(environment: Environment, *, is_one_of_several: bool) -> str:
 # The grid
 
 
-def _heading(card: Card) -> tuple[str, str]:
+def card_heading(card: Card) -> tuple[str, str]:
     """Return a card's heading, in two short lines."""
     gpu = card.gpu.name
     for brand in _BRANDS:
@@ -115,7 +115,8 @@ def _grid(report: Report) -> list[list[str]]:
             name = _row_name(alike[0].package) if len(alike) == 1 else f"{len(alike):,} {what}"
             rows.append([name, *cells])
     whole = (
-        _word(v) if report.counts_on(card) else "waived" for card, v in report.verdicts.items()
+        verdict_word(v) if report.counts_on(card) else "waived"
+        for card, v in report.verdicts.items()
     )
     caveat = _caveat(report) if any(each.runs for each in report.verdicts.values()) else ""
     return [*rows, [f"altogether ({caveat})" if caveat else "altogether", *whole]]
@@ -131,7 +132,7 @@ def _title(package: Package) -> str:
     return f"{package.title} (no package owns it)" if is_unowned else package.title
 
 
-def _word(verdict: Verdict) -> str:
+def verdict_word(verdict: Verdict) -> str:
     return "fails" if verdict.is_blocked else verdict.answer
 
 
@@ -140,7 +141,11 @@ def _cell(package: PackageReport, card: Card) -> str:
     if card in package.waivers:
         return "waived"
     fails_nothing = package.is_advisory or card in package.passed_over
-    return f"({_word(verdict)})" if fails_nothing and not verdict.runs else _word(verdict)
+    return (
+        f"({verdict_word(verdict)})"
+        if fails_nothing and not verdict.runs
+        else verdict_word(verdict)
+    )
 
 
 # What is worth knowing beside the problems
@@ -155,7 +160,12 @@ def _remarks(report: Report) -> Iterator[str]:
         failing = (e for e in report.packages if e.verdicts and not runs_on_all(e.verdicts))
         if names := [each.name for each in failing if each.role == role]:
             yield f"a verdict in brackets fails nothing, as {reason} {some_of(names)}"
-    if any(not e.verdicts[card].runs for e in report.packages for card in e.passed_over):
+    if any(
+        not e.verdicts[card].runs
+        for e in report.packages
+        for card in e.passed_over
+        if card.gpu.is_identified
+    ):
         yield "a verdict in brackets fails nothing where the program has another backend that runs"
 
     cards_by_remark: dict[str, list[Card]] = {}
@@ -259,7 +269,7 @@ def show_file_reports_in_markdown(reports: Sequence[Report]) -> None:
         [
             report.environment.path or "the list",
             card.label,
-            _word(verdict),
+            verdict_word(verdict),
             "; ".join(each.sentence for each in verdict.findings),
         ]
         for report in reports

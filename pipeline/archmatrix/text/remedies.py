@@ -56,6 +56,7 @@ _GENERAL_ADVICE = {
     "container-requirement": "update the driver, or set NVIDIA_DISABLE_REQUIRE=1 in the container",
     "container-driver": "take that folder out of LD_LIBRARY_PATH in the image",
     "container-compat": "update the driver to that version, or take cuda-compat out of the image",
+    "name-the-gpu": "add a feature such as gpu_cc:8.0 to those nodes, if only in the fleet's file",
     "own-files": "no installer put it there, so rebuild it or copy another build into its place",
     "new-environment": "create the environment again",
     "other-environment": "if this is the wrong environment, name yours with --env",

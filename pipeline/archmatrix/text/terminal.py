@@ -85,7 +85,12 @@ class TextStyle:
     def line(self, text: str) -> None:
         show(text)
 
-    def grid(self, headings: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]]) -> None:
+    def grid(
+        self,
+        headings: Sequence[tuple[str, str]],
+        rows: Sequence[Sequence[str]],
+        what: str = "package",
+    ) -> None:
         show_grid(headings, rows)
 
     def notes(self, notes: Iterable[str]) -> None:
@@ -119,8 +124,13 @@ class MarkdownStyle(TextStyle):
     def line(self, text: str) -> None:
         show(escape_markdown(text))
 
-    def grid(self, headings: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]]) -> None:
-        self.figures(["package", *(" ".join(lines).strip() for lines in headings)], rows)
+    def grid(
+        self,
+        headings: Sequence[tuple[str, str]],
+        rows: Sequence[Sequence[str]],
+        what: str = "package",
+    ) -> None:
+        self.figures([what, *(" ".join(lines).strip() for lines in headings)], rows)
 
     def notes(self, notes: Iterable[str]) -> None:
         show_notes(map(escape_markdown, notes), "")

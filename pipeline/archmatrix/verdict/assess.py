@@ -58,12 +58,30 @@ _USUAL = Policy()
 
 
 def assess(environment: Environment, fleet: Fleet, policy: Policy = _USUAL) -> Report:
+    if unidentified := [card for card in fleet if not card.gpu.is_identified]:
+        known = assess(environment, [card for card in fleet if card.gpu.is_identified], policy)
+        return _with_unidentified(known, unidentified, fleet)
     packages = _PackageJudge(environment, fleet, policy).reports()
     if environment.container:
         packages = with_backends_chosen(packages, fleet)
     verdicts = {card: _as_a_whole(environment, packages, card, policy) for card in fleet}
     waived = (card for card in fleet if _is_all_waived(environment, packages, card, policy))
     return Report(environment, packages, verdicts, frozenset(waived if policy.waivers else ()))
+
+
+def _with_unidentified(report: Report, cards: Fleet, fleet: Fleet) -> Report:
+    """Add the nodes whose GPU is not known. That is no fault of any package."""
+    doubt = warning("not-examined", "the scheduler does not say which GPU that is")
+    unknown = Verdict("unknown", findings=(doubt,))
+
+    def with_them(verdicts: Verdicts) -> Verdicts:
+        return {card: verdicts.get(card, unknown) for card in fleet}
+
+    packages = [
+        replace(each, verdicts=with_them(each.verdicts), passed_over=each.passed_over.union(cards))
+        for each in report.packages
+    ]
+    return replace(report, packages=packages, verdicts=with_them(report.verdicts))
 
 
 def verdicts_of(distribution: Distribution, fleet: Fleet) -> Verdicts:

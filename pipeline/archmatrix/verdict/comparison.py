@@ -161,7 +161,7 @@ def as_parts_of_one(parts: Sequence[Difference]) -> list[Difference]:
 
     return [
         dataclasses.replace(part, cards=list(map(against_the_whole, part.cards)))
-        if part.after.container and not part.before.packages
+        if part.after.container and not (part.before.packages or part.after.is_in_a_tree)
         else part
         for part in parts
     ]

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from archmatrix.common.errors import DamagedError, UsageError
 from archmatrix.common.text import decode, printable
-from archmatrix.inputs.projects.reading import ARCHIVE_ENDINGS, project_files_in
 
 ImageKind = Literal["registry", "archive", "folder", "sif", "root"]
 
@@ -16,10 +15,6 @@ _FIRST_IN_AN_ARCHIVE = re.compile(
     rb"(\./)?(blobs(/|\0)|(oci-layout|index\.json|manifest\.json|repositories)\0|(sha256:)?[0-9a-f]{64}[/.\0])"
 )
 _SIGNS_OF_A_ROOT = ("etc/os-release", "usr/lib/os-release", ".singularity.d", ".dockerenv")
-_ENVIRONMENTS_BELOW = (
-    *(f"{'*/' * depth}{sign}" for depth in (1, 2, 3) for sign in ("pyvenv.cfg", "conda-meta")),
-    *(f"{'*/' * depth}lib/python3*/*-packages" for depth in (1, 2, 3)),
-)
 _RECIPE = re.compile(
     r"(?:[ \t]*(?:#.*|ARG[ \t].*)?\n)*[ \t]*"
     r"(?:(?P<docker>FROM[ \t]+(?:--\S+[ \t]+)?\S+(?:[ \t]+AS[ \t]+\S+)?[ \t]*$)|Bootstrap:)",
@@ -49,7 +44,11 @@ def image_input(typed: str) -> ImageInput | None:
         place, tag = place[:at], place[at + 1 :]
     path = Path(place)
     kind = (
-        _kind_of_folder(path) if path.is_dir() else _kind_of_file(path) if path.is_file() else None
+        folder_image_kind(path)
+        if path.is_dir()
+        else _kind_of_file(path)
+        if path.is_file()
+        else None
     )
     return (
         ImageInput(kind, place, tag)
@@ -58,25 +57,14 @@ def image_input(typed: str) -> ImageInput | None:
     )
 
 
-def _kind_of_folder(folder: Path) -> ImageKind | None:
+def folder_image_kind(folder: Path) -> ImageKind | None:
     if (folder / "oci-layout").is_file() or (
         (folder / "repositories").is_file() and (folder / "manifest.json").is_file()
     ):
         return "folder"
     if any(os.path.lexists(folder / sign) for sign in _SIGNS_OF_A_ROOT):
         return "root"
-    is_for_another_reader = (
-        project_files_in(str(folder))
-        or is_an_installation(folder)
-        or any(
-            name.lower().endswith(ARCHIVE_ENDINGS)
-            for name in os.listdir(folder)  # noqa: PTH208
-        )
-    )
-    has_environments = not is_for_another_reader and any(
-        any(folder.glob(each)) for each in _ENVIRONMENTS_BELOW
-    )
-    return "root" if has_environments else None
+    return None
 
 
 def is_an_installation(folder: Path) -> bool:

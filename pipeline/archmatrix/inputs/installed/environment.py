@@ -11,7 +11,7 @@ from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.loading import Loading, MeasuredPackage, PackageLoader
 from archmatrix.inputs.installed.mapped import as_loaded
-from archmatrix.inputs.installed.measuring import Inspected, Measurer
+from archmatrix.inputs.installed.measuring import Inspected, Measurements, Measurer
 from archmatrix.inputs.installed.package import Installed
 from archmatrix.inputs.installed.symbols import Framework, frameworks_in, symbol_conflicts
 from archmatrix.model.code import Code, Unmeasured
@@ -42,10 +42,18 @@ def installed_environment(layout: Layout, installed: list[Installed]) -> Environ
 
 
 def inspect_installation(
-    layout: Layout, installed: list[Installed], frameworks: Sequence[Framework] = ()
+    layout: Layout,
+    installed: list[Installed],
+    frameworks: Sequence[Framework] = (),
+    shared: Measurements | None = None,
 ) -> Inspection:
-    """Inspect an environment. `frameworks` may load its extensions, if it has none itself."""
-    leftovers, measurer = _leftovers(installed), Measurer(layout)
+    """Inspect an environment.
+
+    `frameworks` may load its extensions, if it has none itself. `shared` is for several
+    environments.
+    """
+    known = shared or Measurements(f"{layout.tree.identity}{layout.prefix}")
+    leftovers, measurer = _leftovers(installed), Measurer(layout.tree, known)
     installed = _without_shared_files(installed, leftovers)
     packages = list(map(MeasuredPackage, installed, measurer.measure(installed)))
     in_use = [each.installed for each in packages if each.installed.name not in leftovers]
@@ -66,7 +74,8 @@ def inspect_installation(
         if package.installed_by or distribution.code.uses_a_gpu or conflicts:
             judged.append(_package(layout, package, distribution, conflicts, is_used=is_used))
             shown.append(measured)
-    measurer.keep()
+    if not shared:
+        known.keep()
     environment = Environment(
         tuple(judged),
         "installed",
@@ -82,6 +91,8 @@ def inspect_installation(
 def _findings_on(layout: Layout) -> Iterator[Finding]:
     if layout.is_broken:
         yield PythonDoesNotStart()
+    if closed := [e for e in layout.tree.unreadable if e.is_relative_to(layout.prefix)]:
+        yield as_doubt(warning("not-examined", f"{printable(str(min(closed)))} cannot be read"))
     if layout.path_code:
         changes = f"{printable(layout.path_code)} changes the search path by code"
         yield as_doubt(warning("not-examined", f"{changes}, which only `doctor` runs"))

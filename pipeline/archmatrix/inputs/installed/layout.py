@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -27,6 +27,8 @@ class Layout:
     platform: str
     is_broken: bool = False
     """Its Python does not start."""
+    from_a_module: Callable[[str], PurePath | None] | None = None
+    """Set for a prefix in a cluster's tree. It finds the libraries that other modules supply."""
     path_code: str = ""
     """A .pth file whose code may put other folders first. That code was not run."""
 

@@ -183,6 +183,8 @@ class PackageLoader:
     def _found_by_its_own_code(self, package: Installed, request: Request) -> PurePath | None:
         """Find a library that a package brings or requires, if it loads libraries by itself."""
         copies = self._copies_of(request.name)
+        if self._layout.from_a_module:  # and its own module puts its folders on the path
+            return copies[0][1] if copies else self._layout.from_a_module(request.name)
         if not copies:
             return None
         own = [path for owner, path in copies if owner is package]
@@ -244,6 +246,8 @@ class PackageLoader:
             else:
                 (absent if is_vendor_library(name) else others).append(printable(name))
         may_come_later = not self._tree.identity
+        if self._layout.from_a_module:  # another module may supply any of them
+            absent, others = [], absent
         if absent:
             yield MissingLibraries(tuple(dict.fromkeys(absent)), may_come_later)
         if others:  # a package that is imported first may bring them

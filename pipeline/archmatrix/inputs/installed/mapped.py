@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
+from archmatrix.common.text import printable
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.loading import Loading, MeasuredPackage
 from archmatrix.inputs.installed.measuring import Measurer
 from archmatrix.inputs.installed.package import Installed
 from archmatrix.measure.archives.members import is_shared_library
-from archmatrix.model.distributions import Metadata
+from archmatrix.model.distributions import Metadata, unpackaged
 from archmatrix.profiles.vendors import is_runtime_package, product_of
 
 
@@ -30,6 +31,7 @@ def as_loaded(
     asked_for = {name for name, _ in found}
     owned = {resolve(path) for each in packages for path in each.installed.files}
     names_seen = set()
+    apart: dict[PurePath, None] = {}
     for package, loading in zip(packages, loadings, strict=True):
         installed = package.installed
         is_loaded = any(resolve(path) in mapped for path in installed.files)
@@ -43,7 +45,10 @@ def as_loaded(
         overridden = _overridden(layout, installed, loading, mapped)
         outside = (resolve(path) for name, path in loading.found if not product_of(name))
         added = [path for path in dict.fromkeys(outside) if path and path not in owned]
-        if overridden or added:
+        if added and package.inspected.distribution.code.exists and not overridden:
+            # They are judged apart, or a large one would pass for its main library.
+            apart |= dict.fromkeys(added)
+        elif overridden or added:
             files = (*(path for path in installed.files if path not in overridden), *added)
             installed = replace(installed, files=files)
             package = MeasuredPackage(installed, measurer.measure([installed])[0])
@@ -54,7 +59,11 @@ def as_loaded(
         for product, path in of_vendors
         if path and path not in owned
     }
-    for library in of_system.values():
+    others = (
+        Installed(unpackaged(layout.platform, printable(path.name)), "", path.parent, (path,))
+        for path in apart
+    )
+    for library in *of_system.values(), *others:
         yield MeasuredPackage(library, measurer.measure([library])[0]), Loading([], []), True
 
 

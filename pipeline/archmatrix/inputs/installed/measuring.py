@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from archmatrix.common.errors import ArchmatrixError
 from archmatrix.common.streams import chunks_of
 from archmatrix.common.text import printable
-from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.package import Installed
 from archmatrix.measure.analysis.describe import describe_package
 from archmatrix.measure.archives.members import Member, Wanted
-from archmatrix.measure.binaries.reader import read_library
 from archmatrix.measure.images.stacking import ImageTree
 from archmatrix.measure.kernel_files import folded
 from archmatrix.measure.package import Method, libraries_of, measure_files
@@ -25,8 +25,28 @@ from archmatrix.store import user_cache
 
 _PACKAGES_AT_A_TIME = 2
 
-_Stamped = dict[str, tuple[str, Library]]
-"""By path, a file's stamp and what was measured in it."""
+_NO_BINARY = Library("")
+
+
+class Measurements:
+    """What was measured in files, by their stamps, which the hard links of one file share."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+        self._earlier = user_cache.recall(dict[str, Library], "installed", key) or {}
+        self._now: dict[str, Library] = {}
+
+    def recall(self, stamp: str) -> Library | None:
+        if library := self._now.get(stamp) or self._earlier.get(stamp):
+            self._now[stamp] = library
+        return library
+
+    def add(self, stamp: str, library: Library) -> None:
+        self._now[stamp] = library
+
+    def keep(self) -> None:
+        if self._now.keys() != self._earlier.keys():
+            user_cache.keep("installed", self._key, self._now)
 
 
 class Inspected(NamedTuple):
@@ -35,28 +55,20 @@ class Inspected(NamedTuple):
 
 
 class Measurer:
-    def __init__(self, layout: Layout) -> None:
-        self._tree, self._key = layout.tree, f"{layout.tree.identity}{layout.prefix}"
-        self._earlier = user_cache.recall(_Stamped, "environments", self._key) or {}
-        self._now: _Stamped = {}
+    def __init__(self, tree: FileTree, known: Measurements) -> None:
+        self._tree, self._known = tree, known
 
     def measure(self, packages: Sequence[Installed]) -> list[Inspected]:
-        files = [_InstalledFiles(each, self._tree, self._earlier, self._now) for each in packages]
+        files = [_InstalledFiles(each, self._tree, self._known) for each in packages]
         with ThreadPoolExecutor(_PACKAGES_AT_A_TIME) as threads:
             return list(threads.map(_InstalledFiles.measure, files))
-
-    def keep(self) -> None:
-        if self._now != self._earlier:
-            user_cache.keep("environments", self._key, self._now)
 
 
 class _InstalledFiles:
     """An installed package, read as an archive of it would be."""
 
-    def __init__(
-        self, package: Installed, tree: FileTree, earlier: _Stamped, now: _Stamped
-    ) -> None:
-        self._package, self._tree, self._earlier, self._now = package, tree, earlier, now
+    def __init__(self, package: Installed, tree: FileTree, known: Measurements) -> None:
+        self._package, self._tree, self._known = package, tree, known
         self._paths = {printable(path.as_posix()): path for path in package.files}
 
     def measure(self) -> Inspected:
@@ -81,7 +93,15 @@ class _InstalledFiles:
         if isinstance(self._tree, ImageTree):  # it was measured as it streamed past
             paths = (path for name, path in self._paths.items() if wanted(name))
             return list(filter(None, map(self._tree.library, paths)))
-        return measure_files(self, wanted, Method(self._read_unless_known))
+        stamps = {name: self._stamp(name) for name in self._paths if wanted(name)}
+        found = {name: self._known.recall(stamp) for name, stamp in stamps.items()}
+        unread = {name for name, library in found.items() if library is None}
+        measured = {each.path: each for each in measure_files(self, unread.__contains__, Method())}
+        for name in unread:
+            found[name] = library = measured.get(name, _NO_BINARY)
+            if stamps[name] and self._stamp(name) == stamps[name]:
+                self._known.add(stamps[name], library)
+        return [replace(each, path=name) for name, each in found.items() if each and each.path]
 
     def manifest(self, wanted: Wanted) -> None:
         return None
@@ -101,14 +121,6 @@ class _InstalledFiles:
     def _chunks(self, path: PurePath) -> Iterator[bytes]:
         with self._tree.open(path) as file:
             yield from chunks_of(file)
-
-    def _read_unless_known(self, name: str, chunks: Iterable[bytes]) -> Library:
-        stamp = self._stamp(name)
-        known = self._now.get(name) or self._earlier.get(name)
-        library = known[1] if known and known[0] == stamp else read_library(name, chunks)
-        if stamp and self._stamp(name) == stamp:
-            self._now[name] = stamp, library
-        return library
 
     def _stamp(self, name: str) -> str:
         status = self._tree.status(self._paths[name])

@@ -61,6 +61,7 @@ def project_files_in(typed: str) -> list[Path]:
     known = [name for name in _PROJECT_FILES if (folder / name).is_file()]
     others = sorted(path.name for path in folder.glob("requirements?*.txt"))
     if not known:
+        others = sorted(path.name for path in folder.glob("pylock.*.toml")) + others
         others += sorted(path.name for path in folder.glob("*.y*ml") if _is_an_environment(path))
     return [Path(typed, name) for name in (*known, *others)]
 
