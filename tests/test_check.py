@@ -472,6 +472,15 @@ def test_python_values_as_people_pass_them():
         ("NVIDIA A800 80GB PCIe LC", [("sm_80", None)]),
         ("AMD radeon AI max+395", [("gfx1151", None)]),
         ("nvidia-h100-mega-80gb", [("sm_90", None)]),
+        ("NVIDIA GeForce RTX 3090/PCIe/SSE2", [("sm_86", None)]),
+        ("AMD Radeon RX 7900 XTX (RADV NAVI31)", [("gfx1100", None)]),
+        ("Radeon RX 7900 XT/XTX", [("gfx1100", None)]),
+        ("Tesla T4 (15360MiB)", [("sm_75", None)]),
+        ("RTX 4090 (Ada, sm_89)", [("sm_89", None)]),
+        (
+            "01:00.0 3D controller: NVIDIA Corporation GA102 [GeForce RTX 3090] (rev a1)",
+            [("sm_86", None)],
+        ),
         ("MI455X", [("gfx1250", None)]),
     ],
 )
@@ -484,6 +493,8 @@ def test_every_word_of_a_name_counts(cli, typed, meant):
     "typed",
     [
         *("RTX 3090 (sm_61)", "RTX 3090 (and an old one)", "RTX 3090 / other", "H100 MIG and more"),
+        *("GTX 1080 [RTX 3090]", "[RTX 3090] [GTX 1080]", "banana [RTX 3090]", "RTX 3090 1080..."),
+        *("RTX 3090 (rev a1, GTX 1080)", "GPU 0: NVIDIA A100 (UUID: GPU-abc) 1080 Ti"),
         *("H100 MIG driver 470", "p3.2xlarge 470", "Ryzen AI Max+ 395 RTX 3090"),
     ],
 )

@@ -292,6 +292,8 @@ def test_ptx_that_a_compiler_wrote_counts_for_the_driver_even_as_text(cli, built
     path = built(elf({".nv_fatbin": fatbin("sm_80"), ".rodata": text}), "shop-1.0+cu126")
     assert first_verdict(cli, path, "--gpu", "RTX 4070@550")[0] == verdict
     assert first_verdict(cli, path, "--gpu", "RTX 4070@565")[0] == "native"
+    alone = first_verdict(cli, built(elf({".rodata": text})), "--gpu", "RTX 4070@550")[0]
+    assert alone == ("no" if verdict == "native" else "unknown")
 
 
 def test_a_built_in_compiler_is_known_by_its_kernels(cli, built):

@@ -78,3 +78,9 @@ def test_no_transport_runs_a_command(checked, tmp_path, monkeypatch):
     commit(tmp_path / "ext", PLAIN, (f"ext::touch {tmp_path}/ran", "1" * 40))
     assert checked((tmp_path / "ext").as_uri())[0] == "unknown"
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_project_whose_build_leads_out_of_its_folder_has_the_kernels_there(checked, tmp_path):
+    setup = b"import setuptools\nrun(['cmake', '..'])\nsetuptools.setup()"
+    commit(tmp_path / "ext", {"python/setup.py": setup} | KERNELS)
+    assert checked(f"{(tmp_path / 'ext').as_uri()}#subdirectory=python")[0] == "unknown"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from archmatrix.inputs.projects.stale_locks import _content_hashes
+from archmatrix.inputs.projects.stale_poetry_lock import _content_hashes
 from support.archives import AMPERE, HOPPER, Index
 from support.binaries import library
 from support.projects import LOCKS, add_wheel, list_files, lock_of, write
@@ -30,7 +30,7 @@ def checked(cli, mirror):
     return check
 
 
-def test_uv_says_whether_its_lock_is_current(checked, cli, mirror, server):
+def test_a_uv_lock_is_held_to_its_project(checked, cli, mirror, server):
     add_wheel(mirror, "kernels-1", HOPPER)
     add_wheel(mirror, "kernels-2", AMPERE)
     write("pyproject.toml", PYPROJECT % "kernels==1")
@@ -39,6 +39,47 @@ def test_uv_says_whether_its_lock_is_current(checked, cli, mirror, server):
     write("pyproject.toml", PYPROJECT % "kernels==2")
     assert checked("uv.lock") == ("unknown", "kernels-1", "stale-lock")
     assert "Run `uv lock`" in cli("check", ".", "--gpu", "H100", "--mirror", mirror).out
+
+
+WORKSPACE = """
+[project]
+name = 'demo'
+version = '1'
+requires-python = '>=3.11'
+dependencies = ["kernels>=1; python_version >= '3.8'"]
+optional-dependencies = {GPU_more = ['Kernels<3'], all = ['demo[gpu-more]']}
+[dependency-groups]
+lint = ["plain; sys_platform == 'linux'"]
+dev = [{include-group = 'lint'}]
+[tool.uv]
+constraint-dependencies = ['plain<5']
+workspace.members = ['parts/*']
+sources.kernels.index = 'own'
+index = [{url = 'URL/pypi', default = true}, {name = 'own', url = 'URL/pypi/', explicit = true}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Kernels<3", "Kernels<2"),
+        ("== 'linux'", "== 'win32'"),
+        ("plain<5", "plain<4"),
+        ("URL/pypi/", "URL/other"),
+        ("parts/*", "*/*"),
+        ("version = '1'", "dynamic = ['version', 'dependencies']"),
+    ],
+)
+def test_each_change_that_uv_would_lock_again_is_noticed(checked, mirror, server, old, new):
+    add_wheel(mirror, "kernels-1", HOPPER)
+    add_wheel(mirror, "plain-1", {})
+    Path("more/b").mkdir(parents=True)
+    write("more/b/pyproject.toml", PYPROJECT.replace("demo", "b") % "plain")
+    write("pyproject.toml", WORKSPACE.replace("URL", server.url))
+    subprocess.run([find_uv_bin(), "lock", "-q"], check=True)
+    assert checked("uv.lock") == ("native", "kernels-1")
+    write("pyproject.toml", WORKSPACE.replace(old, new).replace("URL", server.url))
+    assert checked("uv.lock") == ("unknown", "kernels-1", "stale-lock")
 
 
 def test_a_poetry_lock_has_the_hash_of_its_project(checked, mirror, monkeypatch):
@@ -134,7 +175,7 @@ def test_the_solver_is_told_of_the_card(cli, channel, mirror):
 def test_ordinary_files_are_read(checked, cli, channel, mirror, server):
     path = add_wheel(mirror, "kernels-1", HOPPER)
     url = f"{server.url}/pypi/kernels/{path.name}?download=true"
-    assert cli("check", url, "--gpu", "H100", "--mirror", server.url).status == 0
+    assert cli("check", url, "--gpu", "H100", "--index-url", f"{server.url}/pypi").status == 0
     Path("requirements").mkdir()
     assert checked(write("requirements/gpu.txt", "kernels")) == ("native", "kernels-1")
     Path("flow").mkdir()

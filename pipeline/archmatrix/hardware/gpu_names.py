@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -61,7 +62,7 @@ _NOISE = re.compile(
        |corporation|oem
        |series|edition|workstation|server|pci-?e?|active|sxm[0-9]?|dgxs|hgx|fhhl|hbm[0-9]e?|nvl[0-9]*|cnx|sff|ac
        |oam|vf|hf|mxgpu|vgpu|lhr|lite\shash\srate|gddr[0-9]x?|refresh|v2|mac|dual\sslot
-       |mega|developer|dev|kit|devkit|founders|fe|accelerator)\b""",
+       |sse2|mega|developer|dev|kit|devkit|founders|fe|accelerator)\b""",
     re.VERBOSE,
 )
 # Words that people leave out. They narrow a search, but the model's number identifies the card.
@@ -85,10 +86,20 @@ _VENDORS = frozenset({"nvidia", "amd"})
 _GLUED = re.compile(r"(nvidia|geforce|tesla|quadro|radeon|jetson|gtx|rtx)(?=[a-z])")
 
 
-# What `_NOISE` and `_find` pass over: text in brackets, after MIG, and after lspci's brackets.
-_REMARKS = re.compile(r"\(([^)]*)\)|\bmig\b([^(]*)|\]([^][(]+)$")
+# What `_NOISE` and `_find` pass over: text in parentheses or after MIG.
+_REMARKS = re.compile(r"\(([^)]*)\)|\bmig\b([^(]*)")
+_AFTER_A_UUID = re.compile(r"\(uuid[^)]*\)([^(]*)")
+# All that lspci prints around the name in brackets.
+_OF_LSPCI = re.compile(
+    r"""\([^)]*\) | \[(amd/ati|[0-9a-f]{4}(:[0-9a-f]{4})?)\] | ^[0-9a-f:.]{7,12}\s
+    | \b(vga\ compatible|3d|display)\ controller\b | processing\ accelerators
+    | advanced\ micro\ devices | \binc\b
+    | \b(g[a-z]?|tu|ad)[0-9]{2,3}\w* | \b(navi|vega)\ [0-9]+(\ \w{2,3}\b)?""",
+    re.VERBOSE,
+)
 _IDLE_REMARK = re.compile(
-    r"""r|tm|nvgpu|(rev|uuid|s|idx|prog-if)\b.*|(g[a-z]|tu|ad)[0-9]{3}\w*|x?[0-9]x?
+    r"""r|tm|nvgpu|desktop|super|(rev|uuid:|prog-if)\s*[\w/-]+|(s|idx):[0-9,-]*|[0-9](-[0-9])?|x?[0-9]{1,2}x?
+    |(g[a-z]|tu|ad)[0-9]{3}\w*|(radv\s)?(navi|vega|polaris)\s?[0-9]+|[0-9]+\s?[mg]i?b(\svram)?
     |[- _]*([0-9]c\.)?[0-9]g[._][0-9]+gb(\s+device\s+[0-9]+:?)?""",
     re.VERBOSE,
 )
@@ -169,7 +180,7 @@ def _completed(start: str, typed: str) -> Gpu:
         raise UsageError(f"{typed!r} is cut short; `nvidia-smi -L` prints the whole name")
     if fitting:
         return Gpu(fitting[0].name if len(fitting) == 1 else typed.strip(), fitting[0].arch)
-    return find_gpu(re.sub(r"(?<=\w)[ -]+\w*$", "", start))
+    return find_gpu(re.sub(r"(?<=\w)[ -]+(?![0-9]{3})\w*$", "", start))
 
 
 class AmbiguousGpuError(UsageError):
@@ -194,8 +205,8 @@ def gpus_meant_by(typed: str) -> list[Gpu]:
         if len({gpu.vendor for gpu in error.gpus}) > 1:
             raise
         gpus = error.gpus
-    for remark in () if _as_target(typed.strip().lower()) else _REMARKS.findall(typed.lower()):
-        words = "".join(remark).strip()
+    text = typed.strip().lower()
+    for words in () if _as_target(text) else _remarks_in(text):
         if says_nothing(words) or _IDLE_REMARK.fullmatch(words):
             continue
         archs = _archs_named_by(re.sub(r"^(compute|cuda) (capability|cap\.?) *", "", words))
@@ -203,6 +214,28 @@ def gpus_meant_by(typed: str) -> list[Gpu]:
         if not gpus:
             raise _not_understood(words, typed)
     return gpus if len(gpus) > 1 else [Gpu(gpus[0].name, gpus[0].target)]
+
+
+def _remarks_in(text: str) -> Iterator[str]:
+    """Yield the words of a name that the search for its model passes over."""
+    for remark in map("".join, _REMARKS.findall(text)):
+        is_one = _as_target(remark.strip())  # such as 8, 6
+        yield from (each.strip() for each in ([remark] if is_one else remark.split(",")))
+    yield from map(str.strip, _AFTER_A_UUID.findall(text))
+    before, bracket, rest = _OF_LSPCI.sub(" ", text).partition("[")
+    if bracket:
+        # A chip's own name, such as Ellesmere, follows its maker's.
+        is_after_a_maker = re.search(r"corporation|\[amd", text)
+        yield (
+            ""
+            if is_after_a_maker and not re.search("[0-9]{3}", before)
+            else _without_vendors(before)
+        )
+        yield from (each.strip(" ]:") for each in rest.partition("]")[2].split("["))
+
+
+def _without_vendors(words: str) -> str:
+    return " ".join(word for word in re.findall(r"[\w.]+", words) if word not in _VENDORS)
 
 
 def _archs_named_by(words: str) -> set[str]:
@@ -229,7 +262,10 @@ def _find(text: str, typed: str) -> Gpu:
     if cards and others:
         brand = re.match(r"\D*\s", first.strip())
         for other in others:
-            further = _matching(f"{brand[0] if brand else ''}{other}")
+            model = first.strip().rpartition(" ")[0]  # as in RX 7900 XT/XTX
+            further = _matching(f"{brand[0] if brand else ''}{other}") or _matching(
+                f"{model} {other}" * other.isalpha()
+            )
             if not (further or bracketed or says_nothing(other)):
                 raise _not_understood(other, typed)
             cards += further

@@ -15,6 +15,7 @@ from archmatrix.common.text import decode, suggestion
 from archmatrix.inputs.projects.source_code import is_project_folder
 from archmatrix.inputs.projects.wheels import digests, filename_in, is_sdist
 from archmatrix.model.builds import strip_extension
+from archmatrix.model.findings import Finding, NotWhatIsInstalled
 from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnvironment
 from archmatrix.model.versions import canonical_name, name_in
 from archmatrix.sources.http.locations import is_local, is_url
@@ -158,3 +159,8 @@ def missing_from_lock(folder: Path, locked: Collection[str]) -> list[Pin]:
         obstacle = "pyproject.toml requires it, and the lock is too old to list it"
         return [Pin("pip", name, obstacle=obstacle) for name in sorted(names - set(locked))]
     return []
+
+
+def stale_lock(why: str, command: str) -> Finding:
+    message = f"the lock is older than its pyproject.toml{why}"
+    return NotWhatIsInstalled(id="stale-lock", message=message, command=command)

@@ -19,7 +19,7 @@ from archmatrix.inputs.projects.pins import (
     too_new,
     truncated,
 )
-from archmatrix.inputs.projects.stale_locks import stale_poetry_lock
+from archmatrix.inputs.projects.stale_poetry_lock import stale_poetry_lock
 from archmatrix.inputs.projects.wheels import (
     UNKNOWN_MARKER,
     digests,

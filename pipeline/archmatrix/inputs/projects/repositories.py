@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
 from archmatrix.common import limits
 from archmatrix.common.errors import ArchmatrixError, SourceError
 from archmatrix.common.programs import run_program
 from archmatrix.common.text import printable
 from archmatrix.inputs.projects.source_code import (
+    BUILD_FILES,
     SourceFile,
     SourceListing,
     is_left_out,
@@ -25,7 +28,10 @@ from archmatrix.store import user_cache
 _SECONDS = 600
 _DEEPEST_SUBMODULE = 4
 _FROM_ELSEWHERE = "git:http:https:ssh"  # and not `ext`, which runs any command
-_REGULAR_FILE, _SUBMODULE = "100", "160"
+_REGULAR_FILE, _LINK, _SUBMODULE = "100", "120", "160"
+_LEADS_UP = re.compile(
+    rb"""["' /(]\.\.["' /)]|\.parent\.parent|\.parents\[|dirname\([\w.]*dirname|pardir"""
+)
 # A hook of the user's own repository, such as pre-commit, is started with these.
 _OF_ANOTHER_REPOSITORY = (
     "GIT_WORK_TREE",
@@ -46,26 +52,44 @@ def list_repository(pin: Pin, *, is_confined: bool) -> SourceListing:
         return known
     transports = "file" if is_confined else f"file:{_FROM_ELSEWHERE}"
     with user_cache.download_folder() as folder:
-        files = _files_of(pin.url.removeprefix("git+"), pin.revision, transports, folder)
-        listing = list_files(_below(PurePosixPath(pin.subdirectory), files))
+        links: list[PurePosixPath] = []
+        files = list(
+            _files_of(pin.url.removeprefix("git+"), pin.revision, transports, folder, links)
+        )
+        listing = _list_below(PurePosixPath(pin.subdirectory), files, links)
     if is_for_ever and not listing.unseen:
         user_cache.keep("repositories", key, listing)
     return listing
 
 
-def _below(folder: PurePosixPath, files: Iterator[SourceFile]) -> Iterator[SourceFile]:
+def _list_below(
+    folder: PurePosixPath, files: list[SourceFile], links: list[PurePosixPath]
+) -> SourceListing:
+    """List a project in a repository. The rest counts too if a link or its build may lead there."""
     inside = [
         (path.relative_to(folder), read) for path, read in files if path.is_relative_to(folder)
     ]
     if not inside:
         raise SourceError(f"its commit has no files in {printable(str(folder))}")
-    yield from inside
+    listing = list_files(inside)
+    if len(inside) == len(files) or listing.gpu_source:
+        return listing
+    scripts = (read() for path, read in inside if read and path.name in BUILD_FILES)
+    has_links = any(path.is_relative_to(folder) for path in links)
+    if has_links or any(each and _LEADS_UP.search(each.read()) for each in scripts):
+        return replace(listing, gpu_source=list_files(files).gpu_source)
+    return listing
 
 
 def _files_of(
-    url: str, revision: str, transports: str, scratch: Path, depth: int = 0
+    url: str,
+    revision: str,
+    transports: str,
+    scratch: Path,
+    links: list[PurePosixPath],
+    depth: int = 0,
 ) -> Iterator[SourceFile]:
-    """Yield the files of a commit and of its submodules. One that does not come has no opener."""
+    """Yield the files of a commit and of its submodules, and add its links to `links`."""
     clone = _Clone(Path(tempfile.mkdtemp(dir=scratch)), url, transports)
     commit = clone.fetch(revision)
     for entry in filter(None, clone.git("ls-tree", "-r", "-z", commit).split("\0")):
@@ -74,6 +98,8 @@ def _files_of(
         path = PurePosixPath(printable(name))
         if mode.startswith(_REGULAR_FILE):
             yield path, partial(clone.open, identity)
+        elif mode.startswith(_LINK):
+            links.append(path)
         elif mode.startswith(_SUBMODULE) and not is_left_out(path):
             try:
                 limits.enforce(depth, _DEEPEST_SUBMODULE, "the depth of submodules")
@@ -82,7 +108,7 @@ def _files_of(
                 allowed = (
                     transports if is_local(url) else transports.removeprefix("file").strip(":")
                 )
-                files = list(_files_of(inner, identity, allowed, scratch, depth + 1))
+                files = list(_files_of(inner, identity, allowed, scratch, [], depth + 1))
             except ArchmatrixError:
                 yield path, None
             else:

@@ -79,8 +79,10 @@ def _in_variables() -> Iterator[_Named]:
         yield name, IndexSettings(extra_indexes=_addresses(os.getenv(name, "")))
     for name in "UV_FIND_LINKS", "PIP_FIND_LINKS":
         yield name, IndexSettings(find_links=_addresses(os.getenv(name, "")))
-    for name in "PIP_CONSTRAINT", "UV_CONSTRAINT":
-        yield name, IndexSettings(constraint_files=tuple(os.getenv(name, "").split()))
+    constraints = os.getenv("PIP_CONSTRAINT", "")
+    yield "PIP_CONSTRAINT", IndexSettings(constraint_files=tuple(constraints.split()))
+    if os.getenv("UV_CONSTRAINT", constraints) != constraints:  # pip would not follow it
+        yield "UV_CONSTRAINT", IndexSettings(not_followed=("UV_CONSTRAINT",))
     yield "PIP_NO_INDEX", IndexSettings(uses_indexes=not _is_on(os.getenv("PIP_NO_INDEX", "")))
     yield BACKEND_VARIABLE, IndexSettings(torch_backend=os.getenv(BACKEND_VARIABLE, "").lower())
 

@@ -29,7 +29,7 @@ from archmatrix.store import user_cache
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _GPU_SOURCES = (".cu", ".cuh", ".hip")
-_BUILD_FILES = {*MANIFESTS, "CMakeLists.txt", "meson.build", "build.py", "build.rs"}
+BUILD_FILES = {*MANIFESTS, "CMakeLists.txt", "meson.build", "build.py", "build.rs"}
 _GPU_BUILD = re.compile(
     r"CUDAExtension|\bnvcc\b(?![-_])|\bhipcc\b|CUDA_(HOME|ROOT|PATH)|CUDAToolkit"
     r"|(enable_language|find_package|LANGUAGES)[^)\n]*\b(CUDA|HIP)\b"
@@ -119,11 +119,11 @@ def list_files(files: Iterable[SourceFile]) -> SourceListing:
             unseen = unseen or str(path)
             continue
         is_metadata = _is_own_metadata(path)
-        text = _text(open_file) if is_metadata or path.name in _BUILD_FILES else ""
+        text = _text(open_file) if is_metadata or path.name in BUILD_FILES else ""
         if is_metadata:
             texts[f"egg/{path.name}" if len(path.parts) > 1 else path.name] = text
         is_gpu_source = path.suffix in _GPU_SOURCES or is_gpu_code_file(str(path))
-        if is_gpu_source or (path.name in _BUILD_FILES and _GPU_BUILD.search(text)):
+        if is_gpu_source or (path.name in BUILD_FILES and _GPU_BUILD.search(text)):
             gpu_source = gpu_source or str(path)
         elif is_shared_library(str(path)):
             binary = binary or str(path)

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 from uv import find_uv_bin
 
-from archmatrix.common.programs import Ran, run_program
+from archmatrix.common.programs import run_program
 from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.model.projects import InstallTarget, Requirements
 from archmatrix.model.pythons import python_title
@@ -51,14 +51,11 @@ class UvAnswer(NamedTuple):
         return self.complaint[:_LONGEST_COMPLAINT]
 
 
-def run_uv(arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> Ran:
-    command = [_PROGRAM, *arguments, "--color", "never", "--no-python-downloads"]
-    hidden = {name for name in os.environ if name.startswith("UV_")} - set(_HARMLESS_VARIABLES)
-    return run_program(command, _SECONDS, without={*hidden, "RUST_LOG"}, variables=variables)
-
-
 def ask_uv(arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> UvAnswer:
-    ran = run_uv([*arguments, "--format", "pylock.toml", "--no-config"], variables)
+    command = [_PROGRAM, *arguments, "--format", "pylock.toml", "--color", "never"]
+    command += ["--no-config", "--no-python-downloads"]
+    hidden = {name for name in os.environ if name.startswith("UV_")} - set(_HARMLESS_VARIABLES)
+    ran = run_program(command, _SECONDS, without=hidden, variables=variables)
     return UvAnswer(ran.output if ran.status == 0 else None, ran.errors)
 
 
@@ -173,7 +170,8 @@ def _confinement(locator: IndexLocator) -> dict[str, str]:
 
 
 def whole_address(location: Location) -> str:
-    url = location.with_secrets(f"{location.url}/").removesuffix("/")
+    place, mark, query = location.with_secrets(f"{location.url}/").partition("?")
+    url = f"{place.removesuffix('/')}{mark}{query.removesuffix('/')}"
     if location.login:
         login = ":".join(quote(part, safe="") for part in location.login)
         return url.replace("://", f"://{login}@", 1)

@@ -22,7 +22,7 @@ from archmatrix.inputs.projects.pins import (
     truncated,
 )
 from archmatrix.inputs.projects.pylock import pins_in
-from archmatrix.inputs.projects.stale_locks import stale_uv_lock
+from archmatrix.inputs.projects.stale_uv_lock import stale_uv_lock
 from archmatrix.inputs.projects.uv import UvAnswer, ask_uv
 from archmatrix.model.projects import InstallTarget, PinnedEnvironment, Project
 from archmatrix.model.versions import canonical_name
@@ -63,11 +63,7 @@ class _UvLock:
         self._default_groups = _default_groups([manifest, *at_the_top], folder, self._groups)
         locked = [package["name"] for package in packages]
         self._missing = missing_from_lock(folder, locked) if at_the_top else []
-        sources = (each["source"] for each in packages)
-        local = [
-            e[key] for e in sources for key in ("editable", "virtual", "directory") if key in e
-        ]
-        self._doubts = tuple(stale_uv_lock(text, folder, local)) if at_the_top or members else ()
+        self._doubts = tuple(stale_uv_lock(table, folder)) if at_the_top or members else ()
         self._exports: dict[ExtrasAndGroups, _Table] = {}
 
     def environments(self, target: InstallTarget) -> list[PinnedEnvironment]:

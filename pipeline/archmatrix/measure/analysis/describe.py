@@ -71,11 +71,15 @@ def describe_package(
     not_a_vendors = [e for e in libraries if e.path in own_paths or not is_vendor_library(e.path)]
     compilers = () if metadata.is_labelled_cpu else compilers_of(not_a_vendors, libraries)
     code = _code_of(tuple(own), tuple(bundled), arch_flags, compilers)
-    if code.targets:
-        text_ptx = max((each.text_ptx for each in not_a_vendors), key=numbers, default="")
-        compiler = _built_in_compiler(own)
-        if text_ptx or compiler:
-            code = replace(code, text_ptx=text_ptx, built_in_compiler=compiler)
+    text_ptx = max((each.text_ptx for each in not_a_vendors), key=numbers, default="")
+    compiler = _built_in_compiler(own)
+    if code.targets and (text_ptx or compiler):
+        code = replace(code, text_ptx=text_ptx, built_in_compiler=compiler)
+    elif text_ptx and not (code.exists or compilers or metadata.is_labelled_cpu):
+        code = replace(
+            code,
+            unmeasured=Unmeasured("not-examined", "its only GPU code is PTX that it keeps as text"),
+        )
     if rocm := rocm_files_of(not_a_vendors, libraries):
         code = with_kpack_archives(replace(code, rocm=rocm))
     return describe(metadata, code)
