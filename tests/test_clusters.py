@@ -1,9 +1,11 @@
 """A cluster's software tree, and the nodes that a job should ask for."""
 
 import csv
+import io
 import json
 import os
 import random
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ import yaml
 
 from archmatrix.inputs.installed import loader, measuring
 from archmatrix.measure import trees
-from support.archives import AMPERE, HOPPER, LINUX, wheel
+from support.archives import AMPERE, HOPPER, LINUX, Symlink, wheel
 from support.binaries import elf, library, linking
 from support.clusters import SINFO, conda_environment, linked_environments, venv
 from support.images import as_folder, sif
@@ -225,3 +227,139 @@ def test_a_node_affinity_admits_exactly_the_nodes_that_fit(cli):
 
     assert [e["metadata"]["name"] for e in nodes if admits(e["metadata"]["labels"])] == ["a100"]
     assert (ran.status, "unlabelled" in ran.err, "cpu" in ran.err) == (0, True, False)
+
+
+OLD, TARGET = library(AMPERE), {"pure-1.dist-info/METADATA": b"Name: pure\nVersion: 1\n"}
+
+
+def below(folder, files):
+    return {f"{folder}/{name}": content for name, content in files.items()}
+
+
+def packed(files):
+    saved = io.BytesIO()
+    with tarfile.open(fileobj=saved, mode="w:gz") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("files", "member", "verdict"),
+    [
+        ({"app/old/app": OLD}, "app/old", "no"),
+        ({"app": OLD}, ".", "no"),
+        ({"qe/7.1/bin/pw.x": OLD}, "qe/7.1", "no"),
+        (below("app/1.0", TARGET | {"bin/app": OLD}), "app/1.0", "no"),
+        (
+            below(".cache/pypoetry/virtualenvs/x", venv(AMPERE)),
+            ".cache/pypoetry/virtualenvs/x",
+            "no",
+        ),
+        (below("good/inner", venv(AMPERE)), "good/inner", "no"),
+        ({"env.tar.gz": packed({"lib/libk.so": OLD})}, "env.tar.gz", "unknown"),
+        ({"old.img": sif()[:200]}, "old.img", "unknown"),
+        ({"old": sif()[:200]}, "old", "unknown"),
+        ({"old.sqsh": b"hsqs" + bytes(99)}, "old.sqsh", "unknown"),
+        ({"share": Symlink("/not/mounted")}, "share", "unknown"),
+    ],
+)
+def test_no_kind_of_member_is_left_out(cli, files, member, verdict):
+    source = {"app-1.tar.gz": packed({"app-1/k.cu": b""})}
+    as_folder(below("good", venv(HOPPER)) | source | files, "tree")
+    for program in Path("tree").rglob("*.x"):
+        program.chmod(0o755)
+    assert rows(cli, "tree", "--gpu", "H100") == {"good": "runs", member: verdict}
+
+
+@pytest.mark.parametrize(
+    ("at_the_top", "place"),
+    [
+        (conda_environment({}), "envs/old"),
+        ({"pyproject.toml": b"[project]\nname = 'spack'"}, "opt/spack/old"),
+    ],
+)
+def test_the_folder_of_conda_or_spack_itself_is_a_tree(cli, at_the_top, place):
+    as_folder(at_the_top | below(place, venv(AMPERE)), "tree")
+    assert rows(cli, "tree", "--gpu", "H100")[place] == "no"
+
+
+@pytest.mark.parametrize(("inner", "outer"), ["xy", "yx"])
+def test_a_link_into_a_folder_does_not_hide_a_link_to_all_of_it(cli, inner, outer):
+    elsewhere = Path(
+        as_folder(below("a", venv(AMPERE)) | below("b", venv(HOPPER)), "ext")
+    ).resolve()
+    as_folder({inner: Symlink(str(elsewhere / "b")), outer: Symlink(str(elsewhere))}, "tree")
+    assert rows(cli, "tree", "--gpu", "H100")[f"{outer}/a"] == "no"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"CMakeCache.txt": b"", "lib/libk.so": library(HOPPER), "CMakeFiles/3.28.3/a.out": OLD},
+        {
+            "lib.linux-x86_64-3.9/k.so": library(HOPPER),
+            "temp.linux-x86_64-3.9/k.o": library(HOPPER),
+        },
+    ],
+)
+def test_a_build_folder_is_one_package(cli, files):
+    ran = cli("check", as_folder(files, "build"), "--gpu", "H100")
+    assert (ran.status, "installation" in ran.out) == (0, False)
+
+
+def test_a_prefix_that_is_partly_closed_is_unknown_also_in_a_diff(cli, monkeypatch):
+    files = {"app/2.0/bin/app": OLD, "app/2.0/lib/libk.so": library(HOPPER)}
+    as_folder(below("good", venv(HOPPER)) | files, "tree")
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, how: path.name != "bin" and access(path, how))
+    assert rows(cli, "tree", "--gpu", "H100") == {"good": "runs", "app/2.0": "unknown"}
+    ran = cli("diff", "tree", "--gpu", "H100@535", "--to-driver", "595")
+    assert ran.out.split()[:6] == ["unknown", "H100:", "1", "installation", "-", "app/2.0"]
+
+
+@pytest.mark.parametrize("name", ["1.0-cuda11.0", "1.0-CUDA-11.0.3", "1.0"])
+def test_a_prefix_passes_only_with_a_toolkit_that_it_is_sure_to_get(cli, monkeypatch, name):
+    monkeypatch.setattr(loader, "_SYSTEM_FOLDERS", ())
+    program = linking("libcublas.so.11", code=library(HOPPER))
+    files = {
+        "cuda/11.0.2/lib64/libcublas.so.11": OLD,
+        "cuda/11.8.0/lib64/libcublas.so.11": library(HOPPER),
+        f"app/{name}/bin/app": program,
+        "app/2.0-cuda11.8/bin/app": program,
+    }
+    found = rows(cli, as_folder(files, "tree"), "--gpu", "H100")
+    assert (found[f"app/{name}"], found["app/2.0-cuda11.8"]) == ("no", "runs")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        ["--for", "slurm", "--driver"],
+        ["--driver", "--for", "slurm"],
+        ["--for=slurm", "--drivr", "550"],
+        ["--for", "slurn"],
+        ["--for", "slurm", "--json"],
+    ],
+)
+def test_a_mistake_on_the_command_line_refuses_the_job(cli, mistake):
+    ran = cli("check", "--archs", "8.0", "--fleet", write("nodes.txt", SINFO), *mistake)
+    assert (ran.status, ran.out) == (2, "--constraint=archmatrix_found_no_node\n")
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "gpu:a100:4|aarch64",
+        "gpu:a100:1,gpu:gtx:1|a100",
+        "gpu:2|v100,gpu_cc:8.0",
+        "gpu:titan:1|(null)",
+        "(null)|v100,gpu",
+    ],
+)
+def test_a_node_that_may_not_fit_is_kept_out(cli, node):
+    as_folder(venv("sm_35 sm_75 sm_80"), "env")
+    nodes = write("nodes.txt", f"a1|p|gpu:a100:1|(null)\nn1,n2|p|{node}")
+    assert cli("check", "env", "--fleet", nodes, "--for", "slurm").out == "--exclude=n1,n2\n"

@@ -1,5 +1,6 @@
 """The command `check`: does this file, project or list of architectures run on these GPUs?"""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -139,14 +140,28 @@ def show_checks(
         show(f"    {line}".rstrip() if markdown else line)  # indented, it is a block of code
 
 
-@contextmanager
-def _refusing_on_failure(scheduler: str) -> Iterator[None]:
-    """Print what no node meets after any error, as `sbatch $(…)` never sees the exit code."""
-    try:
-        yield
-    except BaseException:
-        click.echo(refusal(scheduler))
-        raise
+class _CheckCommand(click.Command):
+    """With --for, prints what no node meets after any error: `sbatch $(…)` sees no exit code."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # The words are read here, as an empty variable can make --for another option's value.
+        asked = re.search(r"(?im)^--for(?:$|=)\n?(kubernetes)?", "\n".join(args))
+        ctx.meta["refusal"] = asked and refusal("kubernetes" if asked[1] else "slurm")
+        with self._refusing_on_failure(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        with self._refusing_on_failure(ctx):
+            return super().invoke(ctx)
+
+    @contextmanager
+    def _refusing_on_failure(self, ctx: click.Context) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if ctx.meta["refusal"] and not isinstance(error, click.exceptions.Exit):  # as --help
+                click.echo(ctx.meta["refusal"])
+            raise
 
 
 def _show_restriction(
@@ -169,7 +184,7 @@ def _show_restriction(
     return 0 if fit else EXIT_NO
 
 
-@click.command()
+@click.command(cls=_CheckCommand)
 @click.argument("paths", nargs=-1, metavar="[PATH|SPEC]...")
 @options.single_option(
     "--archs", metavar="LIST", help="Judge this list instead of files; - reads standard input."
@@ -245,13 +260,12 @@ def check(
         return checker.check_list(decode(sys.stdin.buffer.read()) if archs == "-" else archs), True
 
     if scheduler:
-        with _refusing_on_failure(scheduler):
-            if not fleet:
-                raise UsageError("--for needs the scheduler's nodes; give them with --fleet")
-            results, all_read = checked()
-            if not all_read:
-                raise UsageError("not every input could be read")
-            return _show_restriction(scheduler, results, machines_in(Path()), require)
+        if not fleet:
+            raise UsageError("--for needs the scheduler's nodes; give them with --fleet")
+        results, all_read = checked()
+        if not all_read:
+            raise UsageError("not every input could be read")
+        return _show_restriction(scheduler, results, machines_in(Path()), require)
     results, all_read = checked()
     if as_json:
         show_json(checks_json(results, why=why))

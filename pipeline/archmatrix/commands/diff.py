@@ -111,10 +111,16 @@ def _paired(old: list[ToJudge], new: list[ToJudge]) -> Iterator[tuple[ToJudge, T
             before.get(key) or _nothing_like(after[key]),
             after.get(key) or _nothing_like(before[key]),
         )
-        is_for_cpus = all(e.environment.is_for_cpus or not e.environment.packages for e in pair)
+        is_for_cpus = all(map(_has_nothing_to_judge, pair))
         if pair not in pairs and not is_for_cpus:
             pairs.append(pair)
     yield from pairs
+
+
+def _has_nothing_to_judge(judged: ToJudge) -> bool:
+    environment = judged.environment
+    is_empty = not environment.packages and not environment.is_in_a_tree
+    return environment.is_for_cpus or is_empty
 
 
 def _by_key(judged: list[ToJudge]) -> dict[tuple[object, ...], ToJudge]:

@@ -318,10 +318,11 @@ def _as_target(text: str) -> str:
 def _matching(name: str) -> list[_NamedGpu]:
     series, model = _split(name)
     vendors = series & _VENDORS or _VENDORS
-    cards = [
-        card for card in _catalogue().get(model, ()) if parse_target(card.arch).vendor in vendors
-    ]
     series -= _VENDORS
+    is_a_family = model == "titan" and not series  # the only name whose models have no number
+    models = [each for each in _catalogue() if each.startswith(model)] if is_a_family else [model]
+    named = (card for each in models for card in _catalogue().get(each, ()))
+    cards = [card for card in named if parse_target(card.arch).vendor in vendors]
     # A full name wins over longer ones; and people call an A100 a Tesla.
     return (
         [card for card in cards if series == card.series and (series & BRANDS or len(model) < 4)]

@@ -24,6 +24,7 @@ _DRIVER = re.compile(r"(?:(?:gpu|nvidia)[_-]?)?driver[:_-]?r?([0-9]{3}(?:\.[0-9]
 _ABOUT_THE_GPU = re.compile(r"gpu(?:[_-]?(?:sku|gen|model|type|arch))?[:_-](.+)")
 # A2, L4 or 2680 may as well be a rack or a processor.
 _NAMES_A_GPU = re.compile(r"(?=.*[a-z])[\w.-]{3,}|t4")
+_PROCESSORS = ("x86_64", "amd64", "aarch64", "arm64", "ppc64le")
 NVIDIA_LABEL = "nvidia.com/"
 LABELS_THAT_DECIDE = (
     f"{NVIDIA_LABEL}gpu.compute.major",
@@ -70,13 +71,14 @@ def _sinfo_rows(text: str) -> Iterator[tuple[str, str, str]]:
 def _slurm_node(name: str, gres: str, listed: str, usual: str, processor: str = "") -> Machine:
     features = tuple(printable(e) for e in listed.strip().split(",") if e not in ("", "(null)"))
     lowered = [each.lower() for each in features]
+    processor = processor or next((each for each in lowered if each in _PROCESSORS), "")
     platform = platform_of(f"linux-{processor}") if processor else ""
+    kinds = list(dict.fromkeys(_gpu_types(gres)))
+    if not kinds and any(each == "gpu" or _CAPABILITY.fullmatch(each) for each in lowered):
+        kinds = [""]  # the site hands out whole nodes by their features
+    clues = lowered if len(kinds) == 1 else []  # else a feature may be about the other card
     gpus = tuple(
-        dict.fromkeys(
-            gpu
-            for kind in _gpu_types(gres)
-            for gpu in _identified(kind, lowered, platform or usual)
-        )
+        dict.fromkeys(gpu for kind in kinds for gpu in _identified(kind, clues, platform or usual))
     )
     drivers = {match[1] for each in lowered if (match := _DRIVER.fullmatch(each))}
     driver = Driver(drivers.pop()) if len(drivers) == 1 else None
@@ -104,14 +106,12 @@ def _identified(kind: str, features: list[str], platform: str) -> list[Gpu]:
     if len(by_type) != 1:
         for feature in features:
             about = _ABOUT_THE_GPU.fullmatch(feature)
-            if about or (_NAMES_A_GPU.fullmatch(feature) and not stated):
+            if about or _NAMES_A_GPU.fullmatch(feature):
                 clues.append(_named(about[1] if about else feature, platform))
     clues = sorted(
         filter(None, clues), key=lambda gpus: (gpus[0].name == gpus[0].target, len(gpus))
     )
     archs = set.intersection(*({gpu.arch for gpu in each} for each in clues)) if clues else set()
-    if not archs and len(by_type) == 1 and len(stated) > 1:  # a node with two kinds of card
-        return by_type
     fitting = [replace(gpu, ambiguity="") for gpu in (clues or [[]])[0] if gpu.arch in archs]
     return fitting or [Gpu(printable(f"gpu:{kind}".rstrip(":")), UNIDENTIFIED)]
 

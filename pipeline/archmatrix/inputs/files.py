@@ -1,6 +1,7 @@
 """Archives, libraries and folders on disk, as distributions."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,9 @@ from archmatrix.measure.kernel_files import databases_among, folded, is_in_a_dat
 from archmatrix.measure.package import Engine, Method, engine_named, measure_package
 from archmatrix.model.distributions import Distribution, Metadata, unpackaged
 from archmatrix.model.libraries import Library
+
+# CMake tries the compiler on programs of its own, for nvcc's default target.
+_CMAKES_OWN = re.compile(r"CMakeFiles/[0-9]+\.[0-9]")
 
 _UNREAD_ARCHIVES = (
     *(".deb", ".rpm", ".appimage", ".run", ".msi", ".jar", ".nupkg", ".sif", ".zip", ".7z"),
@@ -108,6 +112,7 @@ def _files_under(top: Path) -> Iterator[Path]:
     paths = [
         Path(folder, name) for folder, _, names in os.walk(top, onerror=fail) for name in names
     ]
+    paths = [path for path in paths if not _CMAKES_OWN.search(path.as_posix())]
     seen = set()
     # A file and its links count once, under the file's own name.
     for path in sorted(filter(Path.is_file, paths), key=lambda path: (path.is_symlink(), path)):

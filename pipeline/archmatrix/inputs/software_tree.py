@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from archmatrix.common.errors import ArchmatrixError, UsageError
 from archmatrix.common.text import printable
-from archmatrix.inputs.installations import Found
+from archmatrix.inputs.installations import Found, is_a_program
 from archmatrix.inputs.installed.environment import inspect_installation
 from archmatrix.inputs.installed.layout import Layout, read_layout
 from archmatrix.inputs.installed.measuring import Measurements
@@ -86,7 +86,8 @@ class _TreeReader:
         layout = read_layout(tree, prefix)
         if found.kind == "environment":
             if layout is None:
-                raise UsageError("it is a venv without a folder for packages")
+                why = "Permission denied" if tree.unreadable else "it has no folder for packages"
+                raise UsageError(why)
             return inspect_installation(
                 layout, installed_packages(layout), (), self.measurements
             ).environment
@@ -106,11 +107,17 @@ class _TreeReader:
         )
         packages = installed_packages(layout)
         files = (path.absolute() for path in found.files)
-        outside = (path for path in files if not any(map(path.is_relative_to, own)))
+        in_packages = {path for each in packages for path in each.files}
+        sites = [each for each in own if each != prefix]
+        outside = (
+            path
+            for path in files
+            if path not in in_packages and not any(map(path.is_relative_to, sites))
+        )
         binaries = {
             tree.resolve(path): path
             for path in sorted(outside, key=tree.is_link, reverse=True)  # a file, after its links
-            if may_hold_gpu_code(path.as_posix())
+            if (may_hold_gpu_code(path.as_posix()) or is_a_program(path))
             and "stubs" not in path.parts
             and tree.is_file(path)
         }
@@ -125,15 +132,18 @@ class _TreeReader:
     def _library_for(self, prefix: PurePath, name: str) -> PurePath | None:
         """Return the copy of a library that a module would supply to a prefix.
 
-        EasyBuild names the toolkit in the prefix's own folder. Otherwise the newest is taken.
+        EasyBuild names the toolkit in the prefix's own folder. Otherwise the oldest copy is taken,
+        as a pass has to hold whichever module is loaded.
         """
-        versions = set(re.findall(r"(?i)(?:cuda|rocm)[-/]?([0-9][0-9.]*[0-9])", prefix.name))
+        toolkits = re.findall(r"(?i)(?:cuda|rocm)[-_/]?([0-9]+(?:\.[0-9]+)*)", prefix.name)
+        named = set(map(numbers, toolkits))
 
-        def fit(path: PurePath) -> tuple[bool, tuple[int, ...]]:
-            its_own = re.findall(r"[0-9]+(?:\.[0-9]+)+", str(path.parent))
-            return not versions.isdisjoint(its_own), numbers(its_own[-1]) if its_own else ()
+        def distance(path: PurePath) -> tuple[bool, bool, tuple[int, ...]]:
+            versions = list(map(numbers, re.findall(r"[0-9]+(?:\.[0-9]+)+", str(path.parent))))
+            is_same_minor = any(each[:2] == other[:2] for each in versions for other in named)
+            return named.isdisjoint(versions), not is_same_minor, versions[-1] if versions else ()
 
-        return max(self._libraries.get(name, ()), key=fit, default=None)
+        return min(self._libraries.get(name, ()), key=distance, default=None)
 
     def _frameworks(self, layout: Layout) -> list[Framework]:
         """Return the frameworks of the other prefixes, one of which an extension's module loads."""

@@ -13,7 +13,7 @@ from archmatrix.common.text import printable
 from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.hardware.machines import usual_platform
 from archmatrix.inputs.images.recognising import image_input, is_an_installation
-from archmatrix.inputs.installations import Found, installations_in
+from archmatrix.inputs.installations import Found, installations_in, is_spack
 from archmatrix.inputs.projects.reading import holds_binaries, is_project, project_files_in
 from archmatrix.model.distributions import unpackaged
 from archmatrix.model.environments import Environment, Package
@@ -46,14 +46,15 @@ def environments_in(
 
         in_image = image_environments(typed, image, fleet_for(Path()), options)
         return [ToJudge(*each, tuple(waivers_in(Path()))) for each in in_image]
-    if is_an_installation(Path(typed).expanduser()):
-        return [ToJudge(_installed(typed), fleet_for(Path()))]
-    if not is_project(typed):
-        if (top := Path(typed).expanduser()).is_dir() and (inside := installations_in(top)):
+    top = Path(typed).expanduser()
+    if is_an_installation(top) or is_spack(top) or not is_project(typed):
+        if top.is_dir() and (inside := installations_in(top)):
             return _of_tree(typed, inside, fleet_for(Path()), options)
+        if is_an_installation(top):
+            return [ToJudge(_installed(typed), fleet_for(Path()))]
         return _of_files(typed, fleet_for(Path()), options)
     found = list(_of_project(typed, fleet_for, options))
-    if not (project_files_in(typed) and holds_binaries(Path(typed).expanduser())):
+    if not (project_files_in(typed) and holds_binaries(top)):
         return found
     # Beside wheels, a project's file need not install anything for GPUs.
     for_gpus = (

@@ -188,6 +188,9 @@ class ThisMachine(FileTree):
     def _status(self, path: PurePath) -> FileStatus | None:
         try:
             status = os.lstat(path)
+        except PermissionError:
+            self.unreadable.add(path.parent)
+            return None
         except (OSError, ValueError):
             return None
         if not stat.S_ISREG(status.st_mode):

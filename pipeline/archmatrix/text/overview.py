@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import get_args
 
 import click
@@ -36,14 +37,13 @@ def show_overview(reports: Sequence[Report], required: Sequence[str], style: Tex
     show()
     for cause, names in _causes(reports, required).items():
         style.item(cause, [f"in {some_of(names)}"])
-    plain = {each.environment.label for each in reports} - rows.keys()
+    plain = {each.environment.label for each in reports} - {*rows, "."}
     failing = {each.environment.label for each in reports if not each.passes(required)}
     if failing:
         show()
-        way_out = "Check one by itself to get its remedies."
-        style.line(
-            f"{len(failing):,} of {len(rows):,} fail, or may fail, on some machine. {way_out}"
-        )
+        style.line(f"{len(failing):,} of {len(rows):,} fail, or may fail, on some machine.")
+        if len(rows) > 1:
+            style.line("Check a venv, conda environment or image by itself to get its remedies.")
     else:
         style.line(f"No problems found for {names_of_cards(cards)}.")
     if plain:
@@ -70,7 +70,10 @@ def _causes(reports: Sequence[Report], required: Sequence[str]) -> dict[str, lis
     for report in reports:
         for card, verdict in report.verdicts.items():
             if report.counts_on(card) and (reason := reason_of(verdict, required)):
-                cards.setdefault((reason, report.environment.label), []).append(card)
+                label = report.environment.label
+                # A prefix's own binaries go by its folder's name, which the list below gives.
+                reason = reason.removeprefix(f"{PurePosixPath(label).name}: ")
+                cards.setdefault((reason, label), []).append(card)
     found: dict[str, list[str]] = {}
     for (reason, label), failing in cards.items():
         found.setdefault(f"On {names_of_cards(failing)}, {reason}", []).append(label)

@@ -10,7 +10,7 @@ from archmatrix.hardware.schedulers import LABELS_THAT_DECIDE
 from archmatrix.model.machines import Machine
 
 _PLAIN_FEATURE = re.compile(r"\w[\w.:-]*", re.ASCII)
-_PLAIN_NAME = re.compile(r"\w(?:[\w.-]|\[[0-9,-]+\])*", re.ASCII)  # or a list such as gpu[01-04]
+_PLAIN_NAME = re.compile(r"\w(?:[\w.-]|,\w|\[[0-9,-]+\])*", re.ASCII)  # or a list: gpu[01-04],a1
 _NO_NODE = "archmatrix_found_no_node"
 
 
