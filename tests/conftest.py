@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from archmatrix.cli import main
 from archmatrix.runner import batch
-from archmatrix.store import workspace
+from archmatrix.store import candidates, catalogue, workspace
 from support.archives import LINUX, Channel, Index, wheel
 from support.environments import Environment
 from support.golden import REAL_DATA
@@ -51,7 +51,9 @@ def isolated(tmp_path, monkeypatch):
         "DOCKER_",
         "REGISTRY_",
         "ARCHMATRIX",
-        "CUDA_",
+        "CUDA",
+        "TORCH_",
+        "PYTORCH_",
         "ROCM",
         "ROCR",
         "HIP_",
@@ -91,6 +93,13 @@ def bundled_data(monkeypatch, frozen_data):
 def workers(request, monkeypatch):
     if not request.node.get_closest_marker("workers"):
         monkeypatch.setattr(batch, "LocalPool", ThreadPool)
+
+
+@pytest.fixture
+def without_declared_builds(monkeypatch):
+    """Judging PyTorch's declared builds takes most of the time of a run on a tiny mirror."""
+    for module in candidates, catalogue:
+        monkeypatch.setattr(module, "claims", dict)
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime, wheel
 from support.binaries import REAL, library
 from support.workflow import git, start_remote
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 CUDA = ["cuda-version >=12.9,<13"]
 
 

@@ -18,6 +18,8 @@ from archmatrix.store.workspace import workspace_in
 from support.archives import AMPERE, HOPPER, LINUX, cuda_runtime
 from support.binaries import REAL, library
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 TORCH = f"torch-2.8.0-cp311-cp311-{LINUX}"
 RELEASED = Path(__file__).with_name("released") / "e690ca3"
 CUBIN = (REAL / "sm_90.13.cubin").read_bytes()

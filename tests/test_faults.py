@@ -21,6 +21,8 @@ from support.archives import AMPERE, HOPPER, conda_package, sha256, tar
 from support.binaries import library
 from support.server import drop_after, login_page, stall_after, status, trickle
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 HEALTHY, VICTIM = "pytorch-1.0-cuda100_py37_0", "pytorch-2.0-cuda118_py311_0"
 # Whatever stops after the first library sees a whole package with other targets.
 TWO_LIBRARIES = {

@@ -17,6 +17,8 @@ from archmatrix.sources.wheels.pages import parse_page
 from support.archives import AMPERE, conda_package, zipped
 from support.binaries import elf, fatbin, library
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 MEMBERS = [
     "../../../../escaped.so",
     "/tmp/absolute.so",

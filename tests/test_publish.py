@@ -7,6 +7,8 @@ import pytest
 from support.archives import AMPERE, HOPPER, cuda_runtime
 from support.workflow import git, start_remote
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 
 @pytest.fixture
 def remote(site, monkeypatch):

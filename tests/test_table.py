@@ -10,6 +10,8 @@ from support.archives import AMPERE, HOPPER, Channel
 from support.binaries import REAL, declaring, library
 from support.server import Server, status
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 STAGES = ("fetch", "select", "download", "extract", "inspect", "summarize", "report")
 OLD, NEW = "pytorch-2.9.0-cuda126_py311_0", "pytorch-2.10.0-cuda129_py311_0"
 

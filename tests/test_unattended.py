@@ -12,6 +12,8 @@ from support.archives import AMPERE, HOPPER, LINUX, conda_package, cuda_runtime
 from support.binaries import library
 from support.server import stall_after, status
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 DAY = 86_400
 
 

@@ -11,6 +11,8 @@ from support.archives import AMPERE, HOPPER, LINUX, Index, VariantIndex, cuda_ru
 from support.binaries import REAL, elf, library
 from support.server import Handler, Server, status
 
+pytestmark = pytest.mark.usefixtures("without_declared_builds")
+
 CP311, CP312 = f"cp311-cp311-{LINUX}", f"cp312-cp312-{LINUX}"
 TORCH = f"torch-2.8.0-{CP311}"
 SHARED = {
