@@ -16,6 +16,9 @@ inputs:
       A commit to compare with, such as a pull request's base. The job then runs `archmatrix diff`,
       and fails only if a card is lost. A file that the commit does not have is checked.
     default: ""
+  audit:
+    description: Set it to true to run `archmatrix audit` on built packages, in place of `check`.
+    default: "false"
   options:
     description: More options for archmatrix, one on each line, such as --extra=gpu.
     default: ""
@@ -48,6 +51,7 @@ runs:
       shell: bash
       env:
         FILES: ${{ inputs.files }}
+        AUDIT: ${{ inputs.audit }}
         BASE: ${{ inputs.base }}
         FLEET: ${{ inputs.fleet }}
         OPTIONS: ${{ inputs.options }}
@@ -67,6 +71,10 @@ runs:
           "$RUNNER_TEMP/archmatrix/$scripts/archmatrix" "$1" --markdown "${@:2}" |
             tee -a "$GITHUB_STEP_SUMMARY"
         }
+        if [ "${AUDIT:-}" = true ]; then
+          summarize audit "${words[@]}"
+          exit
+        fi
         if [ -z "$BASE" ] || [ "${#words[@]}" = "$first_file" ]; then
           summarize check "${words[@]}"
           exit

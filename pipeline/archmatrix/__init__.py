@@ -5,7 +5,17 @@ The names in `__all__` are the public interface. Everything else is private.
 
 __version__ = "0.1.0"
 
-from archmatrix.api import check, detect, diff, explain, load, scan, which
+from archmatrix.api import audit, check, detect, diff, explain, load, scan, which
 from archmatrix.common.errors import ArchmatrixError
 
-__all__ = ["ArchmatrixError", "check", "detect", "diff", "explain", "load", "scan", "which"]
+__all__ = [
+    "ArchmatrixError",
+    "audit",
+    "check",
+    "detect",
+    "diff",
+    "explain",
+    "load",
+    "scan",
+    "which",
+]

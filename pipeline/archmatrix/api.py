@@ -115,6 +115,24 @@ def diff(
     return diff_json(compare_inputs(paths, *machines, _project_options(**for_projects)))
 
 
+def audit(
+    *paths: Where | Iterable[Where],
+    archs: OneOrMore | None = None,
+    cuda: str | None = None,
+    gpu: OneOrMore | None = None,
+    max_size: str | int | None = None,
+    strict: bool = False,
+) -> list[dict[str, Any]]:
+    """Hold built packages to the list of architectures that they were meant to have."""
+    from archmatrix.commands.audit import Auditor
+    from archmatrix.inputs.files import measure_path
+    from archmatrix.text.audits import audits_json
+
+    listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
+    auditor = Auditor(listed, _text(cuda), _words(gpu), _text(max_size), strict)
+    return audits_json(auditor.audit([e for path in _paths(paths) for e in measure_path(path)]))
+
+
 def explain(
     text: str,
     *,

@@ -47,7 +47,10 @@ def _safe(stream: TextIO | None) -> TextIO:
 _GROUPS = {
     "Ask a question": {
         name: name
-        for name in ("which", "check", "doctor", "explain", "diff", "scan", "detect", "container")
+        for name in (
+            *("which", "check", "doctor", "explain", "diff"),
+            *("audit", "scan", "detect", "container"),
+        )
     },
     "Make and publish the table": {
         **dict.fromkeys(("table", "survey"), "table"),

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support.binaries import REAL
 from support.projects import add_wheel, lock_of
 
 PROJECT = Path(__file__).parents[2]
@@ -46,6 +47,8 @@ def test_the_action_writes_a_summary_and_fails_the_job_until_there_is_a_waiver(v
     assert "| torch 2.8.0 | ❌ no |" in summary.read_text()
     (tmp_path / "pyproject.toml").write_text(MACHINE + WAIVER)
     assert run(check).returncode == 0
+    variables |= {"AUDIT": "true", "FILES": str(REAL / "mixed.so"), "OPTIONS": "--archs=12.1"}
+    assert (run(check).returncode, "sm_121 is missing" in summary.read_text()) == (1, True)
 
 
 def test_with_a_base_the_action_fails_only_where_a_card_is_lost(mirror, server, tmp_path):

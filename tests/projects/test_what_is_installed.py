@@ -196,7 +196,7 @@ def test_a_pixi_toml_stands_for_the_lock_beside_it(cli):
 
 def test_a_spreadsheet_may_have_dropped_a_zero(cli):
     fleet = write("fleet.csv", "gpu,driver,compute_cap\nT4,525.6,7.5\nRTX 5090,570.124,12")
-    ran = cli("check", "--archs", "7.5;12.0", "--cuda", "12.0", "--fleet", fleet, "--json")
+    ran = cli("check", "--archs", "7.5;12.0", "--fleet", fleet, "--json")
     assert [(e["arch"], e["driver"], e["runs"]) for e in ran.json] == [
         ("sm_75", "525.60", True),
         ("sm_120", "570.124", True),

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, answer_each, mention_detection
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import complain, decode, mention
-from archmatrix.hardware.arch_lists import parse_arch_list
+from archmatrix.common.text import complain, decode, listed, mention
+from archmatrix.hardware.arch_lists import compiles_for, parse_build_list
 from archmatrix.hardware.machines import machines_for, usual_platform, with_gpus
 from archmatrix.inputs.typed import ToJudge, environments_in
 from archmatrix.model.code import Code
@@ -28,6 +28,7 @@ from archmatrix.model.platforms import local_platform
 from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.remedies import Problem
+from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.verdicts import refuse_if_namesakes_differ
 from archmatrix.text.as_json import Json, check_json
@@ -69,7 +70,10 @@ class Checker:
         return list(map(self._judged, environments_in(typed, self.fleet_for, self.options)))
 
     def check_list(self, archs: str) -> list[Checked]:
-        targets = parse_arch_list(archs)
+        targets = parse_build_list(archs, self.toolkit)
+        of_nvidia = (each for each in map(parse_target, targets) if each.number)
+        if refused := [e.name for e in of_nvidia if not compiles_for(self.toolkit, e.number)]:
+            raise UsageError(f"{self.toolkit.title} cannot compile for {listed(refused)}")
         distribution = Distribution(unpackaged(), (), Toolkit(), Code(targets, targets))
         # A list has no platform of its own, whose driver numbers could apply.
         fleet = [
@@ -250,7 +254,7 @@ def check(
         named = machines_in(Path()) if gpus or fleet else None  # a fault in these is said only once
         checker = Checker(
             cache(lambda folder: fleet_of(named or machines_in(folder))),
-            Policy(strict=strict, every_library=every_library),
+            Policy(strict=strict, every_library=every_library, required=require),
             ProjectOptions(parse_python(python) if python else "", **for_projects),
             parse_toolkit(cuda) if cuda else Toolkit(),
         )

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable
 
 from archmatrix.common.errors import UsageError
+from archmatrix.hardware.reference import NVIDIA, oldest_capability_of
 from archmatrix.model.targets import AMD_PORTABLE, parse_target, sort_targets
+from archmatrix.model.toolkits import Toolkit
+from archmatrix.model.versions import numbers
 from archmatrix.profiles.packages import main_framework
 from archmatrix.profiles.pastes import Paste
 
@@ -49,6 +52,40 @@ def parse_arch_list(typed: str) -> tuple[str, ...]:
     if not targets:
         raise UsageError("the architecture list is empty, as that of a CPU-only build is")
     return sort_targets(targets)
+
+
+def parse_build_list(typed: str, toolkit: Toolkit, *, is_cmake: bool = False) -> tuple[str, ...]:
+    """Read a list as a build takes it, which may also be `all` or `all-major`."""
+    word = typed.strip().strip("'\"").lower().rpartition("=")[2]
+    if word not in ("all", "all-major"):
+        return parse_arch_list(f"CMAKE_CUDA_ARCHITECTURES={typed}" if is_cmake else typed)
+    if not (toolkit.is_cuda and toolkit.is_exact):
+        raise UsageError(f"{word} depends on the toolkit, which is not known; give it with --cuda")
+    every = [number for number in NVIDIA.first_toolkit if compiles_for(toolkit, number)]
+    majors = [number for number in every if number % 10 == 0]
+    chosen = every if word == "all" else [every[0], *majors]
+    return sort_targets([*(f"sm_{number}" for number in chosen), f"compute_{majors[-1]}"])
+
+
+def compiles_for(toolkit: Toolkit, number: int) -> bool:
+    """Tell whether a toolkit's nvcc takes a capability. It may, where either is not known."""
+    if not toolkit.is_cuda:
+        return True
+    if number in (*NVIDIA.renamed, *NVIDIA.renamed.values()):
+        is_renamed = toolkit.major >= NVIDIA.renamed_in
+        if is_renamed != (number not in NVIDIA.renamed):
+            return False
+    first = numbers(NVIDIA.first_toolkit.get(number, "0"))
+    return number >= oldest_capability_of(toolkit) and not toolkit.is_before(first)
+
+
+def spelled_for_torch(targets: Iterable[str]) -> str:
+    """Spell machine code as TORCH_CUDA_ARCH_LIST and PYTORCH_ROCM_ARCH take it."""
+    return ";".join(capability(name) + parse_target(name).suffix for name in targets)
+
+
+def spelled_for_cmake(targets: Iterable[str]) -> str:
+    return ";".join(f"{e[3:]}-real" if e.startswith("sm_") else e for e in targets)
 
 
 def _list_in(pasted: str) -> str:

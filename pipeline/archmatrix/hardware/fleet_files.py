@@ -63,6 +63,13 @@ def waivers_in(folder: Path) -> list[Waiver]:
         return [waiver for table in tables for waiver in _waivers(table)]
 
 
+def archs_in(folder: Path) -> str:
+    """Return the list that a project is meant to be built for, or "" if it names none."""
+    with naming(folder / PYPROJECT):
+        written = _settings_in(folder / PYPROJECT).get("archs", "")
+    return " ".join(map(str, written)) if isinstance(written, list) else str(written)
+
+
 def _settings_in(path: Path) -> _Table:
     """Read our table in a pyproject.toml. A broken file that has none is not our concern."""
     text = decode(path.read_bytes()) if path.is_file() else ""
@@ -72,7 +79,7 @@ def _settings_in(path: Path) -> _Table:
 def _own_settings(table: _Table) -> _Table:
     tools = table.get("tool")
     settings = tools.get("archmatrix", {}) if isinstance(tools, dict) else {}
-    return _checked(settings, optional=("machine", "waiver"))
+    return _checked(settings, optional=("machine", "waiver", "archs"))
 
 
 def _lowered(table: _Table) -> _Table:

@@ -52,6 +52,7 @@ class CudnnLimit(Struct, frozen=True):
 
 class Nvidia(Struct, frozen=True):
     newest_branch: int
+    renamed_in: int
     zstd_from: str
     toolkits: dict[str, Release]
     floors: dict[str, DriverPair]

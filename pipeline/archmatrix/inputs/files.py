@@ -21,8 +21,9 @@ from archmatrix.measure.binaries.headers import HEAD_BYTES
 from archmatrix.measure.binaries.reader import is_binary
 from archmatrix.measure.kernel_files import databases_among, folded, is_in_a_database
 from archmatrix.measure.package import Engine, Method, engine_named, measure_package
-from archmatrix.model.distributions import Distribution, Metadata, unpackaged
+from archmatrix.model.distributions import Distribution, Metadata, Need, unpackaged
 from archmatrix.model.libraries import Library
+from archmatrix.model.versions import name_in
 
 # CMake tries the compiler on programs of its own, for nvcc's default target.
 _CMAKES_OWN = re.compile(r"CMakeFiles/[0-9]+\.[0-9]")
@@ -61,6 +62,35 @@ def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> l
         with naming(top):
             _refuse_if_all_is_packed(folder, files)
     return [*archives, folder]
+
+
+def with_their_holders(every: list[Measured]) -> list[Measured]:
+    """Give each half of a split conda package the libraries of its other half, if that is here."""
+
+    def joined(half: Measured) -> Measured:
+        said, unmeasured = half.distribution.metadata, half.distribution.code.unmeasured
+        if not unmeasured or unmeasured.cause != "in-holder":
+            return half
+        needs = [
+            each for each in half.distribution.needs if each.name == name_in(unmeasured.detail)
+        ]
+        holders = [
+            each for each in every if _is_required(each.distribution, needs, half.distribution)
+        ]
+        if len(holders) != 1:
+            return half
+        libraries = (*half.libraries, *holders[0].libraries)
+        return Measured(half.path, describe_package(said, libraries), libraries)
+
+    return list(map(joined, every))
+
+
+def _is_required(package: Distribution, needs: list[Need], by: Distribution) -> bool:
+    said = package.metadata
+    is_alike = said.platform == by.metadata.platform and package.toolkit.may_be(by.toolkit)
+    return is_alike and all(
+        need.name == package.name and need.admits(said.version, said.build_string) for need in needs
+    )
 
 
 def _refuse_if_all_is_packed(measured: Measured, paths: Iterable[str]) -> None:

@@ -83,16 +83,17 @@ def _of_tree(
 
 
 def _of_files(typed: str, fleet: Fleet, options: ProjectOptions) -> list[ToJudge]:
-    from archmatrix.inputs.files import measure_path
+    from archmatrix.inputs.files import measure_path, with_their_holders
 
     found: list[ToJudge] = []
-    for measured in measure_path(typed):
+    waivers = tuple(waivers_in(Path()))
+    for measured in with_their_holders(measure_path(typed)):
         # A file for any platform may have libraries for several.
         cards_by_view: dict[Environment, list[Card]] = {}
         view_on = cache(partial(_of_file, measured, options.python))
         for card in fleet:
             cards_by_view.setdefault(view_on(card.platform or usual_platform()), []).append(card)
-        found += (ToJudge(view, cards) for view, cards in cards_by_view.items())
+        found += (ToJudge(view, cards, waivers) for view, cards in cards_by_view.items())
     return found
 
 

@@ -131,6 +131,8 @@ class Policy(Struct, frozen=True):
     waivers: tuple[Waiver, ...] = ()
     strict: bool = False
     every_library: bool = False
+    required: tuple[str, ...] = ()
+    """The choices of --require, which a waiver excuses too."""
 
 
 PackageRole = Literal["decides", "supports", "optional", "unused", "no-gpu-code"]

@@ -53,6 +53,9 @@ class CodeSet(Struct, frozen=True, omit_defaults=True):
     """As stored. Targets that are compressed together share their bytes by their unpacked sizes."""
     host: str = ""
     """In a kpack archive, the name of the library that this code was taken out of."""
+    debug_bytes: int = 0
+    uncompressed_bytes: int = 0
+    """Only `audit` reads these two, which older records do not have."""
 
     def __hash__(self) -> int:
         return hash((self.section, self.stored_bytes, *self.entries))

@@ -56,7 +56,7 @@ class Verdict(Struct, frozen=True):
             "native": self.answer == "native",
             "complete": not self.has("missing-kernels"),
         }
-        return [name for name in required if not is_met[name]]
+        return [name for name in required if not (is_met[name] or self.has("waived"))]
 
     def with_first(self, *findings: Finding) -> "Verdict":
         return replace(self, findings=(*findings, *self.findings)) if findings else self

@@ -108,6 +108,10 @@ class TextStyle:
         for name, *figures in headings, *rows:
             show(f"  {name:<16}{''.join(figure.rjust(10) for figure in figures)}")
 
+    def table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        for line in aligned([headings, *rows]):
+            show(f"  {line}")
+
     def changes(self, changes: Iterable[tuple[str, str, str, list[str]]]) -> None:
         """Show each change, with its cards, what changes, and the reasons."""
         for change, cards, what, reasons in changes:
@@ -148,6 +152,9 @@ class MarkdownStyle(TextStyle):
         escaped = ([escape_markdown(name), *map(marked, cells)] for name, *cells in rows)
         for line in markdown_table([escape_markdown(heading) for heading in headings], escaped):
             show(line)
+
+    def table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        self.figures(headings, rows)
 
     def changes(self, changes: Iterable[tuple[str, str, str, list[str]]]) -> None:
         rows = [

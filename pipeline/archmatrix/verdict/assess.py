@@ -218,7 +218,9 @@ class _PackageJudge:
         verdicts, waivers = dict(report.verdicts), {}
         for card, verdict in report.verdicts.items():
             waiver = next((each for each in named if each.arch == card.gpu.arch), None)
-            if waiver and not verdict.runs:
+            # A single file is checked for its own sake, so only --require is waived for it.
+            fails = not verdict.runs and self._environment.kind != "file"
+            if waiver and (fails or (verdict.runs and verdict.unmet(self._policy.required))):
                 waived = note("waived", f"waived: {waiver.reason}", report.package.title)
                 verdicts[card], waivers[card] = verdict.with_last(waived), waiver
         return replace(report, verdicts=verdicts, waivers=waivers)

@@ -37,6 +37,14 @@ class Fatbin(NamedTuple):
     blank_targets: tuple[str, ...] = ()
     compression: tuple[str, ...] = ()
     zstd_targets: tuple[str, ...] = ()
+    is_debug: bool = False
+    compressed_bytes: int = 0
+    """Of a fatbin whose entries are compressed one by one."""
+
+    @property
+    def uncompressed_bytes(self) -> int:
+        is_whole = self.compression and not self.compressed_bytes  # as AMD compresses a bundle
+        return 0 if is_whole else max(sum(self.sizes) - self.compressed_bytes, 0)
 
 
 class Sampler:
@@ -98,6 +106,8 @@ def _code_set(section: str, groups: list[list[Fatbin]]) -> CodeSet:
         cuda=_dotted(max(fatbin.sample.cuda for fatbin in fatbins)),
         blank_targets=() if blank == targets else blank,
         target_bytes={name: target_bytes[name] for name in targets},
+        debug_bytes=sum(each.end - each.start for each in fatbins if each.is_debug),
+        uncompressed_bytes=sum(each.uncompressed_bytes for each in fatbins),
     )
 
 

@@ -163,6 +163,7 @@ _CODE = struct.Struct("<H18xIHHIIIQ")  # kind, options, minor, major, arch, name
 _SIZES = struct.Struct("<16xI36xQ")  # of a compressed payload, packed and unpacked
 _PTX, _CUBIN, _INDEX, _CONCATENATED = 1, 2, 0x20, 0x100
 _PREFIXES = {_PTX: "compute", _CUBIN: "sm", 8: "lto", 0x80: "tile"}
+_FLAG_DEBUG = 0x2
 _FLAG_LZ4, _FLAG_ZSTD, _FLAG_A, _FLAG_F = 0x2000, 0x8000, 0x100000, 0x200000
 _MAX_ENTRIES = 65536
 _MAX_KEPT_PAYLOADS = 256
@@ -178,6 +179,7 @@ class _FatbinEntry(NamedTuple):
     ptx_version: tuple[int, int]
     payload: Payload | None
     """Only where it may have to be looked into."""
+    is_debug: bool
 
 
 def read_fatbin(cursor: Cursor, sampler: Sampler) -> Fatbin | None:
@@ -234,6 +236,7 @@ def _read_entry(
         compression=compression,
         ptx_version=ptx_version,
         payload=payload,
+        is_debug=bool(flags & _FLAG_DEBUG),
     )
 
 
@@ -279,6 +282,8 @@ def _fatbin_of(entries: list[_FatbinEntry], start: int, end: int, sampler: Sampl
         blank_targets=blank,
         compression=packed,
         zstd_targets=in_zstd,
+        is_debug=any(entry.is_debug for entry in entries),
+        compressed_bytes=sum(entry.stored_bytes for entry in entries if entry.compression),
     )
 
 

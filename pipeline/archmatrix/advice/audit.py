@@ -1,0 +1,274 @@
+"""Holds a built package to the list of targets that it was meant to have."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from archmatrix.common.text import listed, some_of
+from archmatrix.hardware.arch_lists import capability, compiles_for
+from archmatrix.hardware.matching import best_target, serves
+from archmatrix.hardware.reference import generations, is_jetson, places
+from archmatrix.measure.analysis.significance import THRESHOLDS, compare
+from archmatrix.model.code import (
+    Code,
+    KernelGroup,
+    LibraryCode,
+    by_library,
+    families_in,
+    own_groups,
+)
+from archmatrix.model.distributions import Distribution
+from archmatrix.model.findings import Finding, failure, note, warning
+from archmatrix.model.projects import Waiver
+from archmatrix.model.targets import Target, parse_target, processors, sort_targets
+from archmatrix.profiles.built_with import is_only_a_compiler
+
+_FLOOR_PACKAGES = ("cuda-arch", "__cuda_arch")
+
+
+class OwnLibrary(NamedTuple):
+    """A library that the build's list applies to."""
+
+    code: LibraryCode
+    groups: list[KernelGroup]
+    """Its own kernels, without those that were written for one card."""
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """Return those that have kernels, and that nearly all its own code was compiled for."""
+        if all(group.is_kernel_file for group in self.groups):
+            return self.code.targets
+
+        def is_mostly_there(target: str) -> bool:
+            lacking = [group for group in self.groups if target not in group.compiled_for]
+            return not compare(lacking, self.groups, THRESHOLDS.own_code).is_significant
+
+        having = sort_targets(name for group in self.groups for name in group.targets)
+        # Some libraries have the files of each card apart, and then no target is in most of them.
+        return sort_targets(
+            [*filter(is_mostly_there, having), *set(self.code.built_for) & set(having)]
+        )
+
+
+def audit_targets(
+    package: Distribution, wanted: Sequence[str], waivers: Sequence[Waiver]
+) -> list[Finding]:
+    """Return what is wrong with a package's targets. `wanted` is empty if there is no list."""
+    code = package.code
+    if code.unmeasured:
+        return [failure("not-examined", code.unmeasured.message)]
+    if not code.targets:
+        return [_without_targets(package, wanted)]
+    libraries, exempt = _own_libraries(package)
+    waived = {each.arch: each for each in waivers}
+    return [
+        *_missing(package, libraries, wanted, waived),
+        *_wrong_floor(package, libraries, waived),
+        *_extra(libraries, wanted),
+        *_gaps(package, libraries, waived),
+        *_without_ptx(libraries),
+        *exempt,
+    ]
+
+
+def cards_of(package: Distribution, vendor: str = "nvidia") -> list[str]:
+    """Return the capabilities that are sold for a package's platform."""
+    platform = package.metadata.platform
+    absent = () if platform.endswith("aarch64") else places().beside_arm_processors
+    every = (arch for each in generations(vendor, platform) for arch in each.archs)
+    return [arch for arch in sort_targets(every) if arch not in absent]
+
+
+def _without_targets(package: Distribution, wanted: Sequence[str]) -> Finding:
+    nothing = "it has no GPU code of its own"
+    if wanted:
+        return failure("missing-target", f"{nothing}, and so none for {listed(wanted)}")
+    if is_only_a_compiler(package):
+        return note("exempt", f"{nothing}, as it compiles its kernels when it runs")
+    return failure("cpu-only", nothing)
+
+
+def _own_libraries(package: Distribution) -> tuple[list[OwnLibrary], list[Finding]]:
+    """Return the libraries that the list applies to, and notes that name the rest."""
+    code = package.code
+    groups = by_library(code.kernel_groups)
+    libraries, bundled, for_one_card = [], [], []
+    for library in code.libraries:
+        whole = KernelGroup(library.path, library.built_for, 1, 1)  # where no kernel has a name
+        own = own_groups(groups.get(library.path, [whole]))
+        general = [group for group in own if not _is_beside_the_list(group, library)]
+        if library.role == "bundled" or _is_a_vendors(library, groups.get(library.path, []), code):
+            bundled.append(library.file_name)
+        elif own and _is_for_one_card(library):
+            for_one_card.append(library.file_name)
+        elif own:
+            libraries.append(OwnLibrary(library, general or own))
+            if 0 < len(general) < len(own):
+                for_one_card.append(f"some of {library.file_name}")
+    if not libraries:  # then its files for single cards are all that it has, and count together
+        together = LibraryCode("its kernel files", "main", code.built_for, code.built_for)
+        return [OwnLibrary(together, [])], []
+    exempt = {
+        "bundled libraries": bundled,
+        "vendored kernels": list(families_in(code.kernel_groups)),
+        "kernels for one card": for_one_card,
+    }
+    named = (f"{what} are not held to the list: {some_of(e)}" for what, e in exempt.items() if e)
+    return libraries, [note("exempt", each) for each in named]
+
+
+def _is_a_vendors(library: LibraryCode, groups: list[KernelGroup], code: Code) -> bool:
+    """Tell whether a library only wraps a vendor's static one, not all of whose names are known.
+
+    Its unnamed kernels then have the vendor's own list, which is not the package's.
+    """
+    of_vendors = {group.targets for group in groups if group.is_prebuilt} - {code.built_for}
+    own = [set(group.targets) for group in own_groups(groups)]
+    return library.role == "secondary" and any(
+        set(targets) in own and all(each <= set(targets) for each in own) for targets in of_vendors
+    )
+
+
+def _is_beside_the_list(group: KernelGroup, library: LibraryCode) -> bool:
+    """Tell whether some kernels of a library were written for one card."""
+    has_the_list = library.built_for in (group.targets, group.compiled_for)
+    return _is_narrow(group.targets) and not has_the_list
+
+
+def _is_narrow(targets: Sequence[str]) -> bool:
+    machine_code = [each for each in map(parse_target, targets) if each.kind == "sass"]
+    return len(processors(targets)) == 1 or (
+        bool(machine_code) and all(e.suffix for e in machine_code)
+    )
+
+
+def _is_for_one_card(library: LibraryCode) -> bool:
+    """Tell a library that was written for one card from one that the list has never reached."""
+    if library.role == "kernel-files":
+        return True
+    if library.role == "main" or not _is_narrow(library.built_for):
+        return False
+    targets = [parse_target(name) for name in library.built_for]
+    name = re.sub("[_-]", "", library.path.lower())
+    return any(each.suffix or each.processor.replace("_", "") in name for each in targets)
+
+
+def _plain(targets: Sequence[str]) -> set[str]:
+    """Return targets without their features, as gfx90a stands for both settings of xnack."""
+    return {name.partition(":")[0] for name in targets}
+
+
+def _twin(target: str, among: Sequence[str]) -> str:
+    """Return the target that differs only by its suffix, as sm_90 does from sm_90a."""
+    wanted = parse_target(target)
+    alike = (
+        e
+        for e in map(parse_target, among)
+        if (e.kind, e.processor) == (wanted.kind, wanted.processor)
+    )
+    return next((each.name for each in alike if each.suffix != wanted.suffix), "")
+
+
+def _missing(
+    package: Distribution,
+    libraries: list[OwnLibrary],
+    wanted: Sequence[str],
+    waived: dict[str, Waiver],
+) -> Iterator[Finding]:
+    for target in map(parse_target, wanted):
+        of_vendor = [
+            e
+            for e in libraries
+            if any(parse_target(t).vendor == target.vendor for t in e.code.targets)
+        ]
+        lacking: dict[tuple[bool, str], list[str]] = {}
+        # A package with a library for each toolkit cannot have every target in each of them.
+        able = [each for each in of_vendor if compiles_for(each.code.toolkit, target.number)]
+        for library in able or of_vendor or libraries[:1]:
+            if target.name not in (*library.targets, *_plain(library.targets)):
+                lacking.setdefault(_effect(package, library, target), []).append(
+                    library.code.file_name
+                )
+        for (fails, effect), names in lacking.items():
+            message = f"{target.name} is missing from {some_of(names)}{effect}"
+            if waiver := waived.get(target.processor):
+                yield note("waived", f"{message}; waived: {waiver.reason}")
+            else:
+                yield (failure if fails else warning)("missing-target", message)
+
+
+def _effect(package: Distribution, library: OwnLibrary, target: Target) -> tuple[bool, str]:
+    """Tell whether a missing target fails the audit, and say what it means for the cards."""
+    cards = sort_targets([*cards_of(package, target.vendor), target.processor])
+    meant = [card for card in cards if serves(target.name, card, package.toolkit)]
+    lost = [card for card in meant if not best_target(library.targets, card, package.toolkit)]
+    if lost:
+        return True, f", so it does not run on {listed(map(capability, lost))}"
+    if twin := _twin(target.name, library.targets):
+        return False, f", which has {twin} in its place; no card is lost"
+    if target.kind == "ptx":
+        return True, ""
+    via = best_target(library.targets, target.processor, package.toolkit)
+    return True, f"; those cards run its {via.name} instead" if via else ""
+
+
+def _extra(libraries: list[OwnLibrary], wanted: Sequence[str]) -> Iterator[Finding]:
+    vendors = {parse_target(name).vendor for name in wanted}
+    names: dict[tuple[str, ...], list[str]] = {}
+    for library in libraries:
+        of_vendor = (e for e in _plain(library.targets) if parse_target(e).vendor in vendors)
+        stands_in = {_twin(name, library.targets) for name in wanted if name not in library.targets}
+        if extra := sort_targets(set(of_vendor) - _plain(wanted) - stands_in):
+            names.setdefault(extra, []).append(library.code.file_name)
+    for extra, having in names.items():
+        yield warning("extra-target", f"the list lacks {listed(extra)}, found in {some_of(having)}")
+
+
+def _for_nvidia(libraries: list[OwnLibrary]) -> list[OwnLibrary]:
+    return [each for each in libraries if any(parse_target(name).number for name in each.targets)]
+
+
+def _unserved(package: Distribution, library: OwnLibrary, waived: dict[str, Waiver]) -> list[str]:
+    cards = (card for card in cards_of(package) if card not in waived)
+    return [card for card in cards if not best_target(library.targets, card, package.toolkit)]
+
+
+def _gaps(
+    package: Distribution, libraries: list[OwnLibrary], waived: dict[str, Waiver]
+) -> Iterator[Finding]:
+    names: dict[str, list[str]] = {}
+    for library in _for_nvidia(libraries):
+        own = [parse_target(name).number for name in library.targets if parse_target(name).number]
+        unserved = map(parse_target, _unserved(package, library, waived))
+        between = [e.name for e in unserved if min(own) < e.number < max(own) and not is_jetson(e)]
+        if between:
+            names.setdefault(listed(map(capability, between)), []).append(library.code.file_name)
+    for cards, lacking in names.items():
+        yield warning("gap", f"{some_of(lacking)} cannot run on {cards}, between its targets")
+
+
+def _without_ptx(libraries: list[OwnLibrary]) -> Iterator[Finding]:
+    def has_ptx(library: OwnLibrary) -> bool:
+        return any(e.kind == "ptx" and not e.suffix for e in map(parse_target, library.targets))
+
+    if lacking := [each.code.file_name for each in _for_nvidia(libraries) if not has_ptx(each)]:
+        yield warning("no-ptx", f"there is no PTX for the next generation in {some_of(lacking)}")
+
+
+def _wrong_floor(
+    package: Distribution, libraries: list[OwnLibrary], waived: dict[str, Waiver]
+) -> Iterator[Finding]:
+    floors = [need for need in package.needs if need.name in _FLOOR_PACKAGES]
+    if not floors or package.metadata.installer != "conda":
+        return
+    unserved = sort_targets(
+        card for e in _for_nvidia(libraries) for card in _unserved(package, e, waived)
+    )
+    cards = (capability(card) for card in unserved if not is_jetson(parse_target(card)))
+    if admitted := [
+        card for card in cards if all(not e.constraint or e.admits(card) for e in floors)
+    ]:
+        stated = listed(f"{need.name} {need.constraint}".strip() for need in floors)
+        yield failure(
+            "wrong-floor", f"{stated} admits {listed(admitted)}, for which it has no code"
+        )
