@@ -6,13 +6,15 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import archmatrix
-from archmatrix.profiles.pastes import Paste
+from archmatrix.profiles.pastes import Paste, known_messages
 from support import pastes
-from support.pastes import NO_KERNEL, collect_env, not_compatible, smi_table, traceback
+from support.binaries import library
+from support.manual import is_documented
+from support.pastes import NO_KERNEL, SITE, collect_env, not_compatible, smi_table, traceback
 
 RTX_5090 = not_compatible("NVIDIA GeForce RTX 5090", "sm_120", "sm_50 sm_80 sm_86 sm_90")
 CSV = "compute_cap, driver_version, name, index\n6.1, 570.86.15, NVIDIA TITAN Xp, 0\n"
@@ -98,7 +100,9 @@ SHAPES = {
 
 
 @pytest.fixture
-def explain(cli):
+def explain(cli, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # so that no environment is active
+
     def run(text, *options):
         Path("error.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
         return cli("explain", "error.txt", *options)
@@ -193,9 +197,9 @@ def test_lost_kernels_are_the_cause_only_where_the_error_names_them(explain):
 @pytest.mark.parametrize(
     ("text", "missing", "command"),
     [
-        (NO_KERNEL, ["gpu", "driver", "version"], "python -m torch.utils.collect_env"),
+        (NO_KERNEL, ["gpu", "driver", "version"], "pip freeze"),
         (f"torch==2.8.0\n{NO_KERNEL}", ["gpu", "driver"], "nvidia-smi --query-gpu"),
-        (f"torch==2.8.7\n{CSV}{NO_KERNEL}", ["archs"], "get_arch_list()"),
+        (f"torch==2.8.7\n{CSV}{NO_KERNEL}", ["archs"], "archmatrix doctor"),
         (
             f"torch==2.8.0\nGPU 0: Voodoo 9 (UUID: GPU-1)\n{NO_KERNEL}",
             ["gpu", "driver"],
@@ -207,7 +211,7 @@ def test_lost_kernels_are_the_cause_only_where_the_error_names_them(explain):
 def test_a_missing_fact_is_named_with_its_command(explain, text, missing, command):
     said, ran = explain(text, "--json").json, explain(text)
     assert (said["cause"], said["missing"], ran.status) == (None, missing, 1)
-    assert command in ran.out.splitlines()[-1]
+    assert (command in ran.out, "archmatrix doctor" in ran.out) == (True, True)
 
 
 def test_out_of_memory_is_not_its_business(explain):
@@ -238,7 +242,8 @@ def test_what_is_no_paste_is_refused(explain, text, message):
 
 
 def test_no_pattern_repeats_without_a_bound():
-    patterns = Path(archmatrix.__file__).with_name("profiles").joinpath("pastes.toml").read_text()
+    folder = Path(archmatrix.__file__).with_name("profiles")
+    patterns = (folder / "pastes.toml").read_text() + (folder / "messages.toml").read_text()
     without_comments = re.sub(r"(?m)^#.*|\\.|\[[^\]\n]*\]", "x", patterns)
     assert re.findall(r".*(?:[*+]|,\}).*", without_comments) == []
 
@@ -256,6 +261,8 @@ def test_any_jumble_of_those_words_is_read(words):
 
 WITH_PTX = not_compatible("NVIDIA GeForce RTX 3090", "sm_86", "sm_37 sm_70 compute_37")
 BELOW_THE_RANGE = pastes.minimum_and_maximum("GeForce GTX 1080", "6.1", "7.0", "12.0")
+ON_2_8 = f"torch==2.8.0\n{NO_KERNEL}"
+NO_CUDART = "libcudart.so.12: cannot open shared object file: No such file or directory"
 TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadro P400\n"
 
 
@@ -267,14 +274,28 @@ TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadr
         (BELOW_THE_RANGE + "torch==2.7.1", "no-code", "That is for linux-64"),
         (BELOW_THE_RANGE + "['sm_50', 'sm_60']\nC:\\ComfyUI\\main.py", "no-code", "win-64"),
         (TWO_CARDS + "ValueError: shapes do not match", None, "not of a kind"),
-        (TWO_CARDS + "RuntimeError: CUDNN_STATUS_NOT_SUPPORTED", "few-kernels", "Quadro P400"),
+        (TWO_CARDS + "RuntimeError: CUDNN_STATUS_NOT_SUPPORTED", None, "would fail on Quadro P400"),
         (
             f"torch==2.7.1+cu126\nGPU 0: A100\nDriver Version: 535\n{pastes.BAD_PTX}",
             "old-driver",
             "The program fails",
         ),
         (f"my laptop has a GTX 1070\n- `torch=2.8.0`\n{NO_KERNEL}", "few-kernels", "GTX 1070"),
-        (f"fine on an RTX 3090, but not on a GTX 1070\ntorch==2.8.0\n{NO_KERNEL}", None, "--gpu"),
+        (f"fine on an RTX 3090, not on a GTX 1070\n{ON_2_8}", "few-kernels", "on GeForce GTX 1070"),
+        (f"It does not work on my GTX 1070.\n{ON_2_8}", "few-kernels", "on GeForce GTX 1070"),
+        (f"My GTX 1070 works, but the server fails.\n{ON_2_8}", None, "--gpu"),
+        (f"I tried an RTX 3090 and a GTX 1070.\n{ON_2_8}", None, "--gpu"),
+        (f"{TWO_CARDS}Segmentation fault (core dumped)", None, "not of a kind"),
+        (f"{pastes.TOO_OLD}KeyError: 'loss'", None, "not of a kind"),
+        (f"{pastes.TOO_OLD}RuntimeError: CUBLAS_STATUS_NOT_SUPPORTED", None, "doctor"),
+        (f"{TWO_CARDS}{NO_KERNEL}", "few-kernels", "on Quadro P400"),
+        (TWO_CARDS + traceback("xformers/ops.py", "torch/_ops.py"), None, "doctor"),
+        (f"UserWarning: {NO_CUDART}\nValueError: no such file", None, "not of a kind"),
+        (
+            f"* **GPU:** GTX 1070\n* **PyTorch Version:** `2.8.0`\n{NO_KERNEL}",
+            "few-kernels",
+            "1070",
+        ),
         (f"PyTorch: 2.8.0+ghp.token\n{NO_KERNEL}", None, "2.8.0+local"),
     ],
 )
@@ -283,3 +304,139 @@ def test_the_cause_fits_all_that_the_text_says(explain, text, cause, said):
     assert explain(text, "--json").json["cause"] == cause, out
     assert said in out, out
     assert "warning is false" not in out
+
+
+SYMBOL = "undefined symbol: _ZN3c104cuda9SetDeviceEi"
+STATED = [
+    (f"ImportError: {SITE}/flash_attn_2_cuda.so: {SYMBOL}", "abi-mismatch", "flash-attn fails"),
+    (
+        f"ImportError: {SITE}/torch/lib/libtorch_cuda.so: undefined symbol: ncclCommRegister",
+        "version-mismatch",
+        "LD_LIBRARY_PATH",
+    ),
+    (f"ImportError: {NO_CUDART}", "missing-library", "nvidia-cuda-runtime-cu12"),
+    (
+        "Could not locate cudnn_ops64_9.dll. Please make sure",
+        "missing-library",
+        "cudnn_ops64_9.dll",
+    ),
+    ("ImportError: libcuda.so.1: cannot open shared object file", "driver-missing", "--gpus all"),
+    ("RuntimeError: operator torchvision::nms does not exist", "version-mismatch", "one index"),
+    (
+        "On a GTX 1080.\ncupy.cuda.compiler.CompileException: nvrtc: error: invalid value for "
+        "--gpu-architecture (-arch)",
+        "runtime-compiler",
+        "CUDA 8.0 to 12.9",
+    ),
+    (
+        "ptxas fatal   : Value 'sm_120' is not defined for option 'gpu-name'",
+        "runtime-compiler",
+        "CUDA 12.8 or newer",
+    ),
+    ("nvcc fatal : Unsupported gpu architecture 'compute_86'", "runtime-compiler", "11.1 or newer"),
+    (
+        "RuntimeError: The detected CUDA version (12.4) mismatches the version that was used to "
+        "compile\nPyTorch (11.8). Please make sure",
+        "version-mismatch",
+        "Install the toolkit 11.8",
+    ),
+    ("Failed to initialize NVML: Driver/library version mismatch", "driver-mismatch", "Reboot"),
+    (
+        "└─ __cuda >=12 , which is missing on the system.",
+        "solver-lacks-cuda",
+        "CONDA_OVERRIDE_CUDA",
+    ),
+    (
+        f"UserWarning: {pastes.OLD_DRIVER[14:]}\nRuntimeError: No CUDA GPUs are available",
+        "old-driver",
+        "Update the driver",
+    ),
+    (
+        "CUDA error: no kernel image is available for execution on the device\n"
+        "  current device: 0, in function ggml_cuda_compute_forward at ggml-cuda.cu:2366",
+        "no-code",
+        "llama.cpp fails",
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "cause", "said"), STATED)
+def test_a_message_that_states_its_cause_is_enough(explain, text, cause, said):
+    ran = explain(text)
+    assert (explain(text, "--json").json["cause"], ran.status) == (cause, 0), ran.out
+    assert said in ran.out
+    assert not re.search("collect_env|ada|secret", ran.out)
+
+
+def test_every_cause_that_a_message_states_is_of_its_kind_and_is_documented():
+    known = known_messages()
+    for message in (each for each in known.messages if each.states):
+        cause = known.causes[message.states]
+        assert cause.id in known.kinds[message.kind].causes
+        assert is_documented(f"`{cause.id}`")
+        named = re.findall(r"\{(\w+)\}", cause.says + cause.remedy)
+        assert set(named) <= {"program", *re.compile(message.pattern).groupindex}
+
+
+ON_A_T4 = "GPU 0: Tesla T4 (UUID: GPU-1)\nGPU 1: Tesla T4 (UUID: GPU-2)\ntorch==2.8.0\n"
+ERRORS = [
+    *(text for text, *_ in STATED),
+    ON_A_T4 + traceback("flash_attn/interface.py", "torch/_ops.py"),
+    ON_A_T4 + traceback("xformers/ops/fmha.py"),
+    ON_A_T4 + traceback("torch/nn/linear.py", error="RuntimeError: CUBLAS_STATUS_EXECUTION_FAILED"),
+    ON_A_T4 + "Segmentation fault",
+    ON_A_T4 + "torch.OutOfMemoryError: CUDA out of memory",
+    RTX_5090 + traceback("torch/nn/functional.py"),
+    pastes.ONNX + "GPU: RTX 5090\nonnxruntime-gpu==1.23.0",
+]
+BYSTANDERS = [
+    "GPU 7: Quadro P400 (UUID: GPU-7)",
+    "GPU 8: NVIDIA GeForce GT 710 (UUID: GPU-8)",
+    "It works fine on my GTX 1080.",
+    "vllm==0.4.0",
+    "tensorflow==2.20.0",
+    "torchvision==0.9.1",
+    "detectron2==0.6",
+]
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(ERRORS), st.sets(st.sampled_from(BYSTANDERS), min_size=1), st.booleans())
+def test_a_card_or_package_that_the_error_does_not_concern_changes_no_cause(
+    explain, text, bystanders, come_first
+):
+    parts = [text, *sorted(bystanders)][:: -1 if come_first else 1]
+    alone, together = (explain(each, "--json").json for each in (text, "\n".join(parts)))
+    assert (together["cause"], together["failed_in"]) == (alone["cause"], alone["failed_in"])
+
+
+def test_the_environment_gives_a_cause_of_the_error_s_kind_only(explain, env, monkeypatch):
+    env.install_torch("sm_80 sm_90")
+    asking = "--gpu", "RTX 5090", "--json"
+    assert explain(NO_KERNEL, *asking).json["cause"] is None
+    monkeypatch.setenv("VIRTUAL_ENV", str(env.root))
+    said = explain(NO_KERNEL, *asking).json
+    assert (said["cause"], said["environment"]) == ("no-code", str(env.root))
+    out = explain(NO_KERNEL, "--gpu", "RTX 5090").out
+    assert f"{env.root}/bin/python -m pip install" in out
+    assert f"This comes from the environment {env.root}" in out
+    for other in (
+        "ImportError: x.so: undefined symbol: foo",
+        "Segmentation fault",
+        f"torch==2.8.7\n{NO_KERNEL}",
+        f"C:\\work\\train.py\n{NO_KERNEL}",
+    ):
+        assert explain(other, *asking).json["cause"] is None
+    assert not list(env.root.rglob("*.imported"))
+
+
+def test_the_package_in_the_traceback_is_preferred_in_the_environment(explain, env):
+    env.install_torch("sm_80 sm_90")
+    for name in "aaa", "ops":
+        env.install(f"{name}-1.0", {f"{name}/_C.so": library("sm_80")})
+    asking = "--env", env.root, "--gpu", "H100"
+    assert explain(traceback("ops/run.py", "torch/_ops.py"), *asking).out.startswith(
+        "ops 1.0 fails"
+    )
+    assert explain(traceback("xformers/run.py"), *asking).status == 1
+    assert explain(NO_KERNEL, "--env", "nowhere").status == 2

@@ -141,8 +141,9 @@ def explain(
     python: str | None = None,
     platform: str | None = None,
     dir: Where | None = None,
+    env: Where | None = None,
 ) -> dict[str, Any]:
-    """The cause of a pasted error, and the command that mends it."""
+    """Find the cause of a pasted error, and the command that mends it."""
     from archmatrix.commands.explain import explain_text
     from archmatrix.text.explanations import explanation_json
 
@@ -154,6 +155,7 @@ def explain(
             python=python,
             platform=platform,
             folder=dir,
+            env=None if env is None else os.fspath(env),
         )
     )
 

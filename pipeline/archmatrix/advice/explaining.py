@@ -1,229 +1,131 @@
-"""The cause of a pasted error. It is named only where a verdict or the message itself shows it."""
+"""The cause of a pasted error.
+
+A cause is named only if it is of the error's kind, in the package that raised the error, and on a
+card that can have raised it.
+"""
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
+from archmatrix.advice.pasted_builds import CatalogueOf, PastedBuilds
 from archmatrix.advice.queries import query_remedies
 from archmatrix.advice.ranking import Advice, Query
 from archmatrix.advice.remedies import remedies
-from archmatrix.common.errors import UsageError
-from archmatrix.hardware.arch_lists import parse_arch_list
-from archmatrix.hardware.machines import usual_platform
+from archmatrix.hardware.arch_lists import compiles_for
+from archmatrix.hardware.reference import NVIDIA
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
-from archmatrix.model.distributions import Metadata, unpackaged
-from archmatrix.model.environments import Environment, Package
+from archmatrix.model.distributions import unpackaged
+from archmatrix.model.environments import Package, Report
 from archmatrix.model.findings import (
     Conflict,
     FamiliesMissing,
     Finding,
-    NoGpuCode,
     failure,
     no_code_for,
     note,
     warning,
 )
-from archmatrix.model.machines import Card, Fleet, Machine, fleet_of
-from archmatrix.model.pastes import Explanation, MissingFact, PastedPackage, Situation
-from archmatrix.model.remedies import GeneralAdvice, Remedy, UseBuild
-from archmatrix.model.rows import Row
+from archmatrix.model.machines import Card, Fleet, names_of_cards
+from archmatrix.model.pastes import Explanation, MissingFact, PastedPackage, Situation, Symptom
+from archmatrix.model.remedies import InstallLibraries, Problem, Remedy, UseBuild
 from archmatrix.model.targets import parse_target
-from archmatrix.model.toolkits import toolkit_in
-from archmatrix.model.verdicts import Verdicts, cards_by_finding, runs_on_all
-from archmatrix.model.versions import Spec, local_part, release_of, version_order
+from archmatrix.model.toolkits import toolkit_from
+from archmatrix.model.verdicts import cards_by_finding, runs_on_all
+from archmatrix.model.versions import Spec
 from archmatrix.profiles.built_with import describe
-from archmatrix.profiles.packages import common_name, main_framework, profile_of
-from archmatrix.store.catalogue import Catalogue
-from archmatrix.verdict.assess import assess, verdicts_of
+from archmatrix.profiles.packages import common_name, main_framework, profile_of, project_of
+from archmatrix.profiles.pastes import known_messages
+from archmatrix.profiles.vendors import VENDORS
+from archmatrix.verdict.assess import verdicts_of
 from archmatrix.verdict.compilers import compiler_refuses_card
 
-_DRIVER_IS_OLD = "the driver is too old for the CUDA version that some of its code was built with"
-_NEEDS_JIT = "it has no machine code for this card, so the driver has to compile its PTX"
+_ENDED_BY_ANOTHER_BUILD = ("no-code", "few-kernels", "old-driver", "cpu-only", "needs-jit")
 
-_NO_FAILURE_OF_A_BUILD = {"out-of-memory", "warning", "other-error"}
-
-CatalogueOf = Callable[[str], Catalogue]
-"""Gives the catalogue in which a name stands for all the packages behind it."""
+Look = Callable[[], tuple[Report, list[Problem]] | None]
+"""Examines the user's installed environment, if there is one."""
 
 
-def explain(situation: Situation, catalogue_of: CatalogueOf) -> Explanation:
-    return _Explainer(situation, catalogue_of).explanation()
+class _Cause(NamedTuple):
+    finding: Finding
+    cards: Fleet
+    advice: str = ""
+
+
+def explain(
+    situation: Situation, catalogue_of: CatalogueOf, look: Look, *, looks_first: bool
+) -> Explanation:
+    """Explain a paste by its own facts, by the installed environment, or by its message alone."""
+    explainer = _Explainer(situation, catalogue_of, look)
+    ways = [explainer.by_the_text, explainer.by_the_environment][:: -1 if looks_first else 1]
+    for way in *ways, explainer.by_the_message:
+        if explanation := way():
+            return explanation
+    return explainer.without_a_cause()
 
 
 class _Explainer:
-    def __init__(self, situation: Situation, catalogue_of: CatalogueOf) -> None:
-        self._situation, self._catalogue_of = situation, catalogue_of
-        self._platform = situation.platform or usual_platform()
-        self._fleet = fleet_of([Machine(situation.gpus, situation.driver, self._platform)])
-        self._pinned: dict[str, Package] = {}
-        builds = {name: self._build(name, each) for name, each in situation.packages.items()}
-        self._builds = {name: build for name, build in builds.items() if build}
-        own = {build.name: build for build in self._builds.values()}
-        pinned = (e for name, e in self._pinned.items() if name not in {*own, *situation.packages})
-        environment = Environment(
-            (*own.values(), *pinned), "pasted", platform=self._platform, python=situation.python
-        )
-        self._report = assess(environment, self._fleet)
+    def __init__(self, situation: Situation, catalogue_of: CatalogueOf, look: Look) -> None:
+        self._situation, self._catalogue_of, self._look = situation, catalogue_of, look
+        self._builds = builds = PastedBuilds(situation, catalogue_of)
+        self._fleet = builds.fleet
+        self._unexplained = Explanation(situation, builds.by_name, platform=builds.platform)
+        self._suspects = self._find_suspects()
 
-    def explanation(self) -> Explanation:
-        unexplained = Explanation(self._situation, self._builds, platform=self._platform)
-        kinds = {each.kind for each in self._situation.symptoms}
-        suspects = self._suspects()
-        if kinds == {"other-error"} or (
-            "out-of-memory" in kinds and kinds <= _NO_FAILURE_OF_A_BUILD
-        ):
-            on_the_side = (each for name in suspects for each in self._findings_of(name))
-            return replace(unexplained, findings=tuple(on_the_side))
-        for find in self._by_verdict, self._by_range, self._by_lost_family, self._by_message:
-            for name in suspects:
-                if found := find(name):
-                    return self._explained(unexplained, name, *found)
-        false_warnings = tuple(self._false_warnings())
-        if false_warnings and kinds <= _NO_FAILURE_OF_A_BUILD:
-            return replace(unexplained, findings=false_warnings)
-        suspect = next((name for name in suspects if name not in self._builds), suspects[0])
-        missing = tuple(self._missing(suspect))
-        return replace(unexplained, findings=false_warnings, missing=missing, suspect=suspect)
-
-    def _explained(
-        self, start: Explanation, name: str, cause: Finding, cards: Fleet
-    ) -> Explanation:
-        found = list(self._remedies(name, cause))
-        if not found and cause.id == "old-driver":
-            found.append((GeneralAdvice("newer-driver"), None))
-        advised = (remedy.install.build for remedy, _ in found[:1] if isinstance(remedy, UseBuild))
-        return replace(
-            start,
-            cause=cause,
-            cards=tuple(cards),
-            findings=tuple(each for each in self._findings_of(name) if each != cause),
-            remedies=tuple(found),
-            conditions=tuple(
-                each for build in advised for each in self._conditions_of(build, name)
-            ),
-            missing=() if self._fleet or self._platform.startswith("osx") else ("gpu",),
-        )
-
-    def _conditions_of(self, build: Build, name: str) -> Iterator[Finding]:
-        query = Query(
-            Spec(build.name, f"=={build.release}"), self._platform, self._situation.python
-        )
-        for ranked in Advice(self._catalogue_of(name), query, self._fleet).ranked:
-            if ranked.candidate.build == build:
-                yield from (
-                    f
-                    for f in cards_by_finding(ranked.verdicts)
-                    if f.id in ("driver-needed", "jetson")
-                )
-
-    # What each package is
-
-    def _build(self, name: str, pasted: PastedPackage) -> Package | None:
-        """Return the build that the paste is about. A list in it outranks the stored one."""
-        said = Metadata(
-            "conda" if pasted.conda_build else "pip",
-            name,
-            pasted.version,
-            pasted.conda_build,
-            platform=self._platform,
-        )
-        if targets := _targets_in(pasted.archs):
-            listed = describe(said, Code(targets, targets))
-            toolkit = pasted.toolkit or listed.toolkit
-            return Package(msgspec.structs.replace(listed, toolkit=toolkit), evidence="listed")
-        is_said_so = self._situation.shows("cpu-only") and name == self._situation.failed_in
-        if pasted.is_cpu_only or said.is_labelled_cpu or is_said_so:
-            return Package(describe(said), evidence="listed")
-        catalogue = self._catalogue_of(name)
-        row, evidence = next(self._stored_builds(catalogue, name, pasted), (None, ""))
-        if row is None:
-            return None
-        self._pinned |= {
-            e.distribution.name: Package(e.distribution) for e in catalogue.co_installed(row).pinned
-        }
-        return Package(row.distribution, evidence=evidence)
-
-    def _stored_builds(
-        self, catalogue: Catalogue, name: str, pasted: PastedPackage
-    ) -> Iterator[tuple[Row, str]]:
-        """Return the stored builds of the version. Without a label, that is pip's default build."""
-        if not pasted.version:
-            return
-        toolkit = pasted.toolkit or toolkit_in(local_part(pasted.version))
-        vendors = {gpu.vendor for gpu in self._situation.gpus}
-        for candidate in catalogue.candidates(name):
-            build, said = candidate.build, candidate.row.distribution.metadata
-            if pasted.conda_build:
-                is_it = said.build_string == pasted.conda_build
-            elif toolkit:
-                is_it = build.installer == "pip" and candidate.row.toolkit == toolkit
-            else:
-                is_it = build.installer == "pip" and local_part(build.version) == local_part(
-                    pasted.version
-                )
-            is_same_release = version_order(build.release) == version_order(
-                release_of(pasted.version)
-            )
-            is_another_vendors = (
-                build.name != name and vendors and vendors.isdisjoint(candidate.row.code.vendors)
-            )
-            if (
-                is_it
-                and is_same_release
-                and candidate.platform in ("", self._platform)
-                and not is_another_vendors
-            ):
-                yield candidate.row, candidate.evidence
-
-    def _suspects(self) -> list[str]:
+    def _find_suspects(self) -> list[str]:
         """Return the package that failed, and then the framework that it may have called."""
         situation, framework = self._situation, main_framework().name
         if not situation.failed_in:
-            judged = [name for name, build in self._builds.items() if self._counts(build)]
-            return sorted(judged or situation.packages or [framework], key=lambda n: n != framework)
-        is_by_wording = any(each.package == situation.failed_in for each in situation.symptoms)
-        behind = (name for name in self._builds if common_name(name) == situation.failed_in != name)
+            judged = list(filter(self._builds.counts, situation.packages))
+            listed = sorted(judged or situation.packages, key=lambda name: name != framework)
+            if not situation.symptoms:  # a report without an error is about all of its packages
+                return listed
+            return listed[:1] if listed[:1] == [framework] or len(listed) == 1 else []
+        names = self._builds.by_name
+        behind = (name for name in names if common_name(name) == situation.failed_in != name)
         failed = next(behind, situation.failed_in)
-        if is_by_wording or framework not in situation.packages:
+        if situation.symptoms[0].program or framework not in situation.packages:
             return [failed]
         return list(dict.fromkeys([failed, framework]))
 
-    def _counts(self, build: Package) -> bool:
-        return any(e.name == build.name and not e.is_advisory for e in self._report.gpu_packages)
+    def _can_have_raised_it(self, cards: Fleet, fleet: Fleet, *, is_its_own: bool) -> bool:
+        """Tell whether a fault on some cards explains the error, though others may be in use."""
+        if is_its_own and self._situation.singles_out_a_card:
+            return True
+        return len(cards) == len(fleet) and not self._situation.has_unknown_gpu
 
-    def _verdicts(self, name: str) -> Verdicts:
-        build = self._builds.get(name)
-        reports = (each for each in self._report.packages if build and each.name == build.name)
-        own = next((each.verdicts for each in reports), {})
-        # Versions that do not fit each other fail in other ways than a missing kernel does.
-        return {card: verdict.leaving_out(Conflict) for card, verdict in own.items()}
+    # By the versions and lists in the text
 
-    def _findings_of(self, name: str) -> Iterator[Finding]:
-        every = cards_by_finding(self._verdicts(name))
-        return (each for each in every if each.severity == "fails" or each.id == "cuda-compat")
+    def by_the_text(self) -> Explanation | None:
+        for find in self._by_verdict, self._by_range, self._by_lost_family, self._despite_ptx:
+            for name in self._suspects:
+                for cause in find(name):
+                    is_its_own = name == self._suspects[0]
+                    if self._situation.may_be_caused_by(cause.finding) and self._can_have_raised_it(
+                        self._failing_like(cause, name), self._fleet, is_its_own=is_its_own
+                    ):
+                        return self._explained(name, cause)
+        return None
 
-    def _title(self, name: str) -> str:
-        return f"{name} {self._situation.packages.get(name, PastedPackage()).version}".strip()
+    def _failing_like(self, cause: _Cause, name: str) -> Fleet:
+        """Return the cards of a cause, and those on which the package fails in another way."""
+        failing = (card for card, each in self._builds.verdicts(name).items() if not each.runs)
+        return list({*cause.cards, *failing})
 
-    # Four ways to a cause. Each gives it with its cards, or nothing.
+    def _by_verdict(self, name: str) -> Iterator[_Cause]:
+        verdicts = self._builds.verdicts(name)
+        cards_of = cards_by_finding(verdicts)
+        for verdict in verdicts.values():
+            if verdict.answer != "unknown" and not verdict.runs:
+                failures = [each for each in verdict.findings if each.severity == "fails"]
+                yield from (_Cause(each, cards_of[each]) for each in failures or [verdict.cause])
 
-    def _by_verdict(self, name: str) -> tuple[Finding, Fleet] | None:
-        verdicts = self._verdicts(name)
-        failing = {
-            card: each
-            for card, each in verdicts.items()
-            if each.answer != "unknown" and not each.runs
-        }
-        if not failing:
-            return None
-        cause = max(failing.values(), key=lambda verdict: verdict.rank).cause
-        return cause, cards_by_finding(failing)[cause]
-
-    def _by_range(self, name: str) -> tuple[Finding, Fleet] | None:
+    def _by_range(self, name: str) -> Iterator[_Cause]:
         """Find a cause in the range of cards that the paste states.
 
         A card runs the code of an earlier capability of its own generation.
@@ -240,50 +142,177 @@ class _Explainer:
                     cause = compiler_refuses_card(
                         profile.compiles_at_run_time, profile.compiler, lowest
                     )
-                return msgspec.structs.replace(cause, subject=self._title(name)), cards
-        return None
+                yield _Cause(msgspec.structs.replace(cause, subject=self._title(name)), cards)
 
-    def _by_lost_family(self, name: str) -> tuple[Finding, Fleet] | None:
+    def _by_lost_family(self, name: str) -> Iterator[_Cause]:
         """Find a cause in vendored kernels that the error names and that lack the card."""
-        text = (
-            re.sub(r"[\W_]", "", self._situation.text) if self._situation.shows("no-kernel") else ""
-        )
-        for finding, cards in cards_by_finding(self._verdicts(name)).items():
+        if not self._situation.singles_out_a_card:
+            return
+        text = re.sub(r"[\W_]", "", self._situation.text)
+        for finding, cards in cards_by_finding(self._builds.verdicts(name)).items():
             groups = finding.missing if isinstance(finding, FamiliesMissing) else ()
             if named := tuple(e for e in groups if re.sub(r"\W", "", e.family.lower()) in text):
-                return FamiliesMissing(named, subject=finding.subject), cards
+                yield _Cause(FamiliesMissing(named, subject=finding.subject), cards)
+
+    def _despite_ptx(self, name: str) -> Iterator[_Cause]:
+        """Find a cause where the package warns of a card that only the PTX in its list serves."""
+        symptoms = self._situation.symptoms
+        if not any(each.is_warning and each.program == name for each in symptoms):
+            return
+        for card, verdict in self._builds.verdicts(name).items():
+            if verdict.answer == "jit" and symptoms[0].is_warning:
+                says = known_messages().causes["needs-jit"].says
+                yield _Cause(warning("needs-jit", says, self._title(name)), [card])
+            elif verdict.answer == "jit" and name == self._situation.failed_in:
+                # The error shows that the PTX did not cover all of its kernels.
+                listed = self._builds.by_name[name].distribution.code.built_for
+                machine_code = [each for each in listed if parse_target(each).kind != "ptx"]
+                yield _Cause(no_code_for(card.gpu.arch, machine_code, self._title(name)), [card])
+
+    # By what is installed here
+
+    def by_the_environment(self) -> Explanation | None:
+        symptoms = self._situation.symptoms
+        if not (symptoms and symptoms[0].kind.causes and (examined := self._look())):
+            return None
+        report, problems = examined
+        in_traceback_first = sorted(problems, key=lambda each: not self._is_in_traceback(each))
+        for problem in filter(self._is_about_a_suspect, in_traceback_first):
+            cards, fleet = list(problem.verdicts), list(report.verdicts)
+            if cards and not self._can_have_raised_it(cards, fleet, is_its_own=True):
+                continue
+            findings = *problem.findings, *cards_by_finding(problem.verdicts)
+            grave = (each for each in findings if each.rules_out_a_pass)
+            if cause := next(filter(self._situation.may_be_caused_by, grave), None):
+                return replace(
+                    self._unexplained,
+                    cause=cause,
+                    cards=tuple(cards),
+                    remedies=tuple((remedy, problem.package) for remedy in problem.remedies),
+                    environment=report.environment,
+                )
         return None
 
-    def _by_message(self, name: str) -> tuple[Finding, Fleet] | None:
+    def _is_in_traceback(self, problem: Problem) -> bool:
+        return problem.package is not None and problem.package.name in self._situation.modules
+
+    def _is_about_a_suspect(self, problem: Problem) -> bool:
+        """Tell whether an installed package can be the one of the text, which may be anybody's."""
         situation = self._situation
-        subject = self._title(name) if name in situation.packages else ""
-        if situation.shows("old-driver"):
-            # Where the package's own code suits the driver, the PTX is that of some other code.
-            is_another = situation.driver and runs_on_all(self._verdicts(name))
-            is_its_wording = any(
-                e.package == name and e.kind == "old-driver" for e in situation.symptoms
-            )
-            about = subject if is_its_wording or not is_another else ""
-            return failure("old-driver", _DRIVER_IS_OLD, about), self._fleet
-        if situation.shows("cpu-only") or situation.packages.get(name, PastedPackage()).is_cpu_only:
-            return NoGpuCode(subject=subject), self._fleet
-        if situation.shows("needs-jit"):
-            return warning("needs-jit", _NEEDS_JIT, subject), self._fleet
-        by_jit = {card: each for card, each in self._verdicts(name).items() if each.answer == "jit"}
-        if not (by_jit and situation.shows("warning") and name == situation.failed_in):
+        if problem.package is None:
+            return False
+        package = problem.package.distribution
+        pasted = situation.packages.get(package.name, PastedPackage()).version
+        if pasted and pasted not in (package.version, package.release):
+            return False
+        if self._is_in_traceback(problem) or not (situation.failed_in or situation.modules):
+            return True
+        projects = {project_of(name) for name in (package.name, *problem.followers)}
+        was_called = profile_of(package.name).is_framework and bool(situation.modules)
+        return project_of(situation.failed_in) in projects or (
+            was_called and not situation.symptoms[0].program
+        )
+
+    # By a message that states its own cause
+
+    def by_the_message(self) -> Explanation | None:
+        name = next(iter(self._suspects), "") if self._situation.failed_in else ""
+        for symptom in self._situation.symptoms:
+            cause = self._stated_by(symptom, name)
+            if cause and self._situation.may_be_caused_by(cause.finding):
+                return self._explained(name, cause)
+        return None
+
+    def _stated_by(self, symptom: Symptom, name: str) -> _Cause | None:
+        if (stated := symptom.stated) is None:
             return None
-        if not situation.shows("no-kernel"):
-            return warning("needs-jit", _NEEDS_JIT, subject), list(by_jit)
-        # The error shows that the PTX in its list did not cover all of its kernels.
-        listed = self._builds[name].distribution.code.built_for
-        machine_code = tuple(each for each in listed if parse_target(each).kind != "ptx")
-        card = next(iter(by_jit))
-        return no_code_for(card.gpu.arch, machine_code, subject=subject), [card]
+        facts = {**symptom.facts, "program": name}
+        # Where the package's own code suits the driver, the PTX is that of some other code.
+        is_other_code = (
+            stated.id == "old-driver"
+            and symptom.program != name
+            and bool(self._situation.driver)
+            and runs_on_all(self._builds.verdicts(name))
+        )
+        subject = "" if is_other_code else self._title(name)
+        made = warning if stated.id == "needs-jit" else failure
+        finding = made(stated.id, stated.says.format_map(facts), subject)
+        advice = stated.remedy.format_map(facts)
+        # Of several cards, nothing tells which one the message is about.
+        cards = self._fleet if len(self._fleet) == 1 and symptom.kind.singles_out_a_card else []
+        if stated == known_messages().causes["compiler"]:
+            arch = symptom.facts.get("arch") or "".join(card.gpu.arch for card in cards)
+            cards = [card for card in cards if _number(card.gpu.arch) == _number(arch)]
+            advice += _toolkits_for(_number(arch))
+        return _Cause(finding, cards, advice)
 
     # The rest of the answer
 
+    def _explained(self, name: str, cause: _Cause) -> Explanation:
+        found = list(self._remedies(name, cause.finding))
+        advised = (remedy.install.build for remedy, _ in found[:1] if isinstance(remedy, UseBuild))
+        has_a_card = self._fleet or self._builds.platform.startswith("osx")
+        is_card_needed = cause.finding.id in _ENDED_BY_ANOTHER_BUILD and not has_a_card
+        others = (each for each in self._failures_of(name) if each != cause.finding)
+        return replace(
+            self._unexplained,
+            cause=cause.finding,
+            cards=tuple(cause.cards),
+            findings=tuple(others),
+            remedies=tuple(found),
+            advice="" if found else cause.advice,
+            conditions=tuple(e for build in advised for e in self._conditions_of(build, name)),
+            missing=("gpu",) if is_card_needed else (),
+        )
+
+    def without_a_cause(self) -> Explanation:
+        situation = self._situation
+        error = next(iter(situation.symptoms), None)
+        if error and not error.kind.causes:
+            return self._unexplained
+        false_warnings = tuple(self._false_warnings())
+        if error and error.is_warning and false_warnings:
+            return replace(self._unexplained, findings=false_warnings)
+        unknown = [name for name in self._suspects if name not in self._builds.by_name]
+        suspect = next(iter(unknown or self._suspects), "")
+        return replace(
+            self._unexplained,
+            findings=(*false_warnings, *self._other_faults()),
+            missing=tuple(self._missing(suspect)),
+            suspect=suspect,
+        )
+
+    def _other_faults(self) -> Iterator[Finding]:
+        """Yield the faults in the text that cannot be tied to its error."""
+        for name in filter(self._builds.counts, self._situation.packages):
+            cards_of = cards_by_finding(self._builds.verdicts(name))
+            for fault in islice(self._failures_of(name), 1):
+                cards = names_of_cards(cards_of[fault])
+                unsure = f"it would fail on {cards}, but this error may have another cause"
+                yield warning(fault.id, unsure, self._title(name))
+
+    def _failures_of(self, name: str) -> Iterator[Finding]:
+        every = cards_by_finding(self._builds.verdicts(name))
+        failures = (each for each in every if each.severity == "fails" or each.id == "cuda-compat")
+        return (each for each in failures if not isinstance(each, Conflict))
+
+    def _title(self, name: str) -> str:
+        return f"{name} {self._situation.packages.get(name, PastedPackage()).version}".strip()
+
+    def _conditions_of(self, build: Build, name: str) -> Iterator[Finding]:
+        query = Query(
+            Spec(build.name, f"=={build.release}"), self._builds.platform, self._situation.python
+        )
+        for ranked in Advice(self._catalogue_of(name), query, self._fleet).ranked:
+            if ranked.candidate.build == build:
+                yield from (
+                    f
+                    for f in cards_by_finding(ranked.verdicts)
+                    if f.id in ("driver-needed", "jetson")
+                )
+
     def _false_warnings(self) -> Iterator[Finding]:
-        for name in {each.package for each in self._situation.symptoms if each.kind == "warning"}:
+        for name in {each.program for each in self._situation.symptoms if each.is_warning} - {""}:
             served = dict(self._served_natively(name))
             # With several cards, the warning is about one that is not served.
             if len(served) == len(self._fleet):
@@ -296,25 +325,40 @@ class _Explainer:
                         )
 
     def _served_natively(self, name: str) -> Iterator[tuple[Card, str]]:
-        """Tell whether the pasted list serves the card. A range has code only at its two ends."""
-        pasted, verdicts = self._situation.packages.get(name, PastedPackage()), self._verdicts(name)
+        """Yield each served card with its target. A range has code only at its two ends."""
+        pasted, verdicts = (
+            self._situation.packages.get(name, PastedPackage()),
+            self._builds.verdicts(name),
+        )
         ends = tuple(f"sm_{_number(each)}" for each in (pasted.lowest, pasted.highest) if each)
         verdicts = verdicts or verdicts_of(describe(unpackaged(), Code(ends, ends)), self._fleet)
         return ((card, e.via) for card, e in verdicts.items() if e.answer == "native" and e.runs)
 
     def _remedies(self, name: str, cause: Finding) -> Iterator[tuple[Remedy, Package | None]]:
+        if cause.id == "missing-library":
+            library = self._situation.symptoms[0].facts.get("library", "")
+            wheels = filter(None, [VENDORS.wheels.get(library)])
+            yield InstallLibraries(tuple(wheels)), None
         if not self._fleet or not cause.subject:
             return
-        catalogue, build = self._catalogue_of(name), self._builds.get(name)
-        if build and build.distribution.version and cause in cards_by_finding(self._verdicts(name)):
-            problems = [each for each in remedies(self._report, lambda: catalogue) if each.verdicts]
+        catalogue, build = self._catalogue_of(name), self._builds.by_name.get(name)
+        if (
+            build
+            and build.distribution.version
+            and cause in cards_by_finding(self._builds.verdicts(name))
+        ):
+            problems = [
+                each for each in remedies(self._builds.report, lambda: catalogue) if each.verdicts
+            ]
             own = [each for each in problems if each.package == build] or problems[:1]
             if own:
                 yield from ((remedy, own[0].package) for remedy in own[0].remedies)
                 return
+        if cause.id not in _ENDED_BY_ANOTHER_BUILD or not catalogue.scanned_releases(name):
+            return
         # The smallest change is not known without the version, so the best build is advised.
         advice = Advice(
-            catalogue, Query(Spec(name), self._platform, self._situation.python), self._fleet
+            catalogue, Query(Spec(name), self._builds.platform, self._situation.python), self._fleet
         )
         pasted = self._situation.packages.get(name, PastedPackage())
         if best := advice.best:
@@ -328,17 +372,24 @@ class _Explainer:
         situation = self._situation
         if not situation.gpus or situation.has_unknown_gpu:
             yield "gpu"
-        has_nvidia = any(each.vendor == "nvidia" for each in situation.gpus or situation.symptoms)
-        if not situation.driver and (has_nvidia or not (situation.gpus or situation.symptoms)):
+        vendors = {gpu.vendor for gpu in situation.gpus} | {e.vendor for e in situation.symptoms}
+        if not (situation.driver or "amd" in vendors):
             yield "driver"
-        if suspect not in self._builds:
+        if suspect not in self._builds.by_name:
             yield "archs" if situation.packages.get(suspect, PastedPackage()).version else "version"
 
 
-def _targets_in(archs: str) -> tuple[str, ...]:
-    with suppress(UsageError):
-        return parse_arch_list(archs)
-    return ()
+def _toolkits_for(number: int) -> str:
+    """Return a sentence on the toolkits that compile for a capability, if those are known."""
+    if number not in NVIDIA.first_toolkit:
+        return ""
+    every = [toolkit_from("cuda", version) for version in NVIDIA.toolkits]
+    able = [each for each in every if compiles_for(each, number)]
+    if not able:
+        return ""
+    first = NVIDIA.first_toolkit[number]
+    span = f"{first} or newer" if able[-1] == every[-1] else f"{first} to {able[-1].version}"
+    return f" For sm_{number}, that is CUDA {span}."
 
 
 def _number(capability: str) -> int:

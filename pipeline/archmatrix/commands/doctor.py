@@ -118,11 +118,7 @@ def _show_block(title: str, rows: list[Any]) -> None:
 
 
 @click.command()
-@click.option(
-    "--env",
-    metavar="PYTHON|PREFIX",
-    help="An interpreter, venv or conda prefix. Default: the active one.",
-)
+@options.env
 @options.gpu
 @options.driver
 @options.fleet

@@ -2,25 +2,31 @@
 
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import click
 
 from archmatrix.advice import explaining
+from archmatrix.advice.remedies import stored_remedies
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO
 from archmatrix.common import limits
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import Where
 from archmatrix.common.text import decode, mention
+from archmatrix.hardware.machines import machines_for
 from archmatrix.inputs.pasted import situation_in
-from archmatrix.model.pastes import Explanation
+from archmatrix.model.environments import Report
+from archmatrix.model.machines import Machine, fleet_of
+from archmatrix.model.pastes import Explanation, Situation
+from archmatrix.model.remedies import Problem
 from archmatrix.profiles.packages import main_framework, related_names
 from archmatrix.store.catalogue import Catalogue
 from archmatrix.store.lookup import stored_names, stored_summary
 from archmatrix.text.explanations import explanation_json, show_explanation
 from archmatrix.text.terminal import show_json
+from archmatrix.verdict.assess import assess
 
 _TOO_LONG = f"the text is over {limits.PASTE_BYTES >> 20} MiB; give only the lines around the error"
 
@@ -32,6 +38,7 @@ def explain_text(
     python: str | None,
     platform: str | None,
     folder: Where | None,
+    env: str | None,
 ) -> Explanation:
     """Explain a pasted text, with the options as the user typed them."""
     if len(text) > limits.PASTE_BYTES:
@@ -47,7 +54,37 @@ def explain_text(
         platform=platform,
     )
     summary = stored_summary(folder, related_names([main_framework().name, *situation.packages]))
-    return explaining.explain(situation, cache(lambda name: Catalogue(summary, name)))
+    return explaining.explain(
+        situation,
+        cache(lambda name: Catalogue(summary, name)),
+        partial(_examine, env, situation, folder),
+        looks_first=env is not None,
+    )
+
+
+def _examine(
+    env: str | None, situation: Situation, folder: Where | None
+) -> tuple[Report, list[Problem]] | None:
+    """Examine an environment as `doctor` does, for the text's cards or else this machine's."""
+    from archmatrix.inputs.installed.environment import installed_environment
+    from archmatrix.inputs.installed.interpreter import find_layout
+    from archmatrix.inputs.installed.packages import installed_packages
+
+    try:
+        layout, _ = find_layout(env)
+    except UsageError:
+        if env is None:  # no environment is active
+            return None
+        raise
+    if situation.platform not in ("", layout.platform):  # the text is from another machine
+        return None
+    driver = situation.driver
+    if situation.gpus:
+        machines = [Machine(situation.gpus, driver)]
+    else:
+        machines = machines_for((), driver.version if driver else None)
+    report = assess(installed_environment(layout, installed_packages(layout)), fleet_of(machines))
+    return report, stored_remedies(report, folder)
 
 
 def _read(file: str) -> str:
@@ -65,6 +102,7 @@ def _read(file: str) -> str:
 
 @click.command()
 @click.argument("file", default="-")
+@options.env
 @options.gpu
 @options.driver
 @options.single_option("--python", metavar="VERSION", help="Such as 3.12.")
@@ -73,6 +111,7 @@ def _read(file: str) -> str:
 @options.json
 def explain(
     file: str,
+    env: str | None,
     gpus: tuple[str, ...],
     driver: str | None,
     python: str | None,
@@ -81,8 +120,7 @@ def explain(
     as_json: bool,
 ) -> int:
     """Find the cause of a pasted error, from FILE or standard input."""
-
-    explanation = explain_text(_read(file), gpus, driver, python, platform=platform, folder=folder)
+    explanation = explain_text(_read(file), gpus, driver, python, platform, folder, env)
     if as_json:
         show_json(explanation_json(explanation))
     else:

@@ -56,6 +56,12 @@ data_dir = click.option(
     metavar="DIR",
     help="The folder that holds data/. Default: this one if it does, else the bundled data.",
 )
+
+env = click.option(
+    "--env",
+    metavar="PYTHON|PREFIX",
+    help="An interpreter, venv or conda prefix. Default: the active one.",
+)
 work_dir = click.option(
     "--dir", "folder", default=".", metavar="DIR", help="The folder that holds data/ and reports/."
 )

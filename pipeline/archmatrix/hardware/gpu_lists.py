@@ -132,12 +132,14 @@ def implied_by(gpus: tuple[Gpu, ...]) -> str:
 def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
     """Return the GPUs in a paste, and the unknown names. A stated capability outranks a name."""
     pasted = paste.gpus
+    mentioned = list(filter(None, map(gpu_of, paste.gpus_in_prose)))
     if not pasted:
-        mentioned = list(filter(None, map(_gpu, paste.gpus_in_prose)))
         return mentioned[:1] if len({gpu.arch for gpu in mentioned}) == 1 else [], []
     named = {name for each in pasted if each.arch for name in each.names}
-    found = {each: _gpu(each) for each in pasted}
+    found = {each: gpu_of(each) for each in pasted}
     gpus = list(dict.fromkeys(filter(None, found.values())))
+    unnamed = {gpu.arch for gpu in gpus} - {gpu.arch for gpu in gpus if gpu.name != gpu.target}
+    gpus += [gpu for gpu in mentioned if gpu.arch in unnamed][:1]
     with_a_name = {gpu.arch for gpu in gpus if gpu.name != gpu.target}
     unknown = [
         e.names[0] for e, gpu in found.items() if e.names and not gpu and e.names[0] not in named
@@ -150,7 +152,7 @@ def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
     return distinct, [] if is_covered else unknown
 
 
-def _gpu(pasted: PastedGpu) -> Gpu | None:
+def gpu_of(pasted: PastedGpu) -> Gpu | None:
     by_arch = _known(pasted.arch) if pasted.arch else None
     by_name = (gpu for name in pasted.names if (gpu := _known(name)))
     return next((gpu for gpu in by_name if not by_arch or gpu.arch == by_arch.arch), by_arch)

@@ -5,33 +5,45 @@ from typing import Literal
 
 from msgspec import Struct
 
-from archmatrix.model.environments import Package
-from archmatrix.model.findings import Finding
+from archmatrix.model.environments import Environment, Package
+from archmatrix.model.findings import Conflict, Finding
 from archmatrix.model.machines import Card, Driver, Gpu
 from archmatrix.model.remedies import Remedy
 from archmatrix.model.toolkits import Toolkit
 
-SymptomKind = Literal[
-    "no-kernel",
-    "library-error",
-    "old-driver",
-    "needs-jit",
-    "cpu-only",
-    "warning",
-    "out-of-memory",
-    "other-error",
-]
-"""`no-kernel` does not say whose code lacks the card, and a `library-error` has other causes too.
-A `warning` about the card may be false. Any exception is an `other-error` as well."""
 MissingFact = Literal["gpu", "driver", "version", "archs"]
 
 
-class Symptom(Struct, frozen=True, forbid_unknown_fields=True):
-    kind: SymptomKind
-    pattern: str
-    package: str = ""
-    """Set where only this package words it so."""
-    vendor: str = "nvidia"
+class MessageKind(Struct, frozen=True, forbid_unknown_fields=True):
+    causes: tuple[str, ...]
+    """The ids of the findings that can lead to such a message."""
+    singles_out_a_card: bool = False
+    """Only a card with that fault can raise it, so it does not matter that other cards work."""
+    is_vague: bool = False
+    """It also follows from other errors, and so is the error only if the text has no other."""
+    remark: str = ""
+    """What to say of an error that no build causes."""
+
+
+class StatedCause(Struct, frozen=True, forbid_unknown_fields=True):
+    id: str
+    says: str
+    remedy: str = ""
+
+
+class Symptom(Struct, frozen=True):
+    """A known message, where a paste has it."""
+
+    kind: MessageKind
+    end: int
+    is_warning: bool
+    program: str
+    """Set where only this program words it so."""
+    vendor: str
+    stated: StatedCause | None
+    """Set if the message states its own cause."""
+    facts: dict[str, str]
+    """What the message names, such as a library."""
 
 
 class PastedGpu(Struct, frozen=True):
@@ -65,12 +77,23 @@ class Situation:
     """Only GPU packages, and only those that archmatrix knows by name."""
     failed_in: str
     """The package that the wording or the traceback points to."""
+    modules: tuple[str, ...]
+    """Those of the error's traceback, innermost first. They may be private, and are never shown."""
     symptoms: tuple[Symptom, ...]
+    """The error, or else a warning, and after it the other messages that can have its cause."""
     text: str
     """In lower case. It is searched, and never shown."""
 
-    def shows(self, kind: SymptomKind) -> bool:
-        return any(each.kind == kind for each in self.symptoms)
+    def may_be_caused_by(self, finding: Finding) -> bool:
+        """Tell whether a finding is of the error's kind. A report without an error takes any."""
+        if not self.symptoms:
+            return not isinstance(finding, Conflict)
+        error = self.symptoms[0]
+        return finding.id in error.kind.causes and error.facts.get("library", "") in finding.message
+
+    @property
+    def singles_out_a_card(self) -> bool:
+        return bool(self.symptoms) and self.symptoms[0].kind.singles_out_a_card
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +108,10 @@ class Explanation:
     """The further ones."""
     remedies: tuple[tuple[Remedy, Package | None], ...] = ()
     """Each with the package that it is for."""
+    advice: str = ""
+    """The remedy in words, where no build is advised."""
+    environment: Environment | None = None
+    """Set if the cause was found in an installed environment, and not in the text."""
     conditions: tuple[Finding, ...] = ()
     """What the first build that they advise needs of the machine."""
     platform: str = ""

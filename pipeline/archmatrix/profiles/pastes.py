@@ -15,15 +15,16 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import read_facts
-from archmatrix.model.pastes import PastedGpu, PastedPackage, Symptom
+from archmatrix.model.pastes import MessageKind, PastedGpu, PastedPackage, StatedCause, Symptom
 from archmatrix.model.toolkits import ToolkitFamily, toolkit_from
 from archmatrix.model.versions import canonical_name
 from archmatrix.profiles.packages import main_framework, profile_of
 
-_LONGEST_LINE, _MOST_GPUS, _WORDS_IN_A_NAME = 4000, 64, 8
+_LONGEST_LINE, _MOST_GPUS, _MOST_REPEATS, _WORDS_IN_A_NAME = 4000, 64, 64, 8
 _COLOUR = re.compile(
     r"(?:\x1b|\\x1b|\\u001b|\\033|\^\[|␛|\ufffd)?\[[0-9;]{1,20}m|\x1b\[[0-9;?]{0,20}[A-Za-z]"
 )
+_MARKDOWN = re.compile(r"\*\*|`")
 _PRIVATE_LABEL = re.compile(r"\+(?!(cu|rocm|cpu|xpu)[0-9.]*$).*")  # it could be a token
 _ABOUT_LINES = re.compile(r"(?<!\[)\^|\$|\\n")
 
@@ -44,6 +45,9 @@ class PastePatterns(Struct, frozen=True, forbid_unknown_fields=True):
     gpus: list[str]
     gpus_in_lists: list[str]
     gpu_in_prose: str
+    before_a_working_card: str
+    after_a_working_card: str
+    only_a_later_gpu: str
     capability_table: str
     capability_cell: str
     drivers: list[str]
@@ -55,16 +59,37 @@ class PastePatterns(Struct, frozen=True, forbid_unknown_fields=True):
     toolkits: list[tuple[ToolkitFamily, str]]
     built_without_cuda: str
     frame: str
+    warning: str
     dispatching: str
     commands: dict[str, str]
     lists: list[_ListPattern]
     ranges: list[_RangePattern]
-    symptoms: list[Symptom]
 
 
 @cache
 def paste_patterns() -> PastePatterns:
     return read_facts(PastePatterns, Path(__file__).with_name("pastes.toml"))
+
+
+class _Message(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: str
+    pattern: str
+    program: str = ""
+    vendor: str = ""
+    states: str = ""
+    is_warning: bool = False
+
+
+class _Messages(Struct, frozen=True, forbid_unknown_fields=True):
+    kinds: dict[str, MessageKind]
+    causes: dict[str, StatedCause]
+    programs: dict[str, str]
+    messages: list[_Message]
+
+
+@cache
+def known_messages() -> _Messages:
+    return read_facts(_Messages, Path(__file__).with_name("messages.toml"))
 
 
 class Paste:
@@ -74,6 +99,7 @@ class Paste:
             f"^(?:(?:{'|'.join(self._patterns.prefixes)}) ?){{1,6}}", re.IGNORECASE
         )
         plain = _COLOUR.sub("", text).replace("\ufeff", "").replace("\N{FULLWIDTH COLON}", ":")
+        plain = _MARKDOWN.sub("", plain)
         lines = (" ".join(line.split())[:_LONGEST_LINE] for line in plain.splitlines())
         self.lines = "\n".join(filter(None, (prefixes.sub("", line) for line in lines)))
         self.joined = self.lines.replace("\n", " ")
@@ -111,8 +137,27 @@ class Paste:
 
     @property
     def gpus_in_prose(self) -> list[PastedGpu]:
-        names = dict.fromkeys(each[0] for each in self._matches(self._patterns.gpu_in_prose))
+        """Return the cards that its sentences mention, without those that are said to work."""
+        mentions = self._matches(self._patterns.gpu_in_prose)
+        names = dict.fromkeys(each[0] for each in mentions if not self._is_said_to_work(each))
         return [PastedGpu((name,), "") for name in islice(names, _MOST_GPUS)]
+
+    @property
+    def working_gpus(self) -> list[PastedGpu]:
+        mentions = filter(self._is_said_to_work, self._matches(self._patterns.gpu_in_prose))
+        return [PastedGpu((each[0],), "") for each in islice(mentions, _MOST_GPUS)]
+
+    def _is_said_to_work(self, mention: re.Match[str]) -> bool:
+        start, end = mention.span()
+        before, after = self.joined[max(start - 80, 0) : start], self.joined[end : end + 40]
+        return bool(
+            re.search(self._patterns.before_a_working_card, before, re.IGNORECASE)
+            or re.match(self._patterns.after_a_working_card, after, re.IGNORECASE)
+        )
+
+    @property
+    def has_an_unnamed_gpu(self) -> bool:
+        return self._has(self._patterns.only_a_later_gpu)
 
     @property
     def driver(self) -> str:
@@ -176,15 +221,43 @@ class Paste:
     # What went wrong
 
     @property
-    def symptoms(self) -> tuple[Symptom, ...]:
-        return tuple(each for each in self._patterns.symptoms if self._has(each.pattern))
+    def symptoms(self) -> list[Symptom]:
+        """Return each known message once, in the order of their table."""
+        known, found = known_messages(), []
+        for message in known.messages:
+            matches = list(islice(self._matches(message.pattern), _MOST_REPEATS))
+            errors = [] if message.is_warning else [e for e in matches if not self._is_a_warning(e)]
+            for match in (errors or matches)[:1]:
+                symptom = Symptom(
+                    known.kinds[message.kind],
+                    match.end(),
+                    is_warning=not errors,
+                    program=message.program,
+                    vendor=message.vendor,
+                    stated=known.causes[message.states] if message.states else None,
+                    facts=match.groupdict(""),
+                )
+                found.append(symptom)
+        return found
+
+    def _is_a_warning(self, match: re.Match[str]) -> bool:
+        line_start = self.lines.rfind("\n", 0, match.start()) + 1
+        return bool(re.search(self._patterns.warning, self.lines[line_start : match.start()]))
 
     @property
-    def modules_in_traceback(self) -> list[str]:
-        """Return a traceback's modules, innermost first, without those that pass a call on."""
+    def program(self) -> str:
+        """Return the program whose log this seems to be."""
+        programs = known_messages().programs
+        return next((name for name, pattern in programs.items() if self._has(pattern)), "")
+
+    def modules_in_traceback(self, error: Symptom) -> list[str]:
+        """Return the modules that led to an error, innermost first, without mere dispatchers."""
+        start = self.joined.rfind("Traceback (most recent call", 0, error.end)
+        frames = list(self._matches(self._patterns.frame))
+        leading = [each for each in frames if start < each.start() < error.end]
         names = [
             canonical_name(frame["module"])
-            for frame in self._matches(self._patterns.frame)
+            for frame in leading or frames  # some reports give the error first
             if not (
                 profile_of(frame["module"]).is_framework
                 and re.match(self._patterns.dispatching, frame["rest"])

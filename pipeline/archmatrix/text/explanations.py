@@ -2,52 +2,48 @@
 
 from collections.abc import Iterator
 
-from archmatrix.common.text import listed
+from archmatrix.common.text import printable
 from archmatrix.model.environments import Environment
 from archmatrix.model.findings import Finding
 from archmatrix.model.machines import names_of_cards
-from archmatrix.model.pastes import Explanation, MissingFact
+from archmatrix.model.pastes import Explanation
 from archmatrix.model.pythons import python_title
 from archmatrix.model.remedies import UseBuild
 from archmatrix.model.versions import local_part
-from archmatrix.profiles.packages import profile_of
+from archmatrix.profiles.packages import common_name, main_framework
 from archmatrix.profiles.pastes import paste_patterns
-from archmatrix.profiles.vendors import is_runtime_package
 from archmatrix.text.as_json import Json, findings_json
 from archmatrix.text.remedies import command_of, remedy_lines
-from archmatrix.text.terminal import aligned, show, show_notes
+from archmatrix.text.terminal import show, show_notes
 
 
-def _understood(explanation: Explanation) -> list[tuple[str, str]]:
+def _understood(explanation: Explanation) -> list[str]:
+    """Return the facts of the text that the answer rests on."""
     situation = explanation.situation
-    gpus = [gpu.label for gpu in situation.gpus] + [
-        "one whose name is not known"
-    ] * situation.has_unknown_gpu
-    rows = [
-        ("GPU", listed(gpus)),
-        ("driver", situation.driver.version if situation.driver else ""),
-        ("Python", python_title(situation.python) if situation.python else ""),
-        ("platform", situation.platform),
-        *(("package", _package(name, explanation)) for name in _shown_packages(explanation)),
-        ("failed in", situation.failed_in if not situation.shows("out-of-memory") else ""),
+    return [
+        *(gpu.label for gpu in situation.gpus),
+        *([f"driver {situation.driver.version}"] if situation.driver else []),
+        *(_package(name, explanation) for name in _shown_packages(explanation)),
+        *([f"Python {python_title(situation.python)}"] if situation.python else []),
+        *filter(None, [situation.platform]),
     ]
-    return [(what, value) for what, value in rows if value]
 
 
 def _shown_packages(explanation: Explanation) -> list[str]:
     situation = explanation.situation
     told = (name for name, each in situation.packages.items() if each.version or each.archs)
-    return [name for name in told if name == situation.failed_in or not is_runtime_package(name)]
+    concerned = {common_name(situation.failed_in), main_framework().name, explanation.suspect}
+    return [name for name in told if common_name(name) in concerned]
 
 
 def _package(name: str, explanation: Explanation) -> str:
     pasted, build = explanation.situation.packages[name], explanation.builds.get(name)
     title = f"{name} {pasted.version}".strip()
     if build is None:
-        return f"{title}, which has not been scanned"
+        return f"{title} (not scanned)"
     if build.evidence == "listed":
         targets = ", ".join(build.distribution.code.built_for)
-        return f"{title}, built for {targets}" if targets else f"{title}, without GPU code"
+        return f"{title} (built for {targets})" if targets else f"{title} (without GPU code)"
     toolkit = build.distribution.toolkit.title
     is_assumed = not (pasted.toolkit or pasted.conda_build or local_part(pasted.version))
     remarks = [f"taken to be PyPI's {build.name}" if is_assumed else "", toolkit]
@@ -74,9 +70,12 @@ def _install(explanation: Explanation) -> str | None:
 
 
 def _remedy_lines(explanation: Explanation) -> Iterator[str]:
+    installed = explanation.environment
+    if explanation.advice:
+        yield explanation.advice
     for number, (remedy, package) in enumerate(explanation.remedies):
-        yield from remedy_lines(remedy, package, Environment((), "pasted"))
-        if isinstance(remedy, UseBuild):
+        yield from remedy_lines(remedy, package, installed or Environment((), "pasted"))
+        if isinstance(remedy, UseBuild) and not installed:
             yield f"  {command_of(remedy.install)}"
         if not number:
             yield from (
@@ -84,80 +83,62 @@ def _remedy_lines(explanation: Explanation) -> Iterator[str]:
                 for text in dict.fromkeys(each.sentence for each in explanation.conditions)
             )
     has_a_command = any(isinstance(remedy, UseBuild) for remedy, _ in explanation.remedies)
-    if has_a_command and not explanation.situation.platform:
+    if has_a_command and not (installed or explanation.situation.platform):
         yield f"That is for {explanation.platform}. For another system, give --platform."
 
 
-def _command_for(explanation: Explanation) -> str:
-    """The one that prints all that is missing."""
-    commands, missing, situation = (
-        paste_patterns().commands,
-        explanation.missing,
-        explanation.situation,
-    )
-    is_framework = profile_of(explanation.suspect).is_framework
-    if "archs" in missing and not is_framework:
-        return "archmatrix doctor"
-    if "version" in missing and is_framework:
-        return commands["framework"]
-    is_amd = any(each.vendor == "amd" for each in situation.symptoms)
+def _examined(explanation: Explanation) -> str:
+    """Return the folder of the environment in which the cause was found, if it was."""
+    installation = explanation.environment and explanation.environment.installation
+    return printable(str(installation.prefix)) if installation else ""
+
+
+def _on_what_is_missing(explanation: Explanation) -> str:
+    missing, commands = explanation.missing, paste_patterns().commands
+    is_amd = any(each.vendor == "amd" for each in explanation.situation.symptoms)
     parts = [commands["amd" if is_amd else "nvidia"]] if {"gpu", "driver"} & {*missing} else []
-    if "version" in missing:
-        parts.append(commands["versions"])
-    if "archs" in missing:
-        parts.append(commands["framework_list"])
-    return "; ".join(parts)
+    parts += [commands["versions"]] if "version" in missing else []
+    by_option = ", or name the card with --gpu" if "gpu" in missing else ""
+    return f"Or add to the text what `{'; '.join(parts)}` prints{by_option}." if parts else ""
 
 
-def _missing_lines(explanation: Explanation) -> Iterator[str]:
-    words: dict[MissingFact, str] = {
-        "gpu": "the GPU",
-        "driver": "the driver",
-        "version": f"the version of {explanation.suspect}",
-        "archs": f"what this build of {explanation.suspect} is built for",
-    }
-    command = _command_for(explanation)
-    yield f"Not found in the text: {listed(words[each] for each in explanation.missing)}."
-    if command.startswith("archmatrix"):
-        yield "Run this in the environment that failed:"
-    else:
-        by_option = ", or name the card with --gpu" if "gpu" in explanation.missing else ""
-        yield f"Add the output of this command to it{by_option}:"
-    yield f"  {command}"
-
-
-def _without_a_cause(explanation: Explanation) -> str:
-    situation = explanation.situation
-    if explanation.missing:
-        return "The cause is not known yet."
-    if situation.shows("out-of-memory") and not situation.shows("no-kernel"):
-        return "The GPU ran out of memory. That has nothing to do with what a package is built for."
-    if {each.kind for each in situation.symptoms} == {"other-error"}:
-        return "This error is not of a kind that a missing kernel or an old driver causes."
-    if explanation.findings and not situation.shows("no-kernel"):
-        return "There is nothing to change."
-    return (
-        "What is known of these packages shows no cause. `archmatrix doctor` examines the files "
-        "that are really installed."
-    )
+def _without_a_cause(explanation: Explanation) -> list[str]:
+    """Return why no cause is named, and then the next step."""
+    error = next(iter(explanation.situation.symptoms), None)
+    if error and error.kind.remark:
+        return [error.kind.remark]
+    if error and not error.kind.causes:
+        return [
+            "This error is not of a kind that a missing kernel or an old driver causes.",
+            "To look for such faults anyway, run `archmatrix doctor`.",
+        ]
+    is_false = {each.id for each in explanation.findings} == {"false-warning"}
+    if error and error.is_warning and is_false:
+        return ["There is nothing to change."]
+    return [
+        "The text does not show the cause.",
+        "Run `archmatrix doctor` in the environment that failed.",
+        *filter(None, [_on_what_is_missing(explanation)]),
+    ]
 
 
 def show_explanation(explanation: Explanation) -> None:
-    for line in aligned(rows := _understood(explanation)):
-        show(line)
-    if rows:
-        show()
     if explanation.cause:
-        show(_cause_sentence(explanation, explanation.cause), bold=True)
-        show_notes(dict.fromkeys(each.sentence for each in explanation.findings), "  ")
+        headline = _cause_sentence(explanation, explanation.cause)
+        lines = list(_remedy_lines(explanation))
+        if explanation.missing and explanation.cause.subject:
+            lines.append("Name the card with --gpu to get an install command.")
     else:
-        show(_without_a_cause(explanation), bold=True)
-        show_notes(dict.fromkeys(each.with_subject for each in explanation.findings), "  ")
-    for line in _remedy_lines(explanation):
+        headline, *lines = _without_a_cause(explanation)
+    show(headline, bold=True)
+    others = (e.sentence if explanation.cause else e.with_subject for e in explanation.findings)
+    show_notes(dict.fromkeys(others), "  ")
+    for line in lines:
         show(line)
-    if explanation.missing:
-        for line in _missing_lines(explanation):
-            show(line)
+    if folder := _examined(explanation):
+        show(f"This comes from the environment {folder}, and not from the text.")
+    elif facts := _understood(explanation):
+        show(f"Read from the text: {'; '.join(facts)}.")
 
 
 def explanation_json(explanation: Explanation) -> Json:
@@ -176,4 +157,5 @@ def explanation_json(explanation: Explanation) -> Json:
         "remedies": [line for line in _remedy_lines(explanation) if not line.startswith(" ")],
         "conditions": findings_json((each, each.sentence) for each in explanation.conditions),
         "missing": list(explanation.missing),
+        "environment": _examined(explanation) or None,
     }
