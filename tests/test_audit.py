@@ -155,6 +155,7 @@ def test_half_of_a_split_package_passes_only_beside_its_other_half(cli, tmp_path
     channel.add("libtorch-2.8.0-cuda129_0.conda", {"lib/libtorch_cuda.so": library(FULL)})
     assert findings(cli, half.parent) == (0, {})
     assert cli("check", half.parent, "--gpu", "H100").status == 0
+    assert cli("check", *half.parent.glob("*.conda"), "--gpu", "H100").status == 0
 
 
 def test_failing_to_look_is_never_a_pass(cli):
@@ -187,9 +188,51 @@ def test_the_smallest_list_is_spelled_for_torch_and_cmake(cli):
         "saved_bytes": sum(e["bytes"] for e in audit["targets"] if e["target"] not in kept),
     }
     assert "such as 8.9, may run faster" in cli(*asking).out
+    assert "cannot compile for gfx942" in cli(*asking, "--gpu", "MI300X").out
 
 
-@pytest.mark.parametrize(("archs", "cuda"), [("5.0;7.0", "13.0"), ("12.0", "12.4")])
+@pytest.mark.parametrize(
+    ("archs", "cuda"),
+    [("5.0;7.0", "13.0"), ("12.0", "12.4"), ("8.0a", "13.0"), ("8.4", "13.0"), ("10.0f", "12.8")],
+)
 def test_check_refuses_a_list_that_the_toolkit_cannot_compile(cli, archs, cuda):
     ran = cli("check", "--archs", archs, "--cuda", cuda, "--gpu", "V100")
     assert (ran.status, "cannot compile for" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("others", "status", "finding"),
+    [
+        (["sm_80"] * 4, 1, "missing-target"),
+        (["sm_75 compute_75"] * 4, 1, "missing-target"),
+        ([*[FULL] * 3, "sm_80 sm_90 compute_90"], 0, "missing-kernels"),
+        (["sm_90a"], 0, None),
+    ],
+)
+def test_a_list_that_missed_some_source_files_is_noticed(cli, others, status, finding):
+    found_status, found = findings(
+        cli, built({"ops/_C.so": library(FULL, *others)}), "--archs", ASKED
+    )
+    assert (found_status, next(iter(found), None)) == (status, finding)
+
+
+@pytest.mark.parametrize("name", ["ops/bin/tool", "ops/lib/libops.a"])
+def test_programs_and_static_libraries_are_read_too(cli, name):
+    path = built({"ops/_C.so": library(FULL), name: library("sm_80 sm_90 compute_90")})
+    assert Path(name).name in findings(cli, path, "--archs", ASKED)[1]["missing-target"]
+
+
+def test_a_waiver_does_not_excuse_the_other_cards_of_a_target(cli):
+    write("pyproject.toml", WAIVER.replace("T4", "A100"))
+    _, found = findings(cli, built("sm_75 sm_90 compute_90"), "--archs", ASKED)
+    assert "8.0, 8.6 and 8.9" in found["missing-target"]
+
+
+def test_each_vendors_variable_applies_to_its_own_libraries(cli, monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", ASKED)
+    monkeypatch.setenv("PYTORCH_ROCM_ARCH", "gfx90a;gfx942")
+    assert findings(cli, built(FULL)) == (0, {})
+    both = built(
+        {"ops/libops_cuda128.so": library(FULL), "ops/libops_rocm64.so": library("gfx90a")}
+    )
+    assert "gfx942 is missing" in findings(cli, both)[1]["missing-target"]

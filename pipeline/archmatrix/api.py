@@ -89,7 +89,7 @@ def check(
     expect_one_kind_of_input(typed, listed)
     if listed is not None:
         return checks_json(checker.check_list(listed), why=why)
-    return checks_json([each for path in typed for each in checker.check(path)], why=why)
+    return checks_json([each for path in typed for each in checker.check(path, typed)], why=why)
 
 
 def diff(
@@ -124,13 +124,12 @@ def audit(
     strict: bool = False,
 ) -> list[dict[str, Any]]:
     """Hold built packages to the list of architectures that they were meant to have."""
-    from archmatrix.commands.audit import Auditor
-    from archmatrix.inputs.files import measure_path
+    from archmatrix.commands.audit import Auditor, measure_whole
     from archmatrix.text.audits import audits_json
 
     listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
     auditor = Auditor(listed, _text(cuda), _words(gpu), _text(max_size), strict)
-    return audits_json(auditor.audit([e for path in _paths(paths) for e in measure_path(path)]))
+    return audits_json(auditor.audit([e for path in _paths(paths) for e in measure_whole(path)]))
 
 
 def explain(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archmatrix.common.text import listed, some_of
+from archmatrix.common.text import count, listed, some_of
 from archmatrix.hardware.arch_lists import capability, compiles_for
 from archmatrix.hardware.matching import best_target, serves
 from archmatrix.hardware.reference import generations, is_jetson, places
@@ -13,15 +13,17 @@ from archmatrix.model.code import (
     Code,
     KernelGroup,
     LibraryCode,
+    amount_of,
     by_library,
     families_in,
     own_groups,
 )
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.findings import Finding, failure, note, warning
+from archmatrix.model.findings import Finding, failure, note, such_as, warning
 from archmatrix.model.projects import Waiver
 from archmatrix.model.targets import Target, parse_target, processors, sort_targets
 from archmatrix.profiles.built_with import is_only_a_compiler
+from archmatrix.profiles.vendors import is_vendor_library
 
 _FLOOR_PACKAGES = ("cuda-arch", "__cuda_arch")
 
@@ -44,10 +46,22 @@ class OwnLibrary(NamedTuple):
             return not compare(lacking, self.groups, THRESHOLDS.own_code).is_significant
 
         having = sort_targets(name for group in self.groups for name in group.targets)
+        mostly_there = set(filter(is_mostly_there, having))
         # Some libraries have the files of each card apart, and then no target is in most of them.
-        return sort_targets(
-            [*filter(is_mostly_there, having), *set(self.code.built_for) & set(having)]
-        )
+        built_for = set(self.code.built_for)
+        has_a_list = any(built_for <= set(group.compiled_for) for group in self.groups)
+        if not has_a_list or is_vendor_library(self.code.path):
+            mostly_there |= built_for & set(having)
+        return sort_targets(mostly_there)
+
+
+class _Effect(NamedTuple):
+    """What a missing target means for the cards."""
+
+    words: str
+    cards: tuple[str, ...]
+    """Those that need a waiver, for the target to be excused."""
+    fails: bool = True
 
 
 def audit_targets(
@@ -63,6 +77,7 @@ def audit_targets(
     waived = {each.arch: each for each in waivers}
     return [
         *_missing(package, libraries, wanted, waived),
+        *_partly_missing(package, libraries, wanted, waived),
         *_wrong_floor(package, libraries, waived),
         *_extra(libraries, wanted),
         *_gaps(package, libraries, waived),
@@ -132,25 +147,25 @@ def _is_a_vendors(library: LibraryCode, groups: list[KernelGroup], code: Code) -
 def _is_beside_the_list(group: KernelGroup, library: LibraryCode) -> bool:
     """Tell whether some kernels of a library were written for one card."""
     has_the_list = library.built_for in (group.targets, group.compiled_for)
-    return _is_narrow(group.targets) and not has_the_list
-
-
-def _is_narrow(targets: Sequence[str]) -> bool:
-    machine_code = [each for each in map(parse_target, targets) if each.kind == "sass"]
-    return len(processors(targets)) == 1 or (
-        bool(machine_code) and all(e.suffix for e in machine_code)
-    )
+    return not has_the_list and _is_written_for(group.targets, " ".join(group.kernels))
 
 
 def _is_for_one_card(library: LibraryCode) -> bool:
-    """Tell a library that was written for one card from one that the list has never reached."""
     if library.role == "kernel-files":
         return True
-    if library.role == "main" or not _is_narrow(library.built_for):
-        return False
-    targets = [parse_target(name) for name in library.built_for]
-    name = re.sub("[_-]", "", library.path.lower())
-    return any(each.suffix or each.processor.replace("_", "") in name for each in targets)
+    return library.role != "main" and _is_written_for(library.built_for, library.path)
+
+
+def _is_written_for(targets: Sequence[str], name: str) -> bool:
+    """Tell code that was written for its cards from code that the list has never reached.
+
+    The former has only targets such as sm_90a, or has its one target in its name.
+    """
+    machine_code = [each for each in map(parse_target, targets) if each.kind == "sass"]
+    if machine_code and all(each.suffix for each in machine_code):
+        return True
+    first, *others = processors(targets) or [""]
+    return not others and first.replace("_", "") in re.sub("[_-]", "", name.lower())
 
 
 def _plain(targets: Sequence[str]) -> set[str]:
@@ -176,40 +191,65 @@ def _missing(
     waived: dict[str, Waiver],
 ) -> Iterator[Finding]:
     for target in map(parse_target, wanted):
-        of_vendor = [
-            e
-            for e in libraries
-            if any(parse_target(t).vendor == target.vendor for t in e.code.targets)
-        ]
-        lacking: dict[tuple[bool, str], list[str]] = {}
-        # A package with a library for each toolkit cannot have every target in each of them.
-        able = [each for each in of_vendor if compiles_for(each.code.toolkit, target.number)]
-        for library in able or of_vendor or libraries[:1]:
+        lacking: dict[_Effect, list[str]] = {}
+        for library in _held_to(target, libraries):
             if target.name not in (*library.targets, *_plain(library.targets)):
-                lacking.setdefault(_effect(package, library, target), []).append(
-                    library.code.file_name
-                )
-        for (fails, effect), names in lacking.items():
-            message = f"{target.name} is missing from {some_of(names)}{effect}"
-            if waiver := waived.get(target.processor):
-                yield note("waived", f"{message}; waived: {waiver.reason}")
+                effect = _effect(package, library, target)
+                lacking.setdefault(effect, []).append(library.code.file_name)
+        for effect, names in lacking.items():
+            message = f"{target.name} is missing from {some_of(names)}{effect.words}"
+            if all(card in waived for card in effect.cards):
+                yield note("waived", f"{message}; waived: {waived[effect.cards[0]].reason}")
             else:
-                yield (failure if fails else warning)("missing-target", message)
+                yield (failure if effect.fails else warning)("missing-target", message)
 
 
-def _effect(package: Distribution, library: OwnLibrary, target: Target) -> tuple[bool, str]:
-    """Tell whether a missing target fails the audit, and say what it means for the cards."""
+def _held_to(target: Target, libraries: list[OwnLibrary]) -> list[OwnLibrary]:
+    """Return the libraries that should have a target."""
+    of_vendor = [
+        library
+        for library in libraries
+        if any(parse_target(name).vendor == target.vendor for name in library.code.targets)
+    ]
+    # A package with a library for each toolkit cannot have every target in each of them.
+    able = [each for each in of_vendor if compiles_for(each.code.toolkit, target.name)]
+    return able or of_vendor or libraries[:1]
+
+
+def _partly_missing(
+    package: Distribution,
+    libraries: list[OwnLibrary],
+    wanted: Sequence[str],
+    waived: dict[str, Waiver],
+) -> Iterator[Finding]:
+    """Warn of the few source files of a library that cannot run on a card of the list."""
+    for library in libraries:
+        served = [e for e in processors(wanted) if best_target(library.targets, e, package.toolkit)]
+        cards_of_groups: dict[tuple[KernelGroup, ...], list[str]] = {}
+        for card in (each for each in served if each not in waived):
+            groups = (each for each in library.groups if not each.is_kernel_file)
+            lacking = (e for e in groups if not best_target(e.compiled_for, card, package.toolkit))
+            cards_of_groups.setdefault(tuple(lacking), []).append(capability(card))
+        for lost, cards in cards_of_groups.items():
+            if lost:
+                files = count(amount_of(lost).fatbins, "source file")
+                what = f"{files} of {library.code.file_name} cannot run on {listed(cards)}"
+                yield warning("missing-kernels", what + such_as(lost))
+
+
+def _effect(package: Distribution, library: OwnLibrary, target: Target) -> _Effect:
     cards = sort_targets([*cards_of(package, target.vendor), target.processor])
     meant = [card for card in cards if serves(target.name, card, package.toolkit)]
     lost = [card for card in meant if not best_target(library.targets, card, package.toolkit)]
     if lost:
-        return True, f", so it does not run on {listed(map(capability, lost))}"
+        return _Effect(f", so it does not run on {listed(map(capability, lost))}", tuple(lost))
+    own = (target.processor,)
     if twin := _twin(target.name, library.targets):
-        return False, f", which has {twin} in its place; no card is lost"
+        return _Effect(f", which has {twin} in its place; no card is lost", own, fails=False)
     if target.kind == "ptx":
-        return True, ""
+        return _Effect("", own)
     via = best_target(library.targets, target.processor, package.toolkit)
-    return True, f"; those cards run its {via.name} instead" if via else ""
+    return _Effect(f"; those cards run its {via.name} instead" if via else "", own)
 
 
 def _extra(libraries: list[OwnLibrary], wanted: Sequence[str]) -> Iterator[Finding]:

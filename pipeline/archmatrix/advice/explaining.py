@@ -384,7 +384,7 @@ def _toolkits_for(number: int) -> str:
     if number not in NVIDIA.first_toolkit:
         return ""
     every = [toolkit_from("cuda", version) for version in NVIDIA.toolkits]
-    able = [each for each in every if compiles_for(each, number)]
+    able = [each for each in every if compiles_for(each, f"sm_{number}")]
     if not able:
         return ""
     first = NVIDIA.first_toolkit[number]

@@ -1,12 +1,12 @@
 """What each target of a package costs, what is wasted, and the smallest list for some cards."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from archmatrix.advice.audit import cards_of
 from archmatrix.common.text import format_size, listed
-from archmatrix.hardware.arch_lists import capability
+from archmatrix.hardware.arch_lists import capability, compiles_for
 from archmatrix.hardware.matching import best_target, needs_jit, serves
 from archmatrix.measure.analysis.describe import bytes_by_target
 from archmatrix.model.distributions import Distribution
@@ -14,6 +14,7 @@ from archmatrix.model.findings import Finding, Severity, warning
 from archmatrix.model.libraries import CodeSet, Library
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target, processors, sort_targets
+from archmatrix.model.toolkits import Toolkit
 
 _NEXT_GENERATION = "sm_990"
 
@@ -38,6 +39,8 @@ class SmallestList(NamedTuple):
     """Negative if it needs more than there is."""
     through_older: list[str]
     """The cards that get an older card's code."""
+    needs_another_toolkit: list[str]
+    """The targets that the package's toolkit cannot compile."""
 
 
 def own_code_sets(package: Distribution, libraries: Sequence[Library]) -> list[CodeSet]:
@@ -46,17 +49,16 @@ def own_code_sets(package: Distribution, libraries: Sequence[Library]) -> list[C
 
 
 def target_costs(package: Distribution, code_sets: Sequence[CodeSet]) -> list[TargetCost]:
-    built_for = package.code.built_for
+    only_serves: dict[str, set[str]] = defaultdict(set)
     cards = [card for vendor in package.code.vendors for card in cards_of(package, vendor)]
-
-    def only_serves(target: str) -> list[str]:
-        serving = ({e for e in built_for if serves(e, card, package.toolkit)} for card in cards)
-        return [
-            capability(card) for card, own in zip(cards, serving, strict=True) if own == {target}
-        ]
-
+    own = [each for each in package.code.libraries if each.role in ("main", "secondary")]
+    for targets in {package.code.built_for, *(each.built_for for each in own)}:
+        for card in cards:
+            serving = [name for name in targets if serves(name, card, package.toolkit)]
+            if len(serving) == 1:
+                only_serves[serving[0]].add(card)
     return [
-        TargetCost(name, size, only_serves(name))
+        TargetCost(name, size, list(map(capability, sort_targets(only_serves[name]))))
         for name, size in bytes_by_target(code_sets).items()
     ]
 
@@ -97,10 +99,35 @@ def smallest_list(
         if not best_target(tuple(chosen), card, toolkit):
             own = best_target(machine_code, card, toolkit)
             chosen.append(own.name.partition(":")[0] if own else card)
-    # Code for other lists, such as a vendor's static library, would stay as it is.
-    sizes = bytes_by_target([each for each in code_sets if each.loadable <= set(built_for)])
-    dropped = sum(size for name, size in sizes.items() if name.partition(":")[0] not in chosen)
+    # A vendor's static library has a list of its own, and would stay as it is.
+    prebuilt = {frozenset(e.targets) for e in package.code.kernel_groups if e.is_prebuilt}
+    rebuilt = [
+        e for e in code_sets if frozenset(e.loadable) not in prebuilt - {frozenset(built_for)}
+    ]
+    dropped = sum(_bytes_dropped(each, chosen, cards, toolkit) for each in rebuilt)
     added = sum(name not in {e.partition(":")[0] for e in machine_code} for name in chosen)
+    sizes = bytes_by_target(rebuilt)
     typical = max((sizes.get(name, 0) for name in machine_code), default=0)
-    older = [capability(card) for card in cards if card not in processors(chosen)]
-    return SmallestList(sort_targets(chosen), dropped - added * typical, older)
+    return SmallestList(
+        sort_targets(chosen),
+        saved_bytes=dropped - added * typical,
+        through_older=[capability(card) for card in cards if card not in processors(chosen)],
+        needs_another_toolkit=[name for name in chosen if not _can_be_built(package, name)],
+    )
+
+
+def _bytes_dropped(
+    code_set: CodeSet, chosen: Sequence[str], cards: Sequence[str], toolkit: Toolkit
+) -> int:
+    """Return what some code would lose. Kernels for particular cards among `cards` have to stay."""
+    targets = sort_targets(code_set.loadable)
+    on_the_list = tuple(name for name in targets if name.partition(":")[0] in chosen)
+    unserved = (card for card in cards if not best_target(on_the_list, card, toolkit))
+    particular = (best_target(targets, card, toolkit) for card in unserved)
+    kept = {*on_the_list, *(each.name for each in particular if each and not needs_jit(each))}
+    return sum(size for name, size in bytes_by_target([code_set]).items() if name not in kept)
+
+
+def _can_be_built(package: Distribution, target: str) -> bool:
+    toolkit = package.code.built_with or package.toolkit
+    return parse_target(target).vendor in package.code.vendors and compiles_for(toolkit, target)

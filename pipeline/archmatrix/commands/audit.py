@@ -12,14 +12,16 @@ from archmatrix.advice.sizes import own_code_sets, smallest_list, target_costs, 
 from archmatrix.commands import options
 from archmatrix.commands.options import EXIT_NO, EXIT_USAGE, answer_each
 from archmatrix.common.errors import UsageError, naming
-from archmatrix.common.text import parse_size
+from archmatrix.common.files import Where
+from archmatrix.common.text import listed, parse_size
 from archmatrix.hardware.arch_lists import parse_build_list
-from archmatrix.hardware.fleet_files import archs_in, waivers_in
+from archmatrix.hardware.fleet_files import PYPROJECT, archs_in, waivers_in
 from archmatrix.hardware.machines import named_machines
 from archmatrix.inputs.files import Measured, measure_path, with_their_holders
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import Finding, failure
-from archmatrix.model.toolkits import parse_toolkit
+from archmatrix.model.targets import sort_targets
+from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.versions import canonical_name
 from archmatrix.profiles.packages import main_framework, whole_of
 from archmatrix.text.audits import Audit, audits_json, show_audit
@@ -74,12 +76,12 @@ class Auditor:
         toolkit = parse_toolkit(self.cuda) if self.cuda else toolkit
         if self.archs is not None:
             return parse_build_list(self.archs, toolkit), "--archs"
-        stated = {"pyproject.toml": archs_in(Path())}
-        stated |= {name: os.environ.get(name, "").strip() for name in _variables_for(package)}
-        for origin, text in stated.items():
-            if text:
-                with naming(origin):
-                    return parse_build_list(text, toolkit, is_cmake=origin == _OF_CMAKE), origin
+        if written := archs_in(Path()):
+            with naming(PYPROJECT):
+                return parse_build_list(written, toolkit), str(PYPROJECT)
+        if variables := _variables_for(package):
+            lists = (_list_in(variable, toolkit) for variable in variables)
+            return sort_targets(name for each in lists for name in each), listed(variables)
         flags = package.code.arch_flags
         return flags, "the package's own claim" if flags else ""
 
@@ -93,15 +95,27 @@ class Auditor:
         return [failure("too-large", message)] if size > limit else []
 
 
+def measure_whole(path: Where) -> list[Measured]:
+    return measure_path(path, every_binary=True)
+
+
 def _variables_for(package: Distribution) -> list[str]:
-    """Return the variables that may have made this build, the likeliest first."""
-    variables, vendors = main_framework().arch_variables, package.code.vendors
-    names = package.name, *(need.name for need in package.needs)
-    is_an_extension = any(whole_of(name).is_framework for name in names)
-    for_nvidia = [variables["nvidia"], _OF_CMAKE][:: 1 if is_an_extension else -1]
-    for_amd = [variables["amd"]]
-    # The other vendor's come last, so that a build for the wrong vendor is noticed.
-    return [*for_nvidia, *for_amd] if "nvidia" in vendors else [*for_amd, *for_nvidia]
+    """Return the first variable that is set for each vendor that the package has code for."""
+    variables = main_framework().arch_variables
+    by_vendor = {"nvidia": [variables["nvidia"], _OF_CMAKE], "amd": [variables["amd"]]}
+    found = {
+        vendor: name
+        for vendor, names in by_vendor.items()
+        for name in reversed(names)
+        if os.environ.get(name, "").strip()
+    }
+    # Where only the other vendor's is set, the build has gone to the wrong vendor.
+    return [found[each] for each in package.code.vendors if each in found] or [*found.values()]
+
+
+def _list_in(variable: str, toolkit: Toolkit) -> tuple[str, ...]:
+    with naming(variable):
+        return parse_build_list(os.environ[variable], toolkit, is_cmake=variable == _OF_CMAKE)
 
 
 @click.command()
@@ -132,7 +146,7 @@ def audit(
     """Hold built packages to the list of architectures that they were meant to have."""
     if markdown and as_json:
         raise UsageError("give either --markdown or --json")
-    measured, all_read = answer_each(paths, measure_path)
+    measured, all_read = answer_each(paths, measure_whole)
     audits = Auditor(archs, cuda, gpus, max_size, strict).audit(measured)
     if as_json:
         show_json(audits_json(audits))

@@ -28,7 +28,6 @@ from archmatrix.model.platforms import local_platform
 from archmatrix.model.projects import ProjectOptions
 from archmatrix.model.pythons import parse_python
 from archmatrix.model.remedies import Problem
-from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.verdicts import refuse_if_namesakes_differ
 from archmatrix.text.as_json import Json, check_json
@@ -66,13 +65,12 @@ class Checker:
     toolkit: Toolkit
     """If known, it overrides what a file says."""
 
-    def check(self, typed: str) -> list[Checked]:
-        return list(map(self._judged, environments_in(typed, self.fleet_for, self.options)))
+    def check(self, typed: str, beside: Sequence[str]) -> list[Checked]:
+        return list(map(self._judged, environments_in(typed, self.fleet_for, self.options, beside)))
 
     def check_list(self, archs: str) -> list[Checked]:
         targets = parse_build_list(archs, self.toolkit)
-        of_nvidia = (each for each in map(parse_target, targets) if each.number)
-        if refused := [e.name for e in of_nvidia if not compiles_for(self.toolkit, e.number)]:
+        if refused := [name for name in targets if not compiles_for(self.toolkit, name)]:
             raise UsageError(f"{self.toolkit.title} cannot compile for {listed(refused)}")
         distribution = Distribution(unpackaged(), (), Toolkit(), Code(targets, targets))
         # A list has no platform of its own, whose driver numbers could apply.
@@ -260,7 +258,7 @@ def check(
         )
         expect_one_kind_of_input(paths, archs)
         if archs is None:
-            return answer_each(paths, checker.check)
+            return answer_each(paths, lambda path: checker.check(path, paths))
         return checker.check_list(decode(sys.stdin.buffer.read()) if archs == "-" else archs), True
 
     if scheduler:

@@ -77,7 +77,7 @@ def format_size(size: float) -> str:
 def parse_size(text: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", text.strip().lower())
     if not match:
-        raise UsageError(f"{text!r} is not a size; write it like 500MB or 5GB, or 'all'")
+        raise UsageError(f"{text!r} is not a size; write it like 500MB or 5GB")
     return round(float(match[1]) * int((1024 if match[3] else 1000) ** _SIZE_UNITS[match[2] or ""]))
 
 

@@ -61,21 +61,28 @@ def parse_build_list(typed: str, toolkit: Toolkit, *, is_cmake: bool = False) ->
         return parse_arch_list(f"CMAKE_CUDA_ARCHITECTURES={typed}" if is_cmake else typed)
     if not (toolkit.is_cuda and toolkit.is_exact):
         raise UsageError(f"{word} depends on the toolkit, which is not known; give it with --cuda")
-    every = [number for number in NVIDIA.first_toolkit if compiles_for(toolkit, number)]
+    every = [number for number in NVIDIA.first_toolkit if compiles_for(toolkit, f"sm_{number}")]
     majors = [number for number in every if number % 10 == 0]
     chosen = every if word == "all" else [every[0], *majors]
     return sort_targets([*(f"sm_{number}" for number in chosen), f"compute_{majors[-1]}"])
 
 
-def compiles_for(toolkit: Toolkit, number: int) -> bool:
-    """Tell whether a toolkit's nvcc takes a capability. It may, where either is not known."""
-    if not toolkit.is_cuda:
+def compiles_for(toolkit: Toolkit, name: str) -> bool:
+    """Tell whether a toolkit's nvcc takes a target. It may, where the toolkit is not known."""
+    target = parse_target(name)
+    if not (toolkit.is_cuda and target.number):
         return True
-    if number in (*NVIDIA.renamed, *NVIDIA.renamed.values()):
-        is_renamed = toolkit.major >= NVIDIA.renamed_in
-        if is_renamed != (number not in NVIDIA.renamed):
-            return False
-    first = numbers(NVIDIA.first_toolkit.get(number, "0"))
+    number, has_new_names = target.number, toolkit.major >= NVIDIA.renamed_in
+    if number in (NVIDIA.renamed if has_new_names else NVIDIA.renamed.values()):
+        return False
+    if number not in NVIDIA.first_toolkit:
+        return toolkit.version not in NVIDIA.toolkits
+    suffix = NVIDIA.suffixes.get(target.suffix)
+    if suffix and (
+        number < suffix.first_capability or toolkit.is_before(numbers(suffix.first_toolkit))
+    ):
+        return False
+    first = numbers(NVIDIA.first_toolkit[number])
     return number >= oldest_capability_of(toolkit) and not toolkit.is_before(first)
 
 

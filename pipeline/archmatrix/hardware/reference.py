@@ -50,9 +50,15 @@ class CudnnLimit(Struct, frozen=True):
     needs_capability: int
 
 
+class TargetSuffix(Struct, frozen=True):
+    first_capability: int
+    first_toolkit: str
+
+
 class Nvidia(Struct, frozen=True):
     newest_branch: int
     renamed_in: int
+    suffixes: dict[str, TargetSuffix]
     zstd_from: str
     toolkits: dict[str, Release]
     floors: dict[str, DriverPair]

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,17 +42,19 @@ class Measured(NamedTuple):
     libraries: tuple[Library, ...]
 
 
-def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> list[Measured]:
+def measure_path(
+    path: str | os.PathLike[str], engine_name: str = "native", *, every_binary: bool = False
+) -> list[Measured]:
     """Measure a file or folder. Each archive in a folder gets a result of its own."""
     engine, top = engine_named(engine_name), Path(path).expanduser()
-    shown = printable(os.fspath(path))
+    shown, method = printable(os.fspath(path)), Method(engine, reads_every_binary=every_binary)
     if not top.is_dir():
-        return [_measure_file(top, shown, engine)]
+        return [_measure_file(top, shown, method)]
     archives, loose = [], []
     files = {file.relative_to(top).as_posix(): file for file in _files_under(top)}
     for name, file in files.items():
         if file.name.lower().endswith(opening.EXTENSIONS):
-            archives.append(_measure_file(file, printable(str(file)), engine))
+            archives.append(_measure_file(file, printable(str(file)), method))
         elif not is_in_a_database(name) and (library := _read_binary(file, name, engine)):
             loose.append(library)
     loose += databases_among(map(printable, files))
@@ -64,18 +67,22 @@ def measure_path(path: str | os.PathLike[str], engine_name: str = "native") -> l
     return [*archives, folder]
 
 
-def with_their_holders(every: list[Measured]) -> list[Measured]:
-    """Give each half of a split conda package the libraries of its other half, if that is here."""
+def with_their_holders(every: list[Measured], beside: Sequence[str] = ()) -> list[Measured]:
+    """Give each half of a split conda package the libraries of its other half.
+
+    That is looked for among `every`, and among the files that were named `beside` them.
+    """
 
     def joined(half: Measured) -> Measured:
         said, unmeasured = half.distribution.metadata, half.distribution.code.unmeasured
         if not unmeasured or unmeasured.cause != "in-holder":
             return half
-        needs = [
-            each for each in half.distribution.needs if each.name == name_in(unmeasured.detail)
-        ]
+        name = name_in(unmeasured.detail)
+        needs = [each for each in half.distribution.needs if each.name == name]
+        files = (e for e in beside if Path(e).name.startswith(f"{name}-") and Path(e).is_file())
+        near = {e.path: e for e in (*every, *chain.from_iterable(map(measure_path, files)))}
         holders = [
-            each for each in every if _is_required(each.distribution, needs, half.distribution)
+            e for e in near.values() if _is_required(e.distribution, needs, half.distribution)
         ]
         if len(holders) != 1:
             return half
@@ -100,16 +107,16 @@ def _refuse_if_all_is_packed(measured: Measured, paths: Iterable[str]) -> None:
         raise DamagedError(f"it holds {printable(first)}, whose format is not read; unpack that")
 
 
-def _measure_file(path: Path, shown: str, engine: Engine) -> Measured:
+def _measure_file(path: Path, shown: str, method: Method) -> Measured:
     with naming(path), path.open("rb") as file:
         if file.peek(4).startswith(opening.MAGICS):
             archive = opening.open_archive(file)
-            libraries = measure_package(archive, Method(engine))
+            libraries = measure_package(archive, method)
             measured = _measured(shown, archive.metadata(), libraries)
             if not archive.metadata().name:  # a plain zip or tar
                 _refuse_if_all_is_packed(measured, archive.paths())
             return measured
-    library = _read_binary(path, path.name, engine)
+    library = _read_binary(path, path.name, method.engine)
     if library is None:
         raise DamagedError(
             f"{path}: not a library, a file of GPU code, or a .whl, .conda or .tar.bz2 archive. "

@@ -1,6 +1,6 @@
 """From anything that `check` and `diff` take to its environments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -38,9 +38,15 @@ class ToJudge:
 
 
 def environments_in(
-    typed: str, fleet_for: Callable[[Path], Fleet], options: ProjectOptions
+    typed: str,
+    fleet_for: Callable[[Path], Fleet],
+    options: ProjectOptions,
+    beside: Sequence[str] = (),
 ) -> list[ToJudge]:
-    """Return the environments of an input. `fleet_for` gives a project's machines."""
+    """Return the environments of an input.
+
+    `fleet_for` gives a project's machines, and `beside` has the other inputs of the command.
+    """
     if image := image_input(typed):
         from archmatrix.inputs.images.environments import image_environments
 
@@ -52,7 +58,7 @@ def environments_in(
             return _of_tree(typed, inside, fleet_for(Path()), options)
         if is_an_installation(top):
             return [ToJudge(_installed(typed), fleet_for(Path()))]
-        return _of_files(typed, fleet_for(Path()), options)
+        return _of_files(typed, fleet_for(Path()), options, beside)
     found = list(_of_project(typed, fleet_for, options))
     if not (project_files_in(typed) and holds_binaries(top)):
         return found
@@ -82,12 +88,14 @@ def _of_tree(
     return found
 
 
-def _of_files(typed: str, fleet: Fleet, options: ProjectOptions) -> list[ToJudge]:
+def _of_files(
+    typed: str, fleet: Fleet, options: ProjectOptions, beside: Sequence[str] = ()
+) -> list[ToJudge]:
     from archmatrix.inputs.files import measure_path, with_their_holders
 
     found: list[ToJudge] = []
     waivers = tuple(waivers_in(Path()))
-    for measured in with_their_holders(measure_path(typed)):
+    for measured in with_their_holders(measure_path(typed), beside):
         # A file for any platform may have libraries for several.
         cards_by_view: dict[Environment, list[Card]] = {}
         view_on = cache(partial(_of_file, measured, options.python))

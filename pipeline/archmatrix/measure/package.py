@@ -46,6 +46,8 @@ class Method:
     """Whether each hash must be the one in the package's manifest."""
     trusts_manifest: bool = False
     """Whether a manifest that names no library is believed without unpacking."""
+    reads_every_binary: bool = False
+    """Whether programs and static libraries are read even beside a library with GPU code."""
 
 
 def engine_named(name: str, scratch: Path | None = None) -> Engine:
@@ -59,7 +61,15 @@ def engine_named(name: str, scratch: Path | None = None) -> Engine:
 
 
 def measure_package(package: PackageFiles, method: Method) -> tuple[Library, ...]:
-    return libraries_of(package, lambda wanted: measure_files(package, wanted, method))
+    if not method.reads_every_binary:
+        return libraries_of(package, lambda wanted: measure_files(package, wanted, method))
+    every = measure_files(package, lambda e: is_always_read(e) or is_other_binary(e), method)
+    kept = (each for each in every if is_always_read(each.path) or _uses_a_gpu(each))
+    return folded([*kept, *databases_among(package.paths())])
+
+
+def _uses_a_gpu(program: Library) -> bool:
+    return program.has_gpu_code or bool(compilers_used_by(program))
 
 
 def libraries_of(
@@ -69,7 +79,7 @@ def libraries_of(
     libraries = measure(is_always_read)
     if not has_own_shared_code(libraries, package.metadata().name):
         others = measure(is_other_binary)
-        libraries += [each for each in others if each.has_gpu_code or compilers_used_by(each)]
+        libraries += filter(_uses_a_gpu, others)
     return folded([*libraries, *databases_among(package.paths())])
 
 

@@ -50,7 +50,9 @@ def _on_the_smallest(smallest: SmallestList) -> Iterator[str]:
     yield f"The smallest list for your cards {effect}:"
     yield from (f'{variable}="{value}"' for variable, value in _variables(smallest).items())
     such_as = f", such as {listed(smallest.through_older)}," if smallest.through_older else ""
-    yield f"A card{such_as} may run faster with a target of its own. Later cards need PTX."
+    yield f"A card{such_as} may run faster with a target of its own."
+    if smallest.needs_another_toolkit:
+        yield f"Its present toolkit cannot compile for {listed(smallest.needs_another_toolkit)}."
 
 
 def _variables(smallest: SmallestList) -> dict[str, str]:
