@@ -203,7 +203,9 @@ def test_a_spreadsheet_may_have_dropped_a_zero(cli):
     ]
 
 
-def test_offline_a_named_conda_package_is_judged(cli):
+@pytest.mark.parametrize("python", ["3.11", "3.14"])
+def test_offline_a_named_conda_package_is_judged_whatever_python_is_at_hand(cli, python):
+    write(".python-version", python)
     file = write("environment.yml", "channels: [conda-forge]\ndependencies: [pytorch=2.5.1, numpy]")
     (entry,) = cli("check", file, "--gpu", "Tesla K80", "--offline", "--json").json
     assert [each["name"] for each in entry["packages"] if each["evidence"]] != []

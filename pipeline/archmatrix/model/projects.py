@@ -44,6 +44,8 @@ class Pin(Struct, frozen=True):
     """Its archive is not the one that was promised, or there is none that could be installed."""
     is_chosen_here: bool = False
     """Its release was not resolved, and is only the newest that the data has."""
+    is_for_any_python: bool = False
+    """Its conda environment states no Python, so a solver would take one that it has."""
     lacks_wheel: bool = False
     """It has wheels, but none for this Python and platform."""
     fork: str = ""
@@ -119,6 +121,8 @@ class CondaSpecs(Struct, frozen=True):
     channels: tuple[str, ...]
     exact: tuple[Pin, ...]
     """Those that name their build, and so can be judged even without a solution."""
+    python: str
+    """Empty if they leave it open."""
 
 
 class PinnedEnvironment(Struct, frozen=True):

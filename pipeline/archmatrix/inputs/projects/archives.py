@@ -71,8 +71,9 @@ class KnownBuilds:
             each for each in self._catalogue.candidates(pin.name) if each.evidence != "imported"
         ]
         without_code = (Candidate(row, "scanned") for row in self._catalogue.rows(pin.name))
+        python = "" if pin.is_for_any_python else target.python
         for candidate in *candidates, *(each for each in without_code if _is_settled(each.row)):
-            if candidate.fits_python(target.python) and self._is_it(candidate.row, pin, target):
+            if candidate.fits_python(python) and self._is_it(candidate.row, pin, target):
                 known = _as_known(candidate.row, candidate.evidence)
                 # A loose spec stands for the other half of a split package too.
                 is_loose = pin.installer == "conda" and not pin.build_string

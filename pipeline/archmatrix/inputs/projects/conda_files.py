@@ -96,7 +96,9 @@ def read_environment(table: dict[str, Any], folder: Path) -> Project:
     if not all(matches):
         channels = channels or ["defaults"]
         exact = tuple(_exact(match, channels) for match in matches if match)
-        return _loose(CondaSpecs(tuple(specs), tuple(channels), exact), for_pip, folder)
+        stated = re.search(r"(?m)^python[ =]+(3\.[0-9]+)", "\n".join(specs))
+        python = parse_python(stated[1]) if stated else ""
+        return _loose(CondaSpecs(tuple(specs), tuple(channels), exact, python), for_pip, folder)
     return _exported(specs, channels, for_pip, folder)
 
 
@@ -111,9 +113,7 @@ def _loose(specs: CondaSpecs, for_pip: list[str], folder: Path) -> Project:
     def environments(target: InstallTarget) -> list[PinnedEnvironment]:
         return [replace(each, loose_conda=specs) for each in wheels.environments(target)]
 
-    stated = re.search(r"(?m)^python[ =]+(3\.[0-9]+)", "\n".join(specs.specs))
-    python = parse_python(stated[1]) if stated else ""
-    return Project(environments, python=python, depends_on_driver=True)
+    return Project(environments, python=specs.python, depends_on_driver=True)
 
 
 def read_package_list(text: str, folder: Path) -> Project:

@@ -66,7 +66,7 @@ def _named_pins(loose: CondaSpecs) -> Iterator[Pin]:
         places = (spec.partition("::")[0],) if "::" in spec else loose.channels
         pin = Pin("conda", need.name, specifier=need.constraint, places=places)
         if suggests_gpu_code(pin) and need.name not in exact and not is_toolkit_package(need.name):
-            yield replace(pin, requires=toolkits)
+            yield replace(pin, requires=toolkits, is_for_any_python=not loose.python)
 
 
 def _solution(loose: CondaSpecs, target: InstallTarget, locator: IndexLocator) -> Iterator[Pin]:
