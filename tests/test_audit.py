@@ -87,6 +87,16 @@ def test_vendored_kernels_are_not_held_to_the_list(cli):
     assert (ran.status, "not held to the list: FlashAttention" in ran.out) == (0, True)
 
 
+def test_unnamed_kernels_with_a_vendors_list_are_the_vendors(cli):
+    def with_kernels_for(vendors_list):
+        code = fatbin(FULL, kernel="own") + fatbin("sm_80 sm_90", kernel="anonymous")
+        code += fatbin(vendors_list, kernel="collective")
+        return built({"ops/_C.so": elf({".nv_fatbin": code})})
+
+    assert findings(cli, with_kernels_for("sm_80 sm_90"), "--archs", ASKED)[0] == 0
+    assert findings(cli, with_kernels_for("sm_70 sm_90"), "--archs", ASKED)[0] == 1
+
+
 def test_a_library_for_an_older_toolkit_need_not_have_what_that_cannot_compile(cli):
     files = {
         "ops/libops_cuda118.so": library("sm_80 compute_80"),

@@ -10,7 +10,6 @@ from archmatrix.hardware.matching import best_target, serves
 from archmatrix.hardware.reference import generations, is_jetson, places
 from archmatrix.measure.analysis.significance import THRESHOLDS, compare
 from archmatrix.model.code import (
-    Code,
     KernelGroup,
     LibraryCode,
     amount_of,
@@ -110,9 +109,14 @@ def _own_libraries(package: Distribution) -> tuple[list[OwnLibrary], list[Findin
     libraries, bundled, for_one_card = [], [], []
     for library in code.libraries:
         whole = KernelGroup(library.path, library.built_for, 1, 1)  # where no kernel has a name
-        own = own_groups(groups.get(library.path, [whole]))
+        every = groups.get(library.path, [whole])
+        own = own_groups(every)
+        # Not every name in a vendor's static library is known, but its lists give the rest away.
+        of_vendors = {group.targets for group in every if group.is_prebuilt} - {code.built_for}
+        if any(group.targets == code.built_for for group in own):
+            own = [group for group in own if group.targets not in of_vendors]
         general = [group for group in own if not _is_beside_the_list(group, library)]
-        if library.role == "bundled" or _is_a_vendors(library, groups.get(library.path, []), code):
+        if library.role == "bundled" or _only_wraps(library, own, of_vendors):
             bundled.append(library.file_name)
         elif own and _is_for_one_card(library):
             for_one_card.append(library.file_name)
@@ -132,15 +136,14 @@ def _own_libraries(package: Distribution) -> tuple[list[OwnLibrary], list[Findin
     return libraries, [note("exempt", each) for each in named]
 
 
-def _is_a_vendors(library: LibraryCode, groups: list[KernelGroup], code: Code) -> bool:
-    """Tell whether a library only wraps a vendor's static one, not all of whose names are known.
-
-    Its unnamed kernels then have the vendor's own list, which is not the package's.
-    """
-    of_vendors = {group.targets for group in groups if group.is_prebuilt} - {code.built_for}
-    own = [set(group.targets) for group in own_groups(groups)]
+def _only_wraps(
+    library: LibraryCode, own: list[KernelGroup], lists_of_vendors: set[tuple[str, ...]]
+) -> bool:
+    """Tell whether all kernels of a secondary library keep to a vendor's list."""
+    lists = [set(group.targets) for group in own]
     return library.role == "secondary" and any(
-        set(targets) in own and all(each <= set(targets) for each in own) for targets in of_vendors
+        set(vendors) in lists and all(each <= set(vendors) for each in lists)
+        for vendors in lists_of_vendors
     )
 
 
