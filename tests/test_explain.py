@@ -263,6 +263,9 @@ WITH_PTX = not_compatible("NVIDIA GeForce RTX 3090", "sm_86", "sm_37 sm_70 compu
 BELOW_THE_RANGE = pastes.minimum_and_maximum("GeForce GTX 1080", "6.1", "7.0", "12.0")
 ON_2_8 = f"torch==2.8.0\n{NO_KERNEL}"
 NO_CUDART = "libcudart.so.12: cannot open shared object file: No such file or directory"
+NO_KEY, NO_GPU = "KeyError: 'labels'", "RuntimeError: No CUDA GPUs are available"
+NO_JAXLIB = "WARNING: a CUDA-enabled jaxlib is not installed. Falling back to cpu."
+WHILE_HANDLING = "During handling of the above exception, another exception occurred:"
 TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadro P400\n"
 
 
@@ -295,6 +298,28 @@ TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadr
             f"* **GPU:** GTX 1070\n* **PyTorch Version:** `2.8.0`\n{NO_KERNEL}",
             "few-kernels",
             "1070",
+        ),
+        (f"WARNING 06-13 11:42:20 ops.py:11] {NO_CUDART}\nValueError: x", None, "not of a kind"),
+        (f"level=INFO msg={NO_CUDART}\nError: no such model", None, "not of a kind"),
+        (f"{NO_CUDART}\n{traceback('app/a.py', error=NO_KEY)}", None, "not of a kind"),
+        (
+            f"{NO_CUDART}\n{WHILE_HANDLING}\n{traceback('app/a.py', error=NO_KEY)}",
+            "missing-library",
+            "libcudart",
+        ),
+        (f"{NO_JAXLIB}\n{traceback('torch/cuda/a.py', error=NO_GPU)}", None, "doctor"),
+        (f"{ON_2_8}\nMy GTX 1070 is not out of memory.", "few-kernels", "GTX 1070"),
+        ("dmesg: Out of memory: Killed process 123", None, "doctor"),
+        (f"I run it on a T4. My colleague has a GTX 1070.\n{ON_2_8}", None, "--gpu"),
+        (f"I have a GT 730. Would a GTX 1070 help?\n{ON_2_8}", None, "--gpu"),
+        (f"I replaced my GTX 1070 with a 4090.\n{ON_2_8}", None, "RTX 4090"),
+        (f"| GPU | GTX 1070 |\n| PyTorch | 2.8.0 |\n{NO_KERNEL}", "few-kernels", "GTX 1070"),
+        (
+            "Device 0: AMD Radeon RX 7900 XTX, compute capability 11.0\n"
+            "Device 1: AMD Radeon Graphics, compute capability 10.3\n"
+            "CUDA error: invalid device function at ggml-cuda.cu:10011",
+            "no-code",
+            "llama.cpp fails: ",
         ),
         (f"PyTorch: 2.8.0+ghp.token\n{NO_KERNEL}", None, "2.8.0+local"),
     ],
@@ -340,6 +365,11 @@ STATED = [
         "version-mismatch",
         "Install the toolkit 11.8",
     ),
+    (f"ImportError: {SITE}/torch/lib/libtorch_python.so: {SYMBOL}", "version-mismatch", "copies"),
+    ("#error -- unsupported GNU version! gcc versions later", "version-mismatch", "CUDAHOSTCXX"),
+    ("error: libdevice not found at ./libdevice.10.bc", "missing-library", "XLA_FLAGS"),
+    ("fatal : Unsupported .version 8.4; current version is '8.2'", "runtime-compiler", "ptxas"),
+    ("has constraint __cuda >=11.0 conflicting with __cuda-10.2-0", "solver-lacks-cuda", "CONDA"),
     ("Failed to initialize NVML: Driver/library version mismatch", "driver-mismatch", "Reboot"),
     (
         "└─ __cuda >=12 , which is missing on the system.",

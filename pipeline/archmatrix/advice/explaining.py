@@ -33,7 +33,7 @@ from archmatrix.model.findings import (
 )
 from archmatrix.model.machines import Card, Fleet, names_of_cards
 from archmatrix.model.pastes import Explanation, MissingFact, PastedPackage, Situation, Symptom
-from archmatrix.model.remedies import InstallLibraries, Problem, Remedy, UseBuild
+from archmatrix.model.remedies import InstallLibraries, Problem, Remedy, UnknownPackage, UseBuild
 from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import toolkit_from
 from archmatrix.model.verdicts import cards_by_finding, runs_on_all
@@ -239,7 +239,8 @@ class _Explainer:
         finding = made(stated.id, stated.says.format_map(facts), subject)
         advice = stated.remedy.format_map(facts)
         # Of several cards, nothing tells which one the message is about.
-        cards = self._fleet if len(self._fleet) == 1 and symptom.kind.singles_out_a_card else []
+        is_one_card = len(self._fleet) == 1 and not self._situation.has_unknown_gpu
+        cards = self._fleet if is_one_card and symptom.kind.singles_out_a_card else []
         if stated == known_messages().causes["compiler"]:
             arch = symptom.facts.get("arch") or "".join(card.gpu.arch for card in cards)
             cards = [card for card in cards if _number(card.gpu.arch) == _number(arch)]
@@ -335,8 +336,8 @@ class _Explainer:
         return ((card, e.via) for card, e in verdicts.items() if e.answer == "native" and e.runs)
 
     def _remedies(self, name: str, cause: Finding) -> Iterator[tuple[Remedy, Package | None]]:
-        if cause.id == "missing-library":
-            library = self._situation.symptoms[0].facts.get("library", "")
+        libraries = (each.facts.get("library") for each in self._situation.symptoms)
+        if cause.id == "missing-library" and (library := next(filter(None, libraries), "")):
             wheels = filter(None, [VENDORS.wheels.get(library)])
             yield InstallLibraries(tuple(wheels)), None
         if not self._fleet or not cause.subject:
@@ -366,7 +367,8 @@ class _Explainer:
             is_no_better = cause.id == "needs-jit" and best.answer != "native"
             if not (is_installed or is_no_better):
                 yield UseBuild(advice.install(best), best.candidate.evidence), None
-        yield from ((remedy, None) for remedy in query_remedies(advice))
+        others = (each for each in query_remedies(advice) if not isinstance(each, UnknownPackage))
+        yield from ((remedy, None) for remedy in others)
 
     def _missing(self, suspect: str) -> Iterator[MissingFact]:
         situation = self._situation

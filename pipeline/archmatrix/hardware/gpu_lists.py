@@ -132,9 +132,11 @@ def implied_by(gpus: tuple[Gpu, ...]) -> str:
 def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
     """Return the GPUs in a paste, and the unknown names. A stated capability outranks a name."""
     pasted = paste.gpus
-    mentioned = list(filter(None, map(gpu_of, paste.gpus_in_prose)))
+    in_prose = list(map(gpu_of, paste.gpus_in_prose))
+    mentioned = list(filter(None, in_prose))
     if not pasted:
-        return mentioned[:1] if len({gpu.arch for gpu in mentioned}) == 1 else [], []
+        is_one_kind = len({gpu.arch if gpu else "" for gpu in in_prose}) == 1
+        return mentioned[:1] if is_one_kind else [], []
     named = {name for each in pasted if each.arch for name in each.names}
     found = {each: gpu_of(each) for each in pasted}
     gpus = list(dict.fromkeys(filter(None, found.values())))

@@ -44,6 +44,10 @@ def situation_in(
     # Any other name may be private, or part of a path.
     packages = {name: each for name, each in paste.packages.items() if is_known(name)}
     modules = _modules_behind(symptoms[0], paste) if symptoms else []
+    if modules and symptoms[0].kind.is_vague:
+        # What a package outside the traceback has said does not explain a vague error.
+        involved = {profile_of(name).name for name in modules}
+        symptoms[1:] = [e for e in symptoms[1:] if not e.is_warning or e.program in involved]
     failed_in = _failed_in(symptoms, list(filter(is_known, modules)), paste)
     if failed_in:
         packages.setdefault(failed_in, PastedPackage())

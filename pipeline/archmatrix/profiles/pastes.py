@@ -18,7 +18,7 @@ from archmatrix.common.files import read_facts
 from archmatrix.model.pastes import MessageKind, PastedGpu, PastedPackage, StatedCause, Symptom
 from archmatrix.model.toolkits import ToolkitFamily, toolkit_from
 from archmatrix.model.versions import canonical_name
-from archmatrix.profiles.packages import main_framework, profile_of
+from archmatrix.profiles.packages import has_profile, main_framework, profile_of
 
 _LONGEST_LINE, _MOST_GPUS, _MOST_REPEATS, _WORDS_IN_A_NAME = 4000, 64, 64, 8
 _COLOUR = re.compile(
@@ -60,6 +60,8 @@ class PastePatterns(Struct, frozen=True, forbid_unknown_fields=True):
     built_without_cuda: str
     frame: str
     warning: str
+    unrelated_failure: str
+    warning_package: str
     dispatching: str
     commands: dict[str, str]
     lists: list[_ListPattern]
@@ -101,7 +103,9 @@ class Paste:
         plain = _COLOUR.sub("", text).replace("\ufeff", "").replace("\N{FULLWIDTH COLON}", ":")
         plain = _MARKDOWN.sub("", plain)
         lines = (" ".join(line.split())[:_LONGEST_LINE] for line in plain.splitlines())
-        self.lines = "\n".join(filter(None, (prefixes.sub("", line) for line in lines)))
+        kept = [(line, rest) for line in lines if (rest := prefixes.sub("", line))]
+        self._prefixes = [line.removesuffix(rest) for line, rest in kept]
+        self.lines = "\n".join(rest for _, rest in kept)
         self.joined = self.lines.replace("\n", " ")
 
     def _matches(self, *patterns: str) -> Iterator[re.Match[str]]:
@@ -232,7 +236,7 @@ class Paste:
                     known.kinds[message.kind],
                     match.end(),
                     is_warning=not errors,
-                    program=message.program,
+                    program=message.program or ("" if errors else self._issuer_of(match)),
                     vendor=message.vendor,
                     stated=known.causes[message.states] if message.states else None,
                     facts=match.groupdict(""),
@@ -241,8 +245,24 @@ class Paste:
         return found
 
     def _is_a_warning(self, match: re.Match[str]) -> bool:
-        line_start = self.lines.rfind("\n", 0, match.start()) + 1
-        return bool(re.search(self._patterns.warning, self.lines[line_start : match.start()]))
+        """Tell whether a message is worded as a warning, or the program is seen to survive it."""
+        is_worded_so = re.search(self._patterns.warning, self._line_before(match))
+        return bool(is_worded_so) or match.start() < self._last_unrelated_failure
+
+    @cached_property
+    def _last_unrelated_failure(self) -> int:
+        return max((e.start() for e in self._matches(self._patterns.unrelated_failure)), default=0)
+
+    def _issuer_of(self, warning: re.Match[str]) -> str:
+        """Return the package that issued a warning, if it is one with a profile."""
+        path = re.search(self._patterns.warning_package, self._line_before(warning))
+        return profile_of(path[1]).name if path and has_profile(canonical_name(path[1])) else ""
+
+    def _line_before(self, match: re.Match[str]) -> str:
+        """Return what stands before a match on its line, with the logger's prefix."""
+        start = match.start()
+        prefix = self._prefixes[self.lines.count("\n", 0, start)]
+        return prefix + self.lines[self.lines.rfind("\n", 0, start) + 1 : start]
 
     @property
     def program(self) -> str:

@@ -109,7 +109,7 @@ def _without_a_cause(explanation: Explanation) -> list[str]:
         return [error.kind.remark]
     if error and not error.kind.causes:
         return [
-            "This error is not of a kind that a missing kernel or an old driver causes.",
+            "This error is not of a kind that is known to come from a GPU build or a driver.",
             "To look for such faults anyway, run `archmatrix doctor`.",
         ]
     is_false = {each.id for each in explanation.findings} == {"false-warning"}
