@@ -247,7 +247,7 @@ def test_scan_fits_a_screen_unless_all_is_asked_for(cli, built):
 
 
 def test_which_says_which_target_serves_which_card(cli):
-    out = cli("which", "--gpu", "T4,H100", "--platform", "linux-64").out
+    out = cli("which", "--gpu", "T4,H100", "--platform", "linux-64", "--why").out
     assert "through sm_75 on Tesla T4 and sm_90 on H100" in out
 
 

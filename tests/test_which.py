@@ -39,13 +39,36 @@ def test_on_real_records(cli, gpu, driver, release, passed_over):
         driver,
     )
     assert ran.status == 0
-    assert f"1. torch {release} (" in ran.out
+    assert f"\ntorch {release} (" in ran.out
 
     assert (
         passed_over in ran.out.partition("2.16.0 (CUDA 13.2, pypi) was passed over")[2]
         if passed_over
         else "passed over" not in ran.out
     )
+
+
+def test_the_answer_is_short_and_why_has_the_rest(cli):
+    asking = "which", "torch<=2.7.1", *ON_LINUX, "--source", "pypi", "--gpu", "GTX 1080"
+    short, long = cli(*asking).out, cli(*asking, "--why").out
+    assert short.splitlines()[1].startswith("torch 2.7.1 (CUDA 12.6, pypi) runs")
+    assert (short.count("pip install"), long.count("pip install")) == (1, 3)
+    assert ("below sm_70" in short, "below sm_70" in long) == (False, True)
+    assert "triton 3.3.1 will fail" in short
+
+
+def test_a_build_that_was_not_examined_is_not_said_to_run(cli):
+    out = cli("which", "torch==2.8.0", *ON_LINUX, "--gpu", "GTX 1080").out
+    assert "should run" in out.splitlines()[1]
+
+
+def test_an_unknown_package_gets_a_next_step_and_no_long_list(cli):
+    out = cli("which", "foo", *ON_LINUX, "--gpu", "H100").out
+    assert out == "No package 'foo' is known; to examine it now, run `archmatrix check foo`.\n"
+
+
+def test_another_vendors_package_is_not_said_to_be_passed_over(cli):
+    assert "rocm" not in cli("which", "jax", *ON_LINUX, "--gpu", "V100", "--driver", "470").out
 
 
 def test_a_declared_build_is_offered_until_it_is_scanned(site, which, index, mirror):

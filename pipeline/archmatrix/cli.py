@@ -90,7 +90,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name.lower() not in self.commands and not ctx.resilient_parsing:
-            ctx.fail(f"there is no command {cmd_name!r}; {suggestion(cmd_name, self.commands)}")
+            hint = suggestion(cmd_name, self.commands, "`archmatrix --help` lists them")
+            ctx.fail(f"there is no command {cmd_name!r}; {hint}")
         return self.commands.get(cmd_name.lower())
 
 

@@ -179,9 +179,8 @@ def passed_over(advice: Advice) -> RankedBuild | Candidate | None:
 
 def _is_for_other_cards(candidate: Candidate, advice: Advice) -> bool:
     """Tell whether it is another vendor's package, which shares the name but not the numbers."""
-    is_another = (
-        advice.best is not None and advice.best.candidate.build.name != candidate.build.name
-    )
+    meant = advice.best.candidate.build.name if advice.best else advice.query.spec.name
+    is_another = candidate.build.name != meant
     return is_another and all(c.gpu.vendor not in candidate.row.code.vendors for c in advice.fleet)
 
 

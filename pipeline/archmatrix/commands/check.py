@@ -126,7 +126,7 @@ def show_checks(
         show_file_reports_in_markdown(files)
     else:
         for report in files:
-            show_file_report(report, required)
+            show_file_report(report, required, is_brief=not (why or required))
     for each in projects:
         environment = each.report.environment
         title = project_title(environment, is_one_of_several=len(projects) > 1)
@@ -207,7 +207,7 @@ def _show_restriction(
 )
 @click.option("--every-library", is_flag=True, help="Fail if any library lacks a GPU.")
 @click.option("--strict", is_flag=True, help="Fail if any package was not examined.")
-@click.option("--why", is_flag=True, help="Show how much of the code is native, JIT or missing.")
+@click.option("--why", is_flag=True, help="Name missing kernels, and weigh the code.")
 @click.option(
     "--for",
     "scheduler",

@@ -79,6 +79,7 @@ def _summary(names: set[str], folder: Where | None, data: Where | None) -> Summa
 @click.option(
     "--source", "sources", multiple=True, metavar="NAME", help="Only this source. Repeatable."
 )
+@click.option("--why", is_flag=True, help="Show every finding, and the next best builds.")
 @click.option("--all", "everything", is_flag=True, help="Show the verdict of every build.")
 @click.option(
     "--for",
@@ -97,6 +98,7 @@ def which(
     python: str | None,
     platform: str | None,
     sources: tuple[str, ...],
+    why: bool,
     everything: bool,
     tool: str | None,
     folder: str | None,
@@ -117,6 +119,7 @@ def which(
     )
     mention_detection(machines)
     remark = mention if as_json or tool else show
+    is_brief = not (why or everything or as_json)
     for line in words.what_to_change(advice):
         remark(line)
     if as_json:
@@ -124,13 +127,17 @@ def which(
     elif tool:
         words.show_settings(advice, tool)
     else:
-        if advice.best or everything:
+        if advice.best and is_brief:
+            words.show_best(advice)
+        elif advice.best or everything:
             words.show_advice(advice, everything=everything)
         if parts := worthwhile_split(advice):
-            words.show_split(parts, has_one_for_all=bool(advice.best))
+            words.show_split(parts, has_one_for_all=bool(advice.best), is_brief=is_brief)
             return 0 if advice.best else EXIT_NO
-    for line in words.closing_remarks(advice):
+    for line in words.closing_remarks(advice, is_brief=is_brief):
         remark(line)
+    if advice.best and is_brief and not tool:
+        show("--why shows the details, and the next best builds.")
     return 0 if advice.best else EXIT_NO
 
 

@@ -42,11 +42,20 @@ def command_line(words: Iterable[str]) -> str:
     return " ".join(map(quote, words))
 
 
-def suggestion(typed: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest choice, or else all of them."""
+_MOST_CHOICES = 12
+
+
+def suggestion(typed: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """Return the end of a message about an unknown word: the nearest choice, or else all of them.
+
+    `otherwise` stands in for a list that is too long to read.
+    """
     known = sorted(choices)
-    near = difflib.get_close_matches(typed.lower(), known, n=1)
-    return f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
+    if near := difflib.get_close_matches(typed.lower(), known, n=1):
+        return f"did you mean {near[0]!r}?"
+    if otherwise and len(known) > _MOST_CHOICES:
+        return otherwise
+    return f"choose from {', '.join(known)}"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

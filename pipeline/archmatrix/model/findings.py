@@ -49,6 +49,11 @@ class Finding(Struct, frozen=True, kw_only=True):
         return f"{self.library}: {self.message}" if self.library else self.message
 
     @property
+    def brief(self) -> str:
+        """Return its sentence without the details that change no decision."""
+        return self.sentence
+
+    @property
     def with_subject(self) -> str:
         """Return its message for a place where the package was not named."""
         is_named = not self.subject or self.id == "version-mismatch"
@@ -111,7 +116,16 @@ class RequirementFails(Finding, frozen=True):
 
     id = "dependency"
     name: str
-    message: str
+    effect: str
+    cause: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.effect}: {self.cause}"
+
+    @property
+    def brief(self) -> str:
+        return self.message if self.severity == "fails" else self.effect
 
 
 # Its kernels
@@ -132,8 +146,12 @@ class FamiliesMissing(_Warning, frozen=True):
 
     @property
     def message(self) -> str:
+        return f"{self.brief} (in {_libraries(self.missing)})"
+
+    @property
+    def brief(self) -> str:
         lost = listed(dict.fromkeys(group.family for group in self.missing))
-        return f"its {lost} kernels have no code for this card (in {_libraries(self.missing)})"
+        return f"its {lost} kernels have no code for this card"
 
 
 class SourceFilesMissing(_Note, frozen=True):
@@ -142,8 +160,12 @@ class SourceFilesMissing(_Note, frozen=True):
 
     @property
     def message(self) -> str:
+        return self.brief + such_as(self.missing)
+
+    @property
+    def brief(self) -> str:
         files = count(amount_of(self.missing).fatbins, "source file has", "source files have")
-        return f"{files} no code for this card{such_as(self.missing)}"
+        return f"{files} no code for this card"
 
 
 class LoadsAlternative(_Note, frozen=True):

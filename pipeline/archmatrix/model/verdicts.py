@@ -118,11 +118,12 @@ def cards_by_finding(verdicts: Verdicts) -> dict[Finding, list[Card]]:
     return found
 
 
-def sentences_on_cards(verdicts: Verdicts) -> list[tuple[Finding, str]]:
+def sentences_on_cards(verdicts: Verdicts, *, is_brief: bool = False) -> list[tuple[Finding, str]]:
     """Return each finding once, with a sentence that names its cards unless it holds for all."""
     cards_by_sentence: dict[str, tuple[Finding, list[Card]]] = {}
     for finding, cards in cards_by_finding(verdicts).items():
-        cards_by_sentence.setdefault(finding.sentence, (finding, []))[1].extend(cards)
+        sentence = finding.brief if is_brief else finding.sentence
+        cards_by_sentence.setdefault(sentence, (finding, []))[1].extend(cards)
     return [
         (finding, text if len(cards) == len(verdicts) else f"{names_of_cards(cards)}: {text}")
         for text, (finding, cards) in cards_by_sentence.items()

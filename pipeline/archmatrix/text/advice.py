@@ -24,13 +24,15 @@ from archmatrix.text.terminal import show, show_notes, show_verdict
 _SHOWN = 3
 
 
-def findings_on_build(build: RankedBuild, summary: Summary) -> list[tuple[Finding, str]]:
+def findings_on_build(
+    build: RankedBuild, summary: Summary, *, is_brief: bool = False
+) -> list[tuple[Finding, str]]:
     """Return the findings on a build's evidence, cards and install, each with its sentence."""
     runs = runs_on_all(build.verdicts)
     on_install = on_installing(build.candidate, build.co_installed) if runs else ()
     return [
         *((each, each.sentence) for each in on_evidence(build.candidate, summary)),
-        *sentences_on_cards(build.verdicts),
+        *sentences_on_cards(build.verdicts, is_brief=is_brief),
         *((each, each.sentence) for each in on_install),
     ]
 
@@ -39,7 +41,7 @@ def what_to_change(advice: Advice) -> list[str]:
     return list(map(query_remedy_sentence, query_remedies(advice)))
 
 
-def closing_remarks(advice: Advice) -> Iterator[str]:
+def closing_remarks(advice: Advice, *, is_brief: bool) -> Iterator[str]:
     """What was passed over, and what has not been scanned."""
     name, newest = advice.query.spec.name, passed_over(advice)
     if isinstance(newest, RankedBuild):
@@ -51,11 +53,28 @@ def closing_remarks(advice: Advice) -> Iterator[str]:
         yield phrase("passed_over", title=title, reason=reason)
     if release := newer_unscanned_release(advice):
         yield phrase("unscanned", name=name, release=release)
+    elif is_brief and advice.best:
+        return
     elif sources := sources_that_may_have_more(advice):
         yield phrase("partial", name=name, sources=listed(sources))
 
 
+def show_best(advice: Advice) -> None:
+    """Show the one build to install, with only what bears on that decision."""
+    show(_heading(advice))
+    if not (best := advice.best):
+        return
+    siblings = next(each for each in _folded(advice.shown) if best in each)
+    runs = "runs" if best.candidate.evidence == "scanned" else "should run"
+    by_jit = " by JIT" if best.answer == "jit" else ""
+    show(f"{best.candidate.title} {runs}{by_jit}{_pythons_and_evidence(advice, siblings)}.")
+    show(f"  {command_of(advice.install(best))}", bold=True)
+    findings = findings_on_build(best, advice.catalogue.summary, is_brief=True)
+    show_notes((text for _, text in findings), "  ")
+
+
 def show_advice(advice: Advice, *, everything: bool) -> None:
+    """Show the best few builds, or all of them, each with all of its findings."""
     show(_heading(advice))
     folded = _folded(advice.shown)
     usable = [siblings for siblings in folded if siblings[0].is_usable]
@@ -67,16 +86,19 @@ def show_advice(advice: Advice, *, everything: bool) -> None:
         show(f"{older} too; --all shows every verdict.")
 
 
-def show_split(parts: Sequence[Advice], *, has_one_for_all: bool) -> None:
+def show_split(parts: Sequence[Advice], *, has_one_for_all: bool, is_brief: bool) -> None:
     if has_one_for_all:
         show(phrase("only_by_jit"))
     number = 0
     for part in parts:
         show()
-        show(_heading(part))
-        if part.best:
-            number += 1
-            _show_build(part, number, [part.best])
+        if is_brief:
+            show_best(part)
+        else:
+            show(_heading(part))
+            if part.best:
+                number += 1
+                _show_build(part, number, [part.best])
         for line in what_to_change(part):
             show(line)
 
@@ -128,16 +150,19 @@ def _through(verdicts: Verdicts) -> str:
     return f" through {listed(f'{via} on {card.name}' for card, via in served.items())}"
 
 
-def _show_build(advice: Advice, number: int, siblings: Sequence[RankedBuild]) -> None:
-    first, candidate = siblings[0], siblings[0].candidate
+def _pythons_and_evidence(advice: Advice, siblings: Sequence[RankedBuild]) -> str:
     pythons = advice.catalogue.pythons_of([each.candidate for each in siblings])
-    remarks = _through(first.verdicts) if first.is_usable else ""
-    if pythons and not advice.query.python:
-        remarks += f", for Python {python_range(pythons)}"
-    if candidate.evidence != "scanned":
-        remarks += f" [{candidate.evidence}]"
+    remarks = f", for Python {python_range(pythons)}" if pythons and not advice.query.python else ""
+    evidence = siblings[0].candidate.evidence
+    return remarks if evidence == "scanned" else f"{remarks} [{evidence}]"
+
+
+def _show_build(advice: Advice, number: int, siblings: Sequence[RankedBuild]) -> None:
+    first = siblings[0]
+    through = _through(first.verdicts) if first.is_usable else ""
     show()
-    show_verdict(f"{number}. {candidate.title}: ", first.answer, remarks)
+    title = f"{number}. {first.candidate.title}: "
+    show_verdict(title, first.answer, through + _pythons_and_evidence(advice, siblings))
     if first.is_usable:
         show(f"   {command_of(advice.install(first))}", bold=True)
     show_notes((text for _, text in findings_on_build(first, advice.catalogue.summary)), "   ")

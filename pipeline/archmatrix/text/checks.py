@@ -249,10 +249,10 @@ def _headline(problem: Problem) -> str:
     return "the environment cannot be used as it is"
 
 
-# A report on one file, which has room for every finding
+# A report on one file
 
 
-def show_file_report(report: Report, required: Sequence[str]) -> None:
+def show_file_report(report: Report, required: Sequence[str], *, is_brief: bool) -> None:
     path = report.environment.path
     indent = "  " if path else ""
     if path:
@@ -261,7 +261,13 @@ def show_file_report(report: Report, required: Sequence[str]) -> None:
         show_verdict(
             f"{indent}{card.label}: ", verdict.answer, _after_the_answer(verdict, required)
         )
-        show_notes((each.sentence for each in verdict.findings), indent + "  ")
+        if not is_brief:
+            notes = [each.sentence for each in verdict.findings]
+        elif verdict.runs:  # the line above has named the families that it lacks
+            notes = [each.brief for each in verdict.leaving_out(found.FamiliesMissing).findings]
+        else:
+            notes = [each.brief for each in verdict.findings]
+        show_notes(notes, indent + "  ")
 
 
 def show_file_reports_in_markdown(reports: Sequence[Report]) -> None:

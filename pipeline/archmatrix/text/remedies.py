@@ -98,7 +98,8 @@ def query_remedy_sentence(remedy: Remedy) -> str:
         case remedy_types.OnlyOtherPlatforms(name, platform, others):
             return phrase("other_platform", name=name, platform=platform, others=listed(others))
         case remedy_types.UnknownPackage(name, known):
-            return f"No package {name!r} is known; {suggestion(name, known)}"
+            check = f"to examine it now, run `archmatrix check {name}`."
+            return f"No package {name!r} is known; {suggestion(name, known, check)}"
         case remedy_types.UnsupportedCard(name, lowest):
             return phrase("unsupported", name=name, lowest=lowest)
         case remedy_types.NoKnownBuild(name, gpus, scanned, is_complete):

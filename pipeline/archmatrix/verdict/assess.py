@@ -260,14 +260,14 @@ def _failure_of(required: PackageReport, card: Card) -> RequirementFails:
     package, why = f"{required.name} {version}", verdict.cause.sentence
     if verdict.answer == "unknown":
         effect = f"it requires {package}, which may not run"
-        return RequirementFails(required.name, f"{effect}: {why}", severity="warns")
+        return RequirementFails(required.name, effect, why, severity="warns")
     if not required.counts_on(card):
         effect = f"the features that use its {package} will fail here"
-        return RequirementFails(required.name, f"{effect}: {why}", severity="warns")
+        return RequirementFails(required.name, effect, why, severity="warns")
     if is_cudnn(required.name):
         effect = f"its cuDNN {version} does not run here, so convolutions will fail"
-        return RequirementFails(required.name, f"{effect}: {why}")
-    return RequirementFails(required.name, f"it requires {package}, which fails here: {why}")
+        return RequirementFails(required.name, effect, why)
+    return RequirementFails(required.name, f"it requires {package}, which fails here", why)
 
 
 def _as_a_whole(

@@ -1,4 +1,4 @@
-"""NVIDIA's fatbin, and the start of the code in its entries. See docs/measurement.md."""
+"""NVIDIA's fatbin, and the start of the code in its entries. See docs/development.md."""
 
 import re
 import struct
