@@ -128,7 +128,9 @@ def test_the_table_names_the_families_and_what_each_card_lacks(site, index, mirr
 
 def test_require_complete_fails_on_one_source_file_and_names_its_kernel(cli, built):
     path = built(linked(*[own(WIDE)] * 20, fatbin("sm_80 sm_90", kernel="anonymous")))
-    assert cli("check", path, "--gpu", "T4").status == 0
+    short = cli("check", path, "--gpu", "T4")
+    assert (short.status, "count_shelves" in short.out) == (0, False)
+    assert "count_shelves" in cli("check", path, "--gpu", "T4", "--why").out
     assert cli("check", path, "--gpu", "A100", "--require", "complete").status == 0
     ran = cli("check", path, "--gpu", "T4", "--require", "complete")
     assert ran.status == 1

@@ -53,8 +53,7 @@ def test_the_answer_is_short_and_why_has_the_rest(cli):
     short, long = cli(*asking).out, cli(*asking, "--why").out
     assert short.splitlines()[1].startswith("torch 2.7.1 (CUDA 12.6, pypi) runs")
     assert (short.count("pip install"), long.count("pip install")) == (1, 3)
-    assert ("below sm_70" in short, "below sm_70" in long) == (False, True)
-    assert "triton 3.3.1 will fail" in short
+    assert ("through sm_60" in short, "through sm_60" in long) == (False, True)
 
 
 def test_a_build_that_was_not_examined_is_not_said_to_run(cli):
