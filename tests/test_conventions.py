@@ -24,7 +24,7 @@ USERS_OF_PYTORCH_FACTS = {
     "inputs/projects/resolving.py",
     "inputs/projects/settings.py",
     "inputs/projects/uv.py",
-    "text/containers.py",
+    "advice/containers.py",
     "advice/installing.py",
     "reports/markdown.py",
 }

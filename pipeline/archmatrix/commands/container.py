@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from archmatrix.advice.containers import ContainerQuery, plan_containers
 from archmatrix.commands import options
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import write_text
@@ -16,7 +17,6 @@ from archmatrix.model.pythons import parse_python
 from archmatrix.profiles.pytorch.recipes import fill_template, render_recipe
 from archmatrix.sources.http.locations import locate
 from archmatrix.store.lookup import stored_summary
-from archmatrix.text.containers import ContainerQuery, plan_containers
 from archmatrix.text.terminal import show
 
 

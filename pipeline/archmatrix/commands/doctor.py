@@ -1,9 +1,7 @@
 """The command `doctor`: what in this environment will fail, and what do I change?"""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import click
 
@@ -16,14 +14,14 @@ from archmatrix.inputs.installed.environment import installed_environment
 from archmatrix.inputs.installed.interpreter import ProbeStep, find_layout, run_probe
 from archmatrix.inputs.installed.packages import installed_packages
 from archmatrix.model.environments import Report
-from archmatrix.model.machines import driver_title, fleet_of
+from archmatrix.model.machines import fleet_of
 from archmatrix.model.verdicts import refuse_if_namesakes_differ
 from archmatrix.profiles.packages import main_framework
 from archmatrix.profiles.pytorch.bug_report import PROBE
 from archmatrix.text.as_json import Json, installed_json
-from archmatrix.text.bug_report import system_facts
+from archmatrix.text.bug_report import show_block, show_bug_report, system_facts
 from archmatrix.text.checks import ProblemText, problem_text, show_report
-from archmatrix.text.terminal import TextStyle, aligned, show, show_json
+from archmatrix.text.terminal import TextStyle, show_json
 from archmatrix.verdict.assess import assess
 
 
@@ -79,42 +77,8 @@ def show_examination(examination: Examination) -> None:
     show_report(title, examination.report, examination.problems, TextStyle())
     if examination.steps:
         results = [(e.step, "ok" if e.ok else "FAILED", e.detail) for e in examination.steps]
-        _show_block(f"Running {main_framework().name}", results)
-    _show_bug_report(system)
-
-
-def _show_bug_report(system: dict[str, Any]) -> None:
-    gpus = Counter(f"{gpu['name']} ({gpu['arch']})" for gpu in system["gpus"])
-    facts = [
-        ("platform", system["platform"]),
-        (
-            "Python",
-            f"{system['python'] or 'unknown'} ({system['interpreter'] or 'does not start'})",
-        ),
-        *(
-            ("GPU", name if number == 1 else f"{number:,} × {name}")
-            for name, number in gpus.items()
-        ),
-        ("driver", driver_title(system["driver"], system["cuda"]) or "not known"),
-        *system["toolchain"].items(),
-    ]
-    if framework := system[main_framework().name]:
-        words = {True: "yes", False: "no", None: "unknown"}
-        debug, abi = words[framework["debug"]], words[framework["cxx11_abi"]]
-        build = f"{framework['toolkit'] or 'CPU only'}, debug: {debug}, C++11 ABI: {abi}"
-        facts.append((f"{main_framework().name} build", f"{framework['version']}, {build}"))
-    facts += [
-        (p["name"], f"{p['version']} ({p['installer'] or 'unowned'}, {p['location']})")
-        for p in system["versions"]
-    ]
-    _show_block("For a bug report", facts)
-
-
-def _show_block(title: str, rows: list[Any]) -> None:
-    show()
-    show(title, bold=True)
-    for line in aligned(rows):
-        show(f"  {line}")
+        show_block(f"Running {main_framework().name}", results)
+    show_bug_report(system)
 
 
 @click.command()

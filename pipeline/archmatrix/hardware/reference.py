@@ -78,7 +78,7 @@ class Amd(Struct, frozen=True):
     compiled_from: dict[str, tuple[str, ...]]
 
 
-class Instances(Struct, frozen=True):
+class Places(Struct, frozen=True):
     only_on_windows_on_arm: tuple[str, ...]
     only_on_arm: tuple[str, ...]
     beside_arm_processors: tuple[str, ...]
@@ -104,8 +104,8 @@ AMD = read_facts(Amd, _FOLDER / "amd.toml")
 
 
 @cache
-def places() -> Instances:
-    return read_facts(Instances, _FOLDER / "places.toml")
+def places() -> Places:
+    return read_facts(Places, _FOLDER / "places.toml")
 
 
 @cache

@@ -98,7 +98,7 @@ class Cudnn(Struct, frozen=True):
 
 
 class Distribution(Struct, frozen=True, cache_hash=True):
-    """Make one with `sources.kinds.describe`, which works out the rest from the metadata."""
+    """Make one with `profiles.built_with.describe`, which works out the rest from the metadata."""
 
     metadata: Metadata
     needs: tuple[Need, ...]

@@ -124,7 +124,6 @@ class GeneralAdvice(Remedy, frozen=True):
         "other-platform",
         "other-python",
         "newer-compiler",
-        "newer-driver",
         "other-toolkit",
         "matching-release",
         "reinstall-if-damaged",

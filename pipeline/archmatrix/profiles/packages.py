@@ -251,10 +251,6 @@ def caveats_of(build: Build, channel: str = "") -> list[Caveat]:
     ]
 
 
-def in_report_order(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: (not profile_of(name).is_framework, name))
-
-
 # cupy-cuda12x, faiss-gpu-cu12, cupy-rocm-7-0, cupy-core
 _FLAVOUR = re.compile(r"(-(gpu|core|cuda([0-9]+x?)?|cu[0-9]+|rocm[0-9]*(-[0-9]+)*))+$")
 _LIBRARY_OR_BINDING = re.compile(r"^(lib|py-)(?=[a-z]{3})")  # libfaiss, py-xgboost

@@ -1,23 +1,26 @@
-"""The facts about a machine and an environment that `doctor` gathers for a bug report."""
+"""The facts about a machine and an environment that `doctor` prints for a bug report."""
 
 import os
 import platform
 import re
 import shlex
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from archmatrix.common.programs import run_program
 from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.package import Installed
 from archmatrix.inputs.installed.symbols import frameworks_in
 from archmatrix.model.environments import Report
-from archmatrix.model.machines import Machine
+from archmatrix.model.machines import Machine, driver_title
 from archmatrix.model.versions import canonical_name
 from archmatrix.profiles.packages import main_framework, related_names, whole_of
 from archmatrix.profiles.pytorch.bug_report import ALSO_REPORTED, build_facts
 from archmatrix.text.as_json import Json, machine_json
+from archmatrix.text.terminal import aligned, show
 
 _SECONDS = 5
 _HOMES = {
@@ -96,3 +99,37 @@ def _program(name: str, search: str, pattern: str) -> str:
     ran = run_program([str(Path(program).absolute()), "--version"], _SECONDS)
     version = re.search(pattern, ran.output or ran.errors)
     return f"{program} ({version[0].strip() if version else 'it does not say its version'})"
+
+
+def show_bug_report(system: dict[str, Any]) -> None:
+    gpus = Counter(f"{gpu['name']} ({gpu['arch']})" for gpu in system["gpus"])
+    facts = [
+        ("platform", system["platform"]),
+        (
+            "Python",
+            f"{system['python'] or 'unknown'} ({system['interpreter'] or 'does not start'})",
+        ),
+        *(
+            ("GPU", name if number == 1 else f"{number:,} × {name}")
+            for name, number in gpus.items()
+        ),
+        ("driver", driver_title(system["driver"], system["cuda"]) or "not known"),
+        *system["toolchain"].items(),
+    ]
+    if framework := system[main_framework().name]:
+        words = {True: "yes", False: "no", None: "unknown"}
+        debug, abi = words[framework["debug"]], words[framework["cxx11_abi"]]
+        build = f"{framework['toolkit'] or 'CPU only'}, debug: {debug}, C++11 ABI: {abi}"
+        facts.append((f"{main_framework().name} build", f"{framework['version']}, {build}"))
+    facts += [
+        (p["name"], f"{p['version']} ({p['installer'] or 'unowned'}, {p['location']})")
+        for p in system["versions"]
+    ]
+    show_block("For a bug report", facts)
+
+
+def show_block(title: str, rows: list[Any]) -> None:
+    show()
+    show(title, bold=True)
+    for line in aligned(rows):
+        show(f"  {line}")

@@ -48,7 +48,6 @@ _GENERAL_ADVICE = {
     "other-platform": "build it for the machine's platform, or name another with --platform",
     "other-python": "install it again, or rebuild it, with this environment's Python",
     "newer-compiler": "install a release of it whose compiler supports this GPU",
-    "newer-driver": "update the driver, or use a build for an older CUDA",
     "other-toolkit": "install a release of it for a toolkit that supports this GPU",
     "matching-release": "install a release of it that was built for the packages beside it",
     "reinstall-if-damaged": "if one of its files is damaged or absent, install the package again",

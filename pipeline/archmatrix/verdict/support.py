@@ -18,7 +18,6 @@ class Support(Struct, frozen=True, array_like=True, cache_hash=True):
     answer: Answer
     via: str
     runs: bool
-    has_few_kernels: bool
     without: tuple[str, ...]
     """The families of vendored kernels that have no code for the card."""
     with_code: tuple[str, ...]
@@ -51,7 +50,6 @@ def support_in(verdict: Verdict, families: Iterable[str], toolkit_floor: str = "
         verdict.answer,
         verdict.via,
         verdict.runs,
-        has_few_kernels=verdict.has("few-kernels"),
         without=verdict.without,
         with_code=tuple(name for name in families if verdict.runs and name not in verdict.without),
         min_driver=floor,

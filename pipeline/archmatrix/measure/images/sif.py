@@ -19,7 +19,6 @@ from archmatrix.measure.images.layers import (
 )
 from archmatrix.measure.images.manifests import RunSettings, decoded, variables_in
 
-MAGIC, MAGIC_AT = b"SIF_MAGIC", 32
 _TABLE, _TABLE_AT = struct.Struct("<8xqq"), 80  # the number of descriptors, and their offset
 # type, is used, offset, size, name, and for a partition its file system, role and architecture
 _DESCRIPTOR = struct.Struct("<i?12xqq40x128sii3s373x")
