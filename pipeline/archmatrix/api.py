@@ -67,7 +67,7 @@ def check(
     from archmatrix.model.toolkits import Toolkit, parse_toolkit
 
     typed = _paths(paths)
-    listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
+    listed = _arch_list(archs)
     options = _project_options(
         python,
         extra,
@@ -127,8 +127,7 @@ def audit(
     from archmatrix.commands.audit import Auditor, measure_whole
     from archmatrix.text.audits import audits_json
 
-    listed = archs if archs is None or isinstance(archs, str) else " ".join(map(str, archs))
-    auditor = Auditor(listed, _text(cuda), _words(gpu), _text(max_size), strict)
+    auditor = Auditor(_arch_list(archs), _text(cuda), _words(gpu), _text(max_size), strict)
     return audits_json(auditor.audit([e for path in _paths(paths) for e in measure_whole(path)]))
 
 
@@ -242,6 +241,10 @@ def _fleet(
 def _paths(given: Iterable[Where | Iterable[Where]]) -> list[str]:
     groups = ([each] if isinstance(each, str | os.PathLike) else each for each in given)
     return [os.fspath(path) for group in groups for path in group]
+
+
+def _arch_list(given: OneOrMore | None) -> str | None:
+    return given if given is None or isinstance(given, str) else " ".join(map(str, given))
 
 
 def _words(given: object) -> list[str]:

@@ -20,7 +20,7 @@ from archmatrix.model.code import (
 from archmatrix.model.distributions import Distribution
 from archmatrix.model.findings import Finding, failure, note, such_as, warning
 from archmatrix.model.projects import Waiver
-from archmatrix.model.targets import Target, parse_target, processors, sort_targets
+from archmatrix.model.targets import Target, is_all_suffixed, parse_target, processors, sort_targets
 from archmatrix.profiles.built_with import is_only_a_compiler
 from archmatrix.profiles.vendors import is_vendor_library
 
@@ -164,8 +164,7 @@ def _is_written_for(targets: Sequence[str], name: str) -> bool:
 
     The former has only targets such as sm_90a, or has its one target in its name.
     """
-    machine_code = [each for each in map(parse_target, targets) if each.kind == "sass"]
-    if machine_code and all(each.suffix for each in machine_code):
+    if is_all_suffixed(targets):
         return True
     first, *others = processors(targets) or [""]
     return not others and first.replace("_", "") in re.sub("[_-]", "", name.lower())

@@ -200,8 +200,7 @@ def _recipe(
     row, summary = wheel.row, catalogue.summary
     own_python = (wheel.pythons or [row.build.python])[-1].rstrip("+")
     co_installed = catalogue.co_installed(row)
-    verdicts = judge_install(wheel, co_installed, query.fleet).values()
-    failing = {name for verdict in verdicts for name in left_out_by(verdict)}
+    failing = left_out_by(*judge_install(wheel, co_installed, query.fleet).values())
     recipe = Recipe(
         row.distribution,
         install=install_of(row, co_installed, summary, left_out=failing),

@@ -57,9 +57,10 @@ def install_cache_key(candidate: Candidate, co_installed: CoInstalled) -> tuple[
     return tuple((r.build.name, r.build.version, as_cache_key(r.distribution)) for r in rows)
 
 
-def left_out_by(verdict: Verdict) -> tuple[str, ...]:
-    """The companions that do not run on its card, and that a command therefore does not name."""
-    return tuple(each.name for each in verdict.findings if isinstance(each, CompanionLeftOut))
+def left_out_by(*verdicts: Verdict) -> tuple[str, ...]:
+    """Return the companions that fail on any of their cards, which a command does not name."""
+    findings = (finding for verdict in verdicts for finding in verdict.findings)
+    return tuple(dict.fromkeys(e.name for e in findings if isinstance(e, CompanionLeftOut)))
 
 
 def install_of(

@@ -64,7 +64,7 @@ class RankedBuild:
 
     @property
     def failing_companions(self) -> set[str]:
-        return {name for verdict in self.verdicts.values() for name in left_out_by(verdict)}
+        return set(left_out_by(*self.verdicts.values()))
 
     def on(self, cards: Fleet) -> "RankedBuild":
         """Return the same build with the verdicts of only these cards."""

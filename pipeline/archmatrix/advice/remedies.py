@@ -463,7 +463,7 @@ class _Replacer:
         for row in build.co_installed.pinned:
             with_it = self._catalogue.co_installed(row)
             verdicts = judge_install(Candidate(row, "scanned"), with_it, list(build.verdicts))
-            failing = {name for verdict in verdicts.values() for name in left_out_by(verdict)}
+            failing = left_out_by(*verdicts.values())
             yield from (each for each in with_it.companions if each.name not in failing)
 
     def _refusing(self, builds: list[Build]) -> Iterator[Package]:

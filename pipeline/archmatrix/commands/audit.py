@@ -25,7 +25,7 @@ from archmatrix.model.toolkits import Toolkit, parse_toolkit
 from archmatrix.model.versions import canonical_name
 from archmatrix.profiles.packages import main_framework, whole_of
 from archmatrix.text.audits import Audit, audits_json, show_audit
-from archmatrix.text.terminal import MarkdownStyle, TextStyle, show, show_json
+from archmatrix.text.terminal import show, show_json, style_of
 
 _OF_CMAKE = "CUDAARCHS"
 _WORST_FIRST = ("fails", "warns", "notes")
@@ -154,7 +154,7 @@ def audit(
         for position, each in enumerate(audits):
             if position:
                 show()
-            show_audit(each, MarkdownStyle() if markdown else TextStyle())
+            show_audit(each, style_of(markdown=markdown))
     if not all_read:
         return EXIT_USAGE
     return 0 if all(each.passes for each in audits) else EXIT_NO

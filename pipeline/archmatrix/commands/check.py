@@ -40,7 +40,7 @@ from archmatrix.text.checks import (
 )
 from archmatrix.text.overview import reason_of, show_csv, show_overview
 from archmatrix.text.scheduling import refusal, restriction
-from archmatrix.text.terminal import MarkdownStyle, TextStyle, show, show_json
+from archmatrix.text.terminal import show, show_json, style_of
 from archmatrix.text.why import why_json, why_lines
 from archmatrix.verdict.assess import assess
 
@@ -50,10 +50,6 @@ class Checked:
     report: Report
     problems: list[Problem]
     """With their remedies. A single file gets none, as nobody chooses what it is built for here."""
-
-    @property
-    def is_file(self) -> bool:
-        return self.report.environment.kind == "file" and not self.report.environment.is_in_a_tree
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,11 +113,16 @@ def checks_json(results: Sequence[Checked], *, why: bool) -> list[Json]:
 def show_checks(
     results: Sequence[Checked], required: Sequence[str], *, markdown: bool, why: bool
 ) -> None:
-    files = [each.report for each in results if each.is_file]
-    in_trees = [each.report for each in results if each.report.environment.is_in_a_tree]
-    projects = [e for e in results if not (e.is_file or e.report.environment.is_in_a_tree)]
+    style, files, in_trees, projects = style_of(markdown=markdown), [], [], []
+    for each in results:
+        if each.report.environment.is_in_a_tree:
+            in_trees.append(each.report)
+        elif each.report.environment.is_a_single_file:
+            files.append(each.report)
+        else:
+            projects.append(each)
     for _, reports in groupby(in_trees, key=lambda report: report.environment.path):
-        show_overview(list(reports), required, MarkdownStyle() if markdown else TextStyle())
+        show_overview(list(reports), required, style)
     if markdown:
         show_file_reports_in_markdown(files)
     else:
@@ -133,13 +134,20 @@ def show_checks(
         problems = [problem_text(problem, environment) for problem in each.problems]
         if each is not projects[0]:
             show()
-        show_report(title, each.report, problems, MarkdownStyle() if markdown else TextStyle())
+        show_report(title, each.report, problems, style)
     failing = sum(bool(each.problems) for each in projects)
     if failing and len(projects) > 1:  # else a pass could be the last word
         show()
         show(f"There are problems in {failing} of {len(projects)} environments.")
     for line in (line for each in results if why for line in why_lines(each.report)):
         show(f"    {line}".rstrip() if markdown else line)  # indented, it is a block of code
+
+
+def _mention_if_only_refused(report: Report, required: Sequence[str]) -> None:
+    """Say that --require fails an environment which runs. A file's own line says so."""
+    if report.passes() and not (report.passes(required) or report.environment.is_a_single_file):
+        unmet = {name for verdict in report.verdicts.values() for name in verdict.unmet(required)}
+        mention(f"it runs, but --require {min(unmet)} refuses it; --json has every finding")
 
 
 class _CheckCommand(click.Command):
@@ -248,37 +256,34 @@ def check(
         mention_detection(machines)
         return machines
 
-    def checked() -> tuple[list[Checked], bool]:
-        named = machines_in(Path()) if gpus or fleet else None  # a fault in these is said only once
-        checker = Checker(
-            cache(lambda folder: fleet_of(named or machines_in(folder))),
-            Policy(strict=strict, every_library=every_library, required=require),
-            ProjectOptions(parse_python(python) if python else "", **for_projects),
-            parse_toolkit(cuda) if cuda else Toolkit(),
-        )
-        expect_one_kind_of_input(paths, archs)
-        if archs is None:
-            return answer_each(paths, lambda path: checker.check(path, paths))
-        return checker.check_list(decode(sys.stdin.buffer.read()) if archs == "-" else archs), True
+    if scheduler and not fleet:
+        raise UsageError("--for needs the scheduler's nodes; give them with --fleet")
+    named = machines_in(Path()) if gpus or fleet else None  # a fault in these is said only once
+    checker = Checker(
+        cache(lambda folder: fleet_of(named or machines_in(folder))),
+        Policy(strict=strict, every_library=every_library, required=require),
+        ProjectOptions(parse_python(python) if python else "", **for_projects),
+        parse_toolkit(cuda) if cuda else Toolkit(),
+    )
+    expect_one_kind_of_input(paths, archs)
+    if archs is None:
+        results, all_read = answer_each(paths, lambda path: checker.check(path, paths))
+    else:
+        written = decode(sys.stdin.buffer.read()) if archs == "-" else archs
+        results, all_read = checker.check_list(written), True
 
     if scheduler:
-        if not fleet:
-            raise UsageError("--for needs the scheduler's nodes; give them with --fleet")
-        results, all_read = checked()
         if not all_read:
             raise UsageError("not every input could be read")
         return _show_restriction(scheduler, results, machines_in(Path()), require)
-    results, all_read = checked()
     if as_json:
         show_json(checks_json(results, why=why))
     elif as_csv:
         show_csv([each.report for each in results], require)
     else:
         show_checks(results, require, markdown=markdown, why=why)
-    for report in (each.report for each in results if not each.is_file):
-        if report.passes() and not report.passes(require):
-            unmet = {name for each in report.verdicts.values() for name in each.unmet(require)}
-            mention(f"it runs, but --require {min(unmet)} refuses it; --json has every finding")
+    for result in results:
+        _mention_if_only_refused(result.report, require)
     if not all_read:
         return EXIT_USAGE
     return 0 if all(each.report.passes(require) for each in results) else EXIT_NO

@@ -11,7 +11,7 @@ from archmatrix.commands.options import EXIT_NO, mention_detection
 from archmatrix.common.errors import UsageError
 from archmatrix.hardware.drivers import parse_driver
 from archmatrix.hardware.machines import machines_for, with_gpus
-from archmatrix.hardware.reference import generations
+from archmatrix.hardware.reference import all_generations, generations
 from archmatrix.inputs.typed import ToJudge, environments_in
 from archmatrix.model.environments import Environment, Policy
 from archmatrix.model.machines import Fleet, Gpu, Machine, fleet_of
@@ -21,7 +21,7 @@ from archmatrix.model.pythons import parse_python
 from archmatrix.model.versions import canonical_name, local_part
 from archmatrix.text.comparisons import closing_sentence, diff_json, show_comparison
 from archmatrix.text.overview import show_changes_of_tree
-from archmatrix.text.terminal import MarkdownStyle, TextStyle, show, show_json
+from archmatrix.text.terminal import show, show_json, style_of
 from archmatrix.verdict.comparison import Difference, as_parts_of_one, compare
 
 
@@ -70,8 +70,7 @@ def _named(
 
 
 def _every_capability(driver: str | None, platform: str | None) -> Fleet:
-    every = *generations("nvidia", "linux-aarch64"), *generations("amd", "linux-aarch64")
-    gpus = tuple(Gpu(arch, arch) for each in every for arch in each.archs)
+    gpus = tuple(Gpu(arch, arch) for generation in all_generations() for arch in generation.archs)
     its_driver = parse_driver(driver) if driver else None
     return fleet_of([Machine(gpus, its_driver, parse_platform(platform) if platform else "")])
 
@@ -135,7 +134,7 @@ def _by_key(judged: list[ToJudge]) -> dict[tuple[object, ...], ToJudge]:
 
 def _keys_of(judged: ToJudge) -> list[tuple[object, ...]]:
     environment = judged.environment
-    if environment.kind != "file" or environment.is_in_a_tree:
+    if not environment.is_a_single_file:
         return [(label, *judged.fleet) for label in (environment.label, *environment.alike)]
     said = environment.packages[0].distribution.metadata
     return [(canonical_name(said.name), said.platform, said.python, local_part(said.version))]
@@ -187,7 +186,7 @@ def diff(
     if as_json:
         show_json(diff_json(comparisons))
     else:
-        style = MarkdownStyle() if markdown else TextStyle()
+        style = style_of(markdown=markdown)
         if any(each.before.is_in_a_tree for each in comparisons):
             show_changes_of_tree(comparisons, style)
         else:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from archmatrix.common import limits
 from archmatrix.common.errors import UsageError, naming
 from archmatrix.common.text import decode, printable, suggestion
 from archmatrix.hardware.drivers import parse_driver
@@ -21,7 +22,7 @@ from archmatrix.model.versions import canonical_name
 
 PYPROJECT = Path("pyproject.toml")
 
-_LARGEST = 64 << 20
+_LARGEST = limits.PROJECT_OR_FLEET_BYTES
 _EVERY_GPU = "linux-aarch64"  # the one platform that has them all
 _Table = dict[str, Any]
 

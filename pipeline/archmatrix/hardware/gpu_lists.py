@@ -140,9 +140,9 @@ def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
     named = {name for each in pasted if each.arch for name in each.names}
     found = {each: gpu_of(each) for each in pasted}
     gpus = list(dict.fromkeys(filter(None, found.values())))
-    unnamed = {gpu.arch for gpu in gpus} - {gpu.arch for gpu in gpus if gpu.name != gpu.target}
+    unnamed = {gpu.arch for gpu in gpus} - {gpu.arch for gpu in gpus if gpu.has_a_name}
     gpus += [gpu for gpu in mentioned if gpu.arch in unnamed][:1]
-    with_a_name = {gpu.arch for gpu in gpus if gpu.name != gpu.target}
+    with_a_name = {gpu.arch for gpu in gpus if gpu.has_a_name}
     unknown = [
         e.names[0] for e, gpu in found.items() if e.names and not gpu and e.names[0] not in named
     ]
@@ -150,7 +150,7 @@ def gpus_in(paste: Paste) -> tuple[list[Gpu], list[str]]:
     is_covered = any(
         each.arch and not with_a_name.issuperset([gpu.arch]) for each, gpu in found.items() if gpu
     )
-    distinct = [gpu for gpu in gpus if gpu.name != gpu.target or gpu.arch not in with_a_name]
+    distinct = [gpu for gpu in gpus if gpu.has_a_name or gpu.arch not in with_a_name]
     return distinct, [] if is_covered else unknown
 
 

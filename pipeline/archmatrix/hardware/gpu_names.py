@@ -8,7 +8,14 @@ from functools import cache
 from typing import NamedTuple
 
 from archmatrix.common.errors import UsageError
-from archmatrix.hardware.reference import AMD, NVIDIA, generations, gpu_names, is_jetson, places
+from archmatrix.hardware.reference import (
+    AMD,
+    NVIDIA,
+    all_generations,
+    gpu_names,
+    is_jetson,
+    places,
+)
 from archmatrix.model.machines import Gpu
 from archmatrix.model.targets import parse_target
 
@@ -240,10 +247,8 @@ def _without_vendors(words: str) -> str:
 
 def _archs_named_by(words: str) -> set[str]:
     """Return what a remark stands for: an architecture, a generation or another card."""
-    every = *generations("nvidia", "linux-aarch64"), *generations("amd", "linux-aarch64")
-    named = (
-        each for each in every if each.name.lower().startswith(words.removesuffix(" lovelace"))
-    )
+    start = words.removesuffix(" lovelace")
+    named = (each for each in all_generations() if each.name.lower().startswith(start))
     archs = {arch for each in named for arch in each.archs}
     return archs | {_as_target(words), *(card.arch for card in _matching(words))}
 

@@ -119,6 +119,11 @@ def _every_generation() -> list[Generation]:
     return read_facts(dict[str, list[Generation]], _FOLDER / "generations.toml")["generation"]
 
 
+def all_generations() -> list[Generation]:
+    """Return the generations of every vendor and platform, NVIDIA's first."""
+    return sorted(_every_generation(), key=lambda generation: generation.vendor != "nvidia")
+
+
 @cache
 def generations(vendor: str, platform: str) -> tuple[Generation, ...]:
     every = _every_generation()

@@ -108,9 +108,7 @@ def _identified(kind: str, features: list[str], platform: str) -> list[Gpu]:
             about = _ABOUT_THE_GPU.fullmatch(feature)
             if about or _NAMES_A_GPU.fullmatch(feature):
                 clues.append(_named(about[1] if about else feature, platform))
-    clues = sorted(
-        filter(None, clues), key=lambda gpus: (gpus[0].name == gpus[0].target, len(gpus))
-    )
+    clues = sorted(filter(None, clues), key=lambda gpus: (not gpus[0].has_a_name, len(gpus)))
     archs = set.intersection(*({gpu.arch for gpu in each} for each in clues)) if clues else set()
     fitting = [replace(gpu, ambiguity="") for gpu in (clues or [[]])[0] if gpu.arch in archs]
     return fitting or [Gpu(printable(f"gpu:{kind}".rstrip(":")), UNIDENTIFIED)]

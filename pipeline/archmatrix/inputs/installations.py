@@ -16,6 +16,7 @@ from archmatrix.inputs.images.recognising import folder_image_kind, image_input
 from archmatrix.inputs.projects.reading import ARCHIVE_ENDINGS
 from archmatrix.measure.archives.members import is_always_read, is_other_binary
 from archmatrix.measure.binaries.headers import ELF_MAGIC
+from archmatrix.model.environments import SIGNS_OF_AN_ENVIRONMENT
 
 InstallationKind = Literal["environment", "image", "archive", "prefix", "unreadable"]
 _MARKS_OF_A_PREFIX = {".spack", "easybuild"}
@@ -82,7 +83,7 @@ class _Walk:
                 yield Found("unreadable", folder, error=cause)
             return
         names = folders | files
-        if names & {"pyvenv.cfg", "conda-meta"}:
+        if names & SIGNS_OF_AN_ENVIRONMENT:
             yield Found("environment", folder)
             for name in folders - _PARTS:  # such as the `envs` of a conda installation
                 yield from self._environments_below(folder / name)
@@ -206,3 +207,8 @@ def _is_a_packed_prefix(path: Path) -> bool:
         first = archive.next()
         return first is not None and first.name.partition("/")[0] in _PARTS
     return False
+
+
+def is_an_installation(folder: Path) -> bool:
+    """Tell whether a folder is a venv or a conda environment."""
+    return any(os.path.lexists(folder / sign) for sign in SIGNS_OF_AN_ENVIRONMENT)

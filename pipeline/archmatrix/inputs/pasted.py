@@ -33,7 +33,7 @@ def situation_in(
     every_gpu = tuple(
         dict.fromkeys([*(gpu for each in machines for gpu in each.gpus), *pasted_gpus])
     )
-    named_archs = {gpu.arch for gpu in every_gpu if gpu.name != gpu.target}
+    named_archs = {gpu.arch for gpu in every_gpu if gpu.has_a_name}
     drivers = {each.driver for each in machines if each.driver}
     if len(drivers) > 1:
         raise UsageError("an error comes from one machine, so give one driver")
@@ -52,7 +52,7 @@ def situation_in(
     if failed_in:
         packages.setdefault(failed_in, PastedPackage())
     return Situation(
-        tuple(gpu for gpu in every_gpu if gpu.name != gpu.target or gpu.arch not in named_archs),
+        tuple(gpu for gpu in every_gpu if gpu.has_a_name or gpu.arch not in named_archs),
         has_unknown_gpu=(bool(unknown) or paste.has_an_unnamed_gpu) and not gpus,
         driver=next(iter(drivers), None) or (parse_driver(driver) if driver else _driver_in(paste)),
         python=parse_python(python) if python else _python_in(paste),

@@ -12,8 +12,8 @@ from archmatrix.common.errors import UsageError
 from archmatrix.common.text import printable
 from archmatrix.hardware.fleet_files import waivers_in
 from archmatrix.hardware.machines import usual_platform
-from archmatrix.inputs.images.recognising import image_input, is_an_installation
-from archmatrix.inputs.installations import Found, installations_in, is_spack
+from archmatrix.inputs.images.recognising import image_input
+from archmatrix.inputs.installations import Found, installations_in, is_an_installation, is_spack
 from archmatrix.inputs.projects.reading import holds_binaries, is_project, project_files_in
 from archmatrix.model.distributions import unpackaged
 from archmatrix.model.environments import Environment, Package

@@ -15,6 +15,9 @@ from archmatrix.model.machines import Card
 from archmatrix.model.projects import Pin, Resolution, Waiver
 from archmatrix.model.verdicts import Verdicts
 
+SIGNS_OF_AN_ENVIRONMENT = frozenset({"pyvenv.cfg", "conda-meta"})
+"""One of these is in the top folder of every venv and every conda environment."""
+
 
 class OnDisk(Struct, frozen=True):
     """How a package was installed, which a command that changes it has to know."""
@@ -118,6 +121,11 @@ class Environment(Struct, frozen=True):
     """It is one of the installations below a folder, and its label is its path there."""
     installation: Installation | None = None
     container: Container | None = None
+
+    @property
+    def is_a_single_file(self) -> bool:
+        """Tell whether it is a file that was named by itself, and not found in a tree."""
+        return self.kind == "file" and not self.is_in_a_tree
 
 
 def environment_of(distribution: Distribution, path: str | None = None) -> Environment:

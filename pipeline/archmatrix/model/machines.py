@@ -25,6 +25,11 @@ class Gpu(Struct, frozen=True):
         return self.target != UNIDENTIFIED
 
     @property
+    def has_a_name(self) -> bool:
+        """Tell whether its model is known, and not only its architecture."""
+        return self.name != self.target
+
+    @property
     def arch(self) -> str:
         return parse_target(self.target).processor
 
@@ -34,7 +39,7 @@ class Gpu(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        return self.name if self.name == self.target else f"{self.name} ({self.arch})"
+        return f"{self.name} ({self.arch})" if self.has_a_name else self.name
 
 
 class Driver(Struct, frozen=True):

@@ -60,6 +60,11 @@ class Row(Struct, frozen=True):
         return self.state in ("scanned", "imported")
 
     @property
+    def is_waiting(self) -> bool:
+        """Tell whether the build has yet to be scanned."""
+        return self.state in ("pending", "failed")
+
+    @property
     def code(self) -> Code:
         return self.distribution.code
 

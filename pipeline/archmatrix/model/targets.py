@@ -68,4 +68,10 @@ def processors(targets: Iterable[str]) -> set[str]:
     return {parse_target(name).processor for name in targets}
 
 
+def is_all_suffixed(targets: Iterable[str]) -> bool:
+    """Tell whether there is machine code, and all of it is for targets such as sm_90a."""
+    machine_code = [target for target in map(parse_target, targets) if target.kind == "sass"]
+    return bool(machine_code) and all(target.suffix for target in machine_code)
+
+
 VENDOR_TITLES = {"nvidia": "NVIDIA", "amd": "AMD"}

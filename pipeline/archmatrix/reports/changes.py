@@ -101,7 +101,7 @@ def changes_between(old: Summary, new: Summary) -> Changes:
 
     def is_lost(row: Row) -> bool:
         now = after.get(row.build.key)
-        return now is None or (now.state in ("pending", "failed") and is_unexplained(row, now))
+        return now is None or (now.is_waiting and is_unexplained(row, now))
 
     def has_left(row: Row) -> bool:
         now = after[row.build.key]

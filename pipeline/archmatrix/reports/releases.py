@@ -58,7 +58,7 @@ def of_unscanned_toolkits(rows: Sequence[Row]) -> list[Build]:
     return [
         row.build
         for row in rows
-        if row.state in ("pending", "failed") and not row.build.withdrawn
+        if row.is_waiting and not row.build.withdrawn
         if row.toolkit.is_exact and row.sibling_key not in scanned
     ]
 

@@ -80,7 +80,7 @@ def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[C
         families[row.sibling_key].append(row)
     # For the other patch releases of its series, a measurement outranks a build's own list.
     examined = {series_of(row.build): row for row in reversed(rows) if _has_own_list(row)}
-    examined |= {series_of(row.build): row for row in reversed(rows) if not is_waiting(row)}
+    examined |= {series_of(row.build): row for row in reversed(rows) if not row.is_waiting}
     candidates: list[Candidate] = []
     for family in families.values():
         candidates += _of_family(_without_superseded(family), examined, summary)
@@ -90,13 +90,9 @@ def candidates_among(rows: Sequence[Row], name: str, summary: Summary) -> list[C
     return sorted(candidates, key=_advisability, reverse=True)
 
 
-def is_waiting(row: Row) -> bool:
-    return row.state in ("pending", "failed")
-
-
 def _has_own_list(row: Row) -> bool:
     """Tell whether a build waits for its scan, and has been read as far as its own list."""
-    return is_waiting(row) and bool(row.code.built_for)
+    return row.is_waiting and bool(row.code.built_for)
 
 
 def is_all_listed(build: Build, summary: Summary) -> bool:
@@ -136,7 +132,7 @@ def _of_family(
     measured = [row for row in family if _is_measured(row)]
     yield from (Candidate(row, "scanned") for row in measured)
     yield from (Candidate(row, "imported") for row in family if row.state == "imported")
-    waiting = [row for row in family if is_waiting(row)]
+    waiting = [row for row in family if row.is_waiting]
     if measured:
         yield from _siblings(measured[0], waiting, family, summary)
     elif listings := list(filter(_has_own_list, family)):
@@ -218,5 +214,5 @@ def _unlisted_claim(
     pythons = _without_a_file(pythons_of_release(row.distribution.metadata), listed)
     own = next((each.code for each in listed if _has_own_list(each)), None)
     code = own or _declared_code(build, examined)
-    if code and pythons and all(is_waiting(each) and not each.build.withdrawn for each in listed):
+    if code and pythons and all(each.is_waiting and not each.build.withdrawn for each in listed):
         yield Candidate(_with_code(row, code), "declared", pythons)

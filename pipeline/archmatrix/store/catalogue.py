@@ -16,7 +16,7 @@ from archmatrix.profiles.packages import common_name, framework_of, profile_of, 
 from archmatrix.profiles.pytorch.declared import claims, series_of
 from archmatrix.profiles.pytorch.pairing import Pairing
 from archmatrix.profiles.vendors import is_vendor_package
-from archmatrix.store.candidates import Candidate, candidates_among, is_all_listed, is_waiting
+from archmatrix.store.candidates import Candidate, candidates_among, is_all_listed
 
 
 class CoInstalled(Struct, frozen=True):
@@ -90,7 +90,7 @@ class Catalogue:
         """Builds that are offered, and of whose release and toolkit nothing is known yet."""
         judged = {candidate.row.sibling_key for candidate in self.candidates(name)}
         waiting = (
-            row for row in self.rows(name) if is_waiting(row) and row.sibling_key not in judged
+            row for row in self.rows(name) if row.is_waiting and row.sibling_key not in judged
         )
         return [row for row in waiting if not self.summary.why_not_offered(row.build)]
 
@@ -107,7 +107,7 @@ class Catalogue:
 
     def scanned_releases(self, name: str) -> tuple[str, ...]:
         """Return the releases that have been scanned, the oldest first."""
-        releases = {row.build.release for row in self.rows(name) if not is_waiting(row)}
+        releases = {row.build.release for row in self.rows(name) if not row.is_waiting}
         return tuple(sorted(releases, key=lambda release: (version_order(release), release)))
 
     def is_all_scanned(self, name: str) -> bool:

@@ -47,6 +47,11 @@ def writable_folder() -> Path:
     return _stand_in()
 
 
+def index_folder() -> Path:
+    """Return the folder for the indexes that a project's check reads."""
+    return writable_folder() / "indexes"
+
+
 @cache
 def _stand_in() -> Path:
     folder = tempfile.mkdtemp(prefix="archmatrix-")

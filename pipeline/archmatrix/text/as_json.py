@@ -74,7 +74,7 @@ def check_json(
     """Return the JSON of `check`. `more` has further keys for the entry of each card."""
     entries = {}
     for card, verdict in report.verdicts.items():
-        is_file = report.environment.kind == "file" and not report.environment.is_in_a_tree
+        is_file = report.environment.is_a_single_file
         own = _verdict(card, verdict) if is_file else _project(report, problems, card)
         entries[card] = {"path": report.environment.path, **own, **more.get(card, {})}
     return _for_each_machine(entries)

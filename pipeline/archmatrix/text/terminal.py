@@ -162,3 +162,7 @@ class MarkdownStyle(TextStyle):
             for change, cards, what, reasons in changes
         ]
         self.figures(["change", "cards", "verdict"], rows)
+
+
+def style_of(*, markdown: bool) -> TextStyle:
+    return MarkdownStyle() if markdown else TextStyle()

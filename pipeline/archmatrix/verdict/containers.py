@@ -165,7 +165,7 @@ def _holds(condition: str, card: Card) -> bool | None:
 
 def _brands(gpu: Gpu) -> tuple[str, ...]:
     """Those that the driver may report for it. Empty where only its architecture is known."""
-    if gpu.name == gpu.target:
+    if not gpu.has_a_name:
         return ()
     if is_for_data_centres(gpu):
         return "tesla", "nvidia"

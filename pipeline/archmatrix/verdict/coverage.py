@@ -13,7 +13,7 @@ from archmatrix.hardware.matching import best_target, needs_jit
 from archmatrix.measure.analysis.significance import THRESHOLDS, Comparison, Threshold, compare
 from archmatrix.model.code import KernelGroup, by_library, own_groups
 from archmatrix.model.distributions import Distribution
-from archmatrix.model.targets import Target, parse_target, processors
+from archmatrix.model.targets import Target, is_all_suffixed, parse_target, processors
 from archmatrix.model.toolkits import Toolkit
 from archmatrix.profiles.vendors import use_of_family
 
@@ -73,9 +73,7 @@ class KernelCoverage:
     def _kind_of(self, group: KernelGroup) -> KernelKind:
         if group.is_prebuilt:
             return "prebuilt"
-        machine_code = [each for each in map(parse_target, group.targets) if each.kind == "sass"]
-        is_all_suffixed = bool(machine_code) and all(target.suffix for target in machine_code)
-        is_narrow = is_all_suffixed or len(processors(group.targets)) == 1
+        is_narrow = is_all_suffixed(group.targets) or len(processors(group.targets)) == 1
         is_its_list = self._built_for in (group.targets, group.compiled_for)
         is_specific = is_narrow and not (group.family or is_its_list)
         return "card-specific" if is_specific else "general"

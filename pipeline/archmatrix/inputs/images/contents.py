@@ -19,6 +19,7 @@ from archmatrix.inputs.installed.symbols import frameworks_in
 from archmatrix.measure.archives.members import is_gpu_code_file, may_hold_gpu_code
 from archmatrix.measure.trees import FileTree
 from archmatrix.model.distributions import unpackaged
+from archmatrix.model.environments import SIGNS_OF_AN_ENVIRONMENT
 from archmatrix.profiles.vendors import is_gpu_runtime, is_vendor_library
 
 PROGRAMS = "programs"
@@ -70,7 +71,7 @@ def inspect_image(tree: FileTree) -> dict[str, Inspection]:
 
 
 def _has_its_own_python(layout: Layout) -> bool:
-    signs = (layout.prefix / name for name in ("pyvenv.cfg", "conda-meta"))
+    signs = (layout.prefix / name for name in SIGNS_OF_AN_ENVIRONMENT)
     return bool(layout.interpreter) or any(map(layout.tree.status, signs))
 
 
@@ -106,7 +107,7 @@ def _is_condas_cache(tree: FileTree, folder: PurePath) -> bool:
 
 def _note_environment(survey: _Survey, folder: PurePath, entries: Mapping[str, str]) -> bool:
     """Whether packages are installed in this very folder."""
-    if "pyvenv.cfg" in entries or "conda-meta" in entries:
+    if SIGNS_OF_AN_ENVIRONMENT.intersection(entries):
         survey.prefixes.add(folder)
     if match := _PACKAGES_OF_A_PYTHON.fullmatch(str(folder)):
         is_debians = (match["prefix"], match["kind"]) == ("/usr/local", "dist")

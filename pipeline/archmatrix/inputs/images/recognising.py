@@ -67,11 +67,6 @@ def folder_image_kind(folder: Path) -> ImageKind | None:
     return None
 
 
-def is_an_installation(folder: Path) -> bool:
-    """Tell whether a folder is a venv or a conda environment."""
-    return any(os.path.lexists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
-
-
 def _kind_of_file(path: Path) -> ImageKind | None:
     try:
         with path.open("rb") as file:

@@ -23,6 +23,7 @@ from archmatrix.measure.archives.members import (
 )
 from archmatrix.measure.trees import FileTree
 from archmatrix.model.distributions import unpackaged
+from archmatrix.model.environments import SIGNS_OF_AN_ENVIRONMENT
 from archmatrix.model.modules import extension_module
 
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
@@ -101,7 +102,7 @@ def sources_under(tree: FileTree, folder: PurePath) -> Iterator[PurePath]:
 
 def _files_under(tree: FileTree, folder: PurePath, is_wanted: Wanted) -> Iterator[PurePath]:
     entries = tree.entries(folder)
-    if "conda-meta" in entries or "pyvenv.cfg" in entries:  # another environment
+    if SIGNS_OF_AN_ENVIRONMENT.intersection(entries):  # another environment
         return
     for name, kind in entries.items():
         if kind != "folder" and is_wanted(name):

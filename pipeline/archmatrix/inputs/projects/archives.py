@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,14 +26,14 @@ from archmatrix.model.needs import CondaNeed, read_needs
 from archmatrix.model.platforms import NOARCH
 from archmatrix.model.projects import InstallTarget, Pin
 from archmatrix.model.rows import Row
-from archmatrix.model.versions import canonical_name, numbers, satisfies, version_order
+from archmatrix.model.versions import canonical_name, numbers, release_of, satisfies, version_order
 from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import whole_of
 from archmatrix.profiles.vendors import is_vendor_package
 from archmatrix.sources.http.locations import is_local, local_path
 from archmatrix.sources.wheels.kind import index_url
 from archmatrix.store import user_cache
-from archmatrix.store.candidates import Candidate, is_waiting
+from archmatrix.store.candidates import Candidate
 from archmatrix.store.catalogue import Catalogue
 from archmatrix.store.user_cache import Measurement
 
@@ -57,7 +57,7 @@ class KnownBuilds:
 
     def with_digest(self, digest: str) -> Known | None:
         row = self._by_digest.get(digest)
-        if row is None or not is_waiting(row):
+        if row is None or not row.is_waiting:
             return _as_known(row, "scanned") if row and _is_settled(row) else None
         candidates = self._catalogue.candidates(row.build.name)
         found = (
@@ -119,9 +119,6 @@ def _as_known(row: Row, evidence: str) -> Known:
     return Known(distribution, evidence, build.filename if build.hashes else "", build.sha256)
 
 
-if TYPE_CHECKING:
-    from archmatrix.sources.http.client import Timeouts
-
 _PAGES_AT_A_TIME = 6
 _OFFLINE = "it is not known by its hash, and nothing is fetched offline"
 
@@ -134,7 +131,7 @@ def _is_release(pin: Pin, said: Metadata) -> bool:
     """Tell whether an archive is the pin's release. Some indexes have labels only in names."""
     if pin.installer == "conda" or not said.name:
         return said.name in ("", pin.name) and (not said.version or said.version == pin.version)
-    wanted, found = (version_order(each.partition("+")[0]) for each in (pin.version, said.version))
+    wanted, found = (version_order(release_of(each)) for each in (pin.version, said.version))
     return canonical_name(said.name) == pin.name and (not pin.version or wanted == found)
 
 
@@ -276,25 +273,23 @@ class Archives:
 
     def _from_sources(self, pins: list[Pin]) -> dict[Pin, Package]:
         from archmatrix.inputs.projects.downloading import WantedArchive, measure_all
-        from archmatrix.sources.http.client import Timeouts
 
-        timeouts = Timeouts.from_environment()
         archives, asked_for = {}, {}
         wanted: dict[str, WantedArchive] = {}  # several pins may come to one file
-        for pin, found in self._find(pins, timeouts):
+        for pin, found in self._find(pins):
             self.notes[pin] = found.note
             if found.pin.obstacle and not found.pin.is_suspect:
                 archives[pin] = self._without_an_index(found.pin, found.pin.obstacle)
             elif archive := self._without_network(found.pin):
                 archives[pin] = archive
             elif found.pin.form == "sdist":
-                archives[pin] = self._listed(found, timeouts)
+                archives[pin] = self._listed(found)
             else:
                 key = found.pin.sha256 or found.addresses[0].url
                 listing_key, is_likely = self._listing_key(found.pin), self.is_likely(found.pin)
                 wanted.setdefault(key, WantedArchive.of(found, listing_key, is_likely=is_likely))
                 asked_for[pin] = wanted[key]
-        measure_all(list(wanted.values()), timeouts)
+        measure_all(list(wanted.values()))
         for pin, archive_file in asked_for.items():
             if archive_file.measurement:
                 archives[pin] = self._measured(archive_file.pin, archive_file.measurement)
@@ -303,24 +298,23 @@ class Archives:
                 archives[pin] = self._unexamined(failed, archive_file.failure)
         return archives
 
-    def _listed(self, found: LocatedPin, timeouts: "Timeouts") -> Package:
+    def _listed(self, found: LocatedPin) -> Package:
         from archmatrix.inputs.projects.sdists import listing_of
 
         try:
-            return self._as_source(found.pin, listing_of(found, timeouts))
+            return self._as_source(found.pin, listing_of(found))
         except ArchmatrixError as error:
             return self._unexamined(found.pin, f"its sdist could not be read: {error}")
 
-    def _find(self, pins: Sequence[Pin], timeouts: "Timeouts") -> Iterator[tuple[Pin, LocatedPin]]:
-        folder = user_cache.writable_folder() / "indexes"
+    def _find(self, pins: Sequence[Pin]) -> Iterator[tuple[Pin, LocatedPin]]:
         if wheels := [pin for pin in pins if pin.installer == "pip"]:
             from archmatrix.inputs.projects.finding_wheels import WheelFinder
 
-            finder = WheelFinder(self._locator, self.target, folder, timeouts)
+            finder = WheelFinder(self._locator, self.target)
             with ThreadPoolExecutor(_PAGES_AT_A_TIME) as threads:
                 yield from zip(wheels, threads.map(finder.find, wheels), strict=True)
         if packages := [pin for pin in pins if pin.installer == "conda"]:
             from archmatrix.inputs.projects.finding_conda import CondaFinder
 
-            channels = CondaFinder(self._locator, self.target.platform, folder, timeouts)
+            channels = CondaFinder(self._locator, self.target.platform)
             yield from zip(packages, channels.find_all(packages), strict=True)

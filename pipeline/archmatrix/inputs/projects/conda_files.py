@@ -8,7 +8,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.inputs.projects.pins import conda_pin, selections, too_new, truncated, wheel_pin
+from archmatrix.inputs.projects.pins import (
+    conda_pin,
+    refuse_extras_and_groups,
+    selections,
+    too_new,
+    truncated,
+    wheel_pin,
+)
 from archmatrix.inputs.projects.requirements import read_requirements
 from archmatrix.model.platforms import platform_of
 from archmatrix.model.projects import (
@@ -81,7 +88,7 @@ def read_explicit(text: str, folder: Path) -> Project:
 
 
 def _only_environment(target: InstallTarget, pins: Sequence[Pin]) -> list[PinnedEnvironment]:
-    selections(target)
+    refuse_extras_and_groups(target)
     return [PinnedEnvironment(DEFAULT, tuple(pins))]
 
 

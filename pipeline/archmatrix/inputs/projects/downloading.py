@@ -73,10 +73,10 @@ class WantedArchive:
         self.addresses.pop(0)
 
 
-def measure_all(archives: Sequence[WantedArchive], timeouts: Timeouts) -> None:
+def measure_all(archives: Sequence[WantedArchive]) -> None:
     """Give each archive its measurement or its failure. The largest are downloaded first."""
     with user_cache.download_folder() as folder:
-        downloader = _Downloader(folder, timeouts)
+        downloader = _Downloader(folder, Timeouts.from_environment())
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
             list(threads.map(downloader.look_at, archives))
         waiting = [each for each in archives if each.is_open]

@@ -17,14 +17,13 @@ from archmatrix.sources.conda.repodata import Entry, Repodata, fetch_channel, in
 from archmatrix.sources.http.client import Client, Timeouts
 from archmatrix.sources.http.locations import Location, candidates
 from archmatrix.sources.source import Source
+from archmatrix.store import user_cache
 
 
 class CondaFinder:
-    def __init__(
-        self, locator: IndexLocator, platform: str, folder: Path, timeouts: Timeouts
-    ) -> None:
+    def __init__(self, locator: IndexLocator, platform: str) -> None:
         self._locator, self._subdirs = locator, (platform, NOARCH)
-        self._folder, self._timeouts = folder, timeouts
+        self._folder, self._timeouts = user_cache.index_folder(), Timeouts.from_environment()
         self._faults: dict[str, str] = {}
 
     def find_all(self, pins: Sequence[Pin]) -> list[LocatedPin]:

@@ -1,7 +1,6 @@
 """Finds the wheel of a pin: at its own address, on the page of an index, or in a mirror."""
 
 from contextlib import closing, suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -25,17 +24,16 @@ from archmatrix.sources.http.locations import Location, candidates, local_path
 from archmatrix.sources.source import Source
 from archmatrix.sources.wheels.pages import PageEntry
 from archmatrix.sources.wheels.walk import IndexWalk
+from archmatrix.store import user_cache
 
 _Listings = dict[Location, list[Pin]]
 """For each index, the pin once for each file that its page lists."""
 
 
 class WheelFinder:
-    def __init__(
-        self, locator: IndexLocator, target: InstallTarget, folder: Path, timeouts: Timeouts
-    ) -> None:
+    def __init__(self, locator: IndexLocator, target: InstallTarget) -> None:
         self._locator, self._target = locator, target
-        self._folder, self._timeouts = folder, timeouts
+        self._folder, self._timeouts = user_cache.index_folder(), Timeouts.from_environment()
         self._outages = Outages()
 
     def find(self, pin: Pin) -> LocatedPin:

@@ -101,7 +101,7 @@ class IndexLocator:
 
     def is_out_of_reach(self, url: str) -> bool:
         """Tell whether a mirror or --offline rules an address out. A local file is never out."""
-        return bool(self.mirror or self.offline) and not is_local(url)
+        return self.is_confined and not is_local(url)
 
     @property
     def mirrors_default_index(self) -> bool:

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
 from msgspec.structs import replace
@@ -46,6 +46,11 @@ def selections(
         *(ExtrasAndGroups(extras=frozenset([name])) for name in sorted(extras)),
         *(ExtrasAndGroups(groups=frozenset([name])) for name in sorted(groups)),
     ]
+
+
+def refuse_extras_and_groups(target: InstallTarget) -> None:
+    """Raise if an extra or a group is asked of a format that has none."""
+    selections(target)
 
 
 def _known(typed: Sequence[str], known: Collection[str], kind: str) -> frozenset[str]:
@@ -151,14 +156,19 @@ def is_a_lock_alone(where: str, folder: Path) -> bool:
     return where.rstrip("/") in (".", "") and not is_project_folder(folder)
 
 
+def pyproject_in(folder: Path) -> dict[str, Any]:
+    """Return a folder's pyproject.toml, or an empty table if it has none that can be read."""
+    with suppress(OSError, tomllib.TOMLDecodeError):
+        return tomllib.loads(decode((folder / "pyproject.toml").read_bytes()))
+    return {}
+
+
 def missing_from_lock(folder: Path, locked: Collection[str]) -> list[Pin]:
-    """The dependencies that the pyproject.toml beside a lock has gained since it was locked."""
-    with suppress(OSError, tomllib.TOMLDecodeError, KeyError):
-        project = tomllib.loads(decode((folder / "pyproject.toml").read_bytes()))["project"]
-        names = {name_in(line) for line in project["dependencies"] if ";" not in line}
-        obstacle = "pyproject.toml requires it, and the lock is too old to list it"
-        return [Pin("pip", name, obstacle=obstacle) for name in sorted(names - set(locked))]
-    return []
+    """Return the dependencies that the pyproject.toml beside a lock has gained since."""
+    required = pyproject_in(folder).get("project", {}).get("dependencies", ())
+    names = {name_in(line) for line in required if ";" not in line}
+    obstacle = "pyproject.toml requires it, and the lock is too old to list it"
+    return [Pin("pip", name, obstacle=obstacle) for name in sorted(names - set(locked))]
 
 
 def stale_lock(why: str, command: str) -> Finding:

@@ -19,9 +19,7 @@ from archmatrix.model.findings import NotWhatIsInstalled
 from archmatrix.model.platforms import local_platform
 from archmatrix.model.projects import Pin, PinnedEnvironment
 from archmatrix.model.pythons import python_fits
-from archmatrix.model.versions import numbers
-from archmatrix.sources.http.client import Timeouts
-from archmatrix.store import user_cache
+from archmatrix.model.versions import numbers, release_of
 from archmatrix.verdict.roles import bears_on_gpus
 
 _MOST_ROUNDS = 20
@@ -32,8 +30,7 @@ class PipChoices:
         self._loose, self._archives, self._locator = loose, archives, locator
         self._target, self._bounds = archives.target, list[str]()
         self._is_for_uv = bool(loose.loose and loose.loose.is_for_uv)
-        folder = user_cache.writable_folder() / "indexes"
-        self._finder = WheelFinder(locator, self._target, folder, Timeouts.from_environment())
+        self._finder = WheelFinder(locator, self._target)
 
     def instead_of(self, by_uv: PinnedEnvironment) -> PinnedEnvironment:
         """Return what pip installs here, with a doubt for each GPU package that may differ."""
@@ -85,7 +82,7 @@ class PipChoices:
 
     def _after_conflicts(self, solution: PinnedEnvironment) -> Iterator[str]:
         """Try the other side of each conflict. pip may be the one to keep that release newer."""
-        versions = {pin.name: pin.version.partition("+")[0] for pin in solution.pins}
+        versions = {pin.name: release_of(pin.version) for pin in solution.pins}
         for name in () if self._is_for_uv else solution.taken_back:
             other = self._resolved(f"{name}>{versions[name]}") if name in versions else None
             if other and (names := self._gpu_packages_in(set(other.pins) ^ set(solution.pins))):

@@ -14,7 +14,7 @@ from archmatrix.common.errors import UsageError
 from archmatrix.inputs.projects.pins import (
     conda_pin,
     is_a_lock_alone,
-    selections,
+    refuse_extras_and_groups,
     too_new,
     wheel_pin,
 )
@@ -32,7 +32,7 @@ def read_pixi_lock(text: str, folder: Path) -> Project:
     locked = sorted(_parsed(text).environments(), key=lambda e: (e[0] != DEFAULT, e[0]))
 
     def environments(target: InstallTarget) -> list[PinnedEnvironment]:
-        selections(target)
+        refuse_extras_and_groups(target)
         found = []
         for name, environment in locked:
             # From version 7 on, one system may be locked twice: with and without a GPU.

@@ -10,13 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from archmatrix.common import limits
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode
 from archmatrix.measure.archives.members import is_other_binary, is_shared_library
 from archmatrix.model.projects import Project
 
 STANDARD_INPUT = "-"
-_LARGEST = 64 << 20
+_LARGEST = limits.PROJECT_OR_FLEET_BYTES
 _HEAD_BYTES = 4096
 ARCHIVE_ENDINGS = (".whl", ".conda", ".tar.bz2")
 _SPEC = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w, .-]*\])? *([<>=!~;].*|@ *[\w+]+://.*)?")

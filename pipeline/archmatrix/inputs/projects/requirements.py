@@ -12,7 +12,13 @@ from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
 from archmatrix.common.text import decode, listed
-from archmatrix.inputs.projects.pins import as_url, name_of_source, selections, truncated, wheel_pin
+from archmatrix.inputs.projects.pins import (
+    as_url,
+    name_of_source,
+    refuse_extras_and_groups,
+    truncated,
+    wheel_pin,
+)
 from archmatrix.inputs.projects.source_code import is_project_folder, list_folder
 from archmatrix.inputs.projects.wheels import UNKNOWN_MARKER, may_hold
 from archmatrix.model.projects import (
@@ -158,7 +164,7 @@ def _as_line(requirement: Any) -> str:
 
 
 def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
-    selections(target)
+    refuse_extras_and_groups(target)
     for name in () if is_complete else target.settings.constraint_files:
         _include(name, Path(), gathered, are_constraints=True)
     installed = _Applying(gathered, target, follows_folders=not is_complete)

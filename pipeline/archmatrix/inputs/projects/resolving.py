@@ -28,9 +28,7 @@ from archmatrix.model.projects import DEFAULT, InstallTarget, Pin, PinnedEnviron
 from archmatrix.model.versions import canonical_name, satisfies
 from archmatrix.profiles.packages import has_labelled_builds, profile_of
 from archmatrix.profiles.pytorch.declared import BACKEND_KEY, index_for_label
-from archmatrix.sources.http.client import Timeouts
 from archmatrix.sources.http.locations import local_path
-from archmatrix.store import user_cache
 
 _LONGEST_COMPLAINT = 300
 _MOST_ROUNDS = 200
@@ -144,13 +142,12 @@ def _by_uv(
     locator: IndexLocator,
     strategy: str,
 ) -> PinnedEnvironment:
-    timeouts = Timeouts.from_environment()
-    finder = WheelFinder(locator, target, user_cache.writable_folder() / "indexes", timeouts)
+    finder = WheelFinder(locator, target)
     direct = {
         pin.name: pin for pin in pinned.pins if pin.installer == "pip" and (pin.url or pin.obstacle)
     }
     with tempfile.TemporaryDirectory(prefix="stand-ins-") as folder:
-        stand_ins = StandIns(Path(folder), finder, timeouts, direct)
+        stand_ins = StandIns(Path(folder), finder, direct)
         for pin in [pin for pin in direct.values() if pin.form == "repository"]:
             direct[pin.name] = stand_ins.for_repository(pin, is_confined=locator.is_confined)
         addresses = {name: _address_for_uv(pin, stand_ins, finder) for name, pin in direct.items()}

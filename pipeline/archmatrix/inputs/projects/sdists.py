@@ -31,7 +31,7 @@ from archmatrix.store import user_cache
 _UNKNOWN_VERSION = "9999"  # so that it meets any lower bound
 
 
-def listing_of(found: LocatedPin, timeouts: Timeouts) -> SourceListing:
+def listing_of(found: LocatedPin) -> SourceListing:
     """List an sdist. Raises ArchmatrixError if it does not come, or is not the one listed."""
     pin = found.pin
     if known := known_listing(pin):
@@ -41,7 +41,7 @@ def listing_of(found: LocatedPin, timeouts: Timeouts) -> SourceListing:
         try:
             with (
                 user_cache.download_folder() as folder,
-                closing(Client(address.location, timeouts)) as client,
+                closing(Client(address.location, Timeouts.from_environment())) as client,
             ):
                 fetch_page(client, address.url, folder / "sdist", limits.ARCHIVE_BYTES)
                 build = Build("", "", pin.filename, pin.name, "", sha256=pin.sha256, md5=pin.md5)
@@ -61,12 +61,10 @@ class StandIns:
     uv may not build, so it would pass over such a release, or over every release that needs it.
     """
 
-    def __init__(
-        self, folder: Path, finder: WheelFinder, timeouts: Timeouts, direct: Collection[str]
-    ) -> None:
+    def __init__(self, folder: Path, finder: WheelFinder, direct: Collection[str]) -> None:
         """`direct` are the packages that the project itself gives by their address."""
         self._direct = direct
-        self.folder, self._finder, self._timeouts = folder, finder, timeouts
+        self.folder, self._finder = folder, finder
         self._sdists: dict[str, Pin] = {}
         """By the file name of the stand-in."""
         self._asked: set[str] = set()
@@ -100,7 +98,7 @@ class StandIns:
         elif pin.form == "repository":
             listing = self._repositories[pin]
         else:
-            listing = listing_of(self._finder.find(pin), self._timeouts)
+            listing = listing_of(self._finder.find(pin))
         self._listed.add(pin)
         return self._write(pin, self._requirements(pin, listing), listing.version).as_uri()
 
@@ -115,7 +113,7 @@ class StandIns:
         for sdist in {self._sdists[p.filename] for p in chosen if self._has(p)} - self._listed:
             self._listed.add(sdist)
             try:
-                listing = listing_of(self._finder.find(sdist), self._timeouts)
+                listing = listing_of(self._finder.find(sdist))
             except ArchmatrixError as error:
                 raise SourceError(f"{sdist.title}: {error}") from error
             if requires := self._requirements(sdist, listing):

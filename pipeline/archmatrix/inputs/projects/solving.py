@@ -24,9 +24,7 @@ from archmatrix.inputs.projects.indexes import IndexLocator
 from archmatrix.model.needs import read_need
 from archmatrix.model.projects import CondaSpecs, InstallTarget, Pin, PinnedEnvironment
 from archmatrix.profiles.built_with import is_toolkit_package
-from archmatrix.sources.http.client import Timeouts
 from archmatrix.sources.http.locations import without_credentials
-from archmatrix.store import user_cache
 
 _LONGEST_COMPLAINT = 300
 _SYSTEMS = {
@@ -75,8 +73,7 @@ def _solution(loose: CondaSpecs, target: InstallTarget, locator: IndexLocator) -
     # The solver fetches nothing, so any address will do to tell the channels apart.
     labels = {name: Channel(f"file:///channels/{at}") for at, name in enumerate(channels)}
     specs = [f"{labels[c].base_url.rstrip('/')}::{spec}" if c else spec for c, _, spec in named]
-    folder = user_cache.writable_folder() / "indexes"
-    finder = CondaFinder(locator, target.platform, folder, Timeouts.from_environment())
+    finder = CondaFinder(locator, target.platform)
     indexes = [(name, *each) for name in channels for each in _indexes_of(name, finder)]
     system = {**_SYSTEMS[target.platform.partition("-")[0]], "__cuda": target.cuda}
     if target.capability:

@@ -23,6 +23,7 @@ from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 from archmatrix.common.text import decode, printable
 from archmatrix.measure.archives.members import is_gpu_code_file, is_shared_library
+from archmatrix.model.environments import SIGNS_OF_AN_ENVIRONMENT
 from archmatrix.model.projects import Pin
 from archmatrix.model.versions import canonical_name
 from archmatrix.store import user_cache
@@ -87,7 +88,7 @@ def _in_folder(top: Path) -> Iterator[SourceFile]:
             name
             for name in subfolders
             if not (name.startswith(".") or is_left_out(Path(folder, name).relative_to(top)))
-            if not any(Path(folder, name, mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+            if not any(Path(folder, name, mark).exists() for mark in SIGNS_OF_AN_ENVIRONMENT)
         )
         for path in filter(Path.is_file, (Path(folder, name) for name in sorted(names))):
             yield PurePosixPath(path.relative_to(top).as_posix()), partial(io.FileIO, path)

@@ -4,9 +4,7 @@
 needs the project's own Python and settings.
 """
 
-import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,8 +15,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-from archmatrix.common.text import decode, printable
-from archmatrix.inputs.projects.pins import stale_lock
+from archmatrix.common.text import printable
+from archmatrix.inputs.projects.pins import pyproject_in, stale_lock
 from archmatrix.model.findings import Finding
 from archmatrix.model.needs import marker_holds
 from archmatrix.model.platforms import DEFAULT_PLATFORMS
@@ -31,8 +29,8 @@ _NOT_FROM_AN_INDEX = {"git", "url", "path", "directory", "editable", "virtual"}
 
 
 def stale_uv_lock(lock: _Table, folder: Path) -> Iterator[Finding]:
-    root = _pyproject_in(folder)
-    if root is None:
+    root = pyproject_in(folder)
+    if not root:
         return
     try:
         change = next(_changes(lock, root, folder), "")
@@ -40,12 +38,6 @@ def stale_uv_lock(lock: _Table, folder: Path) -> Iterator[Finding]:
         change = "that file is not valid"
     if change:
         yield stale_lock(f": {printable(change)}", "uv lock")
-
-
-def _pyproject_in(folder: Path) -> _Table | None:
-    with suppress(OSError, tomllib.TOMLDecodeError):
-        return tomllib.loads(decode((folder / "pyproject.toml").read_bytes()))
-    return None
 
 
 def _settings(pyproject: _Table) -> _Table:
@@ -65,7 +57,7 @@ def _changes(lock: _Table, root: _Table, folder: Path) -> Iterator[str]:
         for key in ("members", "exclude")
     )
     for member in sorted(members - excluded - local.keys()):
-        if "project" in (_pyproject_in(member) or ()):
+        if "project" in pyproject_in(member):
             yield f"it lacks the member {member.name}"
     for key, locked in (
         ("constraint-dependencies", "constraints"),
@@ -86,7 +78,7 @@ def _changes(lock: _Table, root: _Table, folder: Path) -> Iterator[str]:
         e for e in RELEASED_PYTHONS if python_fits((), "", lock.get("requires-python", ""), e)
     ]
     for place, package in local.items():
-        pyproject = _pyproject_in(place) or {}
+        pyproject = pyproject_in(place)
         if "project" in pyproject and ("metadata" in package or not package.get("dependencies")):
             yield from _changed_requirements(
                 package.get("metadata", {}), pyproject, settings, pythons

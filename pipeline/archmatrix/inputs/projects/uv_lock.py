@@ -5,18 +5,17 @@ import re
 import tempfile
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from archmatrix.common.errors import UsageError
-from archmatrix.common.text import decode
 from archmatrix.inputs.projects.pins import (
     ExtrasAndGroups,
     forked,
     missing_from_lock,
+    pyproject_in,
     selections,
     too_new,
     truncated,
@@ -116,9 +115,7 @@ def _standing_alone(text: str, table: _Table, folder: Path) -> str:
 
 def _default_groups(tables: list[_Table], folder: Path, groups: set[str]) -> frozenset[str]:
     """What a plain `uv sync` installs. An older lock leaves that to its pyproject.toml."""
-    with suppress(OSError, tomllib.TOMLDecodeError, KeyError):
-        beside = tomllib.loads(decode((folder / "pyproject.toml").read_bytes()))
-        tables = [beside["tool"]["uv"], *tables]
+    tables = [pyproject_in(folder).get("tool", {}).get("uv", {}), *tables]
     stated = next((each["default-groups"] for each in tables if "default-groups" in each), ["dev"])
     return frozenset(groups if stated == "all" else groups & set(map(canonical_name, stated)))
 

@@ -9,7 +9,7 @@ from archmatrix.model.distributions import Distribution, Need
 from archmatrix.model.pythons import python_fits
 from archmatrix.model.rows import Row, SiblingKey
 from archmatrix.model.toolkits import Toolkit
-from archmatrix.model.versions import version_order
+from archmatrix.model.versions import release_of, version_order
 from archmatrix.profiles.packages import framework_of, profile_of, pythons_of_release
 
 _BuildGroup = tuple[str, str, str, Toolkit, Version | None]
@@ -66,7 +66,7 @@ def _needs_of_framework(companion: Distribution) -> list[Need]:
 def _pinned_release(companion: Distribution) -> Version | None:
     for need in _needs_of_framework(companion):
         if need.is_exact:
-            return version_order(need.lowest.partition("+")[0])
+            return version_order(release_of(need.lowest))
     return None
 
 
