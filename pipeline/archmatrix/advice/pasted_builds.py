@@ -82,34 +82,28 @@ class PastedBuilds:
     def _stored_builds(
         self, catalogue: Catalogue, name: str, pasted: PastedPackage
     ) -> Iterator[tuple[Row, str]]:
-        """Return the stored builds of the version. Without a label, that is pip's default build."""
-        if not pasted.version:
-            return
-        toolkit = pasted.toolkit or toolkit_in(local_part(pasted.version))
+        """Yield the stored builds that the paste may mean, each with its evidence."""
         vendors = {gpu.vendor for gpu in self._situation.gpus}
         for candidate in catalogue.candidates(name):
-            build, said = candidate.build, candidate.row.distribution.metadata
-            if pasted.conda_build:
-                is_it = said.build_string == pasted.conda_build
-            elif toolkit:
-                is_it = build.installer == "pip" and candidate.row.toolkit == toolkit
-            else:
-                is_it = build.installer == "pip" and local_part(build.version) == local_part(
-                    pasted.version
-                )
-            is_same_release = version_order(build.release) == version_order(
-                release_of(pasted.version)
-            )
-            is_another_vendors = (
-                build.name != name and vendors and vendors.isdisjoint(candidate.row.code.vendors)
-            )
-            if (
-                is_it
-                and is_same_release
-                and candidate.platform in ("", self.platform)
-                and not is_another_vendors
-            ):
-                yield candidate.row, candidate.evidence
+            row = candidate.row
+            is_for_other_cards = bool(vendors) and vendors.isdisjoint(row.code.vendors)
+            if row.build.name != name and is_for_other_cards:
+                continue
+            if candidate.platform in ("", self.platform) and _is_meant(row, pasted):
+                yield row, candidate.evidence
+
+
+def _is_meant(row: Row, pasted: PastedPackage) -> bool:
+    """Tell whether a build has the pasted version. Without a label, that is pip's default build."""
+    build, label = row.build, local_part(pasted.version)
+    is_same_release = version_order(build.release) == version_order(release_of(pasted.version))
+    if not (pasted.version and is_same_release):
+        return False
+    if pasted.conda_build:
+        return row.distribution.metadata.build_string == pasted.conda_build
+    if toolkit := pasted.toolkit or toolkit_in(label):
+        return build.installer == "pip" and row.toolkit == toolkit
+    return build.installer == "pip" and local_part(build.version) == label
 
 
 def _targets_in(archs: str) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from archmatrix.model.findings import (
     Conflict,
     ContainerRefused,
     DriverLibraryForced,
+    Finding,
     FrameworkAbi,
     LibrariesOutOfReach,
     LoadsAlternative,
@@ -153,24 +154,11 @@ def _remedies_for(
     catalogue: Callable[[], Catalogue],
     new_framework: Distribution | None,
 ) -> Iterator[Remedy]:
-    on_cards = [finding for verdict in problem.verdicts.values() for finding in verdict.findings]
-    extras = {each.extra for each in on_cards if isinstance(each, NoKpackArchive)}
+    on_cards = cards_by_finding(problem.verdicts)
     kinds = {type(finding) for finding in (*problem.findings, *on_cards)}
+    extras = {each.extra for each in on_cards if isinstance(each, NoKpackArchive)}
     if problem.package is None:
-        if unsettled := [e for e in problem.findings if isinstance(e, NotWhatIsInstalled)]:
-            yield Lock(unsettled[0].command)
-        elif PythonDoesNotStart in kinds:
-            yield GeneralAdvice("new-environment")
-        elif DriverLibraryForced in kinds:
-            yield GeneralAdvice("container-driver")
-        elif CompatRefusesCard in kinds:
-            yield GeneralAdvice("container-compat")
-        elif ContainerRefused in kinds:
-            yield GeneralAdvice("container-requirement")
-        elif any(not card.gpu.is_identified for card in problem.verdicts):
-            yield GeneralAdvice("name-the-gpu")
-        elif report.environment.installation:
-            yield GeneralAdvice("other-environment")
+        yield from _for_the_whole(problem, kinds, report.environment)
     elif LostFiles in kinds:
         yield Reinstall()
     elif NotExamined in kinds:
@@ -183,17 +171,30 @@ def _remedies_for(
         yield GeneralAdvice("rocm-sdk")
     elif extras and all(extras):
         yield AddExtras(tuple(sorted(extras)))
-    elif problem.verdicts:
-        yield from _Replacer(problem.package, report, catalogue(), new_framework).for_failure(
-            problem.verdicts
-        )
-    elif kinds <= {MissingLibraries, LibrariesOutOfReach}:
+    elif not problem.verdicts and kinds <= {MissingLibraries, LibrariesOutOfReach}:
         yield from _for_libraries(problem, problem.package)
-    elif symbols := next((e for e in problem.findings if isinstance(e, SymbolsMissing)), None):
-        replacer = _Replacer(problem.package, report, catalogue(), new_framework)
-        yield from replacer.for_missing_symbols(symbols.framework)
     else:
-        yield from _Replacer(problem.package, report, catalogue(), new_framework).for_mismatch()
+        yield from _Replacer(problem.package, report, catalogue(), new_framework).solve(problem)
+
+
+def _for_the_whole(
+    problem: Problem, kinds: set[type[Finding]], environment: Environment
+) -> Iterator[Remedy]:
+    """Yield the remedy for a problem that is no single package's."""
+    if unsettled := [e for e in problem.findings if isinstance(e, NotWhatIsInstalled)]:
+        yield Lock(unsettled[0].command)
+    elif PythonDoesNotStart in kinds:
+        yield GeneralAdvice("new-environment")
+    elif DriverLibraryForced in kinds:
+        yield GeneralAdvice("container-driver")
+    elif CompatRefusesCard in kinds:
+        yield GeneralAdvice("container-compat")
+    elif ContainerRefused in kinds:
+        yield GeneralAdvice("container-requirement")
+    elif any(not card.gpu.is_identified for card in problem.verdicts):
+        yield GeneralAdvice("name-the-gpu")
+    elif environment.installation:
+        yield GeneralAdvice("other-environment")
 
 
 def _for_libraries(problem: Problem, package: Package) -> Iterator[Remedy]:
@@ -238,7 +239,15 @@ class _Replacer:
         if new_framework and self._framework:
             self._framework = Package(new_framework)
 
-    def for_failure(self, verdicts: Verdicts) -> Iterator[Remedy]:
+    def solve(self, problem: Problem) -> Iterator[Remedy]:
+        if problem.verdicts:
+            return self._for_failure(problem.verdicts)
+        for finding in problem.findings:
+            if isinstance(finding, SymbolsMissing):
+                return self._for_missing_symbols(finding.framework)
+        return self._for_mismatch()
+
+    def _for_failure(self, verdicts: Verdicts) -> Iterator[Remedy]:
         """One build for the whole fleet, or else a remedy for each card that has one."""
         failing = list(verdicts)
         drivers = {card: self._driver_for_it(card) for card in failing}
@@ -262,7 +271,7 @@ class _Replacer:
         if left := [card for card in left if not drivers[card]]:
             yield from self._without_a_build({card: verdicts[card] for card in left})
 
-    def for_mismatch(self) -> Iterator[Remedy]:
+    def _for_mismatch(self) -> Iterator[Remedy]:
         fitting = list(filter(self._keeps_framework, self._builds))
         if builds := self._usable(fitting, self._fleet):
             yield from self._use(builds)
@@ -277,7 +286,7 @@ class _Replacer:
             ):
                 yield Rebuild(_archs_of(self._fleet), is_alternative=True)
 
-    def for_missing_symbols(self, framework: FrameworkAbi) -> Iterator[Remedy]:
+    def _for_missing_symbols(self, framework: FrameworkAbi) -> Iterator[Remedy]:
         """Yield the remedies for missing symbols.
 
         A build that takes any release of the framework may lack symbols just the same.
@@ -292,7 +301,8 @@ class _Replacer:
             return is_tied and self._keeps_framework(build)
 
         builds = self._usable(list(filter(is_made_for_it, self._builds)), self._fleet)
-        yield from self._use(builds) if builds else ()
+        if builds:
+            yield from self._use(builds)
         if not self._must_keep_framework:  # else it would name the one that is about to go
             yield UseMatchingWheel(framework, is_alternative=bool(builds))
         if not builds and self._fleet and not unsupported_card(self._name, self._fleet):

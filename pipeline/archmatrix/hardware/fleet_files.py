@@ -218,10 +218,8 @@ def _machine_in_row(columns: list[str], cells: list[str], usual: str) -> Machine
     row = dict(zip(columns, cells, strict=False))
     platform = parse_platform(row["platform"]) if row.get("platform") else ""
     is_one_gpu = len(split_names(row.get("gpu", ""))) == 1
-    if (
-        row.get("capability") and is_one_gpu
-    ):  # the driver knows it even for a card that is too new to be listed
-        # A spreadsheet writes 12.0 as 12.
+    if row.get("capability") and is_one_gpu:
+        # The driver knows it even for a card that is too new. A spreadsheet writes 12.0 as 12.
         target = find_gpu(re.sub(r"^(1?[0-9])$", r"\1.0", row["capability"])).target
         gpus: tuple[Gpu, ...] = (Gpu(printable(row.get("gpu") or target), target),)
     else:

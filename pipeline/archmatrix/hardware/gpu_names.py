@@ -213,7 +213,8 @@ def gpus_meant_by(typed: str) -> list[Gpu]:
             raise
         gpus = error.gpus
     text = typed.strip().lower()
-    for words in () if _as_target(text) else _remarks_in(text):
+    remarks = [] if _as_target(text) else _remarks_in(text)
+    for words in remarks:
         if says_nothing(words) or _IDLE_REMARK.fullmatch(words):
             continue
         archs = _archs_named_by(re.sub(r"^(compute|cuda) (capability|cap\.?) *", "", words))

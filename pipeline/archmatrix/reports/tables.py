@@ -289,8 +289,8 @@ def _target_lines(rows: list[Row]) -> str:
 def _library_lines(code: Code) -> list[tuple[str, str]]:
     """Return the cells before and after those that say where the build is from."""
     families = defaultdict(set)
-    for group in code.kernel_groups:
-        for target in group.targets if group.family else ():
+    for group in filter(lambda group: group.family, code.kernel_groups):
+        for target in group.targets:
             families[group.library, target].add(group.family)
     lines = []
     for library in code.libraries:

@@ -69,6 +69,12 @@ def _install(explanation: Explanation) -> str | None:
     return command_of(first.install) if isinstance(first, UseBuild) else None
 
 
+def _conditions(explanation: Explanation) -> list[str]:
+    """Return what the advised build needs, without a sentence that another one only extends."""
+    every = dict.fromkeys(each.sentence for each in explanation.conditions)
+    return [text for text in every if not any(e.startswith(f"{text},") for e in every)]
+
+
 def _remedy_lines(explanation: Explanation) -> Iterator[str]:
     installed = explanation.environment
     if explanation.advice:
@@ -78,10 +84,7 @@ def _remedy_lines(explanation: Explanation) -> Iterator[str]:
         if isinstance(remedy, UseBuild) and not installed:
             yield f"  {command_of(remedy.install)}"
         if not number:
-            yield from (
-                f"  - {text}"
-                for text in dict.fromkeys(each.sentence for each in explanation.conditions)
-            )
+            yield from (f"  - {text}" for text in _conditions(explanation))
     has_a_command = any(isinstance(remedy, UseBuild) for remedy, _ in explanation.remedies)
     if has_a_command and not (installed or explanation.situation.platform):
         yield f"That is for {explanation.platform}. For another system, give --platform."

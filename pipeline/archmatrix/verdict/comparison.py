@@ -313,8 +313,10 @@ def _code_changes(old: Package, new: Package) -> Iterator[CodeChange]:
     is_listed = bool(old.distribution.code.libraries and new.distribution.code.libraries)
     if not is_listed:  # a declared build has only a list
         before, after = old.distribution.code.built_for, new.distribution.code.built_for
-        yield from [CodeChange("its code", False, before, after)] if before != after else []
-    for parts_of, is_vendored in ((_libraries, False), (_families, True)) if is_listed else ():
+        if before != after:
+            yield CodeChange("its code", False, before, after)
+        return
+    for parts_of, is_vendored in (_libraries, False), (_families, True):
         parts_before, parts_after = parts_of(old), parts_of(new)
         for name in {**parts_before, **parts_after}:
             if parts_before.get(name) != parts_after.get(name):

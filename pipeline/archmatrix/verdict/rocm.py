@@ -135,8 +135,9 @@ def with_kpack_fills(verdict: Verdict, package: Distribution, gpu: Target) -> Ve
             "no", findings=(failure("missing-kernels", _how_full(fullest, *fitting[fullest])),)
         )
     goes_on = package.toolkit.oldest >= numbers(AMD.kpack_tries_the_next_from)
-    for name, fill in () if goes_on else fitting.items():
-        if name.count(":") > fullest.count(":") and not fill.is_enough and verdict.kernels_load:
+    for name, fill in fitting.items():
+        is_taken_first = name.count(":") > fullest.count(":") and not goes_on
+        if is_taken_first and not fill.is_enough and verdict.kernels_load:
             hides = f"and this ROCm may take them in place of those for {fullest}"
             doubt = warning("missing-kernels", f"{_how_full(name, *fill)}, {hides}")
             return replace(verdict, answer="unknown").with_first(doubt)

@@ -43,18 +43,10 @@ def image_input(typed: str) -> ImageInput | None:
             return None
         place, tag = place[:at], place[at + 1 :]
     path = Path(place)
-    kind = (
-        folder_image_kind(path)
-        if path.is_dir()
-        else _kind_of_file(path)
-        if path.is_file()
-        else None
-    )
-    return (
-        ImageInput(kind, place, tag)
-        if kind and (kind in ("archive", "folder") or not tag)
-        else None
-    )
+    kind = folder_image_kind(path) if path.is_dir() else _kind_of_file(path)
+    if kind is None or (tag and kind not in ("archive", "folder")):
+        return None
+    return ImageInput(kind, place, tag)
 
 
 def folder_image_kind(folder: Path) -> ImageKind | None:
@@ -68,6 +60,8 @@ def folder_image_kind(folder: Path) -> ImageKind | None:
 
 
 def _kind_of_file(path: Path) -> ImageKind | None:
+    if not path.is_file():  # reading a pipe would use it up
+        return None
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)

@@ -275,9 +275,7 @@ class PackageLoader:
             if fault and (path in kernels or not has_a_working_module):
                 yield fault
                 return
-            if fault and (
-                path in with_code or path in vital
-            ):  # it may be left over from an earlier build
+            if fault and path in (*with_code, *vital):  # it may be left from an earlier build
                 yield as_doubt(fault)
                 return
         is_tagged = any(e and e.python for e in (extension_module(p.name) for p in modules))

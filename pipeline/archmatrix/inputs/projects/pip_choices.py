@@ -82,8 +82,10 @@ class PipChoices:
 
     def _after_conflicts(self, solution: PinnedEnvironment) -> Iterator[str]:
         """Try the other side of each conflict. pip may be the one to keep that release newer."""
+        if self._is_for_uv:
+            return
         versions = {pin.name: release_of(pin.version) for pin in solution.pins}
-        for name in () if self._is_for_uv else solution.taken_back:
+        for name in solution.taken_back:
             other = self._resolved(f"{name}>{versions[name]}") if name in versions else None
             if other and (names := self._gpu_packages_in(set(other.pins) ^ set(solution.pins))):
                 yield f"the newest releases conflict, and pip may take another {names} than uv"

@@ -165,8 +165,9 @@ def _as_line(requirement: Any) -> str:
 
 def _pinned(gathered: _Gathered, target: InstallTarget, is_complete: bool) -> PinnedEnvironment:
     refuse_extras_and_groups(target)
-    for name in () if is_complete else target.settings.constraint_files:
-        _include(name, Path(), gathered, are_constraints=True)
+    if not is_complete:
+        for name in target.settings.constraint_files:
+            _include(name, Path(), gathered, are_constraints=True)
     installed = _Applying(gathered, target, follows_folders=not is_complete)
     for requirement, folder in gathered.requirements:
         installed.add(requirement, folder, "")
