@@ -264,6 +264,7 @@ BELOW_THE_RANGE = pastes.minimum_and_maximum("GeForce GTX 1080", "6.1", "7.0", "
 ON_2_8 = f"torch==2.8.0\n{NO_KERNEL}"
 NO_CUDART = "libcudart.so.12: cannot open shared object file: No such file or directory"
 NO_KEY, NO_GPU = "KeyError: 'labels'", "RuntimeError: No CUDA GPUs are available"
+ON_5090 = f"{not_compatible('NVIDIA GeForce RTX 5090', 'sm_120', 'sm_80 sm_90')}{NO_KERNEL}"
 NO_JAXLIB = "WARNING: a CUDA-enabled jaxlib is not installed. Falling back to cpu."
 WHILE_HANDLING = "During handling of the above exception, another exception occurred:"
 TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadro P400\n"
@@ -321,6 +322,28 @@ TWO_CARDS = "PyTorch version: 2.8.0+cu128\nGPU 0: NVIDIA RTX A6000\nGPU 1: Quadr
             "no-code",
             "llama.cpp fails: ",
         ),
+        (f'{TWO_CARDS}File "/ops/raster.py", line 9, in f\n{NO_KERNEL}', None, "would fail on"),
+        (f"GPU: A100\n{pastes.BAD_PTX} at ggml-cuda.cu:6466", "old-driver", "Update the driver"),
+        (f"Python version: 3.8\n{ON_5090}", "no-code", "until you use Python 3.9"),
+        (f"Python version: 3.8\ntorch==2.4.1\n{ON_5090}", "no-code", "until you use Python 3.9"),
+        (
+            "GPU: RX 7900 XTX\ntorch==2.7.1\nRuntimeError: Found no NVIDIA driver on your system",
+            "no-code",
+            "+rocm",
+        ),
+        ('File "/Users/a/b.py"\nError: Torch not compiled with CUDA enabled', "cpu-only", "mps"),
+        (
+            "torch==2.14.1\nGPU: RTX 4090\nDriver Version: 570\n"
+            + traceback("torch/a.py", error=f"OSError: {NO_CUDART.replace('12', '13')}"),
+            "missing-library",
+            "+cu126",
+        ),
+        (
+            "torch==2.7.1+rocm6.3\nGPU 0: RX 7900 XTX (gfx1100)\nGPU 1: Radeon Graphics (gfx1036)\n"
+            "RuntimeError: HIP error: invalid device function",
+            "no-code",
+            "HIP_VISIBLE_DEVICES",
+        ),
         (f"PyTorch: 2.8.0+ghp.token\n{NO_KERNEL}", None, "2.8.0+local"),
     ],
 )
@@ -370,6 +393,8 @@ STATED = [
     ("error: libdevice not found at ./libdevice.10.bc", "missing-library", "XLA_FLAGS"),
     ("fatal : Unsupported .version 8.4; current version is '8.2'", "runtime-compiler", "ptxas"),
     ("has constraint __cuda >=11.0 conflicting with __cuda-10.2-0", "solver-lacks-cuda", "CONDA"),
+    ("libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent", "version-mismatch", "mkl<2024.1"),
+    ("Error 802: system not yet initialized", "driver-missing", "fabricmanager"),
     ("Failed to initialize NVML: Driver/library version mismatch", "driver-mismatch", "Reboot"),
     (
         "└─ __cuda >=12 , which is missing on the system.",

@@ -15,8 +15,9 @@ import msgspec
 from archmatrix.advice.pasted_builds import CatalogueOf, PastedBuilds
 from archmatrix.advice.queries import query_remedies
 from archmatrix.advice.ranking import Advice, Query
-from archmatrix.advice.remedies import remedies
+from archmatrix.advice.remedies import nearest_python, remedies
 from archmatrix.hardware.arch_lists import compiles_for
+from archmatrix.hardware.gpu_names import is_integrated
 from archmatrix.hardware.reference import NVIDIA
 from archmatrix.model.builds import Build
 from archmatrix.model.code import Code
@@ -33,7 +34,14 @@ from archmatrix.model.findings import (
 )
 from archmatrix.model.machines import Card, Fleet, names_of_cards
 from archmatrix.model.pastes import Explanation, MissingFact, PastedPackage, Situation, Symptom
-from archmatrix.model.remedies import InstallLibraries, Problem, Remedy, UnknownPackage, UseBuild
+from archmatrix.model.remedies import (
+    GeneralAdvice,
+    InstallLibraries,
+    Problem,
+    Remedy,
+    UnknownPackage,
+    UseBuild,
+)
 from archmatrix.model.targets import parse_target
 from archmatrix.model.toolkits import toolkit_from
 from archmatrix.model.verdicts import cards_by_finding, runs_on_all
@@ -46,6 +54,8 @@ from archmatrix.verdict.assess import verdicts_of
 from archmatrix.verdict.compilers import compiler_refuses_card
 
 _ENDED_BY_ANOTHER_BUILD = ("no-code", "few-kernels", "old-driver", "cpu-only", "needs-jit")
+_CONDITIONS = ("driver-needed", "jetson", "needs-jit", "older-toolkit")
+"""The findings on an advised build that are worth a line."""
 
 Look = Callable[[], tuple[Report, list[Problem]] | None]
 """Examines the user's installed environment, if there is one."""
@@ -95,9 +105,10 @@ class _Explainer:
 
     def _can_have_raised_it(self, cards: Fleet, fleet: Fleet, *, is_its_own: bool) -> bool:
         """Tell whether a fault on some cards explains the error, though others may be in use."""
-        if is_its_own and self._situation.singles_out_a_card:
+        situation = self._situation
+        if is_its_own and situation.singles_out_a_card and not situation.is_failed_in_a_guess:
             return True
-        return len(cards) == len(fleet) and not self._situation.has_unknown_gpu
+        return len(cards) == len(fleet) and not situation.has_unknown_gpu
 
     # By the versions and lists in the text
 
@@ -220,8 +231,18 @@ class _Explainer:
         for symptom in self._situation.symptoms:
             cause = self._stated_by(symptom, name)
             if cause and self._situation.may_be_caused_by(cause.finding):
-                return self._explained(name, cause)
+                return self._explained(name, self._on_this_machine(cause))
         return None
+
+    def _on_this_machine(self, cause: _Cause) -> _Cause:
+        """Correct a message that takes NVIDIA's cards for granted."""
+        finding, fleet = cause.finding, self._fleet
+        if finding.id == "cpu-only" and self._situation.platform.startswith("osx"):
+            on_a_mac = known_messages().causes["no-cuda-on-a-mac"]
+            return _Cause(failure(finding.id, on_a_mac.says, finding.subject), [], on_a_mac.remedy)
+        if finding.id == "driver-missing" and {card.gpu.vendor for card in fleet} == {"amd"}:
+            return _Cause(no_code_for(fleet[0].gpu.arch, (), finding.subject), fleet)
+        return cause
 
     def _stated_by(self, symptom: Symptom, name: str) -> _Cause | None:
         if (stated := symptom.stated) is None:
@@ -250,7 +271,10 @@ class _Explainer:
     # The rest of the answer
 
     def _explained(self, name: str, cause: _Cause) -> Explanation:
-        found = list(self._remedies(name, cause.finding))
+        found = self._remedies(name, cause.finding)
+        integrated = {card for card in self._fleet if is_integrated(card.gpu)}
+        if integrated and {*cause.cards} == integrated != {*self._fleet}:
+            found = [(GeneralAdvice("hide-integrated"), None)]
         advised = (remedy.install.build for remedy, _ in found[:1] if isinstance(remedy, UseBuild))
         has_a_card = self._fleet or self._builds.platform.startswith("osx")
         is_card_needed = cause.finding.id in _ENDED_BY_ANOTHER_BUILD and not has_a_card
@@ -306,11 +330,8 @@ class _Explainer:
         )
         for ranked in Advice(self._catalogue_of(name), query, self._fleet).ranked:
             if ranked.candidate.build == build:
-                yield from (
-                    f
-                    for f in cards_by_finding(ranked.verdicts)
-                    if f.id in ("driver-needed", "jetson")
-                )
+                findings = cards_by_finding(ranked.verdicts)
+                yield from (each for each in findings if each.id in _CONDITIONS)
 
     def _false_warnings(self) -> Iterator[Finding]:
         for name in {each.program for each in self._situation.symptoms if each.is_warning} - {""}:
@@ -335,40 +356,44 @@ class _Explainer:
         verdicts = verdicts or verdicts_of(describe(unpackaged(), Code(ends, ends)), self._fleet)
         return ((card, e.via) for card, e in verdicts.items() if e.answer == "native" and e.runs)
 
-    def _remedies(self, name: str, cause: Finding) -> Iterator[tuple[Remedy, Package | None]]:
+    def _remedies(self, name: str, cause: Finding) -> list[tuple[Remedy, Package | None]]:
+        build, verdicts = self._builds.by_name.get(name), self._builds.verdicts(name)
         libraries = (each.facts.get("library") for each in self._situation.symptoms)
-        if cause.id == "missing-library" and (library := next(filter(None, libraries), "")):
-            wheels = filter(None, [VENDORS.wheels.get(library)])
-            yield InstallLibraries(tuple(wheels)), None
-        if not self._fleet or not cause.subject:
-            return
-        catalogue, build = self._catalogue_of(name), self._builds.by_name.get(name)
-        if (
-            build
-            and build.distribution.version
-            and cause in cards_by_finding(self._builds.verdicts(name))
-        ):
-            problems = [
-                each for each in remedies(self._builds.report, lambda: catalogue) if each.verdicts
-            ]
-            own = [each for each in problems if each.package == build] or problems[:1]
-            if own:
-                yield from ((remedy, own[0].package) for remedy in own[0].remedies)
-                return
-        if cause.id not in _ENDED_BY_ANOTHER_BUILD or not catalogue.scanned_releases(name):
-            return
-        # The smallest change is not known without the version, so the best build is advised.
-        advice = Advice(
-            catalogue, Query(Spec(name), self._builds.platform, self._situation.python), self._fleet
+        library = next(filter(None, libraries), "") if cause.id == "missing-library" else ""
+        # A library is not worth installing for a build that would fail with it too.
+        is_to_be_replaced = cause in cards_by_finding(verdicts) or (
+            library and any(self._failures_of(name))
         )
-        pasted = self._situation.packages.get(name, PastedPackage())
-        if best := advice.best:
-            is_installed = best.candidate.build.version == pasted.version and cause.id != "cpu-only"
-            is_no_better = cause.id == "needs-jit" and best.answer != "native"
-            if not (is_installed or is_no_better):
-                yield UseBuild(advice.install(best), best.candidate.evidence), None
-        others = (each for each in query_remedies(advice) if not isinstance(each, UnknownPackage))
-        yield from ((remedy, None) for remedy in others)
+        if build and build.distribution.version and is_to_be_replaced:
+            every = remedies(self._builds.report, lambda: self._catalogue_of(name))
+            problems = [each for each in every if each.verdicts]
+            if own := [each for each in problems if each.package == build] or problems:
+                return [(remedy, own[0].package) for remedy in own[0].remedies]
+        if library:
+            wheels = tuple(filter(None, [VENDORS.wheels.get(library)]))
+            other_build = GeneralAdvice("build-for-your-cuda", is_alternative=True)
+            return [(InstallLibraries(wheels), None), (other_build, None)]
+        return [(remedy, None) for remedy in self._best_build(name, cause)]
+
+    def _best_build(self, name: str, cause: Finding) -> list[Remedy]:
+        """Advise the best build, as the smallest change is not known without the version."""
+        situation, catalogue = self._situation, self._catalogue_of(name)
+        is_machine_known = self._fleet and (situation.driver or cause.id != "old-driver")
+        if not (is_machine_known and cause.id in _ENDED_BY_ANOTHER_BUILD and cause.subject):
+            return []
+        if not catalogue.scanned_releases(name):
+            return []
+        query = Query(Spec(name), self._builds.platform, situation.python)
+        advice = Advice(catalogue, query, self._fleet)
+        if not (best := advice.best):
+            return [e for e in query_remedies(advice) if not isinstance(e, UnknownPackage)]
+        if best.answer != "native" and (python := nearest_python(advice, natively=True)):
+            return [python]
+        pasted = situation.packages.get(name, PastedPackage())
+        is_installed = best.candidate.build.version == pasted.version and cause.id != "cpu-only"
+        if is_installed or (cause.id == "needs-jit" and best.answer != "native"):
+            return []
+        return [UseBuild(advice.install(best), best.candidate.evidence)]
 
     def _missing(self, suspect: str) -> Iterator[MissingFact]:
         situation = self._situation

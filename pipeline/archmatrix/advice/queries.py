@@ -13,11 +13,12 @@ from archmatrix.advice.ranking import Advice, Query, RankedBuild
 from archmatrix.advice.remedies import (
     after,
     driver_for_a_build,
+    nearest_python,
     no_known_build,
+    other_pythons,
     unsupported_card,
 )
 from archmatrix.model.machines import Card, gpus_of, without_drivers
-from archmatrix.model.pythons import python_order
 from archmatrix.model.remedies import (
     AskForFramework,
     ChangeQuery,
@@ -51,7 +52,8 @@ def query_remedies(advice: Advice) -> list[Remedy]:
         return [SplitFleet(name, cards=tuple(advice.fleet))]
     if other_patch := _other_patch(advice):
         return [other_patch]
-    changes = [*_driver(advice), *_python(advice), *_source(advice), *_release(advice)]
+    python = filter(None, [nearest_python(advice)])
+    changes = [*_driver(advice), *python, *_source(advice), *_release(advice)]
     found: list[Remedy] = [
         msgspec.structs.replace(change, is_alternative=number > 0)
         for number, change in enumerate(changes or _driver_and_python(advice))
@@ -102,28 +104,6 @@ def _driver(advice: Advice) -> Iterator[ChangeQuery]:
         yield ChangeQuery(best.candidate.title, driver=change)
 
 
-def _other_pythons(advice: Advice) -> list[str]:
-    """Return the other Pythons, the nearest first, and of two as near the newer."""
-    wanted = advice.query.python
-    if not wanted:
-        return []
-    known = advice.catalogue.known_pythons(advice.query.spec.name)
-    others = [label for label in reversed(known) if label != wanted and not label.endswith("t")]
-    return sorted(others, key=lambda label: abs(_as_number(label) - _as_number(wanted)))
-
-
-def _as_number(python: str) -> int:
-    major, minor = python_order(python)[0]
-    return 100 * major + minor
-
-
-def _python(advice: Advice) -> Iterator[ChangeQuery]:
-    for python in _other_pythons(advice):
-        if best := advice.asking(replace(advice.query, python=python)).best:
-            yield ChangeQuery(best.candidate.title, python=python)
-            return
-
-
 def _source(advice: Advice) -> Iterator[ChangeQuery]:
     if advice.query.sources and (best := advice.asking(replace(advice.query, sources=())).best):
         yield ChangeQuery(best.candidate.title, source=best.candidate.build.source)
@@ -136,7 +116,7 @@ def _release(advice: Advice) -> Iterator[ChangeQuery]:
 
 
 def _driver_and_python(advice: Advice) -> Iterator[ChangeQuery]:
-    for python in _other_pythons(advice):
+    for python in other_pythons(advice):
         for change in _driver(advice.asking(replace(advice.query, python=python))):
             yield msgspec.structs.replace(change, python=python)
             return

@@ -39,9 +39,11 @@ from archmatrix.model.findings import (
     WrongPlatform,
 )
 from archmatrix.model.machines import Card, Driver, Fleet, gpus_of, without_drivers
+from archmatrix.model.pythons import python_order
 from archmatrix.model.remedies import (
     AddExtras,
     ChangeDriver,
+    ChangeQuery,
     ChangeToolkit,
     ExtendLibraryPath,
     GeneralAdvice,
@@ -135,6 +137,30 @@ def after(change: ChangeDriver, fleet: Fleet) -> Fleet:
         return msgspec.structs.replace(card, driver=driver)
 
     return list(dict.fromkeys(map(changed, fleet)))
+
+
+def other_pythons(advice: Advice) -> list[str]:
+    """Return the other Pythons, the nearest first, and of two as near the newer."""
+
+    def as_number(python: str) -> int:
+        major, minor = python_order(python)[0]
+        return 100 * major + minor
+
+    wanted = advice.query.python
+    if not wanted:
+        return []
+    known = advice.catalogue.known_pythons(advice.query.spec.name)
+    others = [label for label in reversed(known) if label != wanted and not label.endswith("t")]
+    return sorted(others, key=lambda label: abs(as_number(label) - as_number(wanted)))
+
+
+def nearest_python(advice: Advice, *, natively: bool = False) -> ChangeQuery | None:
+    """Return the nearest other Python with which some build runs."""
+    for python in other_pythons(advice):
+        best = advice.asking(replace(advice.query, python=python)).best
+        if best and (best.answer == "native" or not natively):
+            return ChangeQuery(best.candidate.title, python=python)
+    return None
 
 
 def unsupported_card(name: str, fleet: Fleet) -> UnsupportedCard | None:
@@ -253,8 +279,15 @@ class _Replacer:
         drivers = {card: self._driver_for_it(card) for card in failing}
         for_all = self._usable(self._builds, self._fleet)
         if for_all and for_all[0].answer == "native":
-            yield from self._use(for_all)
-            if all(drivers.values()):
+            uses = list(self._use(for_all))
+            if not all(drivers.values()):
+                yield from uses
+            elif any(not framework_of(each.name) for each in uses[0].unmatched):
+                # The other build would break a package that works, and a driver breaks none.
+                yield from self._driver_changes(drivers, is_alternative=False)
+                yield msgspec.structs.replace(uses[0], is_alternative=True)
+            else:
+                yield from uses
                 yield from self._driver_changes(drivers, is_alternative=True)
             return
         yield from self._driver_changes(drivers, is_alternative=False)
@@ -522,11 +555,18 @@ class _Replacer:
         elif self._is_unowned and not self._catalogue.rows(self._name):
             yield GeneralAdvice("own-files")
         else:
-            yield no_known_build(self._name, cards, self._catalogue)
+            yield self._other_python(cards) or no_known_build(self._name, cards, self._catalogue)
             if self._is_framework or self._is_an_extension:
                 unsupported = unsupported_card(self._name, self._fleet)
                 able = [c for c in self._fleet if not (unsupported and c in unsupported.cards)]
                 yield Rebuild(_archs_of(able), is_alternative=True)
+
+    def _other_python(self, cards: Fleet) -> ChangeQuery | None:
+        """Return another Python, if it is the environment's that rules every build out."""
+        query = Query(Spec(self._name), self._environment.platform, self._environment.python)
+        installer = self._package.distribution.metadata.installer
+        advice = Advice(self._catalogue, replace(query, installer=installer), cards)
+        return None if advice.best or self._is_editable else nearest_python(advice)
 
     def _alternatives_that_run(self, cards: Fleet) -> tuple[str, ...]:
         if not self._package.distribution.code.alternatives:

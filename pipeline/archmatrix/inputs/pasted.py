@@ -49,6 +49,7 @@ def situation_in(
         involved = {profile_of(name).name for name in modules}
         symptoms[1:] = [e for e in symptoms[1:] if not e.is_warning or e.program in involved]
     failed_in = _failed_in(symptoms, list(filter(is_known, modules)), paste)
+    named = {*(each.program for each in symptoms[:1]), *(profile_of(e).name for e in modules)}
     if failed_in:
         packages.setdefault(failed_in, PastedPackage())
     return Situation(
@@ -59,6 +60,7 @@ def situation_in(
         platform=parse_platform(platform) if platform else _platform_of(paste, every_gpu),
         packages=packages,
         failed_in=failed_in,
+        is_failed_in_a_guess=paste.has_a_traceback and failed_in not in named,
         modules=tuple(modules),
         symptoms=tuple(symptoms),
         text=paste.joined.lower(),

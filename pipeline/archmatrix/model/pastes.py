@@ -77,6 +77,8 @@ class Situation:
     """Only GPU packages, and only those that archmatrix knows by name."""
     failed_in: str
     """The package that the wording or the traceback points to."""
+    is_failed_in_a_guess: bool
+    """The error has a traceback, and no frame of that package is in it."""
     modules: tuple[str, ...]
     """Those of the error's traceback, innermost first. They may be private, and are never shown."""
     symptoms: tuple[Symptom, ...]

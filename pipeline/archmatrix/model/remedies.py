@@ -126,6 +126,7 @@ class GeneralAdvice(Remedy, frozen=True):
         "newer-compiler",
         "other-toolkit",
         "matching-release",
+        "build-for-your-cuda",
         "reinstall-if-damaged",
         "rocm-sdk",
         "new-environment",
@@ -135,6 +136,7 @@ class GeneralAdvice(Remedy, frozen=True):
         "container-compat",
         "own-files",
         "name-the-gpu",
+        "hide-integrated",
     ]
 
 

@@ -59,6 +59,7 @@ class PastePatterns(Struct, frozen=True, forbid_unknown_fields=True):
     toolkits: list[tuple[ToolkitFamily, str]]
     built_without_cuda: str
     frame: str
+    any_frame: str
     warning: str
     unrelated_failure: str
     warning_package: str
@@ -269,6 +270,10 @@ class Paste:
         """Return the program whose log this seems to be."""
         programs = known_messages().programs
         return next((name for name, pattern in programs.items() if self._has(pattern)), "")
+
+    @property
+    def has_a_traceback(self) -> bool:
+        return self._has(self._patterns.any_frame)
 
     def modules_in_traceback(self, error: Symptom) -> list[str]:
         """Return the modules that led to an error, innermost first, without mere dispatchers."""
