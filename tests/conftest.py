@@ -90,6 +90,12 @@ def bundled_data(monkeypatch, frozen_data):
 
 
 @pytest.fixture(autouse=True)
+def without_waiting_for_the_disk(monkeypatch):
+    """Only a power cut could show the difference, and each run writes dozens of files."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+@pytest.fixture(autouse=True)
 def workers(request, monkeypatch):
     if not request.node.get_closest_marker("workers"):
         monkeypatch.setattr(batch, "LocalPool", ThreadPool)
