@@ -314,10 +314,11 @@ def test_by_keyboard_from_a_card_to_the_clipboard_with_no_history(visit):
     length = page.evaluate("history.length")
     page.keyboard.press("Tab")
     page.keyboard.type("v100")
-    for key in "Enter", "Shift+Tab", "Shift+Tab", *["ArrowDown"] * 5:
+    for key in "Enter", "Shift+Tab", "Shift+Tab":
         page.keyboard.press(key)
+    page.keyboard.type("580")
     expect(page.locator("#chips select")).to_be_focused()
-    assert "%40" in page.url
+    assert "%40580" in page.url
     for key in *["Tab"] * 3, "ArrowDown", "ArrowUp", *["Tab"] * 3, "Enter":
         page.keyboard.press(key)
     expect(page.locator("#answer .command button")).to_have_text("Copied")
