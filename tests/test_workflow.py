@@ -81,3 +81,13 @@ def test_a_source_that_fails_raises_an_alarm_on_its_third_day(site, server, inde
         statuses.append(site.run("health").status)
     assert statuses == [0, 0, 1]
     assert "pypi: failing since 2027-01-15" in site.run("health").out
+
+
+def test_an_archive_that_is_damaged_again_raises_no_alarm(site, server, index, monkeypatch):
+    index.add("torch-2.8.0").write_bytes(b"PK\x03\x04 and nothing else")
+    statuses = []
+    for day in range(2):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", str(1_800_000_000 + day * 86400))
+        site.run("table", "--mirror", server.url, "--source", "pypi")
+        statuses.append(site.run("health", site.root / "data").status)
+    assert statuses == [1, 0]

@@ -147,7 +147,9 @@ def test_a_month(site, server, channel, index, monkeypatch):
     assert "- sm_130, in" in month.day().summary
     for _ in range(11):
         month.day()
-    assert len(server.gets(f"{wheel('4.0.0')}.whl")) <= 6
+    asked = server.gets(f"{wheel('4.0.0')}.whl")
+    assert len([request for request in asked if "Range" not in request.headers]) <= 6
+    assert len([request for request in asked if "Range" in request.headers]) <= 2  # for its list
 
     # The index is really emptied out, and a manual run allows it.
     for name in new:

@@ -93,8 +93,12 @@ def alarms(workspace: Workspace, folders: Iterable[Path]) -> list[str]:
     found = [f"{source.name}: {source.sentence}" for source in failing]
     shards = [Records.load(shard, warn) for folder in folders for shard in shards_in(folder)]
     failures = (each for shard in shards for each in shard.failures.values())
-    # A file that has long been damaged is no news.
-    failed = [each for each in failures if each.unanswered or each.since >= long_ago]
+    # A file that is damaged again, or has long been missing, is no news.
+    failed = [
+        each
+        for each in failures
+        if each.unanswered or (each.since >= long_ago and not each.retry_on)
+    ]
     if failed and not any(shard.records for shard in shards):
         archives = count(len(failed), "archive")
         found.append(f"nothing could be scanned: {archives} failed ({failed[0].reason})")
