@@ -19,12 +19,15 @@ from support.binaries import library
 from support.images import SITE, VENV, as_folder, installed
 
 LOGIN = "ada:secret"
+SHARED_PACKAGE = b"__path__ = pkgutil.extend_path(__path__, __name__)"
 BASE = (
     VENV
     | installed("torch-2.8.0+cu128", {"torch/lib/libtorch_cuda.so": library("sm_75 sm_80")})
     | installed("removed-1.0", {"removed/_C.so": library("sm_90")})
     | {
         "etc/os-release": b"ID=test\n",
+        "opt/loader.py": b"ctypes.CDLL(path)",
+        "opt/shared/__init__.py": SHARED_PACKAGE,
         "opt/hidden/old": b"1",
         "opt/becomes-a-file/inner": b"22",
         "opt/becomes-a-folder": b"333",
@@ -138,6 +141,13 @@ def test_a_sif_has_what_unsquashfs_unpacks(cli, program, sif):
     assert stacked("image.sif") == on_disk("flat")
     assert stacked("oci").items() <= on_disk("flat").items()  # apptainer adds files of its own
     assert_is_judged(cli, "image.sif")
+
+
+def test_the_python_code_of_a_sif_is_read_as_that_of_its_layers_is(sif):
+    for typed in "oci", "image.sif":
+        tree = open_image(image_input(typed), "").tree
+        assert tree.loads_libraries(PurePosixPath("/opt/loader.py")), typed
+        assert tree.read_bytes(PurePosixPath("/opt/shared/__init__.py")) == SHARED_PACKAGE, typed
 
 
 def test_a_damaged_sif_is_an_error(cli, sif):

@@ -19,7 +19,7 @@ from archmatrix.model.records import READER_VERSION, Contents
 
 T = TypeVar("T")
 
-_REVISION = 1
+_REVISION = 2
 """Raise this when more is noted of a file, and the published records need no new scan."""
 
 

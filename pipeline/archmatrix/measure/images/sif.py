@@ -85,7 +85,7 @@ def _entry(file: Any) -> LayerEntry:
         return LayerEntry(path, "link", target=file.readlink())
     if not file.is_file:
         return LayerEntry(path, "other")
-    if not (may_hold_gpu_code(path) or is_kept_as_text(path)):
+    if not (may_hold_gpu_code(path) or is_kept_as_text(path) or path.endswith(".py")):
         return LayerEntry(path, "file", file.size)
     data = Cursor(file.iter_bytes())
     contents = contents_of(path, file.size, data.peek(HEAD_BYTES), data.rest())
