@@ -185,6 +185,15 @@ def test_size_is_limited_and_waste_is_counted(cli):
     assert "not compressed" not in cli("audit", REAL / "lz4.o").out
 
 
+def test_debug_code_is_found_in_any_kernel_file_and_no_cubin_is_to_be_compressed(cli):
+    debug = bytearray(fatbin("sm_90"))
+    debug[16 + 40] |= 0x2  # in the flags of its first entry
+    path = built({"ops/a.fatbin": fatbin("sm_90"), "ops/b.fatbin": bytes(debug)})
+    assert "debug-code" in findings(cli, path)[1]
+    path = built({"ops/a.cubin": (REAL / "sm_90.13.cubin").read_bytes()})
+    assert "not compressed" not in cli("audit", path).out
+
+
 def test_the_smallest_list_is_spelled_for_torch_and_cmake(cli):
     asking = "audit", built("sm_75 sm_80 sm_86 sm_90 compute_90"), "--gpu", "A100,RTX 4090,H100"
     (audit,) = cli(*asking, "--json").json

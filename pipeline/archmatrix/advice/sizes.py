@@ -69,7 +69,8 @@ def waste_in(package: Distribution, code_sets: Sequence[CodeSet]) -> Iterator[Fi
         yield warning(
             "debug-code", f"{format_size(size)} of its GPU code was compiled with -G, {slow}"
         )
-    if size := sum(each.uncompressed_bytes for each in code_sets):
+    # No compiler flag compresses a bare cubin.
+    if size := sum(each.uncompressed_bytes for each in code_sets if not each.is_kernel_file):
         flag = "--offload-compress" if package.code.vendors == ["amd"] else "-Xfatbin -compress-all"
         message = f"{format_size(size)} of its GPU code is not compressed; {flag} would shrink it"
         yield WastedBytes(message=message, bytes=size)

@@ -100,4 +100,6 @@ def _sum_of(code_sets: list[CodeSet]) -> CodeSet:
         zstd_targets=sort_targets(name for each in code_sets for name in each.zstd_targets),
         cuda=max((each.cuda for each in code_sets), key=numbers),
         target_bytes=dict(sizes) or None,
+        debug_bytes=sum(each.debug_bytes for each in code_sets),
+        uncompressed_bytes=sum(each.uncompressed_bytes for each in code_sets),
     )
