@@ -2,9 +2,10 @@
 
 import queue
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Protocol
 
+from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
 
 CHUNK_BYTES = 1 << 20
@@ -24,6 +25,22 @@ def chunks_of(file: Readable, size: int | None = None) -> Iterator[bytes]:
             return
         if size is not None:
             size -= len(chunk)
+        yield chunk
+
+
+def bounded(chunks: Iterable[bytes], limit: int, what: str) -> Iterator[bytes]:
+    """Pass chunks on, and raise once their sum is over the limit."""
+    total = 0
+    for chunk in chunks:
+        total += len(chunk)
+        limits.enforce(total, limit, what)
+        yield chunk
+
+
+def watched(chunks: Iterable[bytes], watch: Callable[[bytes], None]) -> Iterator[bytes]:
+    """Pass chunks on, and show each to `watch` first."""
+    for chunk in chunks:
+        watch(chunk)
         yield chunk
 
 

@@ -22,10 +22,6 @@ def decode(saved: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-
-
 def printable(text: str) -> str:
     """Escape whatever could break a line or steer a terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
@@ -125,6 +121,10 @@ def mention(message: str) -> None:
 
 def complain(message: str) -> None:
     click.echo("error: " + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def without_formula(cell: str) -> str:

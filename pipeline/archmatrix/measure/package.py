@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from archmatrix.common.errors import ArchmatrixError, DamagedError, UsageError
-from archmatrix.common.streams import Cursor
+from archmatrix.common.streams import Cursor, watched
 from archmatrix.measure.archives.members import (
     Member,
     PackageFiles,
@@ -129,14 +129,10 @@ def measure_files(package: PackageFiles, wanted: Wanted, method: Method) -> list
 def _measure_member(member: Member, method: Method) -> Library | None:
     """Measure one file. None if only its name made it a candidate, as with a script."""
     digest = hashlib.sha256()
-
-    def hashed() -> Iterator[bytes]:
-        for chunk in member.chunks:
-            digest.update(chunk)
-            yield chunk
-
     try:
-        cursor = Cursor(hashed() if method.takes_hashes else member.chunks)
+        cursor = Cursor(
+            watched(member.chunks, digest.update) if method.takes_hashes else member.chunks
+        )
         if not is_shared_library(member.path) and not is_binary(cursor.peek(HEAD_BYTES)):
             return None
         library = method.engine(member.path, cursor.rest())

@@ -153,6 +153,12 @@ class FileTree(ABC):
                 yield from self.glob(folder / name, rest) if rest else [folder / name]
 
 
+def _kind_of(entry: os.DirEntry[str]) -> FileKind:
+    if entry.is_symlink():
+        return "link"
+    return "folder" if entry.is_dir() else "file"
+
+
 class ThisMachine(FileTree):
     def __init__(self, linkages: dict[str, Linkage] | None = None) -> None:
         """`linkages` is shared by the installations of one tree, and goes by the files' stamps."""
@@ -171,14 +177,7 @@ class ThisMachine(FileTree):
     def _list(self, folder: PurePath) -> dict[str, FileKind]:
         try:
             with os.scandir(folder) as entries:
-                return {
-                    each.name: "link"
-                    if each.is_symlink()
-                    else "folder"
-                    if each.is_dir()
-                    else "file"
-                    for each in entries
-                }
+                return {each.name: _kind_of(each) for each in entries}
         except PermissionError:
             self.unreadable.add(folder)
             return {}

@@ -14,7 +14,7 @@ import msgspec
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.streams import Cursor
+from archmatrix.common.streams import Cursor, bounded
 from archmatrix.common.text import printable
 from archmatrix.measure.binaries.headers import Section
 from archmatrix.model.libraries import KPACK_ARCHIVE, CodeSet, KpackReference
@@ -69,10 +69,7 @@ def read_archive(cursor: Cursor) -> tuple[CodeSet, ...]:
 
 
 def _table(cursor: Cursor) -> _KpackTable:
-    data = bytearray()
-    for chunk in cursor.rest():
-        data += chunk
-        limits.enforce(len(data), limits.KPACK_TABLE_BYTES, "the size of a kpack table")
+    data = b"".join(bounded(cursor.rest(), limits.KPACK_TABLE_BYTES, "the size of a kpack table"))
     try:
         return msgspec.msgpack.decode(data, type=_KpackTable)
     except _BAD_MESSAGE as error:

@@ -1,7 +1,6 @@
 """The native reader: any binary, known by its first bytes, to the GPU code in it, in one pass."""
 
 import bisect
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,10 +10,11 @@ import stringzilla
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.streams import Cursor
+from archmatrix.common.streams import Cursor, bounded
 from archmatrix.common.text import printable
 from archmatrix.measure.binaries import amd, kpack, nvidia, standalone
 from archmatrix.measure.binaries.amd import sample_of_amd
+from archmatrix.measure.binaries.arch_flags import ArchFlags, holds_arch_flags
 from archmatrix.measure.binaries.compilers import CompilerCalls
 from archmatrix.measure.binaries.fatbins import Fatbin, Sampler, code_sets_of
 from archmatrix.measure.binaries.headers import (
@@ -37,45 +37,9 @@ from archmatrix.model.libraries import (
     KpackReference,
     Library,
 )
-from archmatrix.model.targets import parse_target, sort_targets
+from archmatrix.model.targets import parse_target
 from archmatrix.model.versions import numbers
-from archmatrix.profiles.packages import profiles
 from archmatrix.profiles.vendors import is_gpu_runtime
-
-_NAME = rb"(?:(?:sm|compute)_[0-9]{2,3}[af]?|gfx[0-9][0-9a-z:+-]{2,30})"
-# A real list can follow a constant that has no terminator, so only a lone name needs one before it.
-_LIST = re.compile(rb"(?:%s(?:[ ;]%s){1,63}|(?<=\0)%s)\0" % (_NAME, _NAME, _NAME))
-_FIRST_WORDS = (b"sm_", b"compute_", b"gfx")
-_OVERLAP = 2048
-
-
-def holds_arch_flags(path: str) -> bool:
-    return any(path.endswith(profile.arch_flags_in) for profile in profiles())
-
-
-class ArchFlags:
-    def __init__(self) -> None:
-        self._found: set[tuple[str, ...]] = set()
-
-    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        tail = b""
-        for chunk in chunks:
-            window = tail + chunk
-            for word in _FIRST_WORDS:
-                # From 1, so that the pattern always sees the byte before a list.
-                at = 0
-                while (at := stringzilla.find(window, word, at + 1)) > 0:
-                    if match := _LIST.match(window, at):
-                        self._found.add(sort_targets(re.split("[ ;]", match[0][:-1].decode())))
-            tail = window[-_OVERLAP:]
-            yield chunk
-
-    def targets(self) -> tuple[str, ...]:
-        """The longest list in the file. Empty if there is none, or no single longest."""
-        longest = max(map(len, self._found), default=0)
-        candidates = [found for found in self._found if len(found) == longest]
-        return candidates[0] if len(candidates) == 1 else ()
-
 
 _READERS: dict[bytes, Callable[[Cursor, Sampler], Fatbin | None]] = {
     nvidia.MAGIC: nvidia.read_fatbin,
@@ -245,12 +209,9 @@ def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
         size = sum(map(len, table.watch(cursor.rest())))
         standalone.check_whole(table.sections(), size)
         return Fatbin(0, size, (standalone.amd_target(head),), (size,), sample_of_amd(head))
-    data = bytearray()
-    for chunk in cursor.rest():
-        data += chunk
-        limits.enforce(len(data), limits.CODE_OBJECT_BYTES, "the size of a code object")
-    target = parse_target(standalone.cubin_target(bytes(data)))
-    payload = Payload(bytes(data[:STORED_BYTES]), "", target.number)
+    data = b"".join(bounded(cursor.rest(), limits.CODE_OBJECT_BYTES, "the size of a code object"))
+    target = parse_target(standalone.cubin_target(data))
+    payload = Payload(data[:STORED_BYTES], "", target.number)
     blank = (target.name,) if nvidia.is_blank(payload) else ()
     return Fatbin(
         0,
@@ -258,7 +219,6 @@ def _read_code_object(cursor: Cursor, head: bytes) -> Fatbin:
         targets=(target.name,),
         sizes=(len(data),),
         sample=sample_of(payload),
-        ptx_version=(0, 0),
         blank_targets=blank,
     )
 
@@ -275,31 +235,35 @@ def _read_host_file(cursor: Cursor, head: bytes) -> _Object:
     if any(section.end > max(cursor.offset, section.start) for section in sections):
         raise DamagedError("truncated: the file ends inside a section")
 
-    found = {place for name, *_ in sections for k, place in _EXTERNAL.items() if name.startswith(k)}
+    elsewhere = {
+        place
+        for start, place in _EXTERNAL.items()
+        if any(section.name.startswith(start) for section in sections)
+    }
     for section in sections:
         if section.name in CODE_SECTIONS or section.name == WHOLE_FILE:
             _check_no_stray_bytes(
-                section, fatbins, gaps, may_be_blank=bool(found), is_padded=is_pe(head)
+                section, fatbins, gaps, may_be_blank=bool(elsewhere), is_padded=is_pe(head)
             )
     gpu_links = tuple(printable(name) for name in links.needed() if is_gpu_runtime(name))
     labelled = list(_labelled(fatbins, sections))
     reference = kpack.read_reference(sections, table.contents) if table else None
     return _Object(
         labelled,
-        max(found, default=""),
-        gpu_links,
-        tuple(calls.names),
-        reference,
-        ptx.newest_version(fatbins),
+        external=max(elsewhere, default=""),
+        links_to=gpu_links,
+        compiler_calls=tuple(calls.names),
+        kpack=reference,
+        text_ptx=ptx.newest_version(fatbins),
     )
 
 
 def _section_table(head: bytes) -> ElfSections | PeSections | None:
     if head.startswith(ELF_MAGIC):
         return ElfSections(head)
-    return (
-        PeSections(head, kpack.REFERENCE_SECTIONS + kpack.RECORD_SECTIONS) if is_pe(head) else None
-    )
+    if is_pe(head):
+        return PeSections(head, kpack.REFERENCE_SECTIONS + kpack.RECORD_SECTIONS)
+    return None
 
 
 def _check_no_stray_bytes(

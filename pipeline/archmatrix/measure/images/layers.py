@@ -3,7 +3,7 @@
 import hashlib
 import re
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from itertools import chain
 from typing import Literal
@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError
-from archmatrix.common.streams import Cursor, read_ahead
+from archmatrix.common.streams import Cursor, read_ahead, watched
 from archmatrix.common.text import printable
 from archmatrix.measure.archives.members import is_always_read, is_shared_library
 from archmatrix.measure.archives.tars import (
@@ -74,12 +74,12 @@ def read_layer(stored: Iterable[bytes]) -> Layer:
     cursor = Cursor(stored)
     if cursor.peek(4).startswith((GZIP_MAGIC, ZSTD_MAGIC)):
         # Each hash gets a thread beside the decompression, which is the slowest step.
-        compressed = read_ahead(_watched(cursor.rest(), of_stored.update), depth=4)
+        compressed = read_ahead(watched(cursor.rest(), of_stored.update), depth=4)
         unpacked = read_ahead(unpacked_by_content(compressed), depth=8)
         threads = [unpacked, compressed]
     else:
         unpacked, of_stored, threads = (chunk for chunk in cursor.rest()), of_tar, []
-    tar = chain(_watched(unpacked, of_tar.update), [_END_OF_A_TAR])
+    tar = chain(watched(unpacked, of_tar.update), [_END_OF_A_TAR])
     entries, text_bytes = [], 0
     with ExitStack() as stack:
         for each in reversed(threads):
@@ -93,12 +93,6 @@ def read_layer(stored: Iterable[bytes]) -> Layer:
                 text_bytes, limits.LAYER_TEXT_BYTES, "the size of its packages' metadata"
             )
     return Layer(entries, f"sha256:{of_stored.hexdigest()}", f"sha256:{of_tar.hexdigest()}")
-
-
-def _watched(chunks: Iterable[bytes], watch: Callable[[bytes], None]) -> Iterator[bytes]:
-    for chunk in chunks:
-        watch(chunk)
-        yield chunk
 
 
 def _entry(header: tarfile.TarInfo, data: Cursor) -> LayerEntry:

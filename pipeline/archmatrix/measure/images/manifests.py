@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, UsageError
+from archmatrix.common.streams import bounded
 from archmatrix.common.text import listed, printable, some_of
 from archmatrix.model.platforms import platform_of
 
@@ -108,11 +109,7 @@ def decoded(kind: type[T], data: bytes, what: str, digest: str = "") -> T:
 
 
 def small_file(chunks: Iterable[bytes]) -> bytes:
-    data = bytearray()
-    for chunk in chunks:
-        data += chunk
-        limits.enforce(len(data), limits.IMAGE_JSON_BYTES, "the size of a manifest")
-    return bytes(data)
+    return b"".join(bounded(chunks, limits.IMAGE_JSON_BYTES, "the size of a manifest"))
 
 
 def manifest_for(
@@ -150,7 +147,8 @@ def _chosen(entries: list[Descriptor], platform: str, tag: str) -> Descriptor:
 
 
 def choose_one(tags: list[str], found: int) -> UsageError:
-    known = f"; add one of these to its path, after a colon: {some_of(list(map(printable, tags)))}"
-    return UsageError(
-        f"it holds {'several images' if found else 'no such Linux image'}{known * bool(tags)}"
-    )
+    message = "it holds several images" if found else "it holds no such Linux image"
+    if tags:
+        names = some_of([printable(tag) for tag in tags])
+        message += f"; add one of these to its path, after a colon: {names}"
+    return UsageError(message)

@@ -72,13 +72,14 @@ def list_channel(source: Source, folder: Path, scanned: Collection[Build]) -> Li
 
 def _read_channel(source: Source, folder: Path, scanned: Collection[Build]) -> Listing:
     specs = [parse_match_spec(typed) for typed in source.named]
-    names = {read_need(typed.rpartition("::")[2]).name for typed in source.named}
+    names = _named_packages(source)
     holders = {holder for name in names for holder in holder_names(name)}
     # Not every channel has all the default packages, or splits off its kernels.
     unseen = names - holders - set(default_packages("conda"))
     names |= holders
     offers, removed, unreadable = [], [], 0
     sections: dict[str, list[str]] = {}
+    known = {each.key for each in scanned}
     for platform in source.platforms:
         path = index_path(folder, platform)
         if not path.exists():
@@ -87,7 +88,6 @@ def _read_channel(source: Source, folder: Path, scanned: Collection[Build]) -> L
         reads_all = source.is_census or source.follow_pins
         names_here = names | index.names_that_mention(_GPU_MARKS) if reads_all else names
         names_here = names_here | {each.name for each in scanned if each.platform == platform}
-        known = {each.key for each in scanned}
         entries, found, odd = _read_packages(
             index, names_here, source.name, platform, subdir, known
         )
@@ -107,6 +107,10 @@ def _read_channel(source: Source, folder: Path, scanned: Collection[Build]) -> L
     skipped = f"skipped {count(unreadable, 'record')} that could not be read"
     warnings = (skipped,) if unreadable else ()
     return Listing(tuple(offers), tuple(removed), warnings, sections, tuple(sorted(unseen)))
+
+
+def _named_packages(source: Source) -> set[str]:
+    return {read_need(typed.rpartition("::")[2]).name for typed in source.named}
 
 
 def _read_packages(
@@ -139,7 +143,7 @@ def _wanted(
     source: Source, specs: list[MatchSpec], found: list[HolderCandidate], scanned: Collection[Build]
 ) -> list[HolderCandidate]:
     """Return the builds to select. A named package goes by its spec, even in a census."""
-    named = {read_need(typed.rpartition("::")[2]).name for typed in source.named}
+    named = _named_packages(source)
     others = (each.build for each in found if each.build.name not in named and source.is_census)
     keys = of_newest_releases(others, source.latest) | {build.key for build in scanned}
     wanted = [e for e in found if e.build.key in keys or any(s.matches(e.record) for s in specs)]
@@ -192,9 +196,8 @@ def _is_for_gpu(record: dict[str, Any], needs: tuple[Need, ...], toolkit: Toolki
         return False
     labels = " ".join([record["name"], record["build"], *variants, *(record.get("flags") or ())])
     needs_cuda = any(is_toolkit_package(n.name) or n.name in _DRIVER_AND_RUNTIME for n in needs)
-    return bool(toolkit or needs_cuda or _GPU_WORD.search(labels)) or is_vendor_package(
-        record["name"]
-    )
+    is_labelled = _GPU_WORD.search(labels) or is_vendor_package(record["name"])
+    return bool(toolkit or needs_cuda or is_labelled)
 
 
 def _python(build_string: str, needs: Iterable[Need]) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ import urllib3
 from archmatrix import __version__
 from archmatrix.common import limits
 from archmatrix.common.errors import NotFoundError, SourceError, UsageError
-from archmatrix.common.streams import CHUNK_BYTES
+from archmatrix.common.streams import CHUNK_BYTES, bounded
 from archmatrix.sources.http.locations import Location, is_local, local_path
 from archmatrix.sources.http.signed import split_mark
 
@@ -25,6 +25,7 @@ _INDEX_HEADERS = {
     "Accept": "application/vnd.pypi.simple.v1+json, */*;q=0.1",
     "Accept-Encoding": "gzip",
 }
+UNANSWERED_LIMIT = 6
 _ATTEMPTS = 4
 _MAX_RESUMES = 30
 _LONGEST_WAIT = 20  # times the pause, whatever Retry-After asks for
@@ -145,7 +146,8 @@ class Client:
                 text = local_path(page_url).read_text("utf-8", "replace")
             else:
                 with self.get(page_url, _INDEX_HEADERS) as reply:
-                    chunks = bounded(self.body(reply, decode=True), limits.WHEEL_PAGE_BYTES)
+                    body = self.body(reply, decode=True)
+                    chunks = bounded(body, limits.WHEEL_PAGE_BYTES, "the size of the index")
                     text = b"".join(chunks).decode(errors="replace")
                     page_url = self.location.without_secrets(reply.url)
             links = parse_page(text, page_url, "", lambda flaw: None)
@@ -270,9 +272,6 @@ def full_size(reply: requests.Response) -> int | None:
     return int(length) if reply.status_code == 200 and re.fullmatch("[0-9]+", length) else None
 
 
-UNANSWERED_LIMIT = 6
-
-
 class Outages:
     """A host is out for the rest of a run once this many files in a row have not come from it."""
 
@@ -291,11 +290,3 @@ class Outages:
     def why_out(self, host: str) -> str:
         """Say why a host is out, or return "" while it is still worth asking."""
         return self._reasons.get(host, "")
-
-
-def bounded(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
-    total = 0
-    for chunk in chunks:
-        total += len(chunk)
-        limits.enforce(total, limit, "the size of the index")
-        yield chunk

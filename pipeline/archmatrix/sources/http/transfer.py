@@ -13,13 +13,12 @@ import requests
 from archmatrix.common import limits
 from archmatrix.common.errors import DamagedError, NotFoundError, SourceError
 from archmatrix.common.files import read_cached, replacing, write_cached, write_text
-from archmatrix.common.streams import chunks_of
+from archmatrix.common.streams import bounded, chunks_of
 from archmatrix.model.builds import Build
 from archmatrix.sources.http.client import (
     Client,
     PassingError,
     RefusedError,
-    bounded,
     content_range,
     full_size,
     just_modified,
@@ -183,11 +182,11 @@ def fetch_page(
 ) -> Page:
     """Bring `path` up to date. A new copy replaces the old only if `check` accepts it."""
     note = path.with_name(f"{path.name}.http")
-    old = _cached(note, path, url)
+    old, what = _cached(note, path, url), "the size of the index"
 
     def save(page: Page, chunks: Iterable[bytes]) -> Page:
         with replacing(path) as file:
-            content = bounded(unpack(bounded(chunks, limit)), limit)
+            content = bounded(unpack(bounded(chunks, limit, what)), limit, what)
             file.writelines(_without(content, client.location.token_path.encode()))
             file.flush()
             check(Path(file.name))
@@ -217,7 +216,7 @@ def fetch_page(
     page = Page(url, url, "", {"stamp": file_stamp(original)})
     if old and old.validators == page.validators:
         return old
-    limits.enforce(original.stat().st_size, limit, "the size of the index")
+    limits.enforce(original.stat().st_size, limit, what)
     try:
         file = original.open("rb")
     except OSError as error:

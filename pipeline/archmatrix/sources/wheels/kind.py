@@ -15,6 +15,12 @@ from archmatrix.profiles.packages import has_labelled_builds
 from archmatrix.sources.source import PYPI, Listing, Offer, Source
 from archmatrix.sources.wheels.builds import WheelFile, list_index, listed_metadata
 
+if TYPE_CHECKING:
+    from archmatrix.measure.archives.members import Archive
+    from archmatrix.sources.http.client import Client
+
+_FILES = "files.json"
+
 
 def index_url(build: Build, source: SourceStatus) -> str:
     """Return the index to name in a command: "" for PyPI, or a placeholder if it is private."""
@@ -30,13 +36,6 @@ def pin(name: str, build: Build) -> str:
     """Pin a wheel. To pip, an installed 2.8.0+cpu satisfies ==2.8.0, but not ===2.8.0."""
     is_ambiguous = has_labelled_builds(build.name) and not local_part(build.version)
     return f"{name}{'===' if is_ambiguous else '=='}{build.version}"
-
-
-if TYPE_CHECKING:
-    from archmatrix.measure.archives.members import Archive
-    from archmatrix.sources.http.client import Client
-
-_FILES = "files.json"
 
 
 class WheelKind:

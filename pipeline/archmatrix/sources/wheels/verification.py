@@ -1,7 +1,5 @@
 """Holds a wheel against its index entry, where no hash of the whole file has vouched for it."""
 
-from __future__ import annotations
-
 from archmatrix.common.errors import DamagedError
 from archmatrix.measure.archives.members import Archive
 from archmatrix.measure.archives.wheel import WheelArchive

@@ -73,9 +73,7 @@ class IndexWalk:
     def files_of(self, project: str, *, is_flat: bool) -> list[PageEntry]:
         """List one page alone, as an installer would. `is_flat` is for --find-links."""
         page = self._page("", required=True) if is_flat else self._page(f"{project}/")
-        prefixes = (canonical_name(entry.name) for entry in page or ())
-        named = zip(page or (), prefixes, strict=True)
-        return [entry for entry, name in named if re.match(rf"{project}-[0-9]", name)]
+        return [e for e in page or () if re.match(rf"{project}-[0-9]", canonical_name(e.name))]
 
     def _walk(self, projects: list[str]) -> dict[str, list[PageEntry] | None]:
         # The first page is asked for alone, so that a dead host is given up on once.
