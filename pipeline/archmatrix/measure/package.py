@@ -129,10 +129,9 @@ def measure_files(package: PackageFiles, wanted: Wanted, method: Method) -> list
 def _measure_member(member: Member, method: Method) -> Library | None:
     """Measure one file. None if only its name made it a candidate, as with a script."""
     digest = hashlib.sha256()
+    chunks = watched(member.chunks, digest.update) if method.takes_hashes else member.chunks
     try:
-        cursor = Cursor(
-            watched(member.chunks, digest.update) if method.takes_hashes else member.chunks
-        )
+        cursor = Cursor(chunks)
         if not is_shared_library(member.path) and not is_binary(cursor.peek(HEAD_BYTES)):
             return None
         library = method.engine(member.path, cursor.rest())
