@@ -52,6 +52,7 @@ def test_the_table_has_the_right_rows_and_each_library_the_right_counts(
     records = {
         record["build"]["filename"]: record
         for record in (json.loads(path.read_text()) for path in site.records())
+        if record["build"]["filename"] in rows  # a corpus may hold more than has answers
     }
     assert set(records) == {name for name in archives if name.startswith(TORCH_FAMILY)}
     for name, record in records.items():
@@ -195,9 +196,8 @@ def test_behind_nginx_ranges_save_bytes_and_change_no_record(site, corpus, bytes
 
 
 def test_behind_nginx_a_small_budget_reads_the_list_of_every_torch(site, corpus, bytes_sent, port):
-    wheels = {
-        path: Version(path.name.split("-")[1]) for path in corpus.glob("pypi/torch/torch-*.whl")
-    }
+    for_linux = corpus.glob("pypi/torch/torch-*linux*.whl")  # PyPI's for Windows have no GPU code
+    wheels = {path: Version(path.name.split("-")[1]) for path in for_linux}
     with_list = {path: release for path, release in wheels.items() if release >= Version("1.6")}
     if not with_list:
         pytest.skip("needs a corpus with torch")
