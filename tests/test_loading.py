@@ -271,3 +271,27 @@ def test_an_extension_needs_the_libraries_of_torch_that_it_links_to(judged, env)
     env.install("torch-2.8.0", torch(HOPPER))
     env.install("ops-1", {"ops/_C.so": linking("libtorch_hip.so", code=library(HOPPER))})
     assert judged() == ("unknown", "missing-library")
+
+
+def test_a_package_that_cannot_load_is_unknown_as_the_lost_library_may_hold_kernels(judged, env):
+    env.install("torch-2.8.0", torch(HOPPER))
+    env.install("plain-1", {"plain/_core.so": linking(), "plain/_tbb.so": linking("libtbb.so.12")})
+    assert judged() == ("runs",)
+    env.install("ops-1", PACKAGE | {"ops/_C.so": linking("libkernels.so")})
+    assert judged() == ("unknown", "missing-library")
+
+
+def test_a_copy_for_newer_processors_is_judged_too(judged, env):
+    module = linking("libk.so", run_path="$ORIGIN")
+    env.install(
+        "ops-1", PACKAGE | {"ops/_C.so": module, "ops/libk.so": library(HOPPER, weight=9000)}
+    )
+    assert judged() == ("runs",)
+    as_folder({"ops/glibc-hwcaps/x86-64-v3/libk.so": library(AMPERE)}, env.site_packages)
+    assert judged() == ("no", "no-code")
+
+
+def test_a_run_path_that_is_too_deep_leads_nowhere(judged, env):
+    module = linking("libcublas.so.12", run_path="/a" * 2000, code=library(HOPPER))
+    env.install("ops-1", PACKAGE | {"ops/_C.so": module})
+    assert judged() == ("native", "missing-library")

@@ -316,6 +316,15 @@ def test_a_failure_through_a_requirement_can_be_waived(site, publish, server):
     assert re.findall(r"(\S+) \S+ fails on", out) == ["nvidia-cudnn-cu12"]
 
 
+def test_a_waiver_excuses_require_for_its_own_package_only(site, publish, server):
+    torch = publish("torch-2.8.0+cu126", kernels("sm_60 compute_60"))
+    other = publish("ops-1.0", {"ops/_C.so": library("sm_60 compute_60")})
+    waive("torch")
+    asking = "--gpu", "V100", "--require", "native"
+    assert site.run("check", project_of([torch], server), *asking).status == 0
+    assert site.run("check", project_of([torch, other], server), *asking).status == 1
+
+
 def test_a_later_remedy_keeps_the_torch_that_an_earlier_one_advises(
     site, publish, server, remedies
 ):

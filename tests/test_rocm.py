@@ -134,6 +134,16 @@ def test_an_environment_needs_the_device_package_of_its_card_and_no_other(env, d
     assert [doctor(gpu).status for gpu in ("gfx1100", "gfx90a", "gfx942")] == [0, 0, 1]
 
 
+@pytest.mark.parametrize("name", ["PATH", "PATH_PREFIX", "DISABLE"])
+def test_a_variable_that_redirects_kpack_archives_is_no_pass(env, doctor, monkeypatch, name):
+    env.install("torch-2.12.0+rocm10.0.0", HOST, EXTRAS)
+    env.install("amd_torch_device_gfx1100-2.12.0", archive("gfx1100"))
+    monkeypatch.setenv(f"ROCM_KPACK_{name}", "1")
+    ran = doctor("gfx1100")
+    assert (ran.status, f"ROCM_KPACK_{name} is set" in ran.out) == (1, True)
+    assert "Unset that variable" in ran.out
+
+
 def test_the_sdk_gets_its_kernels_and_tensile_files_from_its_device_packages(env, doctor):
     rocblas = kpack_host("librocblas.so.5", "../.kpack/blas_@GFXARCH@.kpack", 4)
     env.install("shop-1.0", OWN | PRELOADS | {"shop/_C.so": LINKS_ROCBLAS}, ["rocm"])

@@ -171,14 +171,8 @@ def test_the_files_that_are_judged_are_those_that_python_maps(cli, compiled, tmp
         (image,) = cli("check", made.as_image(), *asking).json
         assert (image["verdict"], image["runs"]) == (folder["verdict"], folder["runs"]), seed
         assert folder["runs"] == (examined.status == 0), seed
-        if mapped is None and folder["runs"]:
-            # Its libkernels.so is nowhere, so nothing shows that it is a package for GPUs.
-            assert "libkernels.so: cannot open" in made.error, seed
-            assert not any("shop" in each["name"] for each in folder["packages"]), seed
-            outcomes["does not import, and shows no use of a GPU"] += 1
-            continue
         if mapped is None:
-            assert not folder["runs"], seed
+            assert not folder["runs"], (seed, made.error)
             outcomes["does not import"] += 1
             continue
         libraries = (each for package in examined.json["packages"] for each in package["libraries"])

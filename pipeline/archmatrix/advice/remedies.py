@@ -25,6 +25,7 @@ from archmatrix.model.findings import (
     DriverLibraryForced,
     Finding,
     FrameworkAbi,
+    KpackRedirected,
     LibrariesOutOfReach,
     LoadsAlternative,
     LostFiles,
@@ -189,6 +190,8 @@ def _remedies_for(
         yield Reinstall()
     elif NotExamined in kinds:
         yield GeneralAdvice("reinstall-if-damaged")
+    elif kinds == {KpackRedirected}:
+        yield GeneralAdvice("unset-variable")
     elif CannotBeImported in kinds:
         yield GeneralAdvice("other-python")
     elif WrongPlatform in kinds:

@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import IO, Literal, NamedTuple
 
+from archmatrix.common import limits
 from archmatrix.common.errors import UsageError
 from archmatrix.common.files import stamp_from
 from archmatrix.common.text import printable
@@ -80,6 +81,8 @@ class FileTree(ABC):
         """Resolve the links in a path, absolute ones from the tree's root. None for a loop."""
         if path.parent == path:
             return path
+        if len(path.parts) > limits.PATH_PARTS + 1:
+            return None
         if path.parent not in self._real_folders:
             self._real_folders[path.parent] = self.resolve(path.parent, links_left)
         folder = self._real_folders[path.parent]

@@ -412,6 +412,19 @@ class LibrariesOutOfReach(Conflict, frozen=True, kw_only=True):
         return f"it needs {listed(self.names)}, and {unseen}; {unless}"
 
 
+class KpackRedirected(Conflict, frozen=True, kw_only=True):
+    """A variable tells ROCm to look for kpack archives elsewhere, or not at all."""
+
+    id = "not-examined"
+    variable: str
+    severity: Severity = "warns"
+    is_doubt: bool = True
+
+    @property
+    def message(self) -> str:
+        return f"{self.variable} is set, so ROCm may not load the kernels that were examined"
+
+
 class CannotBeImported(Conflict, frozen=True):
     """A wheel or a module is for another Python, or a module for another processor."""
 

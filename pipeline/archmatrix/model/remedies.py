@@ -129,6 +129,7 @@ class GeneralAdvice(Remedy, frozen=True):
         "build-for-your-cuda",
         "reinstall-if-damaged",
         "rocm-sdk",
+        "unset-variable",
         "new-environment",
         "other-environment",
         "container-requirement",

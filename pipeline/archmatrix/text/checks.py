@@ -238,6 +238,8 @@ def _headline(problem: Problem) -> str:
         return f"{title} {outcome} on {cards}"
     if found.LostFiles in kinds:
         return f"{title} is no longer whole"
+    if kinds == {found.KpackRedirected}:
+        return f"{title} may not find its kernels"
     if found.CannotBeImported in kinds:
         return f"{title} is not built for this environment"
     if kinds == {found.LibrariesOutOfReach}:

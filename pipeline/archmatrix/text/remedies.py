@@ -53,6 +53,7 @@ _GENERAL_ADVICE = {
     "build-for-your-cuda": "install a build of it for the CUDA version that you already have",
     "reinstall-if-damaged": "if one of its files is damaged or absent, install the package again",
     "rocm-sdk": "install rocm[libraries,device-all] from the ROCm build's index, not from PyPI",
+    "unset-variable": "unset that variable, and check again",
     "container-requirement": "update the driver, or set NVIDIA_DISABLE_REQUIRE=1 in the container",
     "container-driver": "take that folder out of LD_LIBRARY_PATH in the image",
     "container-compat": "update the driver to that version, or take cuda-compat out of the image",

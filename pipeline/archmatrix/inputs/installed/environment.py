@@ -20,6 +20,7 @@ from archmatrix.model.environments import Environment, Installation, OnDisk, Pac
 from archmatrix.model.findings import (
     Conflict,
     Finding,
+    KpackRedirected,
     LostFiles,
     PythonDoesNotStart,
     as_doubt,
@@ -29,6 +30,8 @@ from archmatrix.model.versions import name_in
 from archmatrix.profiles.built_with import describe
 from archmatrix.profiles.packages import profile_of
 from archmatrix.profiles.vendors import is_runtime_package
+
+_KPACK_VARIABLES = ("ROCM_KPACK_PATH", "ROCM_KPACK_PATH_PREFIX", "ROCM_KPACK_DISABLE")
 
 
 class Inspection(NamedTuple):
@@ -70,6 +73,7 @@ def inspect_installation(
         if is_used:
             conflicts[:0] = [LostFiles(tuple(e.name for e in package.lost))] if package.lost else []
             conflicts += symbol_conflicts(layout, package, distribution, frameworks)
+            conflicts += _kpack_doubts(layout, distribution)
         # Files that no package owns count only by what they hold, and never by their name.
         if package.installed_by or distribution.code.uses_a_gpu or conflicts:
             judged.append(_package(layout, package, distribution, conflicts, is_used=is_used))
@@ -86,6 +90,13 @@ def inspect_installation(
         installation=Installation(layout.prefix, layout.interpreter),
     )
     return Inspection(environment, shown)
+
+
+def _kpack_doubts(layout: Layout, package: Distribution) -> Iterator[Conflict]:
+    """Doubt a package whose kpack archives ROCm is told to look for elsewhere, or not at all."""
+    name = next(filter(layout.tree.variables.get, _KPACK_VARIABLES), None)
+    if name and package.code.rocm and package.code.rocm.hosts:
+        yield KpackRedirected(variable=name)
 
 
 def _findings_on(layout: Layout) -> Iterator[Finding]:

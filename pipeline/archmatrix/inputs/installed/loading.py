@@ -109,6 +109,10 @@ class PackageLoader:
 
         vital = set(filter(reaches_kernels, by_root))
         missing = [(e, root in vital) for root in by_root for e in by_root[root].missing]
+        # Where no module loads, the library that is nowhere may be the one with the kernels.
+        nowhere = [[e for e in by_root[m].missing if not self._copies_of(e.name)] for m in modules]
+        if all(nowhere):
+            missing += ((request, True) for requests in nowhere for request in requests)
         conflicts = [
             *self._cannot_be_imported(package, modules, kernels, vital),
             *self._lacking(package, [*missing, *((each, True) for each in by_name.missing)]),
