@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from archmatrix.advice.nearest import nearest_python
 from archmatrix.advice.pasted_builds import CatalogueOf, PastedBuilds
 from archmatrix.advice.queries import query_remedies
 from archmatrix.advice.ranking import Advice, Query
-from archmatrix.advice.remedies import nearest_python, remedies
+from archmatrix.advice.remedies import remedies
 from archmatrix.hardware.arch_lists import compiles_for
 from archmatrix.hardware.gpu_names import is_integrated
 from archmatrix.hardware.reference import NVIDIA

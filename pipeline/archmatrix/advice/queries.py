@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import msgspec
 
-from archmatrix.advice.ranking import Advice, Query, RankedBuild
-from archmatrix.advice.remedies import (
+from archmatrix.advice.nearest import (
     after,
     driver_for_a_build,
     nearest_python,
@@ -18,6 +17,7 @@ from archmatrix.advice.remedies import (
     other_pythons,
     unsupported_card,
 )
+from archmatrix.advice.ranking import Advice, Query, RankedBuild
 from archmatrix.model.machines import Card, gpus_of, without_drivers
 from archmatrix.model.remedies import (
     AskForFramework,
