@@ -32,7 +32,7 @@ class OwnLibrary(NamedTuple):
 
     code: LibraryCode
     groups: list[KernelGroup]
-    """Its own kernels, without those that were written for one card."""
+    """The library's own kernel groups, leaving out any that were written for one card."""
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -59,7 +59,7 @@ class _Effect(NamedTuple):
 
     words: str
     cards: tuple[str, ...]
-    """Those that need a waiver, for the target to be excused."""
+    """The cards that must all have a waiver before the missing target is excused."""
     fails: bool = True
 
 

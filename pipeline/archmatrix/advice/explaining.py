@@ -73,7 +73,9 @@ def explain(
 ) -> Explanation:
     """Explain a paste by its own facts, by the installed environment, or by its message alone."""
     explainer = _Explainer(situation, catalogue_of, look)
-    ways = [explainer.by_the_text, explainer.by_the_environment][:: -1 if looks_first else 1]
+    ways = [explainer.by_the_text, explainer.by_the_environment]
+    if looks_first:
+        ways.reverse()
     for way in *ways, explainer.by_the_message:
         if explanation := way():
             return explanation

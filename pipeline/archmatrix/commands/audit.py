@@ -33,7 +33,7 @@ _WORST_FIRST = ("fails", "warns", "notes")
 
 @dataclass(frozen=True, slots=True)
 class Auditor:
-    """Its fields are the options as the user typed them."""
+    """Audits measured packages, with the options of `audit` as the user typed them."""
 
     archs: str | None
     cuda: str | None

@@ -151,7 +151,10 @@ def _mention_if_only_refused(report: Report, required: Sequence[str]) -> None:
 
 
 class _CheckCommand(click.Command):
-    """With --for, prints what no node meets after any error: `sbatch $(…)` sees no exit code."""
+    """Prints a constraint that no node meets if `check --for` ends in an error.
+
+    `sbatch $(…)` sees no exit code, and would otherwise send the job to any node.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # The words are read here, as an empty variable can make --for another option's value.

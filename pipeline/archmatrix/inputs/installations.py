@@ -38,7 +38,7 @@ class Found(NamedTuple):
     kind: InstallationKind
     path: Path
     files: tuple[Path, ...] = ()
-    """Those of a prefix, apart from the installations inside it."""
+    """The files of a prefix, leaving out the installations inside it."""
     is_certain: bool = True
     """False for a prefix that could also be a part of one package."""
     error: str = ""

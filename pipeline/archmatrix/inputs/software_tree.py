@@ -18,7 +18,7 @@ from archmatrix.inputs.installed.layout import Layout, read_layout
 from archmatrix.inputs.installed.measuring import Measurements
 from archmatrix.inputs.installed.package import Installed
 from archmatrix.inputs.installed.packages import installed_packages
-from archmatrix.inputs.installed.symbols import Framework, frameworks_in, is_a_frameworks
+from archmatrix.inputs.installed.symbols import Framework, frameworks_in, is_framework_library
 from archmatrix.measure.archives.members import may_hold_gpu_code
 from archmatrix.measure.trees import ThisMachine
 from archmatrix.model.distributions import unpackaged
@@ -75,7 +75,7 @@ class _TreeReader:
         self._libraries: dict[str, list[PurePath]] = defaultdict(list)
         """The libraries of CUDA, ROCm and the framework that the prefixes have, by name."""
         for path in (path for each in installations for path in each.files):
-            is_supplied = is_vendor_library(path.name) or is_a_frameworks(path.name)
+            is_supplied = is_vendor_library(path.name) or is_framework_library(path.name)
             if is_supplied and "stubs" not in path.parts:
                 self._libraries[path.name].append(path.absolute())
 
@@ -148,6 +148,9 @@ class _TreeReader:
     def _frameworks(self, layout: Layout) -> list[Framework]:
         """Return the frameworks of the other prefixes, one of which an extension's module loads."""
         files = tuple(
-            e for name in self._libraries if is_a_frameworks(name) for e in self._libraries[name]
+            e
+            for name in self._libraries
+            if is_framework_library(name)
+            for e in self._libraries[name]
         )
         return frameworks_in(layout, [Installed(unpackaged(), "", layout.prefix, files)])

@@ -395,7 +395,7 @@ class MissingLibraries(Conflict, frozen=True):
     def message(self) -> str:
         needs = f"it needs {listed(self.names)}, which neither the environment nor the system has"
         later = "; if a cluster's module provides that, load the module first"
-        return needs + later * self.may_come_later
+        return needs + later if self.may_come_later else needs
 
 
 class LibrariesOutOfReach(Conflict, frozen=True, kw_only=True):

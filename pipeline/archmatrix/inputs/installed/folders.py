@@ -53,7 +53,7 @@ def with_its_project(layout: Layout, package: Installed) -> list[Installed]:
         return part.use == "imported" and (not names or top in names)
 
     own = sorted(filter(is_its_own, found), key=lambda part: part.name != package.name)
-    rest = [replace(e, use="far down") if e.use == "imported" else e for e in found if e not in own]
+    rest = [replace(e, use="nested") if e.use == "imported" else e for e in found if e not in own]
     if not own:  # meson-python, for one, imports its modules from build/
         in_build = (path for path in binaries if path.is_relative_to(project / "build"))
         is_by_meson = tree.is_file(project / "meson.build")
@@ -86,8 +86,8 @@ def _as_packages(contents: FolderContents, location: PurePath) -> Iterator[Insta
 
     for place, files in contents.packages.items():
         yield replace(unowned(place, files), import_path=place)
-    for place, files in contents.far_down.items():
-        yield replace(unowned(place, files), import_path=place, use="far down")
+    for place, files in contents.nested.items():
+        yield replace(unowned(place, files), import_path=place, use="nested")
     for place, files in contents.strays.items():
         yield replace(unowned(place, files), use="stray")
 

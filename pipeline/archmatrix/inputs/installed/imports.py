@@ -77,7 +77,7 @@ class FolderContents(NamedTuple):
     """The binaries of a project's folder, each kind by the folder or module that they make up."""
 
     packages: dict[PurePath, list[PurePath]]
-    far_down: dict[PurePath, list[PurePath]]
+    nested: dict[PurePath, list[PurePath]]
     """Packages that could be imported only through several folders that are no packages."""
     strays: dict[PurePath, list[PurePath]]
     """What no import reaches."""
@@ -95,7 +95,7 @@ def contents_of(tree: FileTree, folder: PurePath, binaries: Iterable[PurePath]) 
         elif len(home.relative_to(folder).parts) <= 1 + _is_a_package(tree, home):
             found.packages[home].append(path)
         else:
-            found.far_down[home].append(path)
+            found.nested[home].append(path)
     return found
 
 

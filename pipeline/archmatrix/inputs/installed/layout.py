@@ -26,7 +26,7 @@ class Layout:
     """Its version, such as 3.11.7, with a t if it is free-threaded."""
     platform: str
     is_broken: bool = False
-    """Its Python does not start."""
+    """Whether the environment's Python fails to start."""
     from_a_module: Callable[[str], PurePath | None] | None = None
     """Set for a prefix in a cluster's tree. It finds the libraries that other modules supply."""
     path_code: str = ""

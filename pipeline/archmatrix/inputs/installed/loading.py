@@ -13,7 +13,7 @@ from archmatrix.inputs.installed.layout import Layout
 from archmatrix.inputs.installed.loader import Loaded, Loader, Request
 from archmatrix.inputs.installed.measuring import Inspected
 from archmatrix.inputs.installed.package import Installed
-from archmatrix.inputs.installed.symbols import Framework, is_a_frameworks
+from archmatrix.inputs.installed.symbols import Framework, is_framework_library
 from archmatrix.measure.archives.members import is_shared_library
 from archmatrix.model.findings import (
     CannotBeImported,
@@ -154,7 +154,7 @@ class PackageLoader:
         requires = map(name_in, package.metadata.requires or ())
         linkages = (self._tree.linkage(e) for e in package.files if is_shared_library(e.name))
         return any(profile_of(name).is_framework for name in requires) or any(
-            each.imports or any(map(is_a_frameworks, each.needed)) for each in linkages
+            each.imports or any(map(is_framework_library, each.needed)) for each in linkages
         )
 
     def _load_framework(self) -> dict[str, PurePath]:
@@ -238,10 +238,10 @@ class PackageLoader:
         elsewhere = {}
         for (name, user, _), is_vital in requests:
             is_by_symbols = self._tree.linkage(user).imports and not self._frameworks
-            if name in self._lost or (is_a_frameworks(name) and is_by_symbols):
+            if name in self._lost or (is_framework_library(name) and is_by_symbols):
                 continue  # these are reported as such
             is_for_gpus = name in with_code or (
-                _FOR_GPUS.search(name) and not is_a_frameworks(name)
+                _FOR_GPUS.search(name) and not is_framework_library(name)
             )
             if not (is_vital or is_vendor_library(name) or is_for_gpus):
                 continue

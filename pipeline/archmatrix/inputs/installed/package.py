@@ -24,17 +24,17 @@ class Installed:
     recorded_sizes: dict[PurePath, int | None] = field(default_factory=dict)
     """The shared libraries that its installer noted, with their sizes if it noted those too."""
     lost: tuple[PurePath, ...] = ()
-    """Those of them that are gone, or that another package has overwritten."""
+    """The recorded libraries that are gone, or that another package has overwritten."""
     is_program: bool = False
     """Whether it is a binary of an image that lies outside every environment."""
     import_path: PurePath | None = None
     """The folder or the module that Python imports for it."""
     import_names: tuple[str, ...] = ()
-    """Those of its top_level.txt, if it has one."""
+    """The top-level modules that its top_level.txt lists."""
     mapped_folders: tuple[PurePath, ...] = ()
-    """Where the finder of an editable install leads Python."""
-    use: Literal["imported", "far down", "stray"] = "imported"
-    """In a project's folder, not every binary is in a package. See `FolderContents`."""
+    """The folders from which an editable install's import hook loads its packages."""
+    use: Literal["imported", "nested", "stray"] = "imported"
+    """How an import reaches its files: directly, only through plain folders, or not at all."""
 
     @property
     def name(self) -> str:

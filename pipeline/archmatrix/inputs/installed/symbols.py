@@ -55,17 +55,21 @@ def frameworks_in(layout: Layout, packages: Sequence[Installed]) -> list[Framewo
     """The installed one, or each folder that holds its libraries, as for a program in C++."""
     parts = [each for each in packages if whole_of(each.name).is_framework]
     if named := next((each for each in parts if profile_of(each.name).is_framework), None):
-        libraries = [path for each in parts for path in each.files if is_a_frameworks(path.name)]
+        libraries = [
+            path for each in parts for path in each.files if is_framework_library(path.name)
+        ]
         is_whole = not any(each.lost for each in parts)
         return [Framework(layout, describe(named.metadata), libraries, is_whole)]
     by_folder = defaultdict(list)
-    for path in (path for each in packages for path in each.files if is_a_frameworks(path.name)):
+    for path in (
+        path for each in packages for path in each.files if is_framework_library(path.name)
+    ):
         by_folder[path.parent].append(path)
     unnamed = describe(unpackaged(layout.platform, main_framework().name))
     return [Framework(layout, unnamed, libraries) for libraries in by_folder.values()]
 
 
-def is_a_frameworks(file_name: str) -> bool:
+def is_framework_library(file_name: str) -> bool:
     return bool(re.match(main_framework().abi.libraries, file_name))
 
 
@@ -75,7 +79,9 @@ def symbol_conflicts(
     """Yield a conflict unless one of the frameworks has all that the package imports."""
     if whole_of(package.name).is_framework or is_vendor_package(package.name):
         return
-    shared = (p for p in package.files if is_shared_library(p.name) and not is_a_frameworks(p.name))
+    shared = (
+        p for p in package.files if is_shared_library(p.name) and not is_framework_library(p.name)
+    )
     linkages = {path: layout.tree.linkage(path) for path in shared}
     users = [path for path, each in linkages.items() if each.imports]
     if users and not frameworks:

@@ -1,4 +1,4 @@
-"""Where pip would choose otherwise than uv, which is the resolver that is asked.
+"""Finds the cases in which pip would install other releases than uv has resolved.
 
 uv ignores an upper bound on Python, is told of the newest glibc, and settles a conflict in an
 order of its own.

@@ -41,9 +41,8 @@ def index_settings(folder: Path, *, has_mirror: bool) -> IndexSettings:
         elif each.index and merged.index not in ("", each.index):
             notes.append(f"the index in {name} was not followed, as another setting comes first")
         else:
-            notes.append(
-                f"the {'index ' * (not each.constraint_files)}settings in {name} were followed"
-            )
+            settings = "settings" if each.constraint_files else "index settings"
+            notes.append(f"the {settings} in {name} were followed")
         merged = joined(merged, each)
     return replace(merged, notes=tuple(dict.fromkeys(notes)))
 

@@ -41,7 +41,7 @@ _NEVER_INSTALLED = {"node_modules", "test", "tests"}
 _LARGEST_TEXT = 1 * limits.MIB
 
 SourceFile = tuple[PurePosixPath, Callable[[], IO[bytes] | None] | None]
-"""Its path below the top folder, and how to open it. None is for a submodule that is not there."""
+"""A file's path in a project, and a function that opens it, or None for a missing submodule."""
 
 
 class SourceListing(Struct, frozen=True):

@@ -39,7 +39,7 @@ class Fatbin(NamedTuple):
     zstd_targets: tuple[str, ...] = ()
     is_debug: bool = False
     compressed_bytes: int = 0
-    """Of a fatbin whose entries are compressed one by one."""
+    """The stored bytes of the entries that are compressed one by one."""
 
     @property
     def uncompressed_bytes(self) -> int:

@@ -49,7 +49,7 @@ class FileContents(Struct, frozen=True, omit_defaults=True):
     """Compressed."""
     is_elf: bool = False
     loads_libraries: bool = False
-    """It is Python code that does so."""
+    """Whether it is Python code that loads shared libraries."""
 
 
 class LayerEntry(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
