@@ -34,7 +34,7 @@ install: $(VENV)/installed ## Set up .venv, with the archmatrix command in it
 
 # Many tests start the command anew, and without bytecode each would compile all that it imports.
 test: $(VENV)/installed-test ## Run the tests
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 3 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 3 --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(VENV)/installed-lint ## Run ruff and mypy
 	$(BIN)/ruff check .

@@ -275,6 +275,7 @@ run()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "nth", "number"),
     [

@@ -97,6 +97,7 @@ def oversized():
     }
 
 
+@pytest.mark.slow
 def test_oversized_input_is_refused_under_a_memory_cap(spawn, tmp_path):
     cases = oversized()
     for number, data in enumerate(cases.values()):

@@ -53,6 +53,7 @@ def test_three_shards_equal_one_run_and_a_second_run_makes_no_commit(
     assert git(remote, "rev-list", "--count", "main") == "2\n"
 
 
+@pytest.mark.slow
 def test_a_lost_shard_loses_only_its_own_work(workflow, releases):
     day = workflow.run(shards=2, lost=[2])
     assert len(workflow.published().records()) == len(list(day.artifacts.glob("*/records/*/*/*")))
@@ -60,6 +61,7 @@ def test_a_lost_shard_loses_only_its_own_work(workflow, releases):
     assert "builds left to scan" in day.summary
 
 
+@pytest.mark.slow
 def test_a_run_fails_after_publishing_if_no_archive_comes(workflow, server, index):
     index.add("torch-2.8.0")
     server.fail(".whl", status(403), times=-1)

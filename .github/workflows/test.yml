@@ -24,6 +24,7 @@ jobs:
           persist-credentials: false
       - run: make lint
       - run: make test
+      - run: make test ARGS="-m slow"
       - run: make test-page
       - run: make test-external
 
